@@ -1,0 +1,1 @@
+//! What Argo CD sends and stores.

@@ -1,0 +1,1 @@
+//! Reading objects from a cluster.

@@ -1,0 +1,1 @@
+//! Keeping Applications current.

@@ -1,0 +1,1 @@
+//! Go's values, as templates see them.
