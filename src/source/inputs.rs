@@ -1,0 +1,68 @@
+//! What a render is given.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Parameters;
+
+/// A source, and all that decides its manifests apart from the cluster and chance.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inputs {
+    /// No path in the source may lead out of this folder.
+    pub repository: PathBuf,
+    /// The source's folder, or a packaged chart. Like `repository`, it is absolute or starts at the working directory.
+    pub folder: PathBuf,
+    /// The Application's name, without its namespace.
+    pub name: String,
+    /// The destination namespace.
+    pub namespace: String,
+    pub kube_version: Option<String>,
+    /// Added to those that Helm knows, as `group/version` or `group/version/Kind`.
+    pub api_versions: Vec<String>,
+    pub parameters: Parameters,
+    pub flags: ValueFlags,
+    /// What the function `argocd` returns.
+    pub request: serde_json::Value,
+    pub limits: Limits,
+}
+
+/// Helm's flags for values. They come from a user's own command line, so their files may be anywhere.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ValueFlags {
+    pub files: Vec<PathBuf>,
+    pub set_json: Vec<String>,
+    pub set: Vec<String>,
+    pub set_string: Vec<String>,
+    pub set_file: Vec<String>,
+    pub set_literal: Vec<String>,
+}
+
+/// The limits that the renderer holds itself. Time and memory are its caller's to limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub output_bytes: usize,
+    /// The size of a chart with its subcharts, unpacked.
+    pub chart_bytes: usize,
+    /// Distinct lookups.
+    pub lookups: usize,
+    /// Nested calls of `include` with one name.
+    pub include_depth: usize,
+    /// Nested `template` actions.
+    pub template_depth: usize,
+    /// Nesting in data and in expressions.
+    pub data_depth: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            output_bytes: 100 << 20,
+            chart_bytes: 100 << 20,
+            lookups: 5_000,
+            include_depth: 1_001,
+            template_depth: 100_000,
+            data_depth: 10_000,
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The parameters of `source.plugin.parameters`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Error, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parameters {
+    pub value_files: Vec<String>,
+    pub ignore_missing_value_files: bool,
+    pub values_from: String,
+    pub values: String,
+    pub values_template: String,
+    pub set: BTreeMap<String, String>,
+    pub set_string: BTreeMap<String, String>,
+    pub release_name: Option<String>,
+    pub skip_crds: bool,
+    pub skip_schema_validation: bool,
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    pub verbatim: Vec<String>,
+    pub cluster: Option<String>,
+}
+
+/// A parameter's value, in one of the three shapes that Argo CD has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Given {
+    String(String),
+    Array(Vec<String>),
+    Map(BTreeMap<String, String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    String,
+    Array,
+    Map,
+}
+
+/// A parameter's name, and where its value goes.
+pub struct Parameter {
+    pub name: &'static str,
+    field: Field,
+}
+
+enum Field {
+    Text(fn(&mut Parameters) -> &mut String),
+    /// Empty text leaves it unset.
+    Name(fn(&mut Parameters) -> &mut Option<String>),
+    Switch(fn(&mut Parameters) -> &mut bool),
+    Array(fn(&mut Parameters) -> &mut Vec<String>),
+    Map(fn(&mut Parameters) -> &mut BTreeMap<String, String>),
+}
+
+pub const PARAMETERS: &[Parameter] = &[
+    Parameter { name: "valueFiles", field: Field::Array(|all| &mut all.value_files) },
+    Parameter { name: "ignoreMissingValueFiles", field: Field::Switch(|all| &mut all.ignore_missing_value_files) },
+    Parameter { name: "valuesFrom", field: Field::Text(|all| &mut all.values_from) },
+    Parameter { name: "values", field: Field::Text(|all| &mut all.values) },
+    Parameter { name: "valuesTemplate", field: Field::Text(|all| &mut all.values_template) },
+    Parameter { name: "set", field: Field::Map(|all| &mut all.set) },
+    Parameter { name: "setString", field: Field::Map(|all| &mut all.set_string) },
+    Parameter { name: "releaseName", field: Field::Name(|all| &mut all.release_name) },
+    Parameter { name: "skipCrds", field: Field::Switch(|all| &mut all.skip_crds) },
+    Parameter { name: "skipSchemaValidation", field: Field::Switch(|all| &mut all.skip_schema_validation) },
+    Parameter { name: "include", field: Field::Array(|all| &mut all.include) },
+    Parameter { name: "exclude", field: Field::Array(|all| &mut all.exclude) },
+    Parameter { name: "verbatim", field: Field::Array(|all| &mut all.verbatim) },
+    Parameter { name: "cluster", field: Field::Name(|all| &mut all.cluster) },
+];
+
+impl Parameters {
+    pub fn from_given<N: AsRef<str>>(given: impl IntoIterator<Item = (N, Given)>) -> Result<Self> {
+        let mut parameters = Self::default();
+        let mut seen = Vec::new();
+        for (name, value) in given {
+            let name = Parameter::named(name.as_ref())?.name;
+            if seen.contains(&name) {
+                return Err(Error::new(format_args!("the parameter {name} is given twice")).help("join the two"));
+            }
+            seen.push(name);
+            parameters.assign(name, value)?;
+        }
+        Ok(parameters)
+    }
+
+    /// Replaces one parameter's value.
+    pub fn assign(&mut self, name: &str, value: Given) -> Result<()> {
+        let parameter = Parameter::named(name)?;
+        // Argo CD drops an empty array or map on the way, so an empty value cannot tell its shape.
+        let value = if value.is_empty() { parameter.shape().empty() } else { value };
+        match (&parameter.field, value) {
+            (Field::Text(field), Given::String(text)) => *field(self) = text,
+            (Field::Name(field), Given::String(text)) => {
+                *field(self) = Some(text.trim().to_owned()).filter(|name| !name.is_empty());
+            }
+            (Field::Switch(field), Given::String(text)) => *field(self) = switch(name, &text)?,
+            (Field::Array(field), Given::Array(items)) => *field(self) = items,
+            (Field::Map(field), Given::Map(entries)) => *field(self) = entries,
+            _ => {
+                let (shape, example) = match parameter.shape() {
+                    Shape::String => ("a string", "string: …"),
+                    Shape::Array => ("an array", "array: […]"),
+                    Shape::Map => ("a map", "map: {…}"),
+                };
+                return Err(Error::new(format_args!("the parameter {name} must be {shape}"))
+                    .help(format_args!("write it as `{{name: {name}, {example}}}`")));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Parameter {
+    pub fn named(name: &str) -> Result<&'static Self> {
+        PARAMETERS.iter().find(|parameter| parameter.name == name).ok_or_else(|| unknown(name))
+    }
+
+    pub fn shape(&self) -> Shape {
+        match self.field {
+            Field::Text(_) | Field::Name(_) | Field::Switch(_) => Shape::String,
+            Field::Array(_) => Shape::Array,
+            Field::Map(_) => Shape::Map,
+        }
+    }
+}
+
+impl Shape {
+    fn empty(self) -> Given {
+        match self {
+            Self::String => Given::String(String::new()),
+            Self::Array => Given::Array(Vec::new()),
+            Self::Map => Given::Map(BTreeMap::new()),
+        }
+    }
+}
+
+impl Given {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::String(text) => text.is_empty(),
+            Self::Array(items) => items.is_empty(),
+            Self::Map(entries) => entries.is_empty(),
+        }
+    }
+}
+
+fn switch(name: &str, text: &str) -> Result<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" => Ok(true),
+        "false" | "" => Ok(false),
+        _ => Err(Error::new(format_args!("the parameter {name} must be \"true\" or \"false\", not {text:?}"))),
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    let names = || PARAMETERS.iter().map(|parameter| parameter.name);
+    let lower_case = name.to_lowercase();
+    let likeness = |known: &str| strsim::jaro_winkler(&lower_case, &known.to_lowercase());
+    let nearest = match name {
+        // Fields of `source.helm` that go by another name here.
+        "parameters" => "set",
+        "valuesObject" => "values",
+        _ => names().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default(),
+    };
+    Error::new(format_args!("there is no parameter {name:?}; did you mean {nearest}?"))
+        .note(format_args!("the parameters are {}", names().collect::<Vec<_>>().join(", ")))
+}
