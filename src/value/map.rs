@@ -1,0 +1,217 @@
+//! Go's maps with string keys.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::depth::drop_nested;
+use super::{Str, Type, Value};
+
+/// Up to this many entries, a scan is faster and smaller than hashing.
+const FEW: usize = 16;
+
+/// A reference to a mutable map: clones see each other's changes. Its type is `map[string]interface {}` unless
+/// another is given.
+#[derive(Clone)]
+pub struct Map {
+    table: Rc<RefCell<Table>>,
+    go_type: &'static Type,
+}
+
+#[derive(Clone)]
+enum Table {
+    Nil,
+    Few(Vec<(Str, Value)>),
+    Many(Hashed),
+}
+
+type Hashed = HashMap<Str, Value, foldhash::fast::FixedState>;
+
+impl Map {
+    pub fn new() -> Self {
+        Self::with_capacity(0)
+    }
+
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self::holding(match capacity {
+            0..=FEW => Table::Few(Vec::with_capacity(capacity)),
+            _ => Table::Many(Hashed::with_capacity_and_hasher(capacity, Default::default())),
+        })
+    }
+
+    /// Go's nil map: empty, but `null` in JSON. Go refuses to insert into one; here that makes it an ordinary map.
+    pub fn nil() -> Self {
+        Self::holding(Table::Nil)
+    }
+
+    fn holding(table: Table) -> Self {
+        Self { table: Rc::new(RefCell::new(table)), go_type: &Type::MAP }
+    }
+
+    /// The same map, seen as another type, as after a conversion in Go.
+    pub fn with_type(self, go_type: &'static Type) -> Self {
+        Self { go_type, ..self }
+    }
+
+    pub fn go_type(&self) -> &'static Type {
+        self.go_type
+    }
+
+    pub fn is_nil(&self) -> bool {
+        matches!(*self.table.borrow(), Table::Nil)
+    }
+
+    /// Whether both refer to one map.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.table, &other.table)
+    }
+
+    /// A number that no other living map has.
+    pub fn address(&self) -> usize {
+        Rc::as_ptr(&self.table).addr()
+    }
+
+    pub fn len(&self) -> usize {
+        match &*self.table.borrow() {
+            Table::Nil => 0,
+            Table::Few(entries) => entries.len(),
+            Table::Many(entries) => entries.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value> {
+        self.table.borrow().get(key.as_ref()).cloned()
+    }
+
+    /// As [`Self::get`], but faster for a key that is a `Str` already.
+    #[inline]
+    pub fn get_str(&self, key: &Str) -> Option<Value> {
+        match &*self.table.borrow() {
+            Table::Nil => None,
+            Table::Few(entries) => entries.iter().find(|entry| entry.0 == *key).map(|entry| entry.1.clone()),
+            Table::Many(entries) => entries.get(key).cloned(),
+        }
+    }
+
+    pub fn contains_key(&self, key: impl AsRef<[u8]>) -> bool {
+        self.table.borrow().get(key.as_ref()).is_some()
+    }
+
+    /// Sets a key, and returns what it held.
+    pub fn insert(&self, key: impl Into<Str>, value: impl Into<Value>) -> Option<Value> {
+        let (key, value) = (key.into(), value.into());
+        self.table.borrow_mut().insert(key, value)
+    }
+
+    pub fn remove(&self, key: impl AsRef<[u8]>) -> Option<Value> {
+        let key = key.as_ref();
+        match &mut *self.table.borrow_mut() {
+            Table::Nil => None,
+            Table::Few(entries) => Some(entries.remove(entries.iter().position(|entry| *entry.0 == *key)?).1),
+            Table::Many(entries) => entries.remove(key),
+        }
+    }
+
+    /// A snapshot of the entries, sorted by the bytes of their keys.
+    pub fn entries(&self) -> Vec<(Str, Value)> {
+        let mut entries = self.unsorted_entries();
+        entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+        entries
+    }
+
+    /// A snapshot of the entries in an order that means nothing, but is the same in every run.
+    pub fn unsorted_entries(&self) -> Vec<(Str, Value)> {
+        match &*self.table.borrow() {
+            Table::Nil => Vec::new(),
+            Table::Few(entries) => entries.clone(),
+            Table::Many(entries) => entries.iter().map(|(key, value)| (key.clone(), value.clone())).collect(),
+        }
+    }
+
+    /// The keys, sorted by their bytes.
+    pub fn keys(&self) -> Vec<Str> {
+        self.entries().into_iter().map(|(key, _)| key).collect()
+    }
+
+    /// A new map of the same type, which shares the nested ones.
+    pub fn shallow_copy(&self) -> Self {
+        Self::holding(self.table.borrow().clone()).with_type(self.go_type)
+    }
+
+    /// A new map of the same type and keys, with each value converted.
+    pub fn try_map_values<E>(&self, mut convert: impl FnMut(&Value) -> Result<Value, E>) -> Result<Self, E> {
+        let mut table = self.table.borrow().clone();
+        let mut replace = |value: &mut Value| convert(value).map(|converted| *value = converted);
+        match &mut table {
+            Table::Nil => {}
+            Table::Few(entries) => entries.iter_mut().try_for_each(|entry| replace(&mut entry.1))?,
+            Table::Many(entries) => entries.values_mut().try_for_each(replace)?,
+        }
+        Ok(Self::holding(table).with_type(self.go_type))
+    }
+}
+
+impl Table {
+    fn get(&self, key: &[u8]) -> Option<&Value> {
+        match self {
+            Self::Nil => None,
+            Self::Few(entries) => entries.iter().find(|entry| *entry.0 == *key).map(|entry| &entry.1),
+            Self::Many(entries) => entries.get(key),
+        }
+    }
+
+    fn insert(&mut self, key: Str, value: Value) -> Option<Value> {
+        match self {
+            Self::Nil => *self = Self::Few(vec![(key, value)]),
+            Self::Few(entries) => {
+                if let Some(entry) = entries.iter_mut().find(|entry| entry.0 == key) {
+                    return Some(std::mem::replace(&mut entry.1, value));
+                }
+                if entries.len() < FEW {
+                    entries.push((key, value));
+                } else {
+                    *self = Self::Many(entries.drain(..).chain([(key, value)]).collect());
+                }
+            }
+            Self::Many(entries) => return entries.insert(key, value),
+        }
+        None
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        match self {
+            Self::Nil => {}
+            Self::Few(entries) => drop_nested(std::mem::take(entries)),
+            Self::Many(entries) => drop_nested(std::mem::take(entries)),
+        }
+    }
+}
+
+impl Default for Map {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Into<Str>, V: Into<Value>> FromIterator<(K, V)> for Map {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
+        let entries = entries.into_iter();
+        let map = Self::with_capacity(entries.size_hint().0);
+        for (key, value) in entries {
+            map.insert(key, value);
+        }
+        map
+    }
+}
+
+impl std::fmt::Debug for Map {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_map().entries(self.entries()).finish()
+    }
+}
