@@ -1,1 +1,3 @@
 //! The functions that templates call.
+
+pub mod semver;
