@@ -1,8 +1,32 @@
 //! The command line: a file for each command.
+//!
+//! Manifests go to stdout and all else to stderr. Exit status 0 is success, 1 a failure, and 2 a wrong call.
+
+mod allocator;
+mod console;
+mod guard;
+mod limits;
 
 use std::process::ExitCode;
 
+use clap::{Parser, Subcommand};
+
+use console::Failure;
+
+/// Renders Helm charts, Kustomize trees and plain templates for Argo CD, with live cluster lookups
+#[derive(Parser)]
+#[command(name = "argocd-templating", version, max_term_width = 120)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    ExitCode::from(2)
+    console::report_panics();
+    let result: Result<(), Failure> = match Arguments::parse().command {};
+    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -1,0 +1,54 @@
+//! Holding a render to its limits on time and memory.
+//!
+//! A render runs on a thread of its own, while the calling thread waits for the first of three things: its result, its
+//! deadline, or word from the allocator. A render that passed a limit is abandoned, so the caller must end the process.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::allocator;
+use super::limits::{RenderLimits, Size};
+
+/// Room for data nested as deep as the limits allow. Only the pages that are touched cost memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Runs `render` under the limits.
+pub fn run<T: Send + 'static>(
+    limits: &RenderLimits,
+    render: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Stopped> {
+    let (started, time, memory) = (Instant::now(), limits.max_time.0, limits.max_memory);
+    let result = Arc::new(Mutex::new(None));
+    let (slot, waiter) = (Arc::clone(&result), thread::current());
+    let limited = move || {
+        allocator::limit_this_thread(memory.0, waiter.clone());
+        let value = render();
+        *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+        waiter.unpark();
+    };
+    thread::Builder::new().stack_size(STACK_BYTES).spawn(limited).map_err(Stopped::NotStarted)?;
+
+    loop {
+        if let Some(value) = result.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            return Ok(value);
+        }
+        if allocator::is_exhausted() {
+            return Err(Stopped::Memory(memory));
+        }
+        thread::park_timeout(time.checked_sub(started.elapsed()).ok_or(Stopped::Time(time))?);
+    }
+}
+
+/// Why a render has no result.
+#[derive(Debug, thiserror::Error)]
+pub enum Stopped {
+    #[error("the render passed its time limit of {0:?}\nLook for a runaway loop, or raise --max-time.")]
+    Time(Duration),
+    #[error(
+        "the render ran out of memory (its limit is {0})\nLook for a value that grows in a loop, or raise --max-memory."
+    )]
+    Memory(Size),
+    #[error("the render's thread did not start: {0}")]
+    NotStarted(#[source] std::io::Error),
+}
