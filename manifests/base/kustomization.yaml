@@ -1,0 +1,9 @@
+# All that the broker needs, and no more, for the account argocd/argocd-repo-server.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - cluster-role.yaml
+  - role.yaml
+labels:
+  - pairs:
+      app.kubernetes.io/name: argocd-templating

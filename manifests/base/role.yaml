@@ -1,0 +1,36 @@
+# What the broker may do in Argo CD's namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: argocd-templating-broker
+  namespace: argocd
+rules:
+  - apiGroups: [argoproj.io]
+    resources: [appprojects]
+    verbs: [list, watch]
+  # Argo CD's settings, and the switch that pauses refreshing.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [argocd-cm, argocd-templating]
+    verbs: [list, watch]
+  # What each source read, and which replicas are alive.
+  - apiGroups: [argocd-templating.io]
+    resources: [renders]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: argocd-templating-broker
+  namespace: argocd
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: argocd-templating-broker
+subjects:
+  - kind: ServiceAccount
+    name: argocd-repo-server
+    namespace: argocd
