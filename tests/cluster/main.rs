@@ -1,0 +1,5 @@
+//! Tests against a real API server and a real Argo CD: `cargo test --test cluster`. `rig` starts both.
+
+pub mod rig;
+
+mod rights;

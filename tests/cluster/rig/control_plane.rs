@@ -1,0 +1,116 @@
+//! etcd and kube-apiserver, with their keys.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::json;
+
+use super::process::Process;
+use super::scratch::{folder, free_port, unique, write_files};
+use super::tools::command;
+use super::wait::block_on;
+
+pub(super) struct ControlPlane {
+    pub api_server: Process,
+    pub url: String,
+    pub authority: String,
+    pub admin_token: String,
+    pub admin_kubeconfig: PathBuf,
+    pub admin: kube::Client,
+}
+
+impl ControlPlane {
+    pub fn start() -> Self {
+        let (folder, port) = (folder("cluster"), free_port());
+        let url = format!("https://127.0.0.1:{port}");
+        let authority = write_keys(&folder);
+        let admin_token = format!("{:x}{:x}", getrandom::u64().unwrap(), getrandom::u64().unwrap());
+        fs::write(folder.join("tokens.csv"), format!("{admin_token},admin,admin,system:masters\n")).unwrap();
+        let admin_kubeconfig = write_kubeconfig(&url, &authority, &admin_token);
+        let admin = connect(&admin_kubeconfig);
+
+        let mut server = command("kube-apiserver");
+        server.current_dir(&folder).env("GOGC", "400").args([
+            &format!("--etcd-servers={}", ETCD.0),
+            &format!("--etcd-prefix=/{}", unique("cluster")),
+            &format!("--secure-port={port}"),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--tls-cert-file=server.crt",
+            "--tls-private-key-file=server.key",
+            "--authorization-mode=RBAC",
+            "--token-auth-file=tokens.csv",
+            "--service-account-issuer=https://rig.invalid",
+            "--service-account-key-file=accounts.pub",
+            "--service-account-signing-key-file=accounts.key",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--disable-admission-plugins=ServiceAccount",
+        ]);
+        let client = admin.clone();
+        let api_server = Process::new("kube-apiserver", server, move || {
+            block_on(client.request_text(http::Request::get("/readyz").body(Vec::new()).unwrap())).is_ok()
+        });
+        api_server.start();
+        Self { api_server, url, authority, admin_token, admin_kubeconfig, admin }
+    }
+}
+
+/// One etcd holds every cluster, each under its own prefix.
+static ETCD: LazyLock<(String, Process)> = LazyLock::new(|| {
+    let port = free_port();
+    let url = format!("http://127.0.0.1:{port}");
+    let mut etcd = command("etcd");
+    etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url, "--unsafe-no-fsync"]);
+    etcd.arg(format!("--listen-peer-urls=http://127.0.0.1:{}", free_port())).arg("--data-dir").arg(folder("etcd"));
+    let etcd = Process::listening("etcd", etcd, port);
+    etcd.start();
+    (url, etcd)
+});
+
+/// Writes the serving certificate and the key that signs tokens, and returns the certificate authority.
+fn write_keys(folder: &Path) -> String {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "rig");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let (server_key, accounts_key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
+    let server = CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap();
+    write_files(
+        folder,
+        &[
+            ("server.crt", &server.signed_by(&server_key, &authority).unwrap().pem()),
+            ("server.key", &server_key.serialize_pem()),
+            ("accounts.key", &accounts_key.serialize_pem()),
+            ("accounts.pub", &accounts_key.public_key_pem()),
+        ],
+    );
+    authority.pem()
+}
+
+pub(super) fn write_kubeconfig(url: &str, authority: &str, token: &str) -> PathBuf {
+    let authority = data_encoding::BASE64.encode(authority.as_bytes());
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "rig",
+        "clusters": [{"name": "rig", "cluster": {"server": url, "certificate-authority-data": authority}}],
+        "users": [{"name": "rig", "user": {"token": token}}],
+        "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "rig", "namespace": "argocd"}}],
+    });
+    let path = folder("kubeconfig").join("config");
+    fs::write(&path, serde_yaml::to_string(&config).unwrap()).unwrap();
+    path
+}
+
+pub(super) fn connect(kubeconfig: &Path) -> kube::Client {
+    block_on(async {
+        let file = kube::config::Kubeconfig::read_from(kubeconfig).unwrap();
+        let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
+        config.proxy_url = None;
+        config.default_retry = false;
+        kube::Client::try_from(config).unwrap()
+    })
+}

@@ -1,0 +1,38 @@
+//! A real control plane and a real Argo CD, as plain processes that end with the test process.
+//!
+//! Take the cheapest that will do:
+//!
+//! | Call | Gives | For |
+//! |---|---|---|
+//! | [`Cluster::shared`] | an API server | commands that read a cluster |
+//! | [`Argo::shared`] | Argo CD with the plugin, on a cluster of its own | tests that keep to their tenants |
+//! | [`Argo::exclusive`] | the same, with no other test running on it | faults, flags, counters |
+//! | [`Cluster::start`], [`Argo::start`] | a new one | spokes; changes that cannot be undone |
+//!
+//! There is no kubelet and no controller manager: pods never run, nothing is garbage-collected, and a deleted
+//! namespace stays Terminating. After a failure the logs are kept, and the failure says where.
+
+mod application;
+mod argo;
+mod cluster;
+mod control_plane;
+mod process;
+mod project;
+mod repository;
+mod scratch;
+mod sidecar;
+mod tenant;
+mod tools;
+mod wait;
+
+pub use application::{Application, ApplicationBuilder, PLUGIN};
+pub use argo::{Argo, SharedArgo};
+pub use cluster::Cluster;
+pub use process::{Outcome, Process, run};
+pub use project::Project;
+pub use repository::Repository;
+pub use scratch::{folder, free_port, project_file, unique, write_files};
+pub use sidecar::{Sidecar, SidecarOptions};
+pub use tenant::{Grant, Granted, Tenant};
+pub use tools::{command, plugin, tool};
+pub use wait::{block_on, eventually, eventually_equal, eventually_within, holds_for};

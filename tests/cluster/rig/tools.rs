@@ -1,0 +1,73 @@
+//! The programs that the tests run, installed from conda-forge at first use.
+//!
+//! `RIG_TOOLS` names their folder, and `RIG_ARGOCD` another version of Argo CD.
+
+use std::env;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use super::scratch::folder;
+
+const PACKAGES: &[&str] = &[
+    "argocd-cli=3.4.3",
+    "etcd=3.4.16",
+    "kubernetes-client=1.34.3",
+    "kubernetes-helm=4.2.0",
+    "kubernetes-server=1.34.3",
+    "kustomize=5.8.1",
+    "redis-server",
+];
+
+/// The program under test, in an environment that holds no credentials.
+pub fn plugin() -> Command {
+    command(env!("CARGO_BIN_EXE_argocd-templating"))
+}
+
+/// A program, found among the tools or on `PATH`, with an empty home and nothing else from the environment.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    static HOME: LazyLock<PathBuf> = LazyLock::new(|| folder("home"));
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths(FOLDERS.iter().cloned().chain(env::split_paths(&inherited))).unwrap();
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", path).env("HOME", &*HOME).stdin(Stdio::null());
+    command
+}
+
+/// The path of one of the installed tools, such as `helm`.
+pub fn tool(name: &str) -> PathBuf {
+    let found = FOLDERS.iter().map(|folder| folder.join(name)).find(|path| path.exists());
+    found.unwrap_or_else(|| panic!("{name} is in none of {:?}: remove them to install anew", *FOLDERS))
+}
+
+static FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let cache = || env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), Into::into);
+    let root = env::var_os("RIG_TOOLS").map_or_else(|| cache().join("argocd-templating-rig"), PathBuf::from);
+    let mut folders = vec![install(&root, PACKAGES)];
+    if let Ok(version) = env::var("RIG_ARGOCD") {
+        let beside = PathBuf::from(format!("{}-argocd-{version}", root.display()));
+        folders.insert(0, install(&beside, &[&format!("argocd-cli={version}")]));
+    }
+    folders
+});
+
+fn install(prefix: &Path, packages: &[&str]) -> PathBuf {
+    let programs = prefix.join("bin");
+    fs::create_dir_all(prefix.parent().unwrap()).unwrap();
+    let lock = File::create(format!("{}.lock", prefix.display())).unwrap();
+    lock.lock().unwrap();
+    if !programs.join("argocd").exists() {
+        let mut micromamba = Command::new("micromamba");
+        micromamba.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]).arg(prefix);
+        let status = micromamba.args(packages).status();
+        assert!(
+            status.as_ref().is_ok_and(|status| status.success()),
+            "micromamba did not install {packages:?} ({status:?}). Put micromamba on PATH, or put these programs \
+             in {} yourself.",
+            programs.display()
+        );
+    }
+    programs
+}
