@@ -1,0 +1,3 @@
+applications:
+  cert-manager:
+    wave: 1

@@ -1,0 +1,5 @@
+applications:
+  monitoring:
+    wave: 2
+    values:
+      retention: 30d

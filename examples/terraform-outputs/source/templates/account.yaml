@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .Release.Name }}
+  annotations: {{- toYaml .Values.serviceAccount.annotations | nindent 4 }}

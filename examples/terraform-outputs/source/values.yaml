@@ -1,0 +1,5 @@
+clusterName: ""
+region: us-east-1
+serviceAccount:
+  annotations: {}
+resources: {}
