@@ -1,0 +1,65 @@
+# Read by argocd-cmp-server. An Application names this plugin as argocd-templating-v1.0.
+# There is no discover rule, so no Application uses it unasked.
+apiVersion: argoproj.io/v1alpha1
+kind: ConfigManagementPlugin
+metadata:
+  name: argocd-templating
+spec:
+  version: v1.0
+  generate:
+    command: [argocd-templating, generate]
+  parameters:
+    static:
+      - name: valueFiles
+        title: Value files
+        tooltip: Paths from the source's folder. Later files win. A *.gotmpl file is rendered first.
+        collectionType: array
+      - name: ignoreMissingValueFiles
+        title: Ignore missing value files
+        tooltip: If true, a value file that does not exist is skipped.
+        itemType: boolean
+      - name: valuesFrom
+        title: Values from the cluster
+        tooltip: >-
+          A YAML list of ConfigMaps and Secrets, each as {kind, name, namespace, valuesKey, targetPath, optional}.
+          Wins over the value files.
+      - name: values
+        title: Values
+        tooltip: Inline YAML. Wins over valuesFrom.
+      - name: valuesTemplate
+        title: Values template
+        tooltip: Inline YAML that is rendered first, so it can use lookup. Wins over values.
+      - name: set
+        title: Set values
+        tooltip: Paths and values, as with Helm's --set. Wins over valuesTemplate.
+        collectionType: map
+      - name: setString
+        title: Set strings
+        tooltip: Paths and values that stay strings, as with Helm's --set-string. Wins over set.
+        collectionType: map
+      - name: releaseName
+        title: Release name
+        tooltip: The value of .Release.Name. By default the Application's name.
+      - name: skipCrds
+        title: Skip CRDs
+        tooltip: If true, the crds folder of a chart is left out.
+        itemType: boolean
+      - name: skipSchemaValidation
+        title: Skip schema validation
+        tooltip: If true, values are not checked against values.schema.json.
+        itemType: boolean
+      - name: include
+        title: Include
+        tooltip: Globs. A plain folder renders only the files that match one.
+        collectionType: array
+      - name: exclude
+        title: Exclude
+        tooltip: Globs. A plain folder skips the files that match one.
+        collectionType: array
+      - name: verbatim
+        title: Verbatim
+        tooltip: Globs. A plain folder passes on the files that match one with their {{ }} untouched.
+        collectionType: array
+      - name: cluster
+        title: Cluster
+        tooltip: The name or server of the destination. Lookups need it when that is not the local cluster.
