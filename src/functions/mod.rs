@@ -1,3 +1,99 @@
-//! The functions that templates call.
+//! The functions that templates call: Sprig's, Helm's and those that read the cluster, a file for each family.
 
+mod chance;
+mod context;
+mod helm;
 pub mod semver;
+mod typed;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+pub use chance::{Chance, Draw, Usage};
+pub use context::{Call, Context};
+use typed::functions;
+pub use typed::{Argument, Failure, Function, Int64, Rest, Result};
+
+use crate::template::{self, Callee, Site};
+use crate::value::{Parameter, Value};
+
+#[rustfmt::skip]
+static FAMILIES: &[&[Function]] = &[
+    helm::FUNCTIONS,
+];
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+    let functions: Vec<_> = FAMILIES.iter().copied().flatten().collect();
+    let indexes = functions.iter().enumerate().map(|(index, function)| (function.signature.name, index)).collect();
+    Registry { functions, indexes }
+});
+
+struct Registry {
+    functions: Vec<&'static Function>,
+    indexes: HashMap<&'static str, usize, foldhash::fast::FixedState>,
+}
+
+/// Every family, as the parser sees them.
+pub struct Library;
+
+impl template::Library for Library {
+    fn find(&self, name: &str) -> Option<Callee> {
+        let index = *REGISTRY.indexes.get(name)?;
+        Some(Callee { index, signature: &REGISTRY.functions[index].signature })
+    }
+
+    fn names(&self) -> Vec<&'static str> {
+        names().collect()
+    }
+}
+
+impl template::Host for Context<'_> {
+    fn call(&mut self, index: usize, arguments: &mut [Value], site: Site<'_>) -> Result<Value, String> {
+        (REGISTRY.functions[index].body)(&mut Call { context: self, site }, arguments)
+    }
+
+    fn limits(&self) -> template::Limits {
+        self.limits
+    }
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FAMILIES.iter().copied().flatten().map(|function| function.signature.name)
+}
+
+/// Calls a function from outside a Go template. Numbers adapt to their parameters, as literals do inside one.
+pub fn call(name: &str, arguments: &[Value], site: Site<'_>, context: &mut Context) -> Result<Value, String> {
+    let Callee { index, signature } =
+        template::Library::find(&Library, name).ok_or_else(|| format!("function {name:?} not defined"))?;
+    signature.check_count(arguments.len())?;
+    let adapted = arguments.iter().enumerate().map(|(position, value)| adapt(value, signature.parameter(position)));
+    template::Host::call(context, index, &mut adapted.collect::<Result<Vec<_>, _>>()?, site)
+}
+
+fn adapt(value: &Value, parameter: Parameter) -> Result<Value, String> {
+    let integer = match *value {
+        Value::Int(number) | Value::Int64(number) => Some(number),
+        Value::Float(number) => Some(number as i64).filter(|whole| *whole as f64 == number),
+        _ => None,
+    };
+    let adapted = match parameter {
+        _ if parameter.accepts(value) => Some(value.clone()),
+        _ if value.is_nil() => parameter.nil(),
+        Parameter::Int => integer.map(Value::Int),
+        Parameter::Int64 | Parameter::Uint32 | Parameter::NamedInteger(_) => integer.map(Value::Int64),
+        Parameter::Float => integer.map(|number| Value::Float(number as f64)),
+        _ => None,
+    };
+    adapted
+        .ok_or_else(|| format!("wrong type for value; expected {}; got {}", parameter.type_name(), value.type_name()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_functions_share_a_name() {
+        assert_eq!(REGISTRY.indexes.len(), names().count());
+    }
+}

@@ -1,12 +1,13 @@
 //! Go's slices.
 
+use std::cell::OnceCell;
 use std::ops::Deref;
 use std::rc::Rc;
 
 use super::depth::drop_nested;
 use super::{Str, Type, Value};
 
-/// An immutable slice, which dereferences to `[Value]`. Its type is `[]interface {}` unless another is given.
+/// A slice, which dereferences to `[Value]`. Its type is `[]interface {}` unless another is given.
 #[derive(Clone)]
 pub struct List {
     /// `None` is Go's nil slice: empty, but `null` in JSON.
@@ -14,7 +15,11 @@ pub struct List {
     go_type: &'static Type,
 }
 
-struct Items(Vec<Value>);
+struct Items {
+    values: Vec<Value>,
+    /// Replaces `values` after [`List::sort_strings_in_place`], the only change that a list can undergo.
+    sorted: OnceCell<Box<[Value]>>,
+}
 
 impl List {
     pub fn new() -> Self {
@@ -48,12 +53,23 @@ impl List {
     }
 
     /// The items, which are copied only if the list is shared.
-    pub fn into_vec(self) -> Vec<Value> {
-        match self.items.map(Rc::try_unwrap) {
-            None => Vec::new(),
-            Some(Ok(mut items)) => std::mem::take(&mut items.0),
-            Some(Err(shared)) => shared.0.clone(),
+    pub fn into_vec(mut self) -> Vec<Value> {
+        match self.items.as_mut().and_then(Rc::get_mut) {
+            Some(items) if items.sorted.get().is_none() => std::mem::take(&mut items.values),
+            _ => self.to_vec(),
         }
+    }
+
+    /// Sorts a list of strings so that its clones see the new order too.
+    pub fn sort_strings_in_place(self) -> Self {
+        if let Some(items) = &self.items {
+            items.sorted.get_or_init(|| {
+                let mut values = items.values.clone();
+                values.sort_by(|left, right| left.as_string().cmp(&right.as_string()));
+                values.into()
+            });
+        }
+        self
     }
 }
 
@@ -67,7 +83,7 @@ impl Deref for List {
     type Target = [Value];
 
     fn deref(&self) -> &[Value] {
-        self.items.as_ref().map_or(&[], |items| &items.0)
+        self.items.as_ref().map_or(&[], |items| items.sorted.get().map_or(&items.values, |sorted| sorted))
     }
 }
 
@@ -82,7 +98,7 @@ impl<'a> IntoIterator for &'a List {
 
 impl From<Vec<Value>> for List {
     fn from(items: Vec<Value>) -> Self {
-        Self { items: Some(Rc::new(Items(items))), go_type: &Type::LIST }
+        Self { items: Some(Rc::new(Items { values: items, sorted: OnceCell::new() })), go_type: &Type::LIST }
     }
 }
 
@@ -100,6 +116,6 @@ impl std::fmt::Debug for List {
 
 impl Drop for Items {
     fn drop(&mut self) {
-        drop_nested(std::mem::take(&mut self.0));
+        drop_nested(std::mem::take(&mut self.values));
     }
 }

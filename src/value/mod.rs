@@ -2,8 +2,11 @@
 
 mod depth;
 mod equality;
+pub mod fmt;
+pub mod json;
 mod list;
 mod map;
+pub mod number;
 mod object;
 mod string;
 mod types;

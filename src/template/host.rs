@@ -1,0 +1,106 @@
+//! What the engine needs from its user: functions and limits.
+
+use std::fmt;
+
+use crate::value::{Parameter, Value};
+
+/// The functions that templates may name. The parser asks once for each mention.
+pub trait Library {
+    fn find(&self, name: &str) -> Option<Callee>;
+
+    /// Every name, from which to suggest the nearest to a misspelt one.
+    fn names(&self) -> Vec<&'static str>;
+}
+
+/// Runs the functions of a [`Library`] during one render.
+pub trait Host {
+    /// Calls a function with arguments that fit its signature. It may take them out of the slice.
+    fn call(&mut self, index: usize, arguments: &mut [Value], site: Site<'_>) -> Result<Value, String>;
+
+    fn limits(&self) -> Limits;
+}
+
+#[derive(Clone, Copy)]
+pub struct Callee {
+    /// What [`Host::call`] knows the function by.
+    pub index: usize,
+    pub signature: &'static Signature,
+}
+
+#[derive(Clone, Copy)]
+pub struct Signature {
+    pub name: &'static str,
+    pub parameters: &'static [Parameter],
+    /// Whether the last parameter takes any number of arguments.
+    pub variadic: bool,
+}
+
+impl Signature {
+    /// The parameter that the argument at `position` goes to.
+    pub fn parameter(&self, position: usize) -> Parameter {
+        self.parameters.get(position).or(self.parameters.last()).copied().unwrap_or(Parameter::Any)
+    }
+
+    pub fn check_count(&self, given: usize) -> Result<(), String> {
+        let wanted = self.parameters.len() - usize::from(self.variadic);
+        if given == wanted || self.variadic && given > wanted {
+            return Ok(());
+        }
+        let at_least = if self.variadic { "at least " } else { "" };
+        Err(format!("wrong number of args for {}: want {at_least}{wanted} got {given}", self.name))
+    }
+}
+
+/// Where a function is called. Inside a `tpl` string, that is the `tpl` call in a file.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub file: &'a str,
+    source: &'a [u8],
+    pub offset: usize,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(file: &'a str, source: &'a [u8], offset: usize) -> Self {
+        Self { file, source, offset }
+    }
+
+    /// Both count from 1, and the column counts characters.
+    pub fn line_and_column(&self) -> (usize, usize) {
+        let before = self.source.get(..self.offset).unwrap_or(self.source);
+        let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+        let column = bstr::ByteSlice::chars(&before[line_start..]).count();
+        (memchr::memchr_iter(b'\n', before).count() + 1, column + 1)
+    }
+}
+
+impl fmt::Display for Site<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (line, column) = self.line_and_column();
+        write!(formatter, "{}:{line}:{column}", self.file)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The size of a file's output, and of any string on the way to it.
+    pub output_bytes: usize,
+    /// How often one name may be included within itself, and `tpl` be called within `tpl`.
+    pub include_depth: usize,
+    /// How deep `template` actions may nest.
+    pub template_depth: usize,
+}
+
+impl Limits {
+    pub fn check_size(&self, bytes: usize) -> Result<(), String> {
+        if bytes <= self.output_bytes {
+            return Ok(());
+        }
+        Err(format!("the output would be larger than {} bytes (the limit is --max-output)", self.output_bytes))
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { output_bytes: 100 << 20, include_depth: 1_001, template_depth: 100_000 }
+    }
+}
