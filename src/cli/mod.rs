@@ -3,8 +3,10 @@
 //! Manifests go to stdout and all else to stderr. Exit status 0 is success, 1 a failure, and 2 a wrong call.
 
 mod allocator;
+mod completions;
 mod console;
 mod guard;
+mod install;
 mod limits;
 
 use std::process::ExitCode;
@@ -22,11 +24,19 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Copy this program and plugin.yaml to a folder (for the init container)
+    Install(install::InstallArguments),
+    /// Print a completion script for a shell
+    Completions(completions::CompletionsArguments),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     console::report_panics();
-    let result: Result<(), Failure> = match Arguments::parse().command {};
+    let result = match Arguments::parse().command {
+        Command::Install(arguments) => install::run(arguments),
+        Command::Completions(arguments) => completions::run(arguments),
+    };
     result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
