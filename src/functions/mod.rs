@@ -1,10 +1,26 @@
 //! The functions that templates call: Sprig's, Helm's and those that read the cluster, a file for each family.
 
+mod case;
+mod cast;
 mod chance;
 mod context;
+mod defaults;
+mod dicts;
+mod encoding;
 mod helm;
+mod layout;
+mod lists;
+mod merge;
+mod numbers;
+mod paths;
+mod reflection;
+mod regex;
+mod runes;
 pub mod semver;
+mod sequences;
+mod strings;
 mod typed;
+mod urls;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -19,7 +35,22 @@ use crate::value::{Parameter, Value};
 
 #[rustfmt::skip]
 static FAMILIES: &[&[Function]] = &[
+    case::FUNCTIONS,
+    cast::FUNCTIONS,
+    defaults::FUNCTIONS,
+    dicts::FUNCTIONS,
+    encoding::FUNCTIONS,
     helm::FUNCTIONS,
+    layout::FUNCTIONS,
+    lists::FUNCTIONS,
+    merge::FUNCTIONS,
+    numbers::FUNCTIONS,
+    paths::FUNCTIONS,
+    reflection::FUNCTIONS,
+    regex::FUNCTIONS,
+    sequences::FUNCTIONS,
+    strings::FUNCTIONS,
+    urls::FUNCTIONS,
 ];
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
