@@ -2,21 +2,23 @@
 
 use jiff::Timestamp;
 
+use super::lookup::Lookups;
 use super::{Chance, Draw, Result};
 use crate::template::{Limits, Site};
 
 /// What the functions of one render share.
 pub struct Context<'a> {
     pub limits: Limits,
+    pub lookups: Lookups<'a>,
     pub(super) chance: &'a mut Chance,
     /// What `argocd` returns.
     pub(super) request: &'a serde_json::Value,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(chance: &'a mut Chance, request: &'a serde_json::Value, limits: Limits) -> Self {
+    pub fn new(chance: &'a mut Chance, lookups: Lookups<'a>, request: &'a serde_json::Value, limits: Limits) -> Self {
         chance.rewind();
-        Self { limits, chance, request }
+        Self { limits, lookups, chance, request }
     }
 
     /// Prepares to render the same templates again, with the same random values.

@@ -4,15 +4,20 @@ mod case;
 mod cast;
 mod chance;
 mod context;
+mod dates;
 mod defaults;
 mod dicts;
+mod durations;
 mod encoding;
 mod helm;
 mod layout;
 mod lists;
+pub mod lookup;
 mod merge;
 mod numbers;
+pub mod ocm;
 mod paths;
+mod random;
 mod reflection;
 mod regex;
 mod runes;
@@ -37,17 +42,23 @@ use crate::value::{Parameter, Value};
 static FAMILIES: &[&[Function]] = &[
     case::FUNCTIONS,
     cast::FUNCTIONS,
+    dates::FUNCTIONS,
     defaults::FUNCTIONS,
     dicts::FUNCTIONS,
+    durations::FUNCTIONS,
     encoding::FUNCTIONS,
     helm::FUNCTIONS,
     layout::FUNCTIONS,
     lists::FUNCTIONS,
+    lookup::FUNCTIONS,
     merge::FUNCTIONS,
     numbers::FUNCTIONS,
+    ocm::FUNCTIONS,
     paths::FUNCTIONS,
+    random::FUNCTIONS,
     reflection::FUNCTIONS,
     regex::FUNCTIONS,
+    semver::FUNCTIONS,
     sequences::FUNCTIONS,
     strings::FUNCTIONS,
     urls::FUNCTIONS,
