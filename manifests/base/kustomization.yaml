@@ -4,6 +4,3 @@ kind: Kustomization
 resources:
   - cluster-role.yaml
   - role.yaml
-labels:
-  - pairs:
-      app.kubernetes.io/name: argocd-templating

@@ -1,0 +1,94 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: argocd-repo-server
+spec:
+  template:
+    metadata:
+      labels:
+        argocd-templating.io/broker: "true"
+    spec:
+      automountServiceAccountToken: false
+      initContainers:
+        - name: argocd-templating-install
+          image: argocd-templating:1.0.0
+          args: [install, /opt/argocd-templating]
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+            limits: {cpu: 500m, memory: 128Mi}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: argocd-templating-program, mountPath: /opt/argocd-templating}
+      containers:
+        # Keeps the repo server first, where other patches look for it.
+        - name: argocd-repo-server
+        # Runs tenants' templates, so it gets no credentials.
+        - name: argocd-templating-runner
+          image: argocd # Replaced by the repo server's image.
+          command: [/opt/argocd-templating/argocd-templating, runner]
+          resources:
+            requests: {cpu: 50m, memory: 192Mi}
+            # Above --max-renders times --max-memory, so that one render is stopped before the container is.
+            limits: {cpu: "2", memory: 5Gi}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: argocd-templating-program, mountPath: /opt/argocd-templating, readOnly: true}
+            - {name: argocd-templating-sockets, mountPath: /run/argocd-templating}
+            - {name: argocd-templating-tmp, mountPath: /tmp}
+            - {name: var-files, mountPath: /var/run/argocd, readOnly: true}
+            - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
+        # Holds the credentials. It has no readiness probe, which would take the repo server from every Application.
+        - name: argocd-templating-broker
+          image: argocd # Replaced by the repo server's image.
+          command: [/opt/argocd-templating/argocd-templating, broker]
+          args:
+            - --clusters-dir=/etc/argocd-templating/clusters
+            - --chart-credentials-dir=/etc/argocd-templating/chart-credentials
+          ports:
+            - {name: templating, containerPort: 8085}
+          livenessProbe:
+            httpGet: {path: /healthz, port: templating}
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 4
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {cpu: "1", memory: 1Gi}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: argocd-templating-program, mountPath: /opt/argocd-templating, readOnly: true}
+            - {name: argocd-templating-sockets, mountPath: /run/argocd-templating}
+            - {name: argocd-templating-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            - {name: argocd-templating-clusters, mountPath: /etc/argocd-templating/clusters, readOnly: true}
+            - name: argocd-templating-chart-credentials
+              mountPath: /etc/argocd-templating/chart-credentials
+              readOnly: true
+      volumes:
+        - {name: argocd-templating-program, emptyDir: {}}
+        - {name: argocd-templating-sockets, emptyDir: {}}
+        - {name: argocd-templating-tmp, emptyDir: {}}
+        - name: argocd-templating-token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 3600}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}]}
+        - name: argocd-templating-clusters
+          secret: {secretName: argocd-templating-clusters, optional: true}
+        - name: argocd-templating-chart-credentials
+          secret: {secretName: argocd-templating-chart-credentials, optional: true}
