@@ -148,7 +148,8 @@ impl Outcome {
     }
 }
 
-pub(super) fn documents(yaml: &str) -> Vec<Value> {
+/// The YAML documents of a text, but for empty ones.
+pub fn documents(yaml: &str) -> Vec<Value> {
     let parse = |document| Value::deserialize(document).unwrap_or_else(|error| panic!("{error} in:\n{yaml}"));
     serde_yaml::Deserializer::from_str(yaml).map(parse).filter(|value| !value.is_null()).collect()
 }

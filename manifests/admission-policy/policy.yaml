@@ -1,0 +1,62 @@
+# Whoever may patch any field of an Application can deploy anything. This leaves the broker two things:
+# to ask for a refresh, and to start the sync that an automated Application would make anyway.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: argocd-templating-broker
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [argoproj.io]
+        apiVersions: ["*"]
+        resources: [applications]
+        operations: [UPDATE]
+  matchConditions:
+    # In any namespace, so that one policy holds for every Argo CD of the cluster.
+    - name: by-the-broker
+      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:argocd-repo-server$')
+  variables:
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - {name: newAnnotations, expression: "variables.new.metadata.?annotations.orValue({})"}
+    - {name: oldAnnotations, expression: "variables.old.metadata.?annotations.orValue({})"}
+    - {name: keepsOperation, expression: "variables.new.?operation == variables.old.?operation"}
+    - {name: sync, expression: "variables.new.?operation.?sync.orValue({})"}
+    - {name: policy, expression: "variables.old.spec.?syncPolicy.orValue({})"}
+  validations:
+    - message: the broker may change only the refresh annotations and the operation of an Application
+      reason: Forbidden
+      expression: >-
+        [variables.new, variables.old].all(side, side.all(field,
+          field in ['metadata', 'operation'] || variables.new[?field] == variables.old[?field])) &&
+        [variables.new.metadata, variables.old.metadata].all(side, side.all(field,
+          field in ['annotations', 'generation', 'managedFields', 'resourceVersion'] ||
+          variables.new.metadata[?field] == variables.old.metadata[?field])) &&
+        [variables.newAnnotations, variables.oldAnnotations].all(side, side.all(key,
+          key in ['argocd.argoproj.io/refresh', 'argocd.argoproj.io/refresh-timestamp'] ||
+          variables.newAnnotations[?key] == variables.oldAnnotations[?key]))
+    - message: "the broker may sync only an idle, automated Application annotated argocd-templating.io/on-change: sync"
+      reason: Forbidden
+      expression: >-
+        variables.keepsOperation || (
+          !has(variables.old.operation) &&
+          variables.oldAnnotations[?'argocd-templating.io/on-change'].orValue('') == 'sync' &&
+          has(variables.policy.automated) && variables.policy.automated.?enabled.orValue(true))
+    # An operation can carry its own manifests, source and revision.
+    - message: the broker may sync only the compared revision, with the Application's own sources, prune and options
+      reason: Forbidden
+      expression: >-
+        variables.keepsOperation || variables.sync.all(field,
+          field in ['revision', 'revisions'] ? variables.sync[?field] == variables.old.?status.?sync[?field] :
+          field in ['source', 'sources'] ? variables.sync[?field] == variables.old.spec[?field] :
+          field == 'syncOptions' ? variables.sync.syncOptions == variables.policy.?syncOptions.orValue([]) :
+          field == 'prune' && (!variables.sync.prune || variables.policy.?automated.?prune.orValue(false)))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: argocd-templating-broker
+spec:
+  policyName: argocd-templating-broker
+  validationActions: [Deny]
