@@ -27,7 +27,6 @@ mod strings;
 mod typed;
 mod urls;
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub use chance::{Chance, Draw, Usage};
@@ -35,7 +34,7 @@ pub use context::{Call, Context};
 use typed::functions;
 pub use typed::{Argument, Failure, Function, Int64, Rest, Result};
 
-use crate::template::{self, Callee, Site};
+use crate::template::{self, Builtin, Signature, Site};
 use crate::value::{Parameter, Value};
 
 #[rustfmt::skip]
@@ -64,34 +63,20 @@ static FAMILIES: &[&[Function]] = &[
     urls::FUNCTIONS,
 ];
 
-static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
-    let functions: Vec<_> = FAMILIES.iter().copied().flatten().collect();
-    let indexes = functions.iter().enumerate().map(|(index, function)| (function.signature.name, index)).collect();
-    Registry { functions, indexes }
-});
-
-struct Registry {
-    functions: Vec<&'static Function>,
-    indexes: HashMap<&'static str, usize, foldhash::fast::FixedState>,
-}
+static FUNCTIONS: LazyLock<Vec<&Function>> = LazyLock::new(|| FAMILIES.iter().copied().flatten().collect());
 
 /// Every family, as the parser sees them.
 pub struct Library;
 
 impl template::Library for Library {
-    fn find(&self, name: &str) -> Option<Callee> {
-        let index = *REGISTRY.indexes.get(name)?;
-        Some(Callee { index, signature: &REGISTRY.functions[index].signature })
-    }
-
-    fn names(&self) -> Vec<&'static str> {
-        names().collect()
+    fn signatures(&self) -> Vec<&'static Signature> {
+        FUNCTIONS.iter().map(|function| &function.signature).collect()
     }
 }
 
 impl template::Host for Context<'_> {
     fn call(&mut self, index: usize, arguments: &mut [Value], site: Site<'_>) -> Result<Value, String> {
-        (REGISTRY.functions[index].body)(&mut Call { context: self, site }, arguments)
+        (FUNCTIONS[index].body)(&mut Call { context: self, site }, arguments)
     }
 
     fn limits(&self) -> template::Limits {
@@ -99,17 +84,32 @@ impl template::Host for Context<'_> {
     }
 }
 
+/// The names that [`call`] knows.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    FAMILIES.iter().copied().flatten().map(|function| function.signature.name)
+    let builtins = Builtin::ALL.iter().map(|builtin| builtin.name()).filter(|name| Builtin::standalone(name).is_some());
+    FUNCTIONS.iter().map(|function| function.signature.name).chain(builtins)
+}
+
+/// The signature of a function that [`call`] knows.
+pub fn signature(name: &str) -> Option<&'static Signature> {
+    Builtin::standalone(name).map(Builtin::signature).or_else(|| find(name).map(|function| &function.signature))
+}
+
+fn find(name: &str) -> Option<&'static Function> {
+    FUNCTIONS.iter().copied().find(|function| function.signature.name == name)
 }
 
 /// Calls a function from outside a Go template. Numbers adapt to their parameters, as literals do inside one.
 pub fn call(name: &str, arguments: &[Value], site: Site<'_>, context: &mut Context) -> Result<Value, String> {
-    let Callee { index, signature } =
-        template::Library::find(&Library, name).ok_or_else(|| format!("function {name:?} not defined"))?;
-    signature.check_count(arguments.len())?;
-    let adapted = arguments.iter().enumerate().map(|(position, value)| adapt(value, signature.parameter(position)));
-    template::Host::call(context, index, &mut adapted.collect::<Result<Vec<_>, _>>()?, site)
+    let adapted = |signature: &Signature| -> Result<Vec<Value>, String> {
+        signature.check_count(arguments.len())?;
+        arguments.iter().enumerate().map(|(position, value)| adapt(value, signature.parameter(position))).collect()
+    };
+    if let Some(builtin) = Builtin::standalone(name) {
+        return builtin.apply(&adapted(builtin.signature())?, &context.limits).map_err(|refusal| refusal.message);
+    }
+    let function = find(name).ok_or_else(|| format!("function {name:?} not defined"))?;
+    (function.body)(&mut Call { context, site }, &mut adapted(&function.signature)?)
 }
 
 fn adapt(value: &Value, parameter: Parameter) -> Result<Value, String> {
@@ -136,6 +136,6 @@ mod tests {
 
     #[test]
     fn no_two_functions_share_a_name() {
-        assert_eq!(REGISTRY.indexes.len(), names().count());
+        assert_eq!(names().collect::<std::collections::HashSet<_>>().len(), names().count());
     }
 }

@@ -4,12 +4,10 @@ use std::fmt;
 
 use crate::value::{Parameter, Value};
 
-/// The functions that templates may name. The parser asks once for each mention.
+/// The functions that templates may name, besides the builtins.
 pub trait Library {
-    fn find(&self, name: &str) -> Option<Callee>;
-
-    /// Every name, from which to suggest the nearest to a misspelt one.
-    fn names(&self) -> Vec<&'static str>;
+    /// A function's place in this list is the index that [`Host::call`] knows it by.
+    fn signatures(&self) -> Vec<&'static Signature>;
 }
 
 /// Runs the functions of a [`Library`] during one render.
@@ -18,13 +16,6 @@ pub trait Host {
     fn call(&mut self, index: usize, arguments: &mut [Value], site: Site<'_>) -> Result<Value, String>;
 
     fn limits(&self) -> Limits;
-}
-
-#[derive(Clone, Copy)]
-pub struct Callee {
-    /// What [`Host::call`] knows the function by.
-    pub index: usize,
-    pub signature: &'static Signature,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +32,7 @@ impl Signature {
         self.parameters.get(position).or(self.parameters.last()).copied().unwrap_or(Parameter::Any)
     }
 
+    #[inline]
     pub fn check_count(&self, given: usize) -> Result<(), String> {
         let wanted = self.parameters.len() - usize::from(self.variadic);
         if given == wanted || self.variadic && given > wanted {
@@ -55,7 +47,7 @@ impl Signature {
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
     pub file: &'a str,
-    source: &'a [u8],
+    pub source: &'a [u8],
     pub offset: usize,
 }
 
@@ -84,13 +76,14 @@ impl fmt::Display for Site<'_> {
 pub struct Limits {
     /// The size of a file's output, and of any string on the way to it.
     pub output_bytes: usize,
-    /// How often one name may be included within itself, and `tpl` be called within `tpl`.
+    /// How often one name may be included within itself.
     pub include_depth: usize,
-    /// How deep `template` actions may nest.
+    /// How deep `template` actions and `tpl` calls may nest.
     pub template_depth: usize,
 }
 
 impl Limits {
+    #[inline]
     pub fn check_size(&self, bytes: usize) -> Result<(), String> {
         if bytes <= self.output_bytes {
             return Ok(());

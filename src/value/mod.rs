@@ -231,7 +231,7 @@ mod tests {
     #[test]
     fn a_deep_copy_shares_no_map() {
         let inner = Map::new();
-        let original = Value::from(vec![inner.clone().into()]);
+        let original = Value::from(vec![Value::Map(inner.clone())]);
         let copy = original.deep_copy().unwrap();
         assert_eq!(copy, original);
         inner.insert("key", true);

@@ -64,6 +64,18 @@ pub fn sprint(values: &[Value], limit: usize) -> Result<Vec<u8>, FormatError> {
     Ok(output)
 }
 
+/// Go's `Sprintln`.
+pub fn sprintln(values: &[Value], limit: usize) -> Result<Vec<u8>, FormatError> {
+    let mut output = Vec::new();
+    for value in values {
+        write_value_within(&mut output, value, limit)?;
+        output.push(b' ');
+    }
+    output.pop();
+    output.push(b'\n');
+    Ok(output)
+}
+
 pub fn write_integer(output: &mut Vec<u8>, number: i64) {
     if number < 0 {
         output.push(b'-');
