@@ -2,8 +2,10 @@
 
 mod case;
 mod cast;
+mod certificates;
 mod chance;
 mod context;
+mod crypto;
 mod dates;
 mod defaults;
 mod dicts;
@@ -41,6 +43,8 @@ use crate::value::{Parameter, Value};
 static FAMILIES: &[&[Function]] = &[
     case::FUNCTIONS,
     cast::FUNCTIONS,
+    certificates::FUNCTIONS,
+    crypto::FUNCTIONS,
     dates::FUNCTIONS,
     defaults::FUNCTIONS,
     dicts::FUNCTIONS,

@@ -5,8 +5,7 @@ mod object;
 mod parse;
 mod time;
 
-pub use time::Time;
-use time::Zone;
+pub use time::{Time, Zone};
 
 use super::durations::{Duration, SECOND};
 use super::{Call, Function, functions};

@@ -1,10 +1,12 @@
 //! Semantic versions and constraints as Helm has them, for templates, charts and repositories alike.
 
 mod constraint;
+mod error;
 mod object;
 mod version;
 
 pub use constraint::Constraint;
+pub use error::SemverError;
 use object::VersionObject;
 pub use version::Version;
 
@@ -23,16 +25,4 @@ fn semver(text: Str) -> Result<Value, SemverError> {
 
 fn semver_compare(constraint: Str, version: Str) -> Result<bool, SemverError> {
     Ok(Constraint::parse(&constraint.to_string_lossy())?.matches(&Version::parse(&version.to_string_lossy())?))
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum SemverError {
-    #[error("invalid semantic version {0:?}: write it like 1.2.3 or v1.2.3-rc.1")]
-    Version(String),
-    #[error("improper constraint: {0:?}: write it like \">=1.2.3\", \"^1.2\" or \"1.2.x\"")]
-    Constraint(String),
-    #[error("{what} string is too long (max {limit} bytes)")]
-    TooLong { what: &'static str, limit: usize },
-    #[error("too many constraint groups (max {0})")]
-    TooManyAlternatives(usize),
 }

@@ -1,0 +1,45 @@
+//! The pieces of DER that keys and certificates are put together from.
+
+use pem::{EncodeConfig, LineEnding, Pem};
+use yasna::Tag;
+pub use yasna::construct_der as der;
+use yasna::models::ObjectIdentifier;
+
+pub fn sequence(elements: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    der(|writer| writer.write_sequence(|items| elements.iter().for_each(|item| items.next().write_der(item.as_ref()))))
+}
+
+/// The inverse of [`sequence`].
+pub fn elements(sequence: &[u8]) -> Option<Vec<Vec<u8>>> {
+    yasna::parse_der(sequence, |reader| reader.collect_sequence_of(|item| item.read_der())).ok()
+}
+
+pub fn identifier(components: &[u64]) -> Vec<u8> {
+    der(|writer| writer.write_oid(&ObjectIdentifier::from_slice(components)))
+}
+
+pub fn null() -> Vec<u8> {
+    der(|writer| writer.write_null())
+}
+
+pub fn octet_string(bytes: &[u8]) -> Vec<u8> {
+    der(|writer| writer.write_bytes(bytes))
+}
+
+pub fn bit_string(bytes: &[u8]) -> Vec<u8> {
+    der(|writer| writer.write_bitvec_bytes(bytes, bytes.len() * 8))
+}
+
+/// `element` inside a tag of its context.
+pub fn tagged(number: u64, element: &[u8]) -> Vec<u8> {
+    der(|writer| writer.write_tagged(Tag::context(number), |inner| inner.write_der(element)))
+}
+
+/// `content` under a tag that replaces its own.
+pub fn implicit(tag: Tag, content: &[u8]) -> Vec<u8> {
+    der(|writer| writer.write_tagged_implicit(tag, |inner| inner.write_bytes(content)))
+}
+
+pub fn to_pem(label: &str, der: &[u8]) -> String {
+    pem::encode_config(&Pem::new(label, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
+}

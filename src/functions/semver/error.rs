@@ -1,0 +1,13 @@
+//! Why a text is no version or no constraint.
+
+#[derive(Debug, thiserror::Error)]
+pub enum SemverError {
+    #[error("invalid semantic version {0:?}: write it like 1.2.3 or v1.2.3-rc.1")]
+    Version(String),
+    #[error("improper constraint: {0:?}: write it like \">=1.2.3\", \"^1.2\" or \"1.2.x\"")]
+    Constraint(String),
+    #[error("{what} string is too long (max {limit} bytes)")]
+    TooLong { what: &'static str, limit: usize },
+    #[error("too many constraint groups (max {0})")]
+    TooManyAlternatives(usize),
+}
