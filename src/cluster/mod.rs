@@ -1,17 +1,55 @@
 //! Reading objects from a cluster, or from what stands in for one.
 
+mod account;
+mod builtin;
+mod capabilities;
+mod connection;
+mod discovery;
 mod error;
+mod exchange;
 mod fingerprint;
+mod fleet;
+mod grant;
+mod live;
+mod own;
+mod page;
 mod query;
+mod selection;
+mod selector;
+mod server;
+mod session;
+mod state_file;
+mod token;
+mod watch;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use account::Account;
+pub use capabilities::Capabilities;
 pub use error::{Cause, ReadError};
 pub use fingerprint::Fingerprint;
+pub use fleet::{Fleet, Member, Registration, digest};
+pub use grant::{Grant, roles, service_account};
+pub use live::{LiveOptions, LiveReader, find_config};
+pub use page::Reading;
 pub use query::Query;
+pub use selection::Resource;
+pub use server::{Cluster, Options};
+pub use state_file::{StateFile, documents, unwrap_lists};
+
+/// The service account that lookups run as, in the destination namespace.
+pub const ACCOUNT_NAME: &str = "argocd-templating";
 
 /// Answers a render's lookups.
 pub trait Reader {
     /// The JSON of the object or list as Helm's `lookup` gives it. `None` means "not found" and nothing else.
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError>;
+}
+
+/// A reader that also knows how its cluster serves each kind.
+pub trait Catalog: Reader {
+    /// The resource of the query's kind, or `None` if its group version is served without it.
+    fn resource(&mut self, query: &Query) -> Result<Option<Resource>, ReadError>;
 }
 
 /// Finds nothing, as `helm template` does.
@@ -34,4 +72,9 @@ pub enum Observation {
     },
     /// The query cannot be answered at present. The watch keeps trying.
     Failed(ReadError),
+}
+
+/// No lock in this module guards anything that a panic could leave half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,0 +1,113 @@
+//! A cluster's version and APIs, as Helm gives them to `.Capabilities`.
+
+use std::collections::BTreeSet;
+
+use futures::future::{join_all, try_join3};
+use serde::Deserialize;
+
+use super::ReadError;
+use super::account::Account;
+use super::discovery::ResourceList;
+use super::exchange::{self, Failure, SMALL_ANSWER};
+use super::selection::{api_version, group_version_path};
+use super::session::{self, JSON, Session};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Capabilities {
+    #[serde(rename = "gitVersion")]
+    pub version: String,
+    pub major: String,
+    pub minor: String,
+    /// Each `group/version` and `group/version/Kind`, sorted.
+    #[serde(skip)]
+    pub api_versions: Vec<String>,
+}
+
+impl Capabilities {
+    pub(super) async fn ask(account: &Account) -> Result<Self, ReadError> {
+        let session = account.session()?;
+        let version = session.fetch("/version", JSON, SMALL_ANSWER);
+        let all = try_join3(version, api_versions(&session, "/api"), api_versions(&session, "/apis"));
+        let outcome = session::within_deadline(all).await.and_then(|(version, core, groups)| {
+            Ok(Self { api_versions: core.union(&groups).cloned().collect(), ..exchange::parse(&version)? })
+        });
+        outcome.map_err(|failure| session.server.unreachable("ask for the cluster's version and APIs", failure))
+    }
+}
+
+/// `/api` or `/apis`. Servers before 1.30 name only the versions, in `versions` or in `groups`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Root {
+    items: Option<Vec<Group>>,
+    versions: Vec<String>,
+    groups: Vec<BareGroup>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: kube::core::ObjectMeta,
+    versions: Vec<Version>,
+}
+
+#[derive(Deserialize)]
+struct BareGroup {
+    name: String,
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+    resources: Vec<Entry>,
+    freshness: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry {
+    response_kind: Option<ResponseKind>,
+    subresources: Vec<Entry>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ResponseKind {
+    kind: String,
+}
+
+async fn api_versions(session: &Session, path: &str) -> Result<BTreeSet<String>, Failure> {
+    let root: Root = exchange::parse(&session.fetch(path, AGGREGATED, SMALL_ANSWER).await?)?;
+    let Some(groups) = &root.items else { return Ok(ask_one_by_one(session, &root).await) };
+    let mut names = BTreeSet::new();
+    for group in groups {
+        // A stale version belongs to an aggregated API that is down.
+        for version in group.versions.iter().filter(|version| version.freshness != "Stale") {
+            let name = api_version(group.metadata.name.as_deref().unwrap_or_default(), &version.version);
+            let entries = version.resources.iter().flat_map(|entry| entry.subresources.iter().chain([entry]));
+            let kinds = entries.filter_map(|entry| entry.response_kind.as_ref()).filter(|kind| !kind.kind.is_empty());
+            names.extend(kinds.map(|kind| format!("{name}/{}", kind.kind)));
+            names.insert(name);
+        }
+    }
+    Ok(names)
+}
+
+async fn ask_one_by_one(session: &Session, root: &Root) -> BTreeSet<String> {
+    let core = root.versions.iter().map(|version| ("", version));
+    let grouped =
+        root.groups.iter().flat_map(|group| group.versions.iter().map(|entry| (&*group.name, &entry.version)));
+    let asking = core.chain(grouped).map(|(group, version)| async move {
+        let mut names = vec![api_version(group, version)];
+        let answer = session.fetch(&group_version_path(group, version), JSON, SMALL_ANSWER).await;
+        if let Ok(ResourceList { group_version, resources }) = answer.and_then(|json| exchange::parse(&json)) {
+            names.extend(resources.into_iter().flatten().map(|entry| format!("{group_version}/{}", entry.kind)));
+        }
+        names
+    });
+    join_all(asking).await.into_iter().flatten().collect()
+}

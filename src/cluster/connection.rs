@@ -1,0 +1,191 @@
+//! Connections to an API server. They carry many requests at once, and add no credentials to any.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::FutureExt;
+use http::{HeaderValue, Request, Response, Uri};
+use hyper::body::Incoming;
+use hyper::client::conn::http2;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::{Connection as _, HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use kube::client::{Body, ConfigExt};
+use percent_encoding::percent_decode_str;
+use rustls::ClientConfig;
+use tokio::net::TcpStream;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceExt};
+
+use super::lock;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const PING_INTERVAL: Duration = Duration::from_secs(15);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// An API server allows 100 streams on a connection, and one that we have just closed may still count.
+const WATCHES_PER_CONNECTION: usize = 90;
+const STREAM_WINDOW: u32 = 1 << 20;
+/// Room for every stream's window, so that a stream that nobody reads stalls no other.
+const CONNECTION_WINDOW: u32 = 128 * STREAM_WINDOW;
+
+/// One HTTP/2 connection, opened at first use and again whenever it has broken.
+pub struct Connection {
+    connector: Connector,
+    sender: tokio::sync::Mutex<Option<Sender>>,
+}
+
+#[derive(Clone)]
+enum Sender {
+    Http2(http2::SendRequest<Body>),
+    /// Some load balancers speak nothing newer. Each request then takes a socket from a pool.
+    Http1(Box<Client<Dialer<Stream>, Body>>),
+}
+
+impl Connection {
+    pub fn new(connector: Connector) -> Self {
+        Self { connector, sender: tokio::sync::Mutex::default() }
+    }
+
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
+        let mut sender = match self.sender().await? {
+            Sender::Http1(client) => return Ok(client.request(request).await?),
+            Sender::Http2(sender) => sender,
+        };
+        let mut error = match sender.try_send_request(request).await {
+            Ok(response) => return Ok(response),
+            Err(error) => error,
+        };
+        // A request that comes back was never sent, because the server had just said goodbye.
+        let request = error.take_message().ok_or_else(|| error.into_error())?;
+        match self.sender().await? {
+            Sender::Http1(client) => Ok(client.request(request).await?),
+            Sender::Http2(mut sender) => Ok(sender.send_request(request).await?),
+        }
+    }
+
+    /// Holds the lock while it connects, so that a crowd of requests makes one handshake.
+    async fn sender(&self) -> Result<Sender, BoxError> {
+        let mut slot = self.sender.lock().await;
+        slot.take_if(|sender| matches!(sender, Sender::Http2(sender) if sender.is_closed()));
+        if let Some(sender) = &*slot {
+            return Ok(sender.clone());
+        }
+        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(self.connector.connect()));
+        let sender = connecting.await.map_err(|_| "connecting timed out")??;
+        Ok(slot.insert(sender).clone())
+    }
+}
+
+/// Spreads watches over as few connections as will hold them.
+pub struct WatchPool {
+    connector: Connector,
+    connections: std::sync::Mutex<Vec<Weak<Connection>>>,
+}
+
+impl WatchPool {
+    pub fn new(connector: Connector) -> Self {
+        Self { connector, connections: std::sync::Mutex::default() }
+    }
+
+    /// A seat on a connection, kept until the result is dropped. A connection closes with its last seat.
+    pub fn seat(&self) -> Arc<Connection> {
+        let mut connections = lock(&self.connections);
+        connections.retain(|connection| connection.strong_count() > 0);
+        let mut with_room = connections.iter().filter(|connection| connection.strong_count() < WATCHES_PER_CONNECTION);
+        with_room.find_map(Weak::upgrade).unwrap_or_else(|| {
+            let connection = Arc::new(Connection::new(self.connector.clone()));
+            connections.push(Arc::downgrade(&connection));
+            connection
+        })
+    }
+}
+
+/// Knows the way to one server: its address, the proxy before it, and whom TLS trusts and presents.
+#[derive(Clone)]
+pub struct Connector {
+    server: Uri,
+    https: Dialer<Stream>,
+}
+
+type Dialer<S> = BoxCloneSyncService<Uri, S, BoxError>;
+/// A socket to the server, or a tunnel through a proxy that may speak TLS itself.
+type Route = MaybeHttpsStream<TokioIo<TcpStream>>;
+type Stream = MaybeHttpsStream<Route>;
+
+impl Connector {
+    /// Presents no client certificate, which would outrank a request's token.
+    pub fn anonymous(config: &kube::Config) -> Result<Self, BoxError> {
+        Self::new(config, anonymous_tls(config)?)
+    }
+
+    /// Presents the configuration's client certificate. Blocks while an exec provider runs.
+    pub fn identified(config: &kube::Config) -> Result<Self, BoxError> {
+        Self::new(config, config.rustls_client_config()?)
+    }
+
+    fn new(config: &kube::Config, tls: ClientConfig) -> Result<Self, BoxError> {
+        let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+        if let Some(name) = &config.tls_server_name {
+            builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
+        }
+        let https = Dialer::new(builder.enable_all_versions().wrap_connector(route(config)?));
+        Ok(Self { server: config.cluster_url.clone(), https })
+    }
+
+    async fn connect(&self) -> Result<Sender, BoxError> {
+        let dialing = self.https.clone().oneshot(self.server.clone()).boxed();
+        let stream = dialing.await?;
+        if !stream.connected().is_negotiated_h2() {
+            let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(self.https.clone());
+            return Ok(Sender::Http1(Box::new(client)));
+        }
+        let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .keep_alive_while_idle(true)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .handshake(stream)
+            .await?;
+        // Its failure reaches each request that it carries.
+        tokio::spawn(connection);
+        Ok(Sender::Http2(sender))
+    }
+}
+
+fn anonymous_tls(config: &kube::Config) -> Result<ClientConfig, kube::Error> {
+    // This fails only if there is a provider already.
+    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    let mut config = config.clone();
+    config.auth_info = kube::config::AuthInfo::default();
+    config.rustls_client_config()
+}
+
+fn route(config: &kube::Config) -> Result<Dialer<Route>, BoxError> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    // HTTP/1 has no pings.
+    tcp.set_keepalive(Some(PING_INTERVAL));
+    tcp.set_keepalive_interval(Some(PING_TIMEOUT));
+    tcp.set_keepalive_retries(Some(2));
+
+    let Some(proxy) = &config.proxy_url else {
+        return Ok(Dialer::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
+    };
+    if !matches!(proxy.scheme_str(), Some("http" | "https")) {
+        return Err("the proxy's URL must start with http:// or https://".into());
+    }
+    let to_proxy = HttpsConnectorBuilder::new().with_tls_config(anonymous_tls(config)?).https_or_http();
+    let mut tunnel = Tunnel::new(proxy.clone(), to_proxy.enable_http1().wrap_connector(tcp));
+    if let Some((login, _)) = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')) {
+        let login = BASE64_STANDARD.encode(percent_decode_str(login).collect::<Vec<u8>>());
+        tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {login}"))?);
+    }
+    Ok(Dialer::new(tunnel.map_err(BoxError::from)))
+}

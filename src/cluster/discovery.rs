@@ -1,0 +1,110 @@
+//! Which resource serves a kind. Each group version is asked about alone, so a broken one harms no other.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::StatusCode;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::exchange::{self, Failure, SMALL_ANSWER};
+use super::selection::{self, Resource};
+use super::session::{JSON, Session};
+use super::{Query, lock};
+
+/// How long a known kind is trusted. A removed one is noticed sooner, by the 404 of its list.
+const KEPT_FOR: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Discovery {
+    versions: Mutex<HashMap<String, Listing>>,
+}
+
+#[derive(Clone)]
+struct Listing {
+    asked: Instant,
+    /// `None` if the group version is not served.
+    resources: Option<Arc<[Resource]>>,
+}
+
+impl Listing {
+    fn find(&self, kind: &str) -> Option<&Resource> {
+        self.resources.as_deref()?.iter().find(|resource| resource.kind == kind)
+    }
+}
+
+impl Discovery {
+    /// The resource of the query's kind, or `None` if its group version is served without it.
+    /// That a kind is missing is believed for `trust_absence` only.
+    pub async fn resource(
+        &self,
+        session: &Session,
+        query: &Query,
+        trust_absence: Duration,
+    ) -> Result<Option<Resource>, Failure> {
+        let path = selection::version_path(query)?;
+        let known = lock(&self.versions).get(&path).cloned().filter(|listing| {
+            listing.asked.elapsed() < if listing.find(&query.kind).is_some() { KEPT_FOR } else { trust_absence }
+        });
+        let listing = match known {
+            Some(listing) => listing,
+            None => {
+                let listing = ask(session, query, &path).await?;
+                let mut versions = lock(&self.versions);
+                versions.retain(|_, listing| listing.asked.elapsed() < KEPT_FOR);
+                versions.insert(path, listing.clone());
+                listing
+            }
+        };
+        if listing.resources.is_none() {
+            return Err(selection::unserved(query).into());
+        }
+        Ok(listing.find(&query.kind).cloned())
+    }
+
+    pub fn forget(&self, query: &Query) {
+        if let Ok(path) = selection::version_path(query) {
+            lock(&self.versions).remove(&path);
+        }
+    }
+}
+
+async fn ask(session: &Session, query: &Query, path: &str) -> Result<Listing, Failure> {
+    let asked = Instant::now();
+    let json = match session.fetch(path, JSON, SMALL_ANSWER).await {
+        Err(failure) if failure.is(StatusCode::NOT_FOUND) => return Ok(Listing { asked, resources: None }),
+        outcome => outcome?,
+    };
+    let (group, version) = query.group_and_version();
+    let resources = exchange::parse::<ResourceList>(&json)?.resources.into_iter().flatten();
+    let resources = resources.filter(|entry| !entry.name.contains('/')).map(|entry| {
+        let allows = |verb| entry.verbs.iter().flatten().any(|allowed| allowed == verb);
+        Resource {
+            group: group.to_owned(),
+            version: version.to_owned(),
+            namespaced: entry.namespaced,
+            listable: allows("list"),
+            watchable: allows("watch"),
+            kind: entry.kind,
+            plural: entry.name,
+        }
+    });
+    Ok(Listing { asked, resources: Some(resources.collect()) })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceList {
+    pub group_version: String,
+    pub resources: Option<Vec<ResourceEntry>>,
+}
+
+#[derive(Deserialize)]
+pub struct ResourceEntry {
+    name: String,
+    pub kind: String,
+    #[serde(default)]
+    namespaced: bool,
+    verbs: Option<Vec<String>>,
+}

@@ -1,0 +1,188 @@
+//! The other clusters that we hold credentials for.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use kube::config::{ExecInteractiveMode, KubeConfigOptions, Kubeconfig};
+use sha2::{Digest, Sha256};
+
+use super::exchange::describe;
+use super::server::Server;
+use super::{Cause, Cluster, Options, ReadError, lock};
+
+/// Clusters by Argo CD's name for them or by their server's URL.
+///
+/// Credentials that change or go are swapped inside the same [`Cluster`], so its accounts and watches follow.
+#[derive(Clone)]
+pub struct Fleet(Arc<Shared>);
+
+struct Shared {
+    folder: Option<PathBuf>,
+    options: Options,
+    entries: Mutex<BTreeMap<(Origin, String), Entry>>,
+    /// One reload at a time, so that an older reading never overwrites a newer one.
+    reloading: tokio::sync::Mutex<()>,
+}
+
+/// In order of precedence.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    File,
+    Registered,
+}
+
+struct Entry {
+    member: Member,
+    /// `None` while the cluster has no credentials, but is still in use.
+    version: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Member {
+    pub name: String,
+    /// Without a final slash. Empty if the credentials cannot be read.
+    pub server: String,
+    pub cluster: Cluster,
+}
+
+/// The credentials for one cluster.
+pub struct Registration {
+    /// Tells it from the others of its origin for as long as it exists.
+    pub key: String,
+    pub name: String,
+    /// Changes whenever `config` does.
+    pub version: String,
+    pub config: Result<kube::Config, String>,
+}
+
+impl Fleet {
+    /// `folder` holds a kubeconfig for each cluster, under that cluster's name. [`Self::reload`] reads it.
+    pub fn new(folder: Option<PathBuf>, options: Options) -> Self {
+        Self(Arc::new(Shared { folder, options, entries: Mutex::default(), reloading: tokio::sync::Mutex::default() }))
+    }
+
+    /// `None` if there are no credentials for such a cluster. A kubeconfig outranks a registration.
+    pub fn find(&self, name_or_server: &str) -> Result<Option<Member>, ReadError> {
+        let entries = lock(&self.0.entries);
+        let is_wanted = |Member { name, server, .. }: &Member| {
+            name == name_or_server || (!server.is_empty() && server == name_or_server.trim_end_matches('/'))
+        };
+        let mut found = entries.iter().filter(|(_, entry)| entry.version.is_some() && is_wanted(&entry.member));
+        let Some(((origin, _), first)) = found.next() else { return Ok(None) };
+        if found.any(|((other, _), entry)| other == origin && entry.member.server != first.member.server) {
+            let message = format!("several clusters are named {name_or_server:?}. Give the server's URL instead.");
+            return Err(ReadError::new(Cause::Refused, message));
+        }
+        first.member.cluster.server()?;
+        Ok(Some(first.member.clone()))
+    }
+
+    /// Takes in the kubeconfigs that have come, changed or gone, and tells if there were any.
+    /// A folder that cannot be read changes nothing.
+    pub async fn reload(&self) -> bool {
+        let Some(folder) = self.0.folder.clone() else { return false };
+        let _turn = self.0.reloading.lock().await;
+        let reading = tokio::task::spawn_blocking(move || digests(&folder)).await.map_err(std::io::Error::other);
+        let Ok(files) = reading.flatten().inspect_err(|error| tracing::warn!(%error, "cannot read --clusters-dir"))
+        else {
+            return false;
+        };
+        let mut changed = self.retire(Origin::File, |key| !files.contains_key(key));
+        for (name, (path, version)) in files {
+            if !self.is_current(Origin::File, &name, &version) {
+                let config = load(&path).await;
+                self.admit(Origin::File, Registration { key: name.clone(), name, version, config });
+                changed = true;
+            }
+        }
+        changed
+    }
+
+    /// Replaces the clusters whose credentials come from elsewhere than the folder.
+    pub fn register(&self, registrations: Vec<Registration>) {
+        self.retire(Origin::Registered, |key| registrations.iter().all(|registration| registration.key != key));
+        for registration in registrations {
+            if !self.is_current(Origin::Registered, &registration.key, &registration.version) {
+                self.admit(Origin::Registered, registration);
+            }
+        }
+    }
+
+    fn is_current(&self, origin: Origin, key: &str, version: &str) -> bool {
+        let entries = lock(&self.0.entries);
+        entries.get(&(origin, key.to_owned())).is_some_and(|entry| entry.version.as_deref() == Some(version))
+    }
+
+    fn admit(&self, origin: Origin, Registration { key, name, version, config }: Registration) {
+        let reach = config.and_then(|config| Server::new(config).map_err(|error| error.message)).map_err(|reason| {
+            tracing::warn!(cluster = name, reason, "a cluster's credentials are unusable");
+            ReadError::new(
+                Cause::Unreachable,
+                format!("the credentials for the cluster {name:?} are unusable: {reason}"),
+            )
+        });
+        let server = reach.as_ref().map(|server| server.url.clone()).unwrap_or_default();
+        let mut entries = lock(&self.0.entries);
+        let key = (origin, key);
+        let cluster = match entries.remove(&key) {
+            Some(Entry { member, .. }) => {
+                member.cluster.redirect(reach);
+                member.cluster
+            }
+            None => Cluster::at(reach, &self.0.options),
+        };
+        entries.insert(key, Entry { member: Member { name, server, cluster }, version: Some(version) });
+    }
+
+    fn retire(&self, origin: Origin, is_gone: impl Fn(&str) -> bool) -> bool {
+        let mut retired_any = false;
+        lock(&self.0.entries).retain(|(entry_origin, key), Entry { member, version }| {
+            if *entry_origin == origin && is_gone(key) && version.take().is_some() {
+                let message = format!("the credentials for the cluster {:?} have been removed", member.name);
+                member.cluster.redirect(Err(ReadError::new(Cause::Refused, message)));
+                retired_any = true;
+            }
+            version.is_some() || member.cluster.is_in_use()
+        });
+        retired_any
+    }
+}
+
+/// Each file's path and digest, by its name. A mounted Secret keeps its own bookkeeping in hidden entries.
+fn digests(folder: &Path) -> std::io::Result<BTreeMap<String, (PathBuf, String)>> {
+    let mut files = BTreeMap::new();
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        if !name.starts_with('.') && path.is_file() {
+            let version = std::fs::read(&path).map(|bytes| digest(&bytes));
+            files.insert(name, (path, version.unwrap_or_default()));
+        }
+    }
+    Ok(files)
+}
+
+/// A version for credentials that does not give them away.
+pub fn digest(credentials: &[u8]) -> String {
+    data_encoding::HEXLOWER.encode(&Sha256::digest(credentials))
+}
+
+async fn load(path: &Path) -> Result<kube::Config, String> {
+    let explain = |error| without_excerpt(&describe(&error)).to_owned();
+    let mut kubeconfig = Kubeconfig::read_from(path).map_err(explain)?;
+    if let [only] = kubeconfig.contexts.as_slice() {
+        kubeconfig.current_context = Some(only.name.clone());
+    }
+    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    let mut config = config.map_err(explain)?;
+    if let Some(exec) = &mut config.auth_info.exec {
+        exec.interactive_mode = Some(ExecInteractiveMode::Never);
+    }
+    Ok(config)
+}
+
+/// A syntax error goes on to quote the lines around it, which may hold a token.
+pub(super) fn without_excerpt(message: &str) -> &str {
+    message.lines().next().unwrap_or_default()
+}

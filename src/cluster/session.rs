@@ -1,0 +1,198 @@
+//! Requests as one account, over one connection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderValue, Request, StatusCode, header};
+use kube::client::Body;
+
+use super::account::Account;
+use super::connection::Connection;
+use super::exchange::{self, Failure, Rejection, ResponseBody};
+use super::grant::Grant;
+use super::page::{Gather, Page};
+use super::selection::{self, Resource, Selection};
+use super::server::Server;
+use super::{Cause, Query, ReadError};
+
+pub const JSON: &str = "application/json";
+/// Well inside a render's time, so that the error names the lookup.
+const DEADLINE: Duration = Duration::from_secs(30);
+const PAGE_SIZE: &str = "500";
+/// How often a list starts over because its continue token has expired.
+const RESTARTS: u32 = 3;
+
+pub struct Session {
+    pub account: Account,
+    pub server: Arc<Server>,
+    pub connection: Arc<Connection>,
+}
+
+/// The two reasons to list, which differ in what they ask of the server.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Lookup,
+    Watch,
+}
+
+impl Purpose {
+    /// A render sees a new CRD at once. The many watches that wait for one share an answer.
+    fn trust_absence(self) -> Duration {
+        match self {
+            Self::Lookup => Duration::ZERO,
+            Self::Watch => Duration::from_secs(3),
+        }
+    }
+
+    fn media_type(self, resource: &Resource) -> &'static str {
+        match self {
+            // Objects that cannot be watched may lack versions, and are then compared by content.
+            Self::Watch if resource.watchable => {
+                "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+            }
+            _ => JSON,
+        }
+    }
+}
+
+/// A finished list.
+pub struct Listed {
+    pub selection: Selection,
+    pub resource_version: String,
+}
+
+impl Session {
+    /// Lists what the query selects into `gather`. `None` means that there is nothing to list.
+    pub async fn list(
+        &self,
+        query: &Query,
+        purpose: Purpose,
+        gather: &mut impl Gather,
+    ) -> Result<Option<Listed>, Failure> {
+        within_deadline(async {
+            match self.list_as_discovered(query, purpose, gather).await {
+                // The kind's CRD may have gone, or come back under another name.
+                Err(failure) if failure.is(StatusCode::NOT_FOUND) => self.server.discovery.forget(query),
+                outcome => return outcome,
+            }
+            match self.list_as_discovered(query, purpose, gather).await {
+                Err(Failure::Rejected(Rejection { code: StatusCode::NOT_FOUND, message: Some(_), .. })) => Ok(None),
+                outcome => outcome,
+            }
+        })
+        .await
+    }
+
+    pub async fn resource(&self, query: &Query, purpose: Purpose) -> Result<Option<Resource>, Failure> {
+        self.server.discovery.resource(self, query, purpose.trust_absence()).await
+    }
+
+    async fn list_as_discovered(
+        &self,
+        query: &Query,
+        purpose: Purpose,
+        gather: &mut impl Gather,
+    ) -> Result<Option<Listed>, Failure> {
+        let Some(selection) = Selection::new(query, self.resource(query, purpose).await?)? else { return Ok(None) };
+        let mut restarts = 0;
+        loop {
+            return match self.list_pages(&selection, purpose, gather).await {
+                Ok(resource_version) => Ok(Some(Listed { selection, resource_version })),
+                Err(failure) if failure.is(StatusCode::GONE) && restarts < RESTARTS => {
+                    restarts += 1;
+                    continue;
+                }
+                Err(failure) if failure.is(StatusCode::FORBIDDEN) => {
+                    Err(self.forbidden(query, &selection, &failure).into())
+                }
+                Err(failure) if failure.is(StatusCode::BAD_REQUEST) => {
+                    Err(selection::bad_query(query, &failure.to_string()).into())
+                }
+                Err(failure) => Err(failure),
+            };
+        }
+    }
+
+    async fn list_pages(
+        &self,
+        selection: &Selection,
+        purpose: Purpose,
+        gather: &mut impl Gather,
+    ) -> Result<String, Failure> {
+        gather.start();
+        let mut next_page = String::new();
+        loop {
+            let url = selection.url(&[("limit", PAGE_SIZE), ("continue", &next_page)]);
+            let json = self.fetch(&url, purpose.media_type(&selection.resource), gather.room()).await?;
+            let page = Page::parse(&json)?;
+            gather.add(selection, &page)?;
+            let position = page.position()?;
+            if position.next_page.is_empty() {
+                return Ok(position.resource_version);
+            }
+            next_page = position.next_page;
+        }
+    }
+
+    /// The whole answer to a GET, with retries.
+    pub async fn fetch(&self, path: &str, media_type: &str, max_bytes: usize) -> Result<Vec<u8>, Failure> {
+        exchange::with_retries(|| async { exchange::collect(self.open(path, media_type).await?, max_bytes).await })
+            .await
+    }
+
+    /// The start of the answer to a GET. Credentials that the server rejects are renewed once.
+    pub async fn open(&self, path: &str, media_type: &str) -> Result<ResponseBody, Failure> {
+        let token = self.token(None).await?;
+        match self.send(path, media_type, token.as_ref()).await {
+            Err(failure) if failure.is(StatusCode::UNAUTHORIZED) => {
+                self.send(path, media_type, self.token(token.as_ref()).await?.as_ref()).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// `None` stands for our own credentials.
+    async fn token(&self, rejected: Option<&HeaderValue>) -> Result<Option<HeaderValue>, ReadError> {
+        match self.account.token() {
+            Some(token) => token.header(&self.server, rejected).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn send(&self, path: &str, media_type: &str, token: Option<&HeaderValue>) -> Result<ResponseBody, Failure> {
+        let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+        let request = Request::builder().header(header::ACCEPT, media_type).header(header::USER_AGENT, agent);
+        let finish = |request: http::request::Builder| request.body(Body::empty()).map_err(|_| Failure::Garbled);
+        let Some(token) = token else {
+            let response = self.server.own.send(finish(request.uri(path))?).await;
+            return exchange::accept(response.map_err(Failure::Transport)?).await;
+        };
+        let request = request.uri(format!("{}{path}", self.server.url)).header(header::AUTHORIZATION, token);
+        let response = self.connection.send(finish(request)?).await;
+        exchange::accept(response.map_err(|error| Failure::Transport(exchange::describe(&*error)))?).await
+    }
+
+    fn forbidden(&self, query: &Query, selection: &Selection, failure: &Failure) -> ReadError {
+        let message = match self.account.token() {
+            Some(token) => format!(
+                "forbidden: the service account {} may not list {query}. An administrator can allow it with:\n\n{}",
+                self.account,
+                Grant::new(selection).manifests(&token.namespace).trim_end()
+            ),
+            None => format!(
+                "forbidden: your credentials may not list {query} ({failure}). \
+                 A lookup needs the verb list, even for one name."
+            ),
+        };
+        ReadError::new(Cause::Forbidden, message)
+    }
+
+    pub fn explain(&self, query: &Query, failure: Failure) -> ReadError {
+        self.server.unreachable(&format!("look up {query}"), failure)
+    }
+}
+
+pub async fn within_deadline<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let late = |_| Failure::Transport(format!("timed out after {} s", DEADLINE.as_secs()));
+    tokio::time::timeout(DEADLINE, work).await.map_err(late)?
+}

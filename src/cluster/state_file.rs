@@ -1,0 +1,345 @@
+//! A YAML file of objects that stands in for a cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::page::Reading;
+use super::selection::{self, Selection};
+use super::selector::Selector;
+use super::{Catalog, Query, ReadError, Reader, Resource, builtin};
+use crate::value::json::to_serde;
+use crate::yaml::{self, Numbers};
+
+/// Answers as an API server would to which the file had been applied.
+pub struct StateFile {
+    resources: Vec<Resource>,
+    /// By group and kind, then by `namespace/name`, which is the order of a server's lists.
+    objects: BTreeMap<(String, String), BTreeMap<String, Json>>,
+    max_answer: usize,
+}
+
+impl StateFile {
+    pub fn load(path: &Path) -> Result<Self, String> {
+        let state = std::fs::read(path).map_err(|error| error.to_string()).and_then(|text| Self::parse(&text));
+        state.map_err(|reason| format!("cannot read the state file {}: {reason}", path.display()))
+    }
+
+    pub fn with_max_answer(self, max_answer: usize) -> Self {
+        Self { max_answer, ..self }
+    }
+
+    /// Each `group/version` and `group/version/Kind`, for `.Capabilities`.
+    pub fn api_versions(&self) -> Vec<String> {
+        let names = self
+            .resources
+            .iter()
+            .flat_map(|resource| [format!("{}/{}", resource.api_version(), resource.kind), resource.api_version()]);
+        names.chain(builtin::subresource_kinds()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn parse(text: &[u8]) -> Result<Self, String> {
+        let mut objects = Vec::new();
+        for (number, document) in (1..).zip(documents(text)?) {
+            objects.extend(unwrap_lists(document).into_iter().map(|object| (number, object)));
+        }
+        // Definitions come first, wherever they stand in the file.
+        objects.sort_by_key(|(_, object)| !is_definition(object));
+        let mut state =
+            Self { resources: builtin::resources().collect(), objects: BTreeMap::new(), max_answer: usize::MAX };
+        for (number, object) in objects {
+            state.add(object).map_err(|reason| format!("document {number}: {reason}"))?;
+        }
+        Ok(state)
+    }
+
+    fn add(&mut self, mut object: Json) -> Result<(), String> {
+        let field = |pointer: &str| text_at(&object, pointer).map(str::to_owned);
+        let (Some(api_version), Some(kind), Some(name)) =
+            (field("/apiVersion"), field("/kind"), field("/metadata/name"))
+        else {
+            return Err("an object needs apiVersion, kind and metadata.name, each a string".into());
+        };
+        let given_namespace = match object.pointer("/metadata/namespace") {
+            None | Some(Json::Null | Json::String(_)) => field("/metadata/namespace"),
+            Some(_) => return Err(format!("the namespace of {kind} {name} must be a string: put it in quotes")),
+        };
+        if is_definition(&object) {
+            self.resources.extend(defined_by(&object).map_err(|error| format!("in the definition {name}: {error}"))?);
+        }
+        let query = Query::new(&api_version, &kind, "", "");
+        let resource = self.find(&query).cloned().unwrap_or_else(|| {
+            // Leaving a kind's definition out saves much typing, and its objects show all that we need.
+            let resource = Resource::by_convention(&api_version, &kind, given_namespace.is_some());
+            self.resources.push(resource.clone());
+            resource
+        });
+        let namespace = resource.namespaced.then(|| given_namespace.unwrap_or_else(|| "default".into()));
+        let key = format!("{}/{name}", namespace.as_deref().unwrap_or_default());
+        admit(&mut object, &resource, namespace).map_err(|reason| format!("in {kind} {name}: {reason}"))?;
+        self.objects.entry((resource.group, kind)).or_default().insert(key, object);
+        Ok(())
+    }
+
+    fn find(&self, query: &Query) -> Option<&Resource> {
+        self.served(query).find(|resource| resource.kind == query.kind)
+    }
+
+    fn served(&self, query: &Query) -> impl Iterator<Item = &Resource> {
+        let wanted = query.group_and_version();
+        self.resources.iter().filter(move |resource| (&*resource.group, &*resource.version) == wanted)
+    }
+
+    fn select(&self, selection: &Selection, selector: &Selector<'_>) -> impl Iterator<Item = Json> {
+        let Selection { resource, namespace, name, .. } = selection;
+        let prefix =
+            if resource.namespaced && namespace.is_empty() { String::new() } else { format!("{namespace}/{name}") };
+        let objects = self.objects.get(&(resource.group.clone(), resource.kind.clone()));
+        let from_prefix = objects.map(|objects| objects.range(prefix.clone()..)).into_iter().flatten();
+        let candidates = from_prefix.take_while(move |(key, _)| key.starts_with(&prefix)).map(|(_, object)| object);
+        let matching = candidates.filter(|object| {
+            selection.admits(text_at(object, "/metadata/name").unwrap_or_default())
+                && selector.matches(|key| object["metadata"]["labels"][key].as_str())
+        });
+        matching.cloned().map(|mut object| {
+            // An object is served in each version of its kind.
+            object["apiVersion"] = resource.api_version().into();
+            object
+        })
+    }
+}
+
+impl Reader for StateFile {
+    fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
+        let Some(selection) = Selection::new(query, self.resource(query)?)? else {
+            return Ok(Reading::nothing(query).json);
+        };
+        let selector = Selector::parse(&query.selector).map_err(|reason| selection::bad_query(query, &reason))?;
+        let mut objects = self.select(&selection, &selector);
+        let answer = if query.name.is_empty() {
+            let (api_version, kind) = (selection.resource.api_version(), format!("{}List", query.kind));
+            let mut list = json!({"apiVersion": api_version, "kind": kind, "metadata": {}});
+            list["items"] = objects.collect();
+            Some(list)
+        } else {
+            objects.next()
+        };
+        match answer.map(|answer| answer.to_string().into_bytes()) {
+            Some(json) if json.len() > self.max_answer => Err(selection::too_large(query, self.max_answer)),
+            answer => Ok(answer),
+        }
+    }
+}
+
+impl Catalog for StateFile {
+    fn resource(&mut self, query: &Query) -> Result<Option<Resource>, ReadError> {
+        selection::version_path(query)?;
+        if self.served(query).next().is_none() {
+            return Err(selection::unserved(query));
+        }
+        Ok(self.find(query).cloned())
+    }
+}
+
+/// Every document of a YAML file as it was saved, the empty ones as null.
+pub fn documents(text: &[u8]) -> Result<Vec<Json>, String> {
+    let values = yaml::read_all(text, Numbers::Whole).map_err(|error| error.to_string())?;
+    values.iter().map(|value| to_serde(value).map_err(|error| error.to_string())).collect()
+}
+
+/// The objects in a document: itself, or the items of a `List` such as `kubectl get -o yaml` prints.
+pub fn unwrap_lists(document: Json) -> Vec<Json> {
+    let (mut objects, mut pending) = (Vec::new(), vec![document]);
+    while let Some(mut document) = pending.pop() {
+        let is_list = text_at(&document, "/kind").is_some_and(|kind| kind.ends_with("List"))
+            && text_at(&document, "/metadata/name").is_none();
+        if is_list {
+            pending.extend(document["items"].as_array_mut().map(std::mem::take).into_iter().flatten().rev());
+        } else if !document.is_null() {
+            objects.push(document);
+        }
+    }
+    objects
+}
+
+/// Does to an object what the API server does before it stores one, as far as templates commonly rely on it.
+fn admit(object: &mut Json, resource: &Resource, namespace: Option<String>) -> Result<(), String> {
+    let core_kind = if resource.group.is_empty() { resource.kind.as_str() } else { "" };
+    let data: &[&str] = if matches!(core_kind, "Secret" | "ConfigMap") { &["/data", "/stringData"] } else { &[] };
+    for pointer in ["/metadata/labels", "/metadata/annotations"].iter().chain(data) {
+        require_strings(object, pointer)?;
+    }
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.remove("namespace");
+        metadata.extend(namespace.map(|namespace| ("namespace".into(), namespace.into())));
+    }
+    match core_kind {
+        "Namespace" => object["metadata"]["labels"]["kubernetes.io/metadata.name"] = object["metadata"]["name"].clone(),
+        "Secret" => {
+            let plain = object.as_object_mut().and_then(|secret| secret.remove("stringData")).unwrap_or_default();
+            for (key, text) in plain.as_object().into_iter().flatten() {
+                object["data"][key] = BASE64_STANDARD.encode(text.as_str().unwrap_or_default()).into();
+            }
+            if object["type"].is_null() {
+                object["type"] = "Opaque".into();
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Names keys alone, since the values may be secret.
+fn require_strings(object: &mut Json, pointer: &str) -> Result<(), String> {
+    let field = pointer.trim_start_matches('/').replace('/', ".");
+    let entries = match object.pointer_mut(pointer) {
+        None | Some(Json::Null) => return Ok(()),
+        Some(Json::Object(entries)) => entries,
+        Some(_) => return Err(format!("{field} must be a map")),
+    };
+    for (key, value) in entries {
+        match value {
+            Json::String(_) => {}
+            Json::Null => *value = "".into(),
+            _ => return Err(format!("the value of {key:?} in {field} must be a string: put it in quotes")),
+        }
+    }
+    Ok(())
+}
+
+fn is_definition(object: &Json) -> bool {
+    object["kind"] == "CustomResourceDefinition" && object["apiVersion"] == "apiextensions.k8s.io/v1"
+}
+
+fn defined_by(definition: &Json) -> Result<Vec<Resource>, serde_json::Error> {
+    #[derive(Deserialize)]
+    struct Spec {
+        group: String,
+        scope: Scope,
+        names: Names,
+        versions: Vec<Version>,
+    }
+    #[derive(Deserialize, PartialEq)]
+    enum Scope {
+        Namespaced,
+        Cluster,
+    }
+    #[derive(Deserialize)]
+    struct Names {
+        kind: String,
+        plural: String,
+    }
+    #[derive(Deserialize)]
+    struct Version {
+        name: String,
+        served: Option<bool>,
+    }
+
+    let Spec { group, scope, names, versions } = Spec::deserialize(&definition["spec"])?;
+    let served = versions.into_iter().filter(|version| version.served != Some(false)).map(|version| Resource {
+        plural: names.plural.clone(),
+        ..Resource::by_convention(&format!("{group}/{}", version.name), &names.kind, scope == Scope::Namespaced)
+    });
+    Ok(served.collect())
+}
+
+fn text_at<'a>(object: &'a Json, pointer: &str) -> Option<&'a str> {
+    object.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Cause;
+
+    const STATE: &str = "
+{apiVersion: demo.example/v1, kind: Pool, metadata: {name: blue, namespace: dropped}}
+---
+# nothing
+---
+kind: List
+items:
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: site-2, namespace: shop}}
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: shop, labels: {app: web}}}
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: shop-b}}
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: homeless}}
+  - {apiVersion: v1, kind: Secret, metadata: {name: db, namespace: shop}, data: {a: eA==}, stringData: {b: x}}
+  - {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
+  - {apiVersion: other.example/v1, kind: Policy, metadata: {name: strict, namespace: shop}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: poolz.demo.example}
+spec:
+  group: demo.example
+  scope: Cluster
+  names: {kind: Pool, plural: poolz}
+  versions: [{name: v1, served: true}, {name: v2, served: true}, {name: v0, served: false}]
+";
+
+    fn read(query: &Query) -> Result<Json, Cause> {
+        let answer = StateFile::parse(STATE.as_bytes()).unwrap().read(query).map_err(|error| error.cause)?;
+        Ok(answer.map_or(Json::Null, |json| serde_json::from_slice(&json).unwrap()))
+    }
+
+    fn names(query: &Query) -> String {
+        let answer = read(query).unwrap();
+        let objects = answer["items"].as_array().cloned().unwrap_or_else(|| unwrap_lists(answer));
+        let name =
+            |object: &Json| ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or("")).join("/");
+        objects.iter().map(name).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn queries_select_as_on_a_server() {
+        let maps = |namespace, name| Query::new("v1", "ConfigMap", namespace, name);
+        for (query, expected) in [
+            (maps("", ""), "default/homeless shop-b/site shop/site shop/site-2"),
+            (maps("shop", ""), "shop/site shop/site-2"),
+            (maps("shop", "site"), "shop/site"),
+            (maps("shop", "sit"), ""),
+            (maps("", "site"), ""),
+            (maps("", "").with_selector("app=web"), "shop/site"),
+            (maps("shop", "site").with_selector("!app"), ""),
+            (Query::new("v1", "Namespace", "", "").with_selector("kubernetes.io/metadata.name=shop"), "/shop"),
+            (Query::new("demo.example/v2", "Pool", "ignored", "blue"), "/blue"),
+            (Query::new("other.example/v1", "Policy", "shop", ""), "shop/strict"),
+            (Query::new("apps/v1", "Unknown", "shop", ""), ""),
+        ] {
+            assert_eq!(names(&query), expected, "{query}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_stored_as_a_server_stores_it() {
+        let secret = read(&Query::new("v1", "Secret", "shop", "db")).unwrap();
+        assert_eq!(secret["data"], json!({"a": "eA==", "b": "eA=="}));
+        assert_eq!((&secret["type"], &secret["stringData"]), (&json!("Opaque"), &Json::Null));
+    }
+
+    #[test]
+    fn only_served_versions_are_known() {
+        assert_eq!(read(&Query::new("demo.example/v0", "Pool", "", "")), Err(Cause::UnknownKind));
+        let versions = StateFile::parse(STATE.as_bytes()).unwrap().api_versions();
+        let has = |name: &str| versions.iter().any(|version| version == name);
+        assert!(["v1", "apps/v1/Scale", "demo.example/v2", "demo.example/v1/Pool"].into_iter().all(has));
+        assert!(!has("demo.example/v0"));
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_document() {
+        let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}";
+        for (text, problem) in [
+            ("---\n{}\n".to_owned(), "document 1: an object needs apiVersion"),
+            ("[1]".to_owned(), "document 1: an object needs apiVersion"),
+            (format!("{secret}}}\n---\n{secret}, data: 1}}"), "document 2: in Secret a: data must be a map"),
+            (format!("{secret}, stringData: {{pin: 1234}}}}"), "\"pin\" in stringData must be a string"),
+        ] {
+            let message = StateFile::parse(text.as_bytes()).err().unwrap();
+            assert!(message.contains(problem), "{message}");
+        }
+    }
+}

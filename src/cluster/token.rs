@@ -1,0 +1,146 @@
+//! Short-lived tokens for a tenant's service account.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use http::{HeaderValue, Request, StatusCode, header};
+use prometheus_client::metrics::counter::Counter;
+use serde::Deserialize;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::exchange::{self, Failure, Rejection, SMALL_ANSWER};
+use super::server::Server;
+use super::{ACCOUNT_NAME, Cause, ReadError};
+
+/// Asks for the shortest life that an API server grants.
+const TOKEN_REQUEST: &str =
+    r#"{"apiVersion":"authentication.k8s.io/v1","kind":"TokenRequest","spec":{"expirationSeconds":600}}"#;
+/// A token is forgotten well before it expires, and the next request mints another.
+const KEPT_FOR: Duration = Duration::from_secs(8 * 60);
+const MINT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The token of one account, minted when it is needed, by one request at a time.
+pub struct Token {
+    pub namespace: String,
+    latest: Arc<Mutex<Option<Mint>>>,
+    failures: Counter,
+}
+
+struct Mint {
+    /// A token goes to no other server than the one that made it.
+    server: Weak<Server>,
+    ended: Instant,
+    outcome: Result<HeaderValue, ReadError>,
+    forgetting: tokio::task::AbortHandle,
+}
+
+impl Drop for Mint {
+    fn drop(&mut self) {
+        self.forgetting.abort();
+    }
+}
+
+impl Token {
+    pub fn new(namespace: &str, failures: Counter) -> Self {
+        Self { namespace: namespace.to_owned(), latest: Arc::default(), failures }
+    }
+
+    /// The value for `Authorization`. `rejected` is one that the server has just answered with 401.
+    pub async fn header(&self, server: &Arc<Server>, rejected: Option<&HeaderValue>) -> Result<HeaderValue, ReadError> {
+        let asked = Instant::now();
+        let mut latest = self.latest.lock().await;
+        if let Some(mint) = latest.as_ref().filter(|mint| mint.server.as_ptr() == Arc::as_ptr(server)) {
+            match &mint.outcome {
+                Ok(header) if Some(header) != rejected && mint.ended.elapsed() < KEPT_FOR => return Ok(header.clone()),
+                // Those who waited for a mint share its failure, rather than fail one after another.
+                Err(error) if mint.ended > asked => return Err(error.clone()),
+                _ => {}
+            }
+        }
+        let outcome = Box::pin(self.mint(server)).await;
+        if outcome.is_err() {
+            self.failures.inc();
+        }
+        let forgetting = tokio::spawn(forget_later(Arc::downgrade(&self.latest))).abort_handle();
+        *latest =
+            Some(Mint { server: Arc::downgrade(server), ended: Instant::now(), outcome: outcome.clone(), forgetting });
+        outcome
+    }
+
+    async fn mint(&self, server: &Server) -> Result<HeaderValue, ReadError> {
+        if !is_namespace_name(&self.namespace) {
+            let namespace = &self.namespace;
+            let message = format!(
+                "lookups run as the service account {ACCOUNT_NAME} of the destination namespace, \
+                 but {namespace:?} is no namespace's name"
+            );
+            return Err(ReadError::new(Cause::NoAccount, message));
+        }
+        let minting = tokio::time::timeout(MINT_TIMEOUT, exchange::with_retries(|| self.request(server)));
+        let outcome = minting.await.unwrap_or_else(|_| Err(Failure::Transport("timed out".into())));
+        outcome.map_err(|failure| self.explain(server, failure))
+    }
+
+    async fn request(&self, server: &Server) -> Result<HeaderValue, Failure> {
+        #[derive(Deserialize)]
+        struct Answer {
+            status: Status,
+        }
+        #[derive(Deserialize)]
+        struct Status {
+            token: String,
+        }
+
+        let path = format!("/api/v1/namespaces/{}/serviceaccounts/{ACCOUNT_NAME}/token", self.namespace);
+        let send = || async {
+            let request = Request::post(&path).header(header::CONTENT_TYPE, "application/json");
+            let request = request.body(TOKEN_REQUEST.as_bytes().to_vec().into()).map_err(|_| Failure::Garbled)?;
+            exchange::accept(server.own.send(request).await.map_err(Failure::Transport)?).await
+        };
+        let body = match send().await {
+            // Our own credentials are read anew after a 401.
+            Err(failure) if failure.is(StatusCode::UNAUTHORIZED) => send().await?,
+            outcome => outcome?,
+        };
+        let answer: Answer = exchange::parse(&exchange::collect(body, SMALL_ANSWER).await?)?;
+        let mut header =
+            HeaderValue::try_from(format!("Bearer {}", answer.status.token)).map_err(|_| Failure::Garbled)?;
+        header.set_sensitive(true);
+        Ok(header)
+    }
+
+    fn explain(&self, server: &Server, failure: Failure) -> ReadError {
+        let namespace = &self.namespace;
+        match failure {
+            Failure::Rejected(Rejection { code: StatusCode::NOT_FOUND, message: Some(_), .. }) => ReadError::new(
+                Cause::NoAccount,
+                format!(
+                    "the service account {namespace}/{ACCOUNT_NAME}, which lookups run as, does not exist. \
+                     An administrator can create it, and the namespace first if that is missing:\n\n  \
+                     kubectl create serviceaccount {ACCOUNT_NAME} --namespace {namespace}"
+                ),
+            ),
+            _ if failure.is(StatusCode::FORBIDDEN) => ReadError::new(
+                Cause::Forbidden,
+                format!(
+                    "minting a token for the service account {namespace}/{ACCOUNT_NAME} is forbidden ({failure}). \
+                     It takes the verb create on serviceaccounts/token, for the name {ACCOUNT_NAME}, in {namespace}."
+                ),
+            ),
+            _ => server.unreachable(&format!("mint a token for {namespace}/{ACCOUNT_NAME}"), failure),
+        }
+    }
+}
+
+async fn forget_later(latest: Weak<Mutex<Option<Mint>>>) {
+    tokio::time::sleep(KEPT_FOR).await;
+    if let Some(latest) = latest.upgrade() {
+        latest.lock().await.take();
+    }
+}
+
+pub fn is_namespace_name(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    (1..=63).contains(&name.len()) && name.bytes().all(allowed) && !name.starts_with('-') && !name.ends_with('-')
+}

@@ -1,0 +1,284 @@
+//! Following a query: list, watch from the list's version, and on any trouble pause and list again.
+//!
+//! Only a list reports failures. So whatever keeps a watch from opening, such as a missing verb, leaves a poll.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::Stream;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+
+use super::account::Account;
+use super::exchange::{self, Failure, ResponseBody};
+use super::page::{Gather, Item, Page};
+use super::selection::Selection;
+use super::server::Reach;
+use super::session::{self, Listed, Purpose, Session};
+use super::{Cause, Fingerprint, Observation, Query, ReadError};
+
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// Short, because a new Role, account or CRD is noticed only at the next try.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// A watch that stayed open for this long shows that the trouble is over.
+const STEADY: Duration = Duration::from_secs(10);
+/// How long the server may overrun a watch's time before we end it ourselves.
+const GRACE: Duration = Duration::from_secs(15);
+/// A bound on one page or event, of which only fingerprints are kept.
+const LARGEST_MESSAGE: usize = 128 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Manner {
+    Watch,
+    Poll(Duration),
+}
+
+pub struct Watch {
+    account: Account,
+    query: Query,
+    manner: Manner,
+    redirections: tokio::sync::watch::Receiver<Reach>,
+    following: Option<Box<Following>>,
+    /// The wait before the next list.
+    pause: Duration,
+    /// Why the last list failed, if it did.
+    failing: Option<Cause>,
+}
+
+impl Watch {
+    pub fn new(account: Account, query: Query, manner: Manner) -> Self {
+        let redirections = account.cluster().redirections();
+        Self { account, query, manner, redirections, following: None, pause: Duration::ZERO, failing: None }
+    }
+
+    pub fn into_stream(self) -> impl Stream<Item = Observation> + Send {
+        futures::stream::unfold(self, |mut watch| async { Some((watch.next().await, watch)) })
+    }
+
+    async fn next(&mut self) -> Observation {
+        loop {
+            if let Some(observation) = self.follow().await {
+                return observation;
+            }
+            self.wait().await;
+            // Boxed, so that thousands of idle watches do not each hold room for a list.
+            match Box::pin(self.list()).await {
+                Ok(fingerprint) => {
+                    self.failing = None;
+                    return Observation::Seen { fingerprint, changed: None };
+                }
+                Err(error) if self.failing.replace(error.cause) != Some(error.cause) => {
+                    return Observation::Failed(error);
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// The next change, or `None` once it is time to list.
+    async fn follow(&mut self) -> Option<Observation> {
+        let following = self.following.as_mut()?;
+        let failure = tokio::select! {
+            outcome = following.next_change() => match outcome {
+                Ok(observation) => return Some(observation),
+                Err(failure) => failure,
+            },
+            _ = self.redirections.changed() => Failure::Transport("the cluster's credentials changed".into()),
+        };
+        tracing::debug!(account = %self.account, query = %self.query, reason = %failure, "a watch ended");
+        if following.listed_at.elapsed() >= STEADY {
+            self.pause = FIRST_PAUSE;
+        }
+        self.following = None;
+        None
+    }
+
+    async fn wait(&mut self) {
+        if !self.pause.is_zero() {
+            tokio::time::timeout(jitter(self.pause), self.redirections.changed()).await.ok();
+        }
+        self.pause = match self.manner {
+            Manner::Watch => (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE),
+            Manner::Poll(every) => every.max(FIRST_PAUSE),
+        };
+    }
+
+    async fn list(&mut self) -> Result<Fingerprint, ReadError> {
+        let _permit = self.account.listing().acquire().await;
+        let server = self.redirections.borrow_and_update().clone()?;
+        // Lists share a connection, lest each try of a failing watch should open and close one.
+        let mut session = Session { account: self.account.clone(), connection: Arc::clone(&server.polls), server };
+        let mut members = Members::default();
+        let listed = session.list(&self.query, Purpose::Watch, &mut members).await;
+        let Some(listed) = listed.map_err(|failure| session.explain(&self.query, failure))? else {
+            return Ok(Fingerprint::default());
+        };
+        let fingerprint = members.total;
+        if matches!(self.manner, Manner::Watch) && listed.selection.resource.watchable {
+            session.connection = session.server.watches.seat();
+            self.following = Some(Box::new(Following::new(session, listed, members)));
+        }
+        Ok(fingerprint)
+    }
+}
+
+/// The watch requests that follow one list, each taking up where the last one ended.
+struct Following {
+    session: Session,
+    selection: Selection,
+    resource_version: String,
+    members: Members,
+    listed_at: Instant,
+    events: Option<Events>,
+}
+
+impl Following {
+    fn new(session: Session, Listed { selection, resource_version }: Listed, members: Members) -> Self {
+        Self { session, selection, resource_version, members, listed_at: Instant::now(), events: None }
+    }
+
+    async fn next_change(&mut self) -> Result<Observation, Failure> {
+        loop {
+            let events = match &mut self.events {
+                Some(events) => events,
+                None => {
+                    let events = Box::pin(Events::open(&self.session, &self.selection, &self.resource_version)).await?;
+                    self.events.insert(events)
+                }
+            };
+            match events.next_line().await? {
+                Some(line) => {
+                    if let Some(observation) = self.apply(&line)? {
+                        return Ok(observation);
+                    }
+                }
+                None => self.events = None,
+            }
+        }
+    }
+
+    fn apply(&mut self, line: &[u8]) -> Result<Option<Observation>, Failure> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: &'a str,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+
+        let event: Event<'_> = exchange::parse(line)?;
+        if event.r#type == "ERROR" {
+            // Mostly 410: the server no longer has the changes since our version.
+            return Err(Failure::Transport(event.object.get().to_owned()));
+        }
+        let item = Item::parse(event.object)?;
+        item.metadata.resource_version.as_ref().clone_into(&mut self.resource_version);
+        let before = self.members.total;
+        match event.r#type {
+            "ADDED" | "MODIFIED" if self.selection.admits(&item.metadata.name) => self.members.put(&item),
+            "DELETED" => self.members.remove(&item),
+            _ => {}
+        }
+        Ok((self.members.total != before).then(|| {
+            let object = Query::new("", &self.selection.resource.kind, &item.metadata.namespace, &item.metadata.name);
+            Observation::Seen { fingerprint: self.members.total, changed: Some(object.to_string()) }
+        }))
+    }
+}
+
+/// The answer to one watch request: an event on each line.
+struct Events {
+    body: ResponseBody,
+    /// What has come and is not yet part of a line.
+    unread: bytes::Bytes,
+    /// When the server is to end the request.
+    due: Instant,
+}
+
+impl Events {
+    async fn open(session: &Session, selection: &Selection, resource_version: &str) -> Result<Self, Failure> {
+        let seconds = jitter(session.account.cluster().options().reopen_after).as_secs().max(1);
+        let url = selection.url(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", resource_version),
+            ("timeoutSeconds", &seconds.to_string()),
+        ]);
+        let due = Instant::now() + Duration::from_secs(seconds);
+        let body = session::within_deadline(session.open(&url, METADATA)).await?;
+        Ok(Self { body, unread: bytes::Bytes::new(), due })
+    }
+
+    /// `None` when the request has run its time. An earlier end is a failure, so that it cannot make a busy loop.
+    async fn next_line(&mut self) -> Result<Option<Vec<u8>>, Failure> {
+        let mut line = Vec::new();
+        loop {
+            if let Some(end) = memchr::memchr(b'\n', &self.unread) {
+                line.extend_from_slice(&self.unread.split_to(end + 1));
+                return Ok(Some(line));
+            }
+            // Taking even an empty rest lets go of the connection's buffer.
+            line.extend_from_slice(&std::mem::take(&mut self.unread));
+            if line.len() > LARGEST_MESSAGE {
+                return Err(Failure::TooLarge);
+            }
+            let chunk = tokio::time::timeout_at(self.due + GRACE, exchange::next_chunk(&mut self.body)).await;
+            match chunk.unwrap_or(Ok(None))? {
+                Some(chunk) => self.unread = chunk,
+                None if Instant::now() >= self.due => return Ok(None),
+                None => return Err(Failure::Transport("the server ended the watch early".into())),
+            }
+        }
+    }
+}
+
+/// The fingerprint of each matching object, by a digest of its name.
+#[derive(Default)]
+struct Members {
+    by_name: HashMap<Fingerprint, Fingerprint>,
+    total: Fingerprint,
+}
+
+impl Members {
+    fn put(&mut self, item: &Item<'_>) {
+        let fingerprint = item.fingerprint();
+        self.total.add(fingerprint);
+        self.total.remove(self.by_name.insert(Self::key(item), fingerprint).unwrap_or_default());
+    }
+
+    fn remove(&mut self, item: &Item<'_>) {
+        self.total.remove(self.by_name.remove(&Self::key(item)).unwrap_or_default());
+    }
+
+    fn key(item: &Item<'_>) -> Fingerprint {
+        Fingerprint::of(&item.metadata.namespace, &item.metadata.name)
+    }
+}
+
+impl Gather for Members {
+    fn start(&mut self) {
+        *self = Self::default();
+    }
+
+    fn add(&mut self, selection: &Selection, page: &Page<'_>) -> Result<(), Failure> {
+        for item in page.items() {
+            let item = item?;
+            if selection.admits(&item.metadata.name) {
+                self.put(&item);
+            }
+        }
+        Ok(())
+    }
+
+    fn room(&self) -> usize {
+        LARGEST_MESSAGE
+    }
+}
+
+/// Between half of the time and all of it, so that watches that began together drift apart.
+fn jitter(time: Duration) -> Duration {
+    let share = f64::from(getrandom::u32().unwrap_or(u32::MAX)) / f64::from(u32::MAX);
+    time.div_f64(2.0 - share)
+}
