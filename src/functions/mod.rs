@@ -33,6 +33,7 @@ use std::sync::LazyLock;
 
 pub use chance::{Chance, Draw, Usage};
 pub use context::{Call, Context};
+pub use durations::Duration as GoDuration;
 use typed::functions;
 pub use typed::{Argument, Failure, Function, Int64, Rest, Result};
 

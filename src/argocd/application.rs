@@ -1,0 +1,340 @@
+//! An Application, cut down to what we use so that thousands are cheap to keep.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::core::ObjectMeta;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::sync::{Resources, SyncPolicy};
+use super::{Source, from_json, or_empty};
+use crate::cluster;
+
+const LONGEST_MESSAGE: usize = 600;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Stored")]
+pub struct Application {
+    /// Only the name, namespace, UID, resource version, deletion time and the annotations named below.
+    pub metadata: ObjectMeta,
+    pub project: String,
+    pub destination: Destination,
+    /// What the repo server renders: `source`, `sources`, or a hydrator's dry source.
+    pub sources: Vec<Source>,
+    /// Whether it has a `sourceHydrator`, which commits the output to Git.
+    pub is_hydrated: bool,
+    pub sync_policy: SyncPolicy,
+    /// Whether an operation is asked for or running.
+    pub is_operating: bool,
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Destination {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub server: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Status {
+    pub sync: SyncStatus,
+    /// The revision of the last comparison, for a single source.
+    pub revision: String,
+    /// The same for `sources`, in their order.
+    pub revisions: Vec<String>,
+    /// Whether the last comparison was made for the sources and destination that the spec has now.
+    pub is_for_spec: bool,
+    pub reconciled_at: Option<Timestamp>,
+    /// The namespace of the Argo CD that looks after it. Empty until one has.
+    pub controller_namespace: String,
+    pub conditions: Vec<Condition>,
+    pub resources: Resources,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum SyncStatus {
+    Synced,
+    OutOfSync,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// Only its start.
+    pub message: String,
+}
+
+/// What is to happen when the output has changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnChange {
+    #[default]
+    Refresh,
+    Sync,
+    Ignore,
+}
+
+impl Application {
+    pub const REFRESH: &str = "argocd.argoproj.io/refresh";
+    pub const REFRESH_TIMESTAMP: &str = "argocd.argoproj.io/refresh-timestamp";
+    pub const GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
+    pub const ON_CHANGE: &str = "argocd-templating.io/on-change";
+
+    /// Reads the one Application of a YAML file, which may hold other objects too.
+    pub fn from_file(path: &Path) -> Result<Self, String> {
+        let application = std::fs::read(path).map_err(|error| error.to_string()).and_then(|text| Self::parse(&text));
+        application.map_err(|reason| format!("cannot read an Application from {}: {reason}", path.display()))
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    /// The name in requests and tracking ids: `namespace_name`, but bare in Argo CD's own namespace.
+    pub fn instance_name(&self, argocd_namespace: &str) -> String {
+        match self.namespace() {
+            namespace if namespace.is_empty() || namespace == argocd_namespace => self.name().to_owned(),
+            namespace => format!("{namespace}_{}", self.name()),
+        }
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The error is the annotation's value, if that is none of the known ones.
+    pub fn on_change(&self) -> Result<OnChange, &str> {
+        match self.annotation(Self::ON_CHANGE).map(str::trim) {
+            None | Some("" | "refresh") => Ok(OnChange::Refresh),
+            Some("sync") => Ok(OnChange::Sync),
+            Some("ignore") => Ok(OnChange::Ignore),
+            Some(unknown) => Err(unknown),
+        }
+    }
+
+    pub fn plugin_sources(&self) -> impl Iterator<Item = &Source> {
+        self.sources.iter().filter(|source| source.names_plugin())
+    }
+
+    /// The revision at which the source of that index was last compared.
+    pub fn revision_of(&self, index: usize) -> Option<&str> {
+        let Status { revision, revisions, .. } = &self.status;
+        let revision = if revisions.is_empty() && index == 0 { revision } else { revisions.get(index)? };
+        Some(revision.as_str()).filter(|revision| !revision.is_empty() && !self.is_hydrated)
+    }
+
+    fn parse(text: &[u8]) -> Result<Self, String> {
+        let objects = cluster::documents(text)?.into_iter().flat_map(cluster::unwrap_lists);
+        let found: Vec<_> = objects.filter(|object| object["kind"] == "Application").collect();
+        let [object] = <[_; 1]>::try_from(found)
+            .map_err(|found| format!("it must hold one object of kind Application, not {}", found.len()))?;
+        let explain = |error| format!("{error}. Numbers and booleans in parameters and revisions need quotes.");
+        let spec = from_json(object["spec"].clone()).map_err(explain)?;
+        Ok(Stored { spec, ..from_json(object).map_err(explain)? }.into())
+    }
+}
+
+/// An Application as the API server sends it. Serde skips all else without building it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored {
+    metadata: StoredMetadata,
+    #[serde(deserialize_with = "or_empty")]
+    spec: Spec,
+    operation: Option<IgnoredAny>,
+    status: StoredStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StoredMetadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    deletion_timestamp: Option<Time>,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    project: String,
+    destination: Destination,
+    source: Option<Source>,
+    sources: Vec<Source>,
+    source_hydrator: Option<Hydrator>,
+    sync_policy: SyncPolicy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Hydrator {
+    dry_source: Source,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StoredStatus {
+    #[serde(deserialize_with = "or_empty")]
+    sync: Comparison,
+    #[serde(deserialize_with = "or_empty")]
+    reconciled_at: Option<Timestamp>,
+    controller_namespace: String,
+    #[serde(deserialize_with = "or_empty")]
+    conditions: Vec<Condition>,
+    resources: Resources,
+    operation_state: Option<OperationState>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Comparison {
+    status: SyncStatus,
+    revision: String,
+    revisions: Vec<String>,
+    compared_to: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OperationState {
+    phase: String,
+}
+
+impl Spec {
+    fn take_sources(&mut self) -> Vec<Source> {
+        match self.source_hydrator.take() {
+            Some(hydrator) => vec![hydrator.dry_source],
+            None if self.sources.is_empty() => self.source.take().into_iter().collect(),
+            None => std::mem::take(&mut self.sources),
+        }
+    }
+}
+
+impl From<Stored> for Application {
+    fn from(Stored { metadata, mut spec, operation, mut status }: Stored) -> Self {
+        let is_hydrated = spec.source_hydrator.is_some();
+        let sources = spec.take_sources();
+        let Comparison { status: sync, revision, revisions, mut compared_to } = status.sync;
+        // A hydrator's comparison is of the branch that it writes to, never of its dry source.
+        let is_for_spec =
+            compared_to.destination == spec.destination && (is_hydrated || compared_to.take_sources() == sources);
+        for Condition { message, .. } in &mut status.conditions {
+            message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+            message.shrink_to_fit();
+        }
+        let is_running = status.operation_state.is_some_and(|state| matches!(&*state.phase, "Running" | "Terminating"));
+        Self {
+            metadata: metadata.into(),
+            project: if spec.project.is_empty() { "default".into() } else { spec.project },
+            destination: spec.destination,
+            sources,
+            is_hydrated,
+            sync_policy: spec.sync_policy,
+            is_operating: operation.is_some() || is_running,
+            status: Status {
+                sync,
+                revision,
+                revisions,
+                is_for_spec,
+                reconciled_at: status.reconciled_at,
+                controller_namespace: status.controller_namespace,
+                conditions: status.conditions,
+                resources: status.resources,
+            },
+        }
+    }
+}
+
+impl From<StoredMetadata> for ObjectMeta {
+    fn from(stored: StoredMetadata) -> Self {
+        use Application as A;
+        let StoredMetadata { name, namespace, uid, resource_version, deletion_timestamp, mut annotations } = stored;
+        annotations
+            .retain(|key, _| [A::REFRESH, A::REFRESH_TIMESTAMP, A::GENERATE_PATHS, A::ON_CHANGE].contains(&&**key));
+        let annotations = Some(annotations).filter(|annotations| !annotations.is_empty());
+        Self { name, namespace, uid, resource_version, deletion_timestamp, annotations, ..Self::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+
+    fn stored(spec: Json, status: Json) -> Application {
+        let annotations = json!({"note": "long", Application::ON_CHANGE: "sync"});
+        let metadata = json!({"name": "web", "namespace": "shop", "annotations": annotations});
+        serde_json::from_str(&json!({"metadata": metadata, "spec": spec, "status": status}).to_string()).unwrap()
+    }
+
+    fn source(path: &str) -> Json {
+        json!({"repoURL": "https://git.example/a", "path": path, "plugin": {"name": "argocd-templating-v1.0"}})
+    }
+
+    #[test]
+    fn only_what_we_use_is_kept() {
+        let status = json!({"conditions": [{"type": "ComparisonError", "message": format!("x{}", "é".repeat(400))}]});
+        let application = stored(json!({"source": source("a"), "sources": null}), status);
+        assert_eq!((application.annotation("note"), application.on_change()), (None, Ok(OnChange::Sync)));
+        assert_eq!(application.status.conditions[0].message.len(), LONGEST_MESSAGE - 1);
+        assert_eq!((application.project.as_str(), application.plugin_sources().count()), ("default", 1));
+        assert_eq!([application.instance_name("argocd"), application.instance_name("shop")], ["shop_web", "web"]);
+    }
+
+    #[test]
+    fn a_hydrator_outranks_sources_which_outrank_source() {
+        let paths = |spec| stored(spec, json!({})).sources.into_iter().map(|source| source.path).collect::<Vec<_>>();
+        let mut spec = json!({"source": source("a"), "sources": [source("b"), source("c")]});
+        assert_eq!(paths(spec.clone()), ["b", "c"]);
+        spec["sourceHydrator"] = json!({"drySource": source("d")});
+        assert_eq!(paths(spec), ["d"]);
+    }
+
+    #[test]
+    fn a_comparison_of_an_older_spec_is_told_apart() {
+        let spec = json!({"sources": [source("a")], "destination": {"namespace": "shop"}});
+        let compared = |path, namespace| {
+            let compared_to =
+                json!({"source": {"repoURL": ""}, "sources": [source(path)], "destination": {"namespace": namespace}});
+            stored(spec.clone(), json!({"sync": {"revisions": ["abc"], "comparedTo": compared_to}}))
+        };
+        assert!(compared("a", "shop").status.is_for_spec);
+        assert!(!compared("b", "shop").status.is_for_spec && !compared("a", "other").status.is_for_spec);
+        assert_eq!(compared("a", "shop").revision_of(0), Some("abc"));
+    }
+
+    #[test]
+    fn a_malformed_spec_is_empty_in_a_cluster_and_an_error_in_a_file() {
+        assert!(stored(json!({"source": 7}), json!({})).sources.is_empty());
+        let error = Application::parse(b"{kind: Application, spec: {source: {targetRevision: 1.2}}}").unwrap_err();
+        assert!(error.contains("need quotes"), "{error}");
+        assert!(Application::parse(b"kind: AppProject").unwrap_err().contains("not 0"));
+    }
+}

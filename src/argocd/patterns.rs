@@ -1,0 +1,103 @@
+//! The patterns in an AppProject, and the form in which Argo CD compares URLs.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+
+use super::glob::matches as glob_matches;
+
+/// What Go escapes when it writes a path anew.
+const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'$')
+    .remove(b'&')
+    .remove(b'+')
+    .remove(b',')
+    .remove(b'/')
+    .remove(b':')
+    .remove(b';')
+    .remove(b'=')
+    .remove(b'@');
+
+/// A glob, which a leading `!` turns into its opposite.
+pub struct Rule<'a> {
+    pub denies: bool,
+    pub pattern: &'a str,
+}
+
+impl<'a> Rule<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { denies: text.starts_with('!'), pattern: text.strip_prefix('!').unwrap_or(text) }
+    }
+
+    /// A `*` stops at the separator, unless it is all of the rule.
+    pub fn admits(&self, text: &str, separator: Option<char>) -> bool {
+        (self.pattern == "*" && !self.denies) || glob_matches(self.pattern, text, separator) != self.denies
+    }
+}
+
+/// A pattern between slashes is a regular expression.
+pub fn glob_or_regex_matches(pattern: &str, text: &str) -> bool {
+    match pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
+        Some(expression) => regex_lite::Regex::new(expression).is_ok_and(|regex| regex.is_match(text)),
+        None => glob_matches(pattern, text, None),
+    }
+}
+
+pub fn same_repository(one: &str, other: &str) -> bool {
+    plain_url(one) == plain_url(other)
+}
+
+/// In lower case, without `.git`, and with both spellings of an SSH address made one.
+pub fn plain_url(url: &str) -> String {
+    let url = with_scheme(url);
+    url.strip_prefix("ssh://").unwrap_or(&url).to_owned()
+}
+
+/// [`plain_url`] as Go's net/url writes it back, or `None` if Go cannot parse it.
+pub fn normal_url(url: &str) -> Option<String> {
+    let url = with_scheme(url);
+    let (address, suffix) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
+    let (origin, path) = address.split_at(path_start(address)?);
+    let is_escape =
+        |after: &str| after.get(..2).is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    if url.contains(|character: char| character.is_ascii_control()) || !address.split('%').skip(1).all(is_escape) {
+        return None;
+    }
+    let origin = origin.strip_prefix("ssh://").unwrap_or(origin);
+    // One character that needs escaping has the whole path written anew, wildcards and all.
+    if path.contains(|character: char| !character.is_ascii() || " \"<>\\^`{|}".contains(character)) {
+        let path: Vec<u8> = percent_decode_str(path).collect();
+        return Some(format!("{origin}{}{suffix}", percent_encode(&path, ESCAPED_IN_PATHS)));
+    }
+    Some(format!("{origin}{path}{suffix}"))
+}
+
+fn with_scheme(url: &str) -> String {
+    let url = url.trim().to_lowercase();
+    let is_short_ssh = url
+        .split_once('@')
+        .is_some_and(|(user, rest)| !user.contains(['/', ':']) && !rest.is_empty() && !rest.contains('@'));
+    let url = if is_short_ssh { format!("ssh://{}", url.replacen(':', "/", 1)) } else { url };
+    url.strip_suffix(".git").unwrap_or(&url).to_owned()
+}
+
+/// Where the path begins, if what stands before it is valid.
+fn path_start(address: &str) -> Option<usize> {
+    let consists_of = |text: &str, others: &str| {
+        text.chars().all(|character| character.is_ascii_alphanumeric() || others.contains(character))
+    };
+    let Some((scheme, rest)) = address.split_once(':').filter(|(scheme, _)| !scheme.contains('/')) else {
+        return Some(0);
+    };
+    if !scheme.starts_with(|first: char| first.is_ascii_alphabetic()) || !consists_of(scheme, "+-.") {
+        return None;
+    }
+    let Some(rest) = rest.strip_prefix("//") else { return Some(address.len()) };
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let after_brackets = authority.rsplit(['@', ']']).next()?;
+    let port = after_brackets.rsplit_once(':').map_or("", |(_, port)| port);
+    let is_valid = consists_of(authority, "-._~!$&'()*+,;=:[]%@") && port.bytes().all(|byte| byte.is_ascii_digit());
+    is_valid.then_some(address.len() - path.len())
+}

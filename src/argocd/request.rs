@@ -1,0 +1,247 @@
+//! What Argo CD tells a plugin about a render.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::patterns::same_repository;
+use super::source::Parameter;
+use super::{Application, Source, from_json};
+use crate::source::{Error, Inputs, Limits, Parameters};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Request {
+    /// `namespace_name`. It is the bare name in Argo CD's own namespace, and when Argo CD validates any Application.
+    pub instance: String,
+    /// The destination namespace, which may be empty.
+    pub namespace: String,
+    pub project: String,
+    pub revision: String,
+    pub repository: String,
+    pub path: String,
+    pub target_revision: String,
+    pub parameters: Vec<Parameter>,
+    /// `plugin.env`, without the prefix that Argo CD adds.
+    pub env: BTreeMap<String, String>,
+    pub kube_version: String,
+    pub api_versions: Vec<String>,
+}
+
+impl Request {
+    /// Reads the environment that `generate` is started with.
+    pub fn from_environment() -> Result<Self, Error> {
+        let variables = std::env::vars_os();
+        Self::from_variables(
+            variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
+        )
+    }
+
+    fn from_variables(variables: impl Iterator<Item = (String, String)>) -> Result<Self, Error> {
+        let variables: BTreeMap<_, _> = variables.collect();
+        let variable = |name: &str| variables.get(name).cloned().unwrap_or_default();
+        let instance = variable("ARGOCD_APP_NAME");
+        if instance.is_empty() {
+            return Err(Error::new("ARGOCD_APP_NAME is not set: this command is for Argo CD to run")
+                .help("to render a folder yourself, use `argocd-templating render DIR`"));
+        }
+        let parameters = match variable("ARGOCD_APP_PARAMETERS").trim() {
+            "" | "null" => Ok(Vec::new()),
+            text => serde_json::from_str(text).and_then(from_json),
+        };
+        let env = variables.iter().filter_map(|(name, value)| Some((name.strip_prefix("ARGOCD_ENV_")?, value)));
+        Ok(Self {
+            instance,
+            namespace: variable("ARGOCD_APP_NAMESPACE"),
+            project: variable("ARGOCD_APP_PROJECT_NAME"),
+            revision: variable("ARGOCD_APP_REVISION"),
+            repository: variable("ARGOCD_APP_SOURCE_REPO_URL"),
+            path: variable("ARGOCD_APP_SOURCE_PATH"),
+            target_revision: variable("ARGOCD_APP_SOURCE_TARGET_REVISION"),
+            parameters: parameters.map_err(|error| Error::at("ARGOCD_APP_PARAMETERS", error))?,
+            env: env.map(|(name, value)| (name.to_owned(), value.clone())).collect(),
+            kube_version: variable("KUBE_VERSION"),
+            api_versions: variable("KUBE_API_VERSIONS").split_terminator(',').map(str::to_owned).collect(),
+        })
+    }
+
+    /// The request that Argo CD would make, as far as the Application alone tells.
+    pub fn for_source(application: &Application, source: &Source) -> Self {
+        let request = Self {
+            instance: application.name().to_owned(),
+            namespace: application.destination.namespace.clone(),
+            project: application.project.clone(),
+            revision: source.target_revision.clone(),
+            repository: source.repository.clone(),
+            path: source.path.clone(),
+            target_revision: source.target_revision.clone(),
+            parameters: source.plugin.parameters.clone(),
+            ..Self::default()
+        };
+        Self { env: request.env_of(source), ..request }
+    }
+
+    /// The Application's name, without its namespace.
+    pub fn name(&self) -> &str {
+        self.instance.split_once('_').map_or(&self.instance, |(_, name)| name)
+    }
+
+    /// The Application's namespace, if the request tells it.
+    pub fn application_namespace(&self) -> Option<&str> {
+        self.instance.split_once('_').map(|(namespace, _)| namespace)
+    }
+
+    /// Whether the files were uploaded by a user, and come from no repository.
+    pub fn is_uploaded(&self) -> bool {
+        self.revision == "streamed"
+    }
+
+    /// Whether this asks for the source's repository, path and target revision.
+    pub fn has_location_of(&self, source: &Source) -> bool {
+        same_repository(&self.repository, &source.repository)
+            && (&self.path, &self.target_revision) == (&source.path, &source.target_revision)
+    }
+
+    /// Whether this has the source's parameters and variables. A `.argocd-source.yaml` can make them differ.
+    pub fn has_settings_of(&self, source: &Source) -> bool {
+        self.parameters == source.plugin.parameters && self.env == self.env_of(source)
+    }
+
+    pub fn parameters(&self) -> Result<Parameters, Error> {
+        let given = self.parameters.iter().map(|parameter @ Parameter { name, .. }| {
+            let ambiguous =
+                || Error::new(format_args!("the parameter {name} has more than one of string, array and map"));
+            Ok((name, parameter.value().ok_or_else(ambiguous)?))
+        });
+        Parameters::from_given(given.collect::<Result<Vec<_>, Error>>()?)
+    }
+
+    /// What the function `argocd` returns.
+    pub fn to_value(&self) -> Json {
+        json!({"name": self.name(), "project": self.project, "revision": self.revision, "env": self.env})
+    }
+
+    pub fn inputs(&self, repository: PathBuf, folder: PathBuf, limits: Limits) -> Result<Inputs, Error> {
+        Ok(Inputs {
+            repository,
+            folder,
+            name: self.name().to_owned(),
+            namespace: self.namespace.clone(),
+            kube_version: Some(self.kube_version.clone()).filter(|version| !version.is_empty()),
+            api_versions: self.api_versions.clone(),
+            parameters: self.parameters()?,
+            request: self.to_value(),
+            limits,
+            ..Inputs::default()
+        })
+    }
+
+    fn env_of(&self, source: &Source) -> BTreeMap<String, String> {
+        source.plugin.env.iter().map(|variable| (variable.name.clone(), self.expand(&variable.value))).collect()
+    }
+
+    /// Fills in `$NAME` and `${NAME}`, as Argo CD does in `plugin.env`. `$$` is a dollar sign.
+    fn expand(&self, text: &str) -> String {
+        let (mut expanded, mut rest) = (String::new(), text);
+        while let Some((before, after)) = rest.split_once('$') {
+            let (name, after) = split_variable(after);
+            expanded += before;
+            expanded += &name.map_or_else(|| "$".into(), |name| self.variable(name));
+            rest = after;
+        }
+        expanded + rest
+    }
+
+    fn variable(&self, name: &str) -> String {
+        match name {
+            "$" => "$".into(),
+            "ARGOCD_APP_NAME" => self.instance.clone(),
+            "ARGOCD_APP_NAMESPACE" => self.namespace.clone(),
+            "ARGOCD_APP_PROJECT_NAME" => self.project.clone(),
+            "ARGOCD_APP_REVISION" => self.revision.clone(),
+            "ARGOCD_APP_REVISION_SHORT" => self.revision.chars().take(7).collect(),
+            "ARGOCD_APP_REVISION_SHORT_8" => self.revision.chars().take(8).collect(),
+            "ARGOCD_APP_SOURCE_REPO_URL" => self.repository.clone(),
+            "ARGOCD_APP_SOURCE_PATH" => self.path.clone(),
+            "ARGOCD_APP_SOURCE_TARGET_REVISION" => self.target_revision.clone(),
+            "KUBE_VERSION" => self.kube_version.clone(),
+            "KUBE_API_VERSIONS" => self.api_versions.join(","),
+            _ => String::new(),
+        }
+    }
+}
+
+/// The name that follows a dollar sign, if one does, and the text after it.
+fn split_variable(text: &str) -> (Option<&str>, &str) {
+    if let Some(braced) = text.strip_prefix('{') {
+        let (name, rest) = braced.split_once('}').unwrap_or(("", braced));
+        return (Some(name), rest);
+    }
+    let is_special = text.starts_with(|first: char| first.is_ascii_digit() || "*#$@!?-".contains(first));
+    let word_end = text.find(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+    let (name, rest) = text.split_at(if is_special { 1 } else { word_end.unwrap_or(text.len()) });
+    (Some(name).filter(|name| !name.is_empty()), rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(parameters: &str) -> Result<Request, Error> {
+        let variables = [
+            ("ARGOCD_APP_NAME", "shop_web"),
+            ("ARGOCD_APP_PROJECT_NAME", "retail"),
+            ("ARGOCD_APP_REVISION", "0123456789"),
+            ("ARGOCD_APP_SOURCE_REPO_URL", "https://git.example/Web.git"),
+            ("ARGOCD_APP_PARAMETERS", parameters),
+            ("ARGOCD_ENV_TAG", "v-0123456"),
+            ("KUBE_API_VERSIONS", ""),
+            ("HOME", "/home/argocd"),
+        ];
+        Request::from_variables(variables.into_iter().map(|(name, value)| (name.into(), value.into())))
+    }
+
+    #[test]
+    fn templates_see_the_request_and_no_other_variable() {
+        let request = request("null").unwrap();
+        let expected =
+            json!({"name": "web", "project": "retail", "revision": "0123456789", "env": {"TAG": "v-0123456"}});
+        assert_eq!(request.to_value(), expected);
+        assert_eq!((request.application_namespace(), request.api_versions.len()), (Some("shop"), 0));
+    }
+
+    #[test]
+    fn a_request_is_matched_to_its_source() {
+        let plugin = json!({
+            "env": [{"name": "TAG", "value": "v-$ARGOCD_APP_REVISION_SHORT"}],
+            "parameters": [{"name": "cluster", "string": "east"}, {"name": "set", "map": {}}],
+        });
+        let source: Source = from_json(json!({"repoURL": "https://git.example/web", "plugin": plugin})).unwrap();
+        let same = request(r#"[{"name":"cluster","string":"east"},{"name":"set"}]"#).unwrap();
+        assert!(same.has_location_of(&source) && same.has_settings_of(&source));
+        assert_eq!(same.parameters().unwrap().cluster.as_deref(), source.cluster_parameter());
+        assert!(!request(r#"[{"name":"cluster","string":"west"},{"name":"set"}]"#).unwrap().has_settings_of(&source));
+    }
+
+    #[test]
+    fn malformed_parameters_are_errors() {
+        assert!(request("[{").unwrap_err().message().starts_with("ARGOCD_APP_PARAMETERS"));
+        let both = request(r#"[{"name":"set","string":"a","map":{"b":"c"}}]"#).unwrap();
+        assert!(both.parameters().unwrap_err().message().contains("more than one"));
+    }
+
+    #[test]
+    fn variables_expand_as_in_go() {
+        let request = request("").unwrap();
+        for (text, expanded) in [
+            ("${ARGOCD_APP_NAME}s $ARGOCD_APP_PROJECT_NAME.", "shop_webs retail."),
+            ("$$HOME $HOME|$1a", "$HOME |a"),
+            ("5$ $é$", "5$ $é$"),
+            ("a${}b${c", "abc"),
+        ] {
+            assert_eq!(request.expand(text), expanded);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! One source of an Application.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::PLUGIN_NAME;
+use crate::source::Given;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Source {
+    #[serde(rename = "repoURL")]
+    pub repository: String,
+    pub path: String,
+    pub chart: String,
+    pub target_revision: String,
+    pub plugin: Plugin,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Plugin {
+    pub name: String,
+    pub env: Vec<Variable>,
+    pub parameters: Vec<Parameter>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+}
+
+/// Has the same form in an Application and in a request. An empty value is the same as none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Parameter {
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    string: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    array: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    map: BTreeMap<String, String>,
+}
+
+impl Source {
+    /// Whether the Application names this plugin. A `.argocd-source.yaml` can switch other sources over to it.
+    pub fn names_plugin(&self) -> bool {
+        self.plugin.name == PLUGIN_NAME
+    }
+
+    /// The parameter `cluster`, as the Application itself sets it.
+    pub fn cluster_parameter(&self) -> Option<&str> {
+        let parameter = self.plugin.parameters.iter().find(|parameter| parameter.name == "cluster")?;
+        Some(parameter.string.trim()).filter(|name| !name.is_empty())
+    }
+}
+
+impl Parameter {
+    /// `None` if it has several values, of different shapes.
+    pub fn value(&self) -> Option<Given> {
+        match (self.string.is_empty(), self.array.is_empty(), self.map.is_empty()) {
+            (_, true, true) => Some(Given::String(self.string.clone())),
+            (true, false, true) => Some(Given::Array(self.array.clone())),
+            (true, true, false) => Some(Given::Map(self.map.clone())),
+            _ => None,
+        }
+    }
+}
