@@ -1,0 +1,108 @@
+//! The registries that the user has logged in to, with Helm or else with Docker. Both keep them in Docker's format.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::process::Stdio;
+
+use data_encoding::BASE64;
+use serde::Deserialize;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use url::Url;
+
+use super::helm::{file, path_in, read_if_present};
+use super::{Access, Login, Problem};
+use crate::registry::location::authority;
+
+const DOCKER_HUB: &str = "https://index.docker.io/v1/";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Configuration {
+    auths: BTreeMap<String, Stored>,
+    creds_store: String,
+    cred_helpers: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored {
+    /// `username:password` in base64.
+    auth: String,
+    #[serde(alias = "Username")]
+    username: String,
+    #[serde(alias = "Secret")]
+    password: String,
+    identitytoken: String,
+    registrytoken: String,
+}
+
+pub async fn access(chart: &Url) -> Result<Access, Problem> {
+    let host = authority(chart);
+    let mut access = Access {
+        how_to_log_in: format!("check the chart's name, and log in with `helm registry login {host}`"),
+        how_to_trust: "give its CA in SSL_CERT_FILE",
+        ..Access::default()
+    };
+    let docker = path_in("DOCKER_CONFIG").or_else(|| Some(env::home_dir()?.join(".docker")));
+    let files = [file("HELM_REGISTRY_CONFIG", "registry/config.json"), docker.map(|folder| folder.join("config.json"))];
+    for path in files.into_iter().flatten() {
+        let Some(text) = read_if_present(&path)?.filter(|text| !text.trim_ascii().is_empty()) else { continue };
+        let invalid = |_| Problem::Invalid(format!("{} is not a valid file of registry logins", path.display()));
+        match serde_json::from_slice::<Configuration>(&text).map_err(invalid)?.login(server_name(&host)).await {
+            Ok(None) => {}
+            Ok(login) => return Ok(Access { login, ..access }),
+            // A public chart needs no helper, so this matters only if the registry refuses.
+            Err(why) => access.how_to_log_in = format!("{why}, which {} names", path.display()),
+        }
+    }
+    Ok(access)
+}
+
+/// The name that a host's login is stored under. Old files have URLs for names.
+fn server_name(host_or_url: &str) -> &str {
+    let address = host_or_url.split_once("://").map_or(host_or_url, |(_, address)| address);
+    match address.split('/').next().unwrap_or_default() {
+        "docker.io" | "index.docker.io" | "registry-1.docker.io" => DOCKER_HUB,
+        host => host,
+    }
+}
+
+impl Configuration {
+    async fn login(self, server: &str) -> Result<Option<Login>, String> {
+        let helper = self.cred_helpers.get(server).unwrap_or(&self.creds_store);
+        if helper.is_empty() {
+            let stored = self.auths.into_iter().find(|(name, _)| server_name(name) == server);
+            return Ok(stored.and_then(|(_, stored)| stored.into_login()));
+        }
+        let program = format!("docker-credential-{helper}");
+        let answer = ask(&program, server).await.map_err(|error| format!("cannot run {program} ({error})"))?;
+        // A helper that knows no such server says so in words.
+        Ok(serde_json::from_slice(&answer).ok().and_then(Stored::into_login))
+    }
+}
+
+async fn ask(program: &str, server: &str) -> std::io::Result<Vec<u8>> {
+    let mut helper =
+        Command::new(program).arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+    if let Some(mut input) = helper.stdin.take() {
+        // A helper may answer without reading the question.
+        input.write_all(server.as_bytes()).await.ok();
+    }
+    Ok(helper.wait_with_output().await?.stdout)
+}
+
+impl Stored {
+    fn into_login(self) -> Option<Login> {
+        let pair = BASE64.decode(self.auth.as_bytes()).ok().and_then(|pair| String::from_utf8(pair).ok());
+        let (username, password) =
+            pair.as_ref().and_then(|pair| pair.split_once(':')).unwrap_or((&self.username, &self.password));
+        match username {
+            _ if !self.registrytoken.is_empty() => Some(Login::Token(self.registrytoken)),
+            _ if !self.identitytoken.is_empty() => Some(Login::RefreshToken(self.identitytoken)),
+            "<token>" => Some(Login::RefreshToken(password.to_owned())),
+            _ if password.is_empty() => None,
+            _ => Some(Login::Password { username: username.to_owned(), password: password.to_owned() }),
+        }
+    }
+}

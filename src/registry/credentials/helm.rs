@@ -1,0 +1,92 @@
+//! The chart repositories that the user has added to Helm.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use serde::Deserialize;
+use url::Url;
+
+use super::{Access, Login, Problem, Tls};
+use crate::registry::location::is_within;
+use crate::yaml;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct File {
+    repositories: Vec<Repository>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Repository {
+    name: String,
+    url: String,
+    username: String,
+    password: String,
+    ca_file: String,
+    cert_file: String,
+    key_file: String,
+    #[serde(rename = "insecure_skip_tls_verify")]
+    skip_verification: bool,
+}
+
+pub fn url_of(name: &str) -> Result<String, Problem> {
+    let added = repositories()?.into_iter().find(|repository| repository.name == name);
+    let unknown = || Problem::Invalid(format!("Helm has no repository of that name: run `helm repo add {name} URL`"));
+    added.map(|repository| repository.url).ok_or_else(unknown)
+}
+
+pub fn access(url: &Url) -> Result<Access, Problem> {
+    let is_it =
+        |added: &Repository| added.url.parse().is_ok_and(|added| is_within(url, &added) && is_within(&added, url));
+    let added = repositories()?.into_iter().find(is_it).unwrap_or_default();
+    let read = |path: &str| match path {
+        "" => Ok(Vec::new()),
+        _ => fs::read(path).map_err(|error| unreadable(Path::new(path), &error)),
+    };
+    let identity = [read(&added.cert_file)?, read(&added.key_file)?].join(&b'\n');
+    let Repository { username, password, .. } = added;
+    Ok(Access {
+        login: (!username.is_empty() || !password.is_empty()).then_some(Login::Password { username, password }),
+        // As in Helm, the whole server may see them.
+        scope: url.join("/").ok(),
+        tls: Tls {
+            authorities: read(&added.ca_file)?,
+            identity: (!added.cert_file.is_empty()).then_some(identity),
+            skip_verification: added.skip_verification,
+        },
+        how_to_log_in: "store valid credentials with `helm repo add NAME URL --username USER`".into(),
+        how_to_trust: "give its CA with `helm repo add NAME URL --ca-file FILE`, or in SSL_CERT_FILE",
+        ..Access::default()
+    })
+}
+
+fn repositories() -> Result<Vec<Repository>, Problem> {
+    let Some(path) = file("HELM_REPOSITORY_CONFIG", "repositories.yaml") else { return Ok(Vec::new()) };
+    let Some(text) = read_if_present(&path)? else { return Ok(Vec::new()) };
+    let invalid = |_| Problem::Invalid(format!("{} is not a list of Helm's repositories", path.display()));
+    Ok(yaml::read_typed::<File>(&text).map_err(invalid)?.repositories)
+}
+
+/// Where Helm keeps a file of its configuration, unless `variable` names another place.
+pub fn file(variable: &str, name: &str) -> Option<PathBuf> {
+    let usual = if cfg!(target_os = "macos") { "Library/Preferences" } else { ".config" };
+    let configuration = || path_in("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(usual)));
+    let home = || path_in("HELM_CONFIG_HOME").or_else(|| Some(configuration()?.join("helm")));
+    path_in(variable).or_else(|| Some(home()?.join(name)))
+}
+
+pub fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, Problem> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).map_err(|error| unreadable(path, &error)),
+    }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Problem {
+    Problem::Invalid(format!("cannot read {}: {error}", path.display()))
+}

@@ -1,0 +1,139 @@
+//! The credentials that an administrator mounts into the broker: YAML files, each a list of entries.
+
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{Access, Login, Problem, Tls};
+use crate::registry::location::{self, is_within};
+use crate::yaml;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Entry {
+    url: String,
+    /// Names, or `*` for all.
+    projects: Vec<String>,
+    username: Option<String>,
+    password: Option<String>,
+    token: Option<String>,
+    ca: Option<String>,
+    cert: Option<String>,
+    key: Option<String>,
+    #[serde(default)]
+    plain_http: bool,
+}
+
+/// By the project's entry with the longest URL that `url` lies within.
+pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Access, Problem> {
+    let entries = folder.map(read_folder).transpose().map_err(Problem::Invalid)?.unwrap_or_default();
+    let applies = |(prefix, entry): &(Url, Entry)| {
+        is_within(url, prefix) && entry.projects.iter().any(|name| name == project || name == "*")
+    };
+    let best = entries.into_iter().filter(applies).max_by_key(|(prefix, _)| prefix.path().trim_end_matches('/').len());
+    let how_to_log_in = match &best {
+        Some((prefix, _)) => format!("an administrator must check the broker's entry for {}", location::shown(prefix)),
+        None => format!(
+            "an administrator must add credentials for the project {project} to the broker's --chart-credentials-dir"
+        ),
+    };
+    let (scope, entry) = best.unzip();
+    let entry = entry.unwrap_or_default();
+    Ok(Access {
+        identity: serde_json::to_string(&entry).map_err(|error| Problem::Invalid(error.to_string()))?,
+        login: match (entry.token, entry.username) {
+            (Some(token), _) => Some(Login::Token(token)),
+            (None, Some(username)) => Some(Login::Password { username, password: entry.password.unwrap_or_default() }),
+            (None, None) => None,
+        },
+        scope,
+        tls: Tls {
+            authorities: entry.ca.unwrap_or_default().into(),
+            identity: entry.cert.zip(entry.key).map(|(cert, key)| format!("{cert}\n{key}").into()),
+            skip_verification: false,
+        },
+        plain_http: entry.plain_http,
+        how_to_log_in,
+        how_to_trust: "an administrator must give its CA as `ca` in the broker's --chart-credentials-dir",
+    })
+}
+
+/// A missing folder is an optional Secret that does not exist. Hidden files are the kubelet's.
+fn read_folder(folder: &Path) -> Result<Vec<(Url, Entry)>, String> {
+    let listing = match fs::read_dir(folder) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
+        listing => listing.map_err(|error| format!("the broker cannot read {}: {error}", folder.display()))?,
+    };
+    let visible = listing.flatten().filter(|file| !file.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut files: Vec<_> = visible.map(|file| file.path()).filter(|path| path.is_file()).collect();
+    files.sort();
+    let mut entries = Vec::new();
+    for file in files {
+        let read = fs::read(&file).map_err(|error| error.to_string()).and_then(|text| parse(&text));
+        entries
+            .extend(read.map_err(|why| format!("an administrator must mend the broker's {}: {why}", file.display()))?);
+    }
+    Ok(entries)
+}
+
+/// Tenants see these errors, so they quote nothing from the file.
+fn parse(text: &[u8]) -> Result<Vec<(Url, Entry)>, String> {
+    let text = yaml::decode(text).map_err(|_| "it is not text")?;
+    let entries: Option<Vec<Entry>> = serde_yaml::from_slice(&text).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line());
+        format!("line {line}: expected a list of entries with url and projects, and optionally username, password, token, ca, cert, key and plainHttp")
+    })?;
+    let checked = (1..).zip(entries.unwrap_or_default()).map(|(number, entry)| {
+        if entry.cert.is_some() != entry.key.is_some() || entry.username.is_some() != entry.password.is_some() {
+            return Err(format!("entry {number}: username goes with password, and cert with key"));
+        }
+        Ok((location::parse(&entry.url).map_err(|why| format!("entry {number}: {why}"))?, entry))
+    });
+    checked.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ENTRIES: &str = "
+- {url: 'https://example.com', projects: ['*'], username: everyone, password: x}
+- {url: 'https://example.com/shop/', projects: [shop], username: shop, password: 007}
+- {url: 'oci://example.com/shop', projects: [shop, billing], username: registry, password: x}
+";
+
+    fn access_by(file: &str, url: &str, project: &str) -> Result<Access, Problem> {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("charts.yaml"), file).unwrap();
+        access(Some(folder.path()), &url.parse().unwrap(), project)
+    }
+
+    #[test]
+    fn the_longest_prefix_that_the_project_may_use_wins() {
+        let cases = [
+            ("https://example.com/shop", "shop", "shop:007"),
+            ("https://example.com/shop", "billing", "everyone:x"),
+            ("https://example.com/shopping", "shop", "everyone:x"),
+            ("oci://example.com/shop/web", "billing", "registry:x"),
+            ("oci://example.com/shop/web", "other", ""),
+            ("http://example.com/shop", "shop", ""),
+        ];
+        for (url, project, expected) in cases {
+            let login = match access_by(ENTRIES, url, project).unwrap().login {
+                Some(Login::Password { username, password }) => format!("{username}:{password}"),
+                _ => String::new(),
+            };
+            assert_eq!(login, expected, "{url} for {project}");
+        }
+    }
+
+    #[test]
+    fn a_broken_file_is_named_and_not_quoted() {
+        for file in ["- {url: 'https://a', projects: hunter2}", "- {hunter2: x}", "- {url: hunter2, projects: []}"] {
+            let error = access_by(file, "https://a", "shop").err().unwrap().to_string();
+            assert!(error.contains("charts.yaml") && !error.contains("hunter2"), "{error}");
+        }
+    }
+}
