@@ -43,6 +43,7 @@ impl RenderLimits {
     /// Those that the renderer holds itself.
     pub fn for_source(&self) -> source::Limits {
         source::Limits {
+            memory_bytes: self.max_memory.0,
             output_bytes: self.max_output.0,
             chart_bytes: self.max_chart.0,
             lookups: self.max_lookups,

@@ -8,6 +8,7 @@ mod console;
 mod guard;
 mod install;
 mod limits;
+mod render;
 
 use std::process::ExitCode;
 
@@ -25,6 +26,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Render a chart, a Kustomize tree or a folder of templates, as the plugin would
+    Render(Box<render::RenderArguments>),
     /// Copy this program and plugin.yaml to a folder (for the init container)
     Install(install::InstallArguments),
     /// Print a completion script for a shell
@@ -35,6 +38,7 @@ enum Command {
 pub fn run() -> ExitCode {
     console::report_panics();
     let result = match Arguments::parse().command {
+        Command::Render(arguments) => render::run(*arguments),
         Command::Install(arguments) => install::run(arguments),
         Command::Completions(arguments) => completions::run(arguments),
     };

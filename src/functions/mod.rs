@@ -21,7 +21,7 @@ pub mod ocm;
 mod paths;
 mod random;
 mod reflection;
-mod regex;
+pub mod regex;
 mod runes;
 pub mod semver;
 mod sequences;

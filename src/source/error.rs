@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use crate::value::TooDeep;
+
 /// What failed, where, and how to fix it, ready to print.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -12,6 +14,12 @@ pub struct Error {
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<TooDeep> for Error {
+    fn from(too_deep: TooDeep) -> Self {
+        Self::at("the values", too_deep)
+    }
+}
 
 impl Error {
     pub fn new(message: impl Display) -> Self {

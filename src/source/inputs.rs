@@ -41,6 +41,8 @@ pub struct ValueFlags {
 /// The limits that the renderer holds itself. Time and memory are its caller's to limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
+    /// For the programs that a render starts.
+    pub memory_bytes: usize,
     pub output_bytes: usize,
     /// The size of a chart with its subcharts, unpacked.
     pub chart_bytes: usize,
@@ -57,6 +59,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
+            memory_bytes: 1 << 30,
             output_bytes: 100 << 20,
             chart_bytes: 100 << 20,
             lookups: 5_000,

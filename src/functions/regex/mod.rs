@@ -7,6 +7,8 @@ mod sets;
 mod subject;
 mod syntax;
 
+pub use syntax::translate;
+
 use std::rc::Rc;
 
 use self::pattern::Pattern;

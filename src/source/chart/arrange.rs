@@ -1,0 +1,79 @@
+//! Putting a chart's output in Helm's order: CRDs, objects by kind, then hooks by kind.
+
+use bstr::ByteSlice;
+
+use super::Options;
+use super::execute::Output;
+use crate::source::error::Result;
+use crate::source::manifests::{Document, Manifests};
+use crate::source::text;
+use crate::value::Str;
+
+/// Kinds that are not listed come last, by name.
+const KINDS: &str = "
+    PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy PodDisruptionBudget ServiceAccount
+    Secret SecretList ConfigMap StorageClass PersistentVolume PersistentVolumeClaim CustomResourceDefinition
+    ClusterRole ClusterRoleList ClusterRoleBinding ClusterRoleBindingList Role RoleList RoleBinding RoleBindingList
+    Service DaemonSet Pod ReplicationController ReplicaSet Deployment HorizontalPodAutoscaler StatefulSet Job CronJob
+    IngressClass Ingress APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration";
+
+pub fn arrange(output: Output, options: &Options) -> Result<Manifests> {
+    let mut manifests = Manifests::default();
+    for (name, content) in output.crds.into_iter().filter(|_| options.include_crds) {
+        if text::is_utf16(&content) {
+            return Err(text::utf16_error(name));
+        }
+        manifests.push(Document::unread(&name, content));
+    }
+
+    let (mut objects, mut hooks) = (Vec::new(), Vec::new());
+    for (name, rendered) in &output.rendered {
+        for piece in split(rendered) {
+            let document = Document::read(name, rendered, piece)?;
+            match document.head().and_then(|head| head.annotation("helm.sh/hook")) {
+                None => objects.push(document),
+                Some(events) if options.include_hooks && events.split(',').all(|event| wants(options, event)) => {
+                    hooks.push(document);
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    manifests.extend(by_kind(objects));
+    manifests.trim_end();
+    manifests.extend(by_kind(hooks));
+    Ok(manifests)
+}
+
+/// Helm drops a hook for an event that it does not know.
+fn wants(options: &Options, event: &str) -> bool {
+    let event = event.trim().to_lowercase();
+    match event.strip_prefix("pre-").or_else(|| event.strip_prefix("post-")) {
+        Some(step) => matches!(step, "install" | "upgrade" | "rollback" | "delete"),
+        None => options.include_tests && matches!(event.as_str(), "test" | "test-success"),
+    }
+}
+
+fn by_kind(mut documents: Vec<Document>) -> Vec<Document> {
+    let kinds: Vec<&str> = KINDS.split_ascii_whitespace().collect();
+    documents.sort_by_cached_key(|document| {
+        let kind = document.head().map_or("", |head| &head.kind);
+        kinds.iter().position(|known| *known == kind).ok_or_else(|| kind.to_owned())
+    });
+    documents
+}
+
+/// Cuts at each `---` that starts a line, whatever follows it. White space around a cut goes with it.
+fn split(rendered: &Str) -> impl Iterator<Item = &[u8]> {
+    let is_space = |character: char| matches!(character, ' ' | '\t' | '\n' | '\r' | '\x0C');
+    let text = rendered.trim_start_with(char::is_whitespace);
+    let mut rest = Some(text.strip_prefix(b"---").map_or(text, |after| after.trim_start_with(is_space)));
+    let pieces = std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let Some((before, after)) = text.split_once_str("\n---") else { return Some(text) };
+        rest = Some(after.trim_start_with(is_space));
+        Some(before.trim_end_with(is_space))
+    });
+    pieces.map(|piece| piece.trim_start_with(char::is_whitespace)).filter(|piece| !piece.is_empty())
+}

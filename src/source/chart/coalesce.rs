@@ -1,0 +1,120 @@
+//! Filling in values from the defaults of a chart and its subcharts.
+//!
+//! Charts depend on how Helm does this to the letter, down to which maps end up shared between subcharts.
+
+use super::load::Chart;
+use crate::source::error::{Error, Result};
+use crate::source::values;
+use crate::value::{Depth, Map, TooDeep, Value};
+
+/// What a null that lies over a default does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nulls {
+    /// It takes the default away, and goes itself. Nulls among the defaults go too.
+    Delete,
+    /// It stays, to take effect in a later step.
+    Stay,
+}
+
+/// A copy of `given` with the defaults filled in, and each subchart's values under its name.
+pub fn with_defaults(chart: &Chart, given: &Map, nulls: Nulls) -> Result<Map> {
+    let values = values::copy(given)?;
+    fill_chart(chart, &values, nulls)?;
+    Ok(values)
+}
+
+/// Adds to `values` what only `defaults` has, at any depth.
+pub fn fill(values: &Map, defaults: &Map, nulls: Nulls) -> Result<(), TooDeep> {
+    fill_at(values, defaults, nulls, Depth::top())
+}
+
+fn fill_chart(chart: &Chart, values: &Map, nulls: Nulls) -> Result<()> {
+    for (key, default) in chart.values.unsorted_entries() {
+        let default = || {
+            let copy = default.deep_copy()?;
+            if nulls == Nulls::Delete {
+                drop_nulls(&copy, Depth::top())?;
+            }
+            Ok::<_, TooDeep>(copy)
+        };
+        match values.get_str(&key) {
+            None => match default()? {
+                Value::Nil if nulls == Nulls::Delete => {}
+                default => _ = values.insert(key, default),
+            },
+            Some(Value::Nil) if nulls == Nulls::Delete => _ = values.remove(key),
+            Some(Value::Map(section)) => {
+                // Nulls in a subchart's section are meant for that subchart's own defaults.
+                let is_subchart = chart.subcharts.iter().any(|subchart| key == subchart.name());
+                let (default, nulls) = match chart.values.get_str(&key).filter(|_| is_subchart) {
+                    Some(with_nulls) => (with_nulls.deep_copy()?, Nulls::Stay),
+                    None => (default()?, nulls),
+                };
+                default.as_map().map_or(Ok(()), |default| fill(&section, default, nulls))?;
+            }
+            Some(_) => {}
+        }
+    }
+
+    for subchart in &chart.subcharts {
+        let name = subchart.name();
+        let Value::Map(section) = values.get(name).unwrap_or_else(|| Map::new().into()) else {
+            return Err(Error::new(format_args!("the value {name} must be a map: it holds the values of a subchart"))
+                .help("to turn a subchart off, use its condition or tags"));
+        };
+        values.insert(name, section.clone());
+        pass_globals(values, &section)?;
+        fill_chart(subchart, &section, nulls)?;
+    }
+    Ok(())
+}
+
+fn fill_at(values: &Map, defaults: &Map, nulls: Nulls, depth: Depth) -> Result<(), TooDeep> {
+    let nullified = values.unsorted_entries().into_iter().filter(|(_, value)| value.is_nil());
+    for (key, default) in defaults.unsorted_entries() {
+        match (values.get_str(&key), default) {
+            (None, default) => _ = values.insert(key, default),
+            (Some(Value::Nil), default) if nulls == Nulls::Delete && !default.is_nil() => _ = values.remove(key),
+            (Some(Value::Map(inner)), Value::Map(default)) => {
+                depth.descend(|depth| fill_at(&inner, &default, nulls, depth))?;
+            }
+            _ => {}
+        }
+    }
+    // Helm writes the nulls back, which shows where the defaults are a subchart's imported values.
+    nullified.for_each(|(key, null)| _ = defaults.insert(key, null));
+    Ok(())
+}
+
+/// Lays the parent's `global` over the subchart's. A key that is a map on one side only stays as the subchart has it.
+fn pass_globals(parent: &Map, section: &Map) -> Result<(), TooDeep> {
+    let globals = |values: &Map| values.get("global").unwrap_or_else(|| Map::new().into());
+    let (Value::Map(passed), Value::Map(own)) = (globals(parent), globals(section)) else { return Ok(()) };
+    for (key, value) in passed.unsorted_entries() {
+        match (value, own.get_str(&key)) {
+            (Value::Map(above), None) => _ = own.insert(key, above.shallow_copy()),
+            (Value::Map(above), Some(Value::Map(below))) => {
+                let merged = above.shallow_copy();
+                fill(&merged, &below, Nulls::Stay)?;
+                own.insert(key, merged);
+            }
+            (Value::Map(_), Some(_)) | (_, Some(Value::Map(_))) => {}
+            (value, _) => _ = own.insert(key, value),
+        }
+    }
+    section.insert("global", own);
+    Ok(())
+}
+
+/// Lists are left as they are.
+fn drop_nulls(value: &Value, depth: Depth) -> Result<(), TooDeep> {
+    let Value::Map(map) = value else { return Ok(()) };
+    for (key, value) in map.unsorted_entries() {
+        match value {
+            Value::Nil => _ = map.remove(key),
+            Value::Map(_) => depth.descend(|depth| drop_nulls(&value, depth))?,
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! The files of a chart, from a folder or from an archive.
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::MultiGzDecoder;
+
+use super::ignore::Rules;
+use crate::source::error::{Error, Result};
+use crate::source::objects::without_byte_order_mark;
+use crate::source::repository::{Repository, describe, read_file};
+use crate::value::Str;
+
+/// A file of a chart. One on disk is not read until it is needed, which a disabled subchart's never is.
+pub struct File {
+    /// The way from the chart's top, with `/` between the names.
+    pub name: String,
+    content: Content,
+}
+
+enum Content {
+    OnDisk(PathBuf),
+    Unpacked(Str),
+}
+
+/// How much more of a chart may be read.
+pub struct Budget {
+    limit: usize,
+    left: Cell<usize>,
+}
+
+impl File {
+    pub fn read(&self, budget: &Budget) -> Result<Str> {
+        let content = match &self.content {
+            Content::Unpacked(content) => content.clone(),
+            Content::OnDisk(path) => {
+                let bytes =
+                    read_file(path, budget.room_for_file()).map_err(|error| budget.explain(&self.name, &error))?;
+                budget.spend(bytes.len());
+                bytes.into()
+            }
+        };
+        Ok(without_byte_order_mark(content))
+    }
+}
+
+/// The files in a resolved folder, less those that its `.helmignore` hides.
+pub fn of_folder(repository: &Repository, folder: &Path) -> Result<Vec<File>> {
+    let ignore_file = folder.join(".helmignore");
+    let text = if ignore_file.exists() { repository.read(&ignore_file)? } else { Vec::new() };
+    let rules = Rules::parse(&text).map_err(|problem| Error::at(repository.show(&ignore_file), problem))?;
+    let found = repository.walk(folder, &mut |entry| !rules.hide(entry.name, entry.is_folder))?;
+    Ok(found.into_iter().map(|file| File { name: file.name, content: Content::OnDisk(file.path) }).collect())
+}
+
+/// The files in a packaged chart. Nothing is written to disk, and a link counts as an empty file.
+pub fn of_archive(place: &str, archive: &[u8], budget: &Budget) -> Result<Vec<File>> {
+    if !archive.starts_with(&[0x1F, 0x8B]) {
+        return Err(Error::at(place, "this is not a packaged chart, which is a tar file compressed with gzip"));
+    }
+    // Headers take room too, and can be made endless.
+    let stream_limit = (budget.left.get() as u64).saturating_mul(2).saturating_add(1 << 16);
+    let mut archive = tar::Archive::new(MultiGzDecoder::new(archive).take(stream_limit));
+    let files = unpack(&mut archive, budget);
+    match files {
+        _ if archive.into_inner().limit() == 0 => Err(budget.spent(place)),
+        Err(Unpacking::Failed(error)) => Err(Error::at(place, format_args!("the archive is damaged: {error}"))),
+        Err(Unpacking::Refused(error)) => Err(Error::at(place, error)),
+        Ok(files) => Ok(files),
+    }
+}
+
+enum Unpacking {
+    Failed(io::Error),
+    Refused(Error),
+}
+
+fn unpack(archive: &mut tar::Archive<impl Read>, budget: &Budget) -> Result<Vec<File>, Unpacking> {
+    let mut files = Vec::new();
+    for entry in archive.entries().map_err(Unpacking::Failed)? {
+        let mut entry = entry.map_err(Unpacking::Failed)?;
+        let (kind, path) = (entry.header().entry_type(), String::from_utf8_lossy(&entry.path_bytes()).into_owned());
+        if kind.is_dir() || kind.is_pax_global_extensions() || path.ends_with('/') {
+            continue;
+        }
+        let outside = || Error::new(format_args!("the entry {path:?} lies outside the chart's folder"));
+        let name = name_in_chart(&path).ok_or_else(|| Unpacking::Refused(outside()))?;
+        let size = usize::try_from(entry.size()).ok().filter(|size| *size <= budget.room_for_file());
+        let size = size.ok_or_else(|| Unpacking::Refused(budget.explain(&name, &ErrorKind::FileTooLarge.into())))?;
+        let mut bytes = vec![0; size];
+        entry.read_exact(&mut bytes).map_err(Unpacking::Failed)?;
+        budget.spend(size + name.len());
+        files.push(File { name, content: Content::Unpacked(bytes.into()) });
+    }
+    Ok(files)
+}
+
+/// An entry's path without the chart's own folder, if it stays inside.
+fn name_in_chart(path: &str) -> Option<String> {
+    let path = path.replace('\\', "/");
+    let (_, inner) =
+        path.split_once('/').filter(|(folder, inner)| *folder != "Chart.yaml" && !inner.starts_with('/'))?;
+    let mut names = Vec::new();
+    for name in inner.split('/') {
+        match name {
+            "" | "." => {}
+            ".." => _ = names.pop()?,
+            _ => names.push(name),
+        }
+    }
+    let is_drive = matches!(names.first()?.as_bytes(), [_, b':']);
+    (!is_drive).then(|| names.join("/"))
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, left: Cell::new(limit) }
+    }
+
+    /// Helm lets one file take 5 MiB of its 100. A higher limit raises both.
+    fn file_limit(&self) -> usize {
+        (self.limit / 20).max(5 << 20)
+    }
+
+    fn room_for_file(&self) -> usize {
+        self.left.get().min(self.file_limit())
+    }
+
+    fn spend(&self, bytes: usize) {
+        self.left.set(self.left.get().saturating_sub(bytes));
+    }
+
+    fn explain(&self, name: &str, error: &io::Error) -> Error {
+        match error.kind() {
+            ErrorKind::FileTooLarge if self.left.get() <= self.file_limit() => self.spent(name),
+            ErrorKind::FileTooLarge => {
+                Error::at(name, format_args!("the file is larger than the limit of {} bytes", self.file_limit()))
+                    .help("list it in .helmignore, or raise --max-chart, of which one file may take a twentieth")
+            }
+            _ => Error::at(name, describe(error)),
+        }
+    }
+
+    fn spent(&self, place: &str) -> Error {
+        Error::at(place, format_args!("unpacked, the chart is larger than the limit of {} bytes", self.limit))
+            .help("leave files out with .helmignore, or raise --max-chart")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_stays_inside_its_chart() {
+        for (path, name) in [("web/a/../b", "b"), ("web\\templates\\a.yaml", "templates/a.yaml"), ("./x//y", "x/y")] {
+            assert_eq!(name_in_chart(path).as_deref(), Some(name), "{path}");
+        }
+        for path in ["Chart.yaml", "web/../x", "web/a/../../x", "web//etc/passwd", "web/c:/x", "web/."] {
+            assert_eq!(name_in_chart(path), None, "{path}");
+        }
+    }
+}

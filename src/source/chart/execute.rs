@@ -1,0 +1,122 @@
+//! Running the templates of a chart and its subcharts.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::contents::Budget;
+use super::load::Chart;
+use crate::functions::{self, ocm};
+use crate::source::error::{Error, Result};
+use crate::source::objects::{self, FILES, VALUES, at_path};
+use crate::source::session::Session;
+use crate::source::text;
+use crate::template::Templates;
+use crate::value::{Map, Str, Type, Value};
+
+/// A file's name, such as `shop/charts/db/templates/secret.yaml`, and its text.
+pub type Named = (String, Str);
+
+pub struct Output {
+    /// The files in `crds/`, which are not templates.
+    pub crds: Vec<Named>,
+    /// What each template gave, by name.
+    pub rendered: Vec<Named>,
+}
+
+/// `shared` holds the objects that are the same for every subchart.
+pub fn execute(session: &mut Session<'_>, chart: &Chart, values: Map, shared: &Map, budget: &Budget) -> Result<Output> {
+    let mut collected = Collected { shared, budget, crds: Vec::new(), templates: BTreeMap::new() };
+    collected.add(chart, chart.name(), values)?;
+
+    // Deepest first, then by name backwards. The last `define` of a name wins, and each file sees earlier `set`s.
+    let mut order: Vec<_> = collected.templates.into_iter().rev().collect();
+    order.sort_by_cached_key(|(name, _)| Reverse(name.matches('/').count()));
+    let mut templates = Templates::new(&functions::Library);
+    for (name, template) in &order {
+        templates.add(name, template.text.clone()).map_err(Error::new)?;
+    }
+
+    let (mut rendered, mut size) = (Vec::new(), 0);
+    for (name, Template { scope, .. }) in order {
+        if text::base_name(&name).starts_with('_') {
+            continue;
+        }
+        scope.top.insert("Template", objects::template(&name, &scope.base_path));
+        let output = templates.render(&name, &scope.top.clone().into(), &mut session.context);
+        let output = output.map_err(|error| session.explain(&error))?;
+        size += output.len();
+        session.check_output(size)?;
+        if !name.ends_with("NOTES.txt") {
+            rendered.push((name, Str::from(output)));
+        }
+    }
+    rendered.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    Ok(Output { crds: collected.crds, rendered })
+}
+
+struct Collected<'a> {
+    shared: &'a Map,
+    budget: &'a Budget,
+    crds: Vec<Named>,
+    templates: BTreeMap<String, Template>,
+}
+
+struct Template {
+    text: Str,
+    scope: Rc<Scope>,
+}
+
+/// What the templates of one chart have in common.
+struct Scope {
+    top: Map,
+    base_path: String,
+}
+
+impl Collected<'_> {
+    /// Returns the chart's top object.
+    fn add(&mut self, chart: &Chart, path: &str, values: Map) -> Result<Map> {
+        let top = self.shared.shallow_copy().with_type(&VALUES);
+        top.insert("Values", values.clone().with_type(&VALUES));
+        top.insert("Chart", chart.metadata.to_value(path == chart.name()));
+        top.insert("Files", self.files(chart, path)?);
+
+        let subcharts = Map::new();
+        for subchart in &chart.subcharts {
+            let name = subchart.name();
+            let section = at_path(&values, name).and_then(|section| section.as_map().cloned()).unwrap_or_default();
+            let their_top = self.add(subchart, &format!("{path}/charts/{name}"), section)?;
+            subcharts.insert(name, their_top.with_type(&Type::MAP));
+        }
+        top.insert("Subcharts", subcharts);
+
+        let scope = Rc::new(Scope { top: top.clone(), base_path: format!("{path}/templates") });
+        for file in &chart.parts.templates {
+            if chart.metadata.is_library() && !text::base_name(&file.name).starts_with('_') {
+                continue;
+            }
+            let (name, saved) = (format!("{path}/{}", file.name), file.read(self.budget)?);
+            if text::is_utf16(&saved) && !name.ends_with("NOTES.txt") {
+                return Err(text::utf16_error(name));
+            }
+            let text = match ocm::prepare(&saved) {
+                std::borrow::Cow::Borrowed(_) => saved.clone(),
+                std::borrow::Cow::Owned(prepared) => prepared.into(),
+            };
+            self.templates.insert(name, Template { text, scope: scope.clone() });
+        }
+        Ok(top)
+    }
+
+    fn files(&mut self, chart: &Chart, path: &str) -> Result<Map> {
+        let files = Map::with_capacity(chart.parts.files.len()).with_type(&FILES);
+        for file in &chart.parts.files {
+            let (name, content) = (file.name.as_str(), file.read(self.budget)?);
+            if name.starts_with("crds/") && ["yaml", "yml", "json"].iter().any(|end| text::has_extension(name, end)) {
+                self.crds.push((format!("{path}/{name}"), content.clone()));
+            }
+            files.insert(name, Value::bytes(content));
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,52 @@
+//! `.helmignore`, which only looks like `.gitignore`.
+
+use crate::source::glob::Glob;
+use crate::source::text::base_name;
+
+pub struct Rules(Vec<Rule>);
+
+struct Rule {
+    glob: Glob,
+    /// The rule hides all that it does not match.
+    negated: bool,
+    folders_only: bool,
+    /// The glob is for the whole path, not only for its last name.
+    anchored: bool,
+}
+
+impl Rules {
+    pub fn parse(text: &[u8]) -> Result<Self, String> {
+        let text = String::from_utf8_lossy(text);
+        let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).zip(1..);
+        let rules = lines
+            .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
+            .chain([("templates/.?*", 0)])
+            .map(|(line, number)| Rule::parse(line).map_err(|problem| format!("line {number}: {line:?}: {problem}")));
+        rules.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn hide(&self, path: &str, is_folder: bool) -> bool {
+        let base_name = base_name(path);
+        self.0.iter().any(|rule| {
+            let name = if rule.anchored { path } else { base_name };
+            ((is_folder || !rule.folders_only) && rule.glob.matches(name)) != rule.negated
+        })
+    }
+}
+
+impl Rule {
+    fn parse(line: &str) -> Result<Self, &'static str> {
+        if line.contains("**") {
+            return Err("Helm does not support ** here; a pattern without / matches at any depth");
+        }
+        let pattern = line.strip_prefix('!').unwrap_or(line);
+        let pattern = pattern.strip_suffix('/').unwrap_or(pattern);
+        let glob = Glob::for_ignoring(pattern.strip_prefix('/').unwrap_or(pattern));
+        Ok(Self {
+            glob: glob.ok_or("this is not a valid pattern")?,
+            negated: line.starts_with('!'),
+            folders_only: line.ends_with('/'),
+            anchored: pattern.contains('/'),
+        })
+    }
+}

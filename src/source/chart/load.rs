@@ -1,0 +1,135 @@
+//! From a chart's files to the chart and its subcharts.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::contents::{self, Budget, File};
+use super::metadata::{Dependency, Metadata};
+use crate::source::error::{Error, Result};
+use crate::source::{text, values};
+use crate::value::Map;
+use crate::yaml;
+
+/// No real chart comes near this, but an archive can be made to hold itself.
+const MAX_NESTING: usize = 100;
+
+/// Clones, which aliases make, share their files and their `values`.
+#[derive(Clone)]
+pub struct Chart {
+    pub metadata: Metadata,
+    /// The defaults. They are replaced but never changed.
+    pub values: Map,
+    pub parts: Rc<Parts>,
+    pub subcharts: Vec<Chart>,
+}
+
+#[derive(Default)]
+pub struct Parts {
+    pub templates: Vec<File>,
+    /// What `.Files` holds, `crds/` included.
+    pub files: Vec<File>,
+    pub schema: Option<File>,
+    pub lock: Option<Lock>,
+}
+
+/// `Chart.lock` or `requirements.lock`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Lock {
+    pub digest: String,
+    pub dependencies: Vec<Dependency>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    dependencies: Option<Vec<Dependency>>,
+}
+
+impl Chart {
+    /// `place` is where the files are, for messages.
+    pub fn load(place: &str, files: Vec<File>, budget: &Budget) -> Result<Self> {
+        Loader { place, budget, nesting: 0 }.chart(files)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+}
+
+struct Loader<'a> {
+    place: &'a str,
+    budget: &'a Budget,
+    nesting: usize,
+}
+
+impl Loader<'_> {
+    fn chart(&self, files: Vec<File>) -> Result<Chart> {
+        let Some(description) = files.iter().rfind(|file| file.name == "Chart.yaml") else {
+            return Err(Error::at(self.place, "there is no Chart.yaml here")
+                .help("everything in charts/ must be a chart or start with _ or a dot, and .helmignore must not hide Chart.yaml"));
+        };
+        let mut metadata: Metadata = self.typed(description)?;
+        let is_v1 = matches!(metadata.api_version.as_str(), "" | "v1");
+        let (mut parts, mut values, mut below) = (Parts::default(), Map::new(), Vec::new());
+        for file in files {
+            match file.name.as_str() {
+                "Chart.yaml" => {}
+                "values.yaml" => values = values::parse(&self.path(&file.name), &file.read(self.budget)?)?,
+                "values.schema.json" => parts.schema = Some(file),
+                "Chart.lock" => parts.lock = Some(self.typed(&file)?),
+                "requirements.lock" => {
+                    parts.lock = Some(self.typed(&file)?);
+                    parts.files.extend(is_v1.then_some(file));
+                }
+                "requirements.yaml" => {
+                    metadata.dependencies = self.typed::<Requirements>(&file)?.dependencies.or(metadata.dependencies);
+                    parts.files.extend(is_v1.then_some(file));
+                }
+                name if name.starts_with("templates/") => parts.templates.push(file),
+                name if name.starts_with("charts/") && !name.ends_with(".prov") => below.push(file),
+                _ => parts.files.push(file),
+            }
+        }
+        metadata.tidy_and_check().map_err(|problem| Error::at(self.path("Chart.yaml"), problem))?;
+        Ok(Chart { metadata, values, parts: Rc::new(parts), subcharts: self.subcharts(below)? })
+    }
+
+    /// The charts that the files under `charts/` make up.
+    fn subcharts(&self, files: Vec<File>) -> Result<Vec<Chart>> {
+        let mut entries: BTreeMap<String, Vec<File>> = BTreeMap::new();
+        for mut file in files {
+            let path = file.name.strip_prefix("charts/").unwrap_or_default();
+            let (entry, inner) = path.split_once('/').unwrap_or((path, ""));
+            if !entry.starts_with(['_', '.']) {
+                let entry = entries.entry(entry.to_owned()).or_default();
+                file.name = inner.to_owned();
+                entry.push(file);
+            }
+        }
+        let subchart = |(entry, mut files): (String, Vec<File>)| {
+            let place = self.path(&format!("charts/{entry}"));
+            if self.nesting == MAX_NESTING {
+                return Err(Error::at(place, format_args!("subcharts are nested more than {MAX_NESTING} deep")));
+            }
+            if let Some(archive) = files.first_mut().filter(|_| entry.ends_with(".tgz")) {
+                archive.name.clone_from(&place);
+                files = contents::of_archive(&place, &archive.read(self.budget)?, self.budget)?;
+            }
+            Loader { place: &place, budget: self.budget, nesting: self.nesting + 1 }.chart(files)
+        };
+        entries.into_iter().map(subchart).collect()
+    }
+
+    fn typed<T: DeserializeOwned>(&self, file: &File) -> Result<T> {
+        let content = file.read(self.budget)?;
+        yaml::read_typed(&content).map_err(|error| text::yaml_error(self.path(&file.name), &content, &error))
+    }
+
+    fn path(&self, name: &str) -> String {
+        if self.place == "." { name.to_owned() } else { format!("{}/{name}", self.place) }
+    }
+}

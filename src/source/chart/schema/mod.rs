@@ -1,0 +1,39 @@
+//! Checking values against `values.schema.json`.
+
+mod full;
+mod simple;
+
+use super::contents::Budget;
+use super::load::Chart;
+use crate::source::error::{Error, Result};
+use crate::source::session::Session;
+use crate::source::text;
+use crate::value::{Map, Value};
+
+/// Checks the values of the chart and of each subchart against its own schema.
+pub fn validate(session: &mut Session<'_>, chart: &Chart, values: &Map, budget: &Budget) -> Result<()> {
+    let mut faults = Vec::new();
+    let mut pending = vec![(chart, Value::from(values.clone()))];
+    while let Some((chart, values)) = pending.pop() {
+        let subcharts = chart.subcharts.iter().rev();
+        pending.extend(subcharts.filter_map(|subchart| Some((subchart, values.at(&[subchart.name()])?))));
+
+        let Some(file) = &chart.parts.schema else { continue };
+        let (place, schema) = (format!("{}/{}", chart.name(), file.name), file.read(budget)?);
+        if simple::surely_accepts(&schema, &values) {
+            continue;
+        } else if text::is_utf16(&schema) {
+            return Err(text::utf16_error(place));
+        }
+        let verdict = full::check(&schema, &values).map_err(|problem| Error::at(&place, problem))?;
+        for url in verdict.skipped {
+            session.warn(format!("{place} refers to {url}, which is not fetched: that part of the schema is skipped"));
+        }
+        faults.extend(verdict.faults.map(|list| format!("the values do not meet {place}:\n{list}")));
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(faults.join("\n"))
+        .help("correct the values, or set the parameter skipSchemaValidation (--skip-schema-validation)"))
+}

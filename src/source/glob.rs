@@ -1,0 +1,213 @@
+//! Helm's two dialects of glob: that of `.Files.Glob`, and that of `.helmignore`.
+//!
+//! Both compile to a small automaton, so that no pattern takes more time than its length times the name's.
+
+use std::iter::Peekable;
+use std::str::Chars;
+
+#[derive(Debug)]
+pub struct Glob {
+    steps: Vec<Step>,
+}
+
+#[derive(Debug)]
+enum Step {
+    Character(char),
+    /// `?`: any character but `/`.
+    One,
+    Class {
+        negated: bool,
+        ranges: Vec<(char, char)>,
+    },
+    /// `*`: any characters but `/`.
+    Segment,
+    /// `**`
+    Anything,
+    /// Goes on both with the next step and with the one at this position.
+    Fork(usize),
+    Jump(usize),
+}
+
+type Pattern<'a> = Peekable<Chars<'a>>;
+
+impl Glob {
+    /// With `**`, `{a,b}`, and classes that hold one range or a list: `[a-z]`, `[!abc]`.
+    pub fn for_files(pattern: &str) -> Option<Self> {
+        let (mut pattern, mut steps) = (pattern.chars().peekable(), Vec::new());
+        let mut open: Vec<Alternatives> = Vec::new();
+        while let Some(character) = pattern.next() {
+            match (character, open.last_mut()) {
+                ('{', _) => open.push(Alternatives::open(&mut steps)),
+                (',', Some(alternatives)) => alternatives.add(&mut steps),
+                ('}', Some(_)) => open.pop()?.close(&mut steps),
+                ('*', _) if pattern.next_if_eq(&'*').is_some() => steps.push(Step::Anything),
+                ('*', _) => steps.push(Step::Segment),
+                ('?', _) => steps.push(Step::One),
+                ('[', _) => steps.push(files_class(&mut pattern)?),
+                ('\\', _) => steps.extend(pattern.next().map(Step::Character)),
+                _ => steps.push(Step::Character(character)),
+            }
+        }
+        while let Some(alternatives) = open.pop() {
+            alternatives.close(&mut steps);
+        }
+        Some(Self { steps })
+    }
+
+    /// As Go's `filepath.Match`, with classes such as `[a-cx]` and `[^0-9]`.
+    pub fn for_ignoring(pattern: &str) -> Option<Self> {
+        let (mut pattern, mut steps) = (pattern.chars().peekable(), Vec::new());
+        while let Some(character) = pattern.next() {
+            steps.push(match character {
+                '*' => Step::Segment,
+                '?' => Step::One,
+                '[' => ignoring_class(&mut pattern)?,
+                '\\' => Step::Character(pattern.next()?),
+                _ => Step::Character(character),
+            });
+        }
+        Some(Self { steps })
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        // Most patterns fail on a character at one of their ends.
+        let differs =
+            |step: Option<&Step>, found| matches!(step, Some(Step::Character(wanted)) if found != Some(*wanted));
+        let has_alternatives = || self.steps.iter().any(|step| matches!(step, Step::Jump(_)));
+        if differs(self.steps.first(), name.chars().next())
+            || differs(self.steps.last(), name.chars().next_back()) && !has_alternatives()
+        {
+            return false;
+        }
+
+        let (mut reached, mut next) = (vec![false; self.steps.len() + 1], vec![false; self.steps.len() + 1]);
+        reached[0] = true;
+        self.follow_empty_steps(&mut reached);
+        for character in name.chars() {
+            next.fill(false);
+            for (position, step) in self.steps.iter().enumerate().filter(|(position, _)| reached[*position]) {
+                if step.accepts(character) {
+                    next[position + usize::from(!matches!(step, Step::Segment | Step::Anything))] = true;
+                }
+            }
+            self.follow_empty_steps(&mut next);
+            std::mem::swap(&mut reached, &mut next);
+        }
+        reached[self.steps.len()]
+    }
+
+    /// One pass is enough, because forks and jumps only lead forward.
+    fn follow_empty_steps(&self, reached: &mut [bool]) {
+        for (position, step) in self.steps.iter().enumerate() {
+            match step {
+                _ if !reached[position] => {}
+                Step::Segment | Step::Anything => reached[position + 1] = true,
+                Step::Fork(other) => (reached[position + 1], reached[*other]) = (true, true),
+                Step::Jump(target) => reached[*target] = true,
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Step {
+    fn accepts(&self, character: char) -> bool {
+        match self {
+            Self::Character(wanted) => character == *wanted,
+            Self::One | Self::Segment => character != '/',
+            Self::Class { negated, ranges } => {
+                ranges.iter().any(|(low, high)| (*low..=*high).contains(&character)) != *negated
+            }
+            Self::Anything => true,
+            Self::Fork(_) | Self::Jump(_) => false,
+        }
+    }
+}
+
+/// A `{…}` whose end has not come yet.
+struct Alternatives {
+    /// The step before the latest alternative, which becomes a fork if there is another.
+    latest: usize,
+    /// The steps after the earlier alternatives, which will jump to the end.
+    exits: Vec<usize>,
+}
+
+impl Alternatives {
+    fn open(steps: &mut Vec<Step>) -> Self {
+        steps.push(Step::Jump(steps.len() + 1));
+        Self { latest: steps.len() - 1, exits: Vec::new() }
+    }
+
+    fn add(&mut self, steps: &mut Vec<Step>) {
+        self.exits.push(steps.len());
+        steps.push(Step::Jump(0));
+        steps[self.latest] = Step::Fork(steps.len());
+        self.latest = Self::open(steps).latest;
+    }
+
+    fn close(self, steps: &mut [Step]) {
+        for exit in self.exits {
+            steps[exit] = Step::Jump(steps.len());
+        }
+    }
+}
+
+fn files_class(pattern: &mut Pattern<'_>) -> Option<Step> {
+    let negated = pattern.next_if_eq(&'!').is_some();
+    let mut ranges = Vec::new();
+    if pattern.clone().nth(1) == Some('-') {
+        let (low, high) = (pattern.next()?, pattern.nth(1)?);
+        pattern.next_if_eq(&']').filter(|_| low <= high)?;
+        ranges.push((low, high));
+    } else {
+        while pattern.next_if_eq(&']').is_none() {
+            pattern.next_if_eq(&'\\');
+            ranges.push(pattern.next().map(|character| (character, character))?);
+        }
+    }
+    (!ranges.is_empty()).then_some(Step::Class { negated, ranges })
+}
+
+fn ignoring_class(pattern: &mut Pattern<'_>) -> Option<Step> {
+    let member = |pattern: &mut Pattern<'_>| match pattern.next()? {
+        '-' | ']' => None,
+        '\\' => pattern.next(),
+        character => Some(character),
+    };
+    let negated = pattern.next_if_eq(&'^').is_some();
+    let mut ranges = Vec::new();
+    loop {
+        let low = member(pattern)?;
+        ranges.push((low, if pattern.next_if_eq(&'-').is_some() { member(pattern)? } else { low }));
+        if pattern.next_if_eq(&']').is_some() {
+            return Some(Step::Class { negated, ranges });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn alternatives_nest_and_may_be_empty() {
+        let glob = Glob::for_files("a{,b,{c,d}*}.x").unwrap();
+        for (name, expected) in [("a.x", true), ("ab.x", true), ("adzz.x", true), ("abz.x", false), ("ac/.x", false)] {
+            assert_eq!(glob.matches(name), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn many_stars_take_no_exponential_time() {
+        let glob = Glob::for_files(&("**a".repeat(200) + "?b*")).unwrap();
+        assert!(!glob.matches(&"a".repeat(1000)));
+    }
+
+    #[test]
+    fn each_dialect_has_its_own_classes() {
+        assert!(Glob::for_files("[a-cx]").is_none());
+        assert!(Glob::for_ignoring("[a-cx]").unwrap().matches("x"));
+        assert!(Glob::for_files("[!a]").unwrap().matches("b"));
+        assert!(!Glob::for_ignoring("[!a]").unwrap().matches("b"));
+    }
+}

@@ -1,0 +1,175 @@
+//! A render's documents, and the stream that Argo CD reads.
+
+use bstr::ByteSlice;
+
+use super::error::{Error, Result};
+use super::text;
+use crate::value::{Numbers, Str, Value};
+use crate::yaml::{self, Head};
+
+#[derive(Default)]
+pub struct Manifests {
+    documents: Vec<Document>,
+}
+
+/// A piece of output. It stays the text that it was: only its head is read.
+pub struct Document {
+    /// The file that gave it, or nothing.
+    source: String,
+    text: Str,
+    /// A file from `crds/` has none. It may hold several documents.
+    head: Option<Head>,
+}
+
+impl Manifests {
+    pub fn push(&mut self, document: Document) {
+        self.documents.push(document);
+    }
+
+    pub fn extend(&mut self, documents: impl IntoIterator<Item = Document>) {
+        self.documents.extend(documents);
+    }
+
+    /// Adds the documents in a file's output, each of which must be a Kubernetes object.
+    pub fn add_objects(&mut self, source: &str, output: &Str) -> Result<()> {
+        for piece in split(output) {
+            // Helm forgives an indented first line, and YAML a document that is indented as a whole.
+            let trimmed = Document::read(source, output, piece.trim_start());
+            let mut document = trimmed.or_else(|error| match Document::read(source, output, piece) {
+                Ok(document) if document.check_object().is_ok() => Ok(document),
+                _ => Err(error),
+            })?;
+            if document.head().is_some_and(|head| head.empty && !head.more) {
+                continue;
+            }
+            document.check_object().map_err(|problem| {
+                let start = offset_in(output, piece.trim_start());
+                let line = output[..start].find_iter("\n").count() + 1;
+                Error::at(
+                    place(source),
+                    format_args!("the document at line {line} is not a Kubernetes object: {problem}"),
+                )
+            })?;
+            document.text = output.share(document.text.strip_suffix(b"\n").unwrap_or(&document.text));
+            self.push(document);
+        }
+        Ok(())
+    }
+
+    /// Drops the white space after the last document, which can be part of a block scalar.
+    pub fn trim_end(&mut self) {
+        if let Some(last) = self.documents.last_mut() {
+            last.text = last.text.share(last.text.trim_end_with(char::is_whitespace));
+        }
+    }
+
+    /// The objects that Argo CD will see, of the documents that may hold one of this kind and name.
+    pub fn objects_like(&self, kind: &str, name: &str) -> Vec<Value> {
+        let may_hold = |document: &&Document| match document.head() {
+            Some(head) => head.has_items || head.kind == kind && head.name == name,
+            None => document.text.contains_str(name),
+        };
+        let documents = self.documents.iter().filter(may_hold);
+        let values = documents.flat_map(|document| yaml::read_all(&document.text, Numbers::Whole).unwrap_or_default());
+        values.flat_map(|value| items(&value).unwrap_or_else(|| vec![value])).collect()
+    }
+
+    /// Each document follows a separator, so that Argo CD never takes the stream for JSON.
+    pub fn into_bytes(self) -> Vec<u8> {
+        let size = self.documents.iter().map(|document| document.source.len() + document.text.len() + 16).sum();
+        let mut stream = Vec::with_capacity(size);
+        for Document { source, text, .. } in self.documents {
+            stream.extend_from_slice(b"---\n");
+            if !source.is_empty() {
+                // A line break in a file's name must not end the comment.
+                let breaks = |character: char| character.is_control() || matches!(character, '\u{2028}' | '\u{2029}');
+                stream.extend_from_slice(format!("# Source: {}\n", source.replace(breaks, "?")).as_bytes());
+            }
+            stream.extend_from_slice(&text);
+            stream.push(b'\n');
+        }
+        stream
+    }
+}
+
+impl Document {
+    pub fn unread(source: &str, text: Str) -> Self {
+        Self { source: source.to_owned(), text, head: None }
+    }
+
+    /// Checks that `piece`, a slice of `output`, is YAML with a head that Helm would accept.
+    pub fn read(source: &str, output: &Str, piece: &[u8]) -> Result<Self> {
+        let head = yaml::head(piece).map_err(|error| {
+            let lines_before = output[..offset_in(output, piece)].find_iter("\n").count();
+            text::yaml_error(place(source), output, &error.below(lines_before))
+        })?;
+        Ok(Self { source: source.to_owned(), text: output.share(piece), head: Some(head) })
+    }
+
+    pub fn head(&self) -> Option<&Head> {
+        self.head.as_ref()
+    }
+
+    fn check_object(&self) -> Result<(), String> {
+        let Some(head) = &self.head else { return Ok(()) };
+        if head.more {
+            return Err("more text follows its end, which Argo CD would drop; check the indentation".to_owned());
+        }
+        if !head.has_items && [&head.api_version, &head.kind, &head.name].iter().all(|field| !field.is_empty()) {
+            return Ok(());
+        }
+        let object = yaml::read(&self.text, Numbers::Whole).map_err(|error| error.to_string())?;
+        let lacking = |object: &Value, paths: &[&[&str]]| {
+            let has = |path: &[&str]| object.at(path).is_some_and(|value| value.is_true());
+            let lacking =
+                paths.iter().find(|path| !has(path) && !(path.len() > 1 && has(&["metadata", "generateName"])));
+            lacking.map(|path| path.join("."))
+        };
+        let required: [&[&str]; 3] = [&["apiVersion"], &["kind"], &["metadata", "name"]];
+        let items = items(&object);
+        if let Some(field) = lacking(&object, if items.is_some() { &required[..2] } else { &required }) {
+            return Err(format!("it has no {field}"));
+        }
+        let mut numbered = items.iter().flatten().zip(1..);
+        let problem = numbered.find_map(|(item, number)| Some((number, lacking(item, &required)?)));
+        problem.map_or(Ok(()), |(number, field)| Err(format!("item {number} of the list has no {field}")))
+    }
+}
+
+/// The objects that Argo CD takes in place of a list.
+fn items(object: &Value) -> Option<Vec<Value>> {
+    match object.at(&["items"])? {
+        Value::List(items) => Some(items.to_vec()),
+        Value::Nil if object.at(&["spec"]).or_else(|| object.at(&["status"])).is_none() => Some(Vec::new()),
+        _ => None,
+    }
+}
+
+/// Cuts at each line that starts with `---` or is `...`, and leaves out directives such as `%YAML 1.1`.
+fn split(output: &[u8]) -> Vec<&[u8]> {
+    let (mut pieces, mut start, mut offset) = (Vec::new(), 0, 0);
+    let mut has_content = false;
+    for line in output.lines_with_terminator() {
+        let is_end = line.strip_prefix(b"...").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
+        if line.starts_with(b"---") || is_end {
+            pieces.push(&output[start..offset]);
+            (start, has_content) = (offset + 3, false);
+        } else if line.starts_with(b"%") && !has_content {
+            start = offset + line.len();
+        }
+        let content = output[start.max(offset)..offset + line.len()].trim_ascii_start();
+        has_content |= !content.is_empty() && !content.starts_with(b"#");
+        offset += line.len();
+    }
+    pieces.push(&output[start..]);
+    pieces.retain(|piece| !piece.trim_ascii().is_empty());
+    pieces
+}
+
+fn offset_in(whole: &[u8], part: &[u8]) -> usize {
+    part.as_ptr().addr().saturating_sub(whole.as_ptr().addr()).min(whole.len())
+}
+
+fn place(source: &str) -> String {
+    if source.is_empty() { "the output".to_owned() } else { format!("the output of {source}") }
+}

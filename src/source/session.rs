@@ -1,0 +1,117 @@
+//! The state of one render, which every kind of source shares.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::error::{Error, Result};
+use super::objects::{Capabilities, Discover, Release};
+use super::repository::{Repository, describe};
+use super::{Inputs, Limits, Remote, RemoteChart};
+use crate::functions::lookup::Lookups;
+use crate::functions::{Chance, Context};
+use crate::template::{self, ErrorKind};
+use crate::value::Str;
+
+pub struct Session<'a> {
+    pub inputs: &'a Inputs,
+    pub repository: Repository,
+    /// The real path of the source's folder, or of the folder that holds a packaged chart.
+    pub folder: PathBuf,
+    pub packaged_chart: Option<PathBuf>,
+    pub remote: &'a mut dyn Remote,
+    /// The functions' state: lookups, the clock and randomness.
+    pub context: Context<'a>,
+    pub capabilities: Capabilities,
+    pub warnings: Vec<String>,
+    /// A pipe can be read only once, and a source may be rendered twice.
+    users_files: HashMap<PathBuf, Str>,
+    downloads: HashMap<RemoteChart, Str>,
+}
+
+impl<'a> Session<'a> {
+    pub fn open(
+        inputs: &'a Inputs,
+        lookups: Lookups<'a>,
+        remote: &'a mut dyn Remote,
+        discover: Option<Discover>,
+        chance: &'a mut Chance,
+    ) -> Result<Self> {
+        let repository = Repository::open(&inputs.repository)?;
+        let path = std::path::absolute(&inputs.folder).map_err(|error| Error::at("the source's path", error))?;
+        let path = repository.resolve(&path)?;
+        let (folder, packaged_chart) = match path.parent() {
+            Some(parent) if !path.is_dir() => (parent.to_owned(), Some(path)),
+            _ => (path, None),
+        };
+        let Limits { output_bytes, include_depth, template_depth, .. } = inputs.limits;
+        let limits = template::Limits { output_bytes, include_depth, template_depth };
+        Ok(Self {
+            inputs,
+            repository,
+            folder,
+            packaged_chart,
+            remote,
+            context: Context::new(chance, lookups, &inputs.request, limits),
+            capabilities: Capabilities::new(inputs.kube_version.as_deref(), &inputs.api_versions, discover)?,
+            warnings: Vec::new(),
+            users_files: HashMap::new(),
+            downloads: HashMap::new(),
+        })
+    }
+
+    /// The same session, with all that it has read, drawing from another source of chance.
+    pub fn with_chance(self, chance: &'a mut Chance) -> Self {
+        let Context { lookups, limits, .. } = self.context;
+        Self { context: Context::new(chance, lookups, &self.inputs.request, limits), ..self }
+    }
+
+    /// A packaged chart from another repository.
+    pub fn download(&mut self, wanted: &RemoteChart) -> Result<Str> {
+        if let Some(archive) = self.downloads.get(wanted) {
+            return Ok(archive.clone());
+        }
+        let archive = self.remote.chart(wanted).map_err(Error::new)?;
+        Ok(self.downloads.entry(wanted.clone()).or_insert(archive.into()).clone())
+    }
+
+    pub fn check_output(&self, bytes: usize) -> Result<()> {
+        self.context.limits.check_size(bytes).map_err(Error::new)
+    }
+
+    pub fn release(&self) -> Release {
+        let Inputs { name, namespace, parameters, .. } = self.inputs;
+        Release { name: parameters.release_name.as_ref().unwrap_or(name).clone(), namespace: namespace.clone() }
+    }
+
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        let warning = warning.into();
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// A file that the user named on the command line. It may be anywhere, and `-` is standard input.
+    pub fn read_users_file(&mut self, path: &Path) -> Result<Str> {
+        if let Some(text) = self.users_files.get(path) {
+            return Ok(text.clone());
+        }
+        let mut bytes = Vec::new();
+        let read = match path.to_str() {
+            Some("-") => std::io::stdin().read_to_end(&mut bytes),
+            _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+        };
+        read.map_err(|error| Error::at(path.display(), describe(&error)))?;
+        Ok(self.users_files.entry(path.to_owned()).or_insert(bytes.into()).clone())
+    }
+
+    /// A template's error, with the object whose absence is its likely cause.
+    pub fn explain(&self, error: &template::Error) -> Error {
+        match self.context.lookups.last_missing().filter(|_| matches!(error.kind(), ErrorKind::Nil)) {
+            Some(query) => Error::new(error)
+                .note(format_args!("an earlier lookup found nothing: {query} was not found"))
+                .help("create that object, or guard against its absence with `if`, `with` or `dig`"),
+            None => Error::new(error),
+        }
+    }
+}

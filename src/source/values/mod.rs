@@ -1,0 +1,167 @@
+//! The values that an Application gives its source, layer by layer.
+
+mod assignment;
+mod files;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use assignment::{Syntax, assign};
+
+use super::error::{Error, Result};
+use super::session::Session;
+use super::templates::{TemplateFile, Templates};
+use super::{ValueFlags, text};
+use crate::value::{self, Depth, Map, Numbers, Str, TooDeep, Value};
+use crate::yaml;
+
+/// What the parameters and flags add up to.
+pub struct Gathered {
+    pub values: Map,
+    /// The real paths of the value files.
+    pub files: Vec<PathBuf>,
+}
+
+/// The values that lie beneath the Application's.
+#[derive(Clone, Copy)]
+pub enum Beneath<'a> {
+    /// A chart's `values.yaml`. Helm decides how a file that is not UTF-8 is read.
+    Chart(&'a Map),
+    Folder(&'a Map),
+}
+
+/// Layers the values in the order of the parameters' table. Templates among them also see those `beneath`.
+pub fn gather(session: &mut Session<'_>, beneath: Beneath<'_>) -> Result<Gathered> {
+    let (parameters, flags) = (&session.inputs.parameters, &session.inputs.flags);
+    let layers = Layers { values: Map::new(), beneath };
+
+    let mut files = files::find(session)?;
+    for path in &files {
+        let text = session.repository.read(path)?;
+        layers.add_file(session, session.repository.show(path), text)?;
+    }
+    for path in &flags.files {
+        let text = session.read_users_file(path)?;
+        layers.add_file(session, path.display().to_string(), text.to_vec())?;
+        files.push(path.clone());
+    }
+    layers.add("the parameter values", parameters.values.as_bytes())?;
+    if !parameters.values_template.is_empty() {
+        layers
+            .add_template(session, TemplateFile::new("valuesTemplate", parameters.values_template.clone().into())?)?;
+    }
+    assign_parameter(&layers.values, "set", &parameters.set, || Syntax::Typed)?;
+    assign_parameter(&layers.values, "setString", &parameters.set_string, || Syntax::Text)?;
+    assign_flags(session, &layers.values, flags)?;
+
+    let files = files.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    Ok(Gathered { values: layers.values, files })
+}
+
+/// Reads a values file as Helm does: all its documents, merged.
+pub fn parse(place: &str, text: &[u8]) -> Result<Map> {
+    let documents = yaml::read_values(text).map_err(|error| text::yaml_error(place, text, &error))?;
+    let mut documents = documents.into_iter();
+    let values = documents.next().filter(|first| !first.is_nil()).unwrap_or_default();
+    documents.try_for_each(|document| merge(&values, &document))?;
+    Ok(values)
+}
+
+/// Lays `top` over `values`. Maps are merged and all else is replaced. `values` may come to share maps with `top`.
+pub fn merge(values: &Map, top: &Map) -> Result<()> {
+    fn merge_at(values: &Map, top: &Map, depth: Depth) -> Result<(), TooDeep> {
+        for (key, value) in top.unsorted_entries() {
+            match (values.get_str(&key), value) {
+                (Some(Value::Map(below)), Value::Map(above)) => {
+                    depth.descend(|depth| merge_at(&below, &above, depth))?
+                }
+                (_, value) => _ = values.insert(key, value),
+            }
+        }
+        Ok(())
+    }
+    Ok(merge_at(values, top, Depth::top())?)
+}
+
+/// A copy that shares no map with the original.
+pub fn copy(values: &Map) -> Result<Map> {
+    Ok(values.try_map_values(Value::deep_copy)?)
+}
+
+/// Puts one string, exactly as it is, at a path that is written as for `--set`.
+pub fn assign_literal(values: &Map, path: &str, text: &[u8]) -> Result<()> {
+    assignment::assign_at(values, path, text.into()).map_err(Error::new)
+}
+
+struct Layers<'a> {
+    values: Map,
+    beneath: Beneath<'a>,
+}
+
+impl Layers<'_> {
+    fn add(&self, place: &str, text: &[u8]) -> Result<()> {
+        if text.is_empty() { Ok(()) } else { merge(&self.values, &parse(place, text)?) }
+    }
+
+    fn add_file(&self, session: &mut Session<'_>, name: String, text: Vec<u8>) -> Result<()> {
+        if text::has_extension(&name, "gotmpl") {
+            return self.add_template(session, TemplateFile::new(name, text)?);
+        }
+        match self.beneath {
+            Beneath::Chart(_) => self.add(&name, &text),
+            Beneath::Folder(_) => self.add(&name, &text::decode(&name, text)?),
+        }
+    }
+
+    fn add_template(&self, session: &mut Session<'_>, file: TemplateFile) -> Result<()> {
+        let (Beneath::Chart(defaults) | Beneath::Folder(defaults)) = self.beneath;
+        let so_far = copy(defaults)?;
+        merge(&so_far, &copy(&self.values)?)?;
+        let folder = session.folder.clone();
+        let rendered = Templates::new(session, &folder, so_far)?.render(session, &file)?;
+        self.add(&format!("the output of {}", file.name), &rendered)
+    }
+}
+
+fn assign_parameter(
+    values: &Map,
+    name: &str,
+    entries: &BTreeMap<String, String>,
+    syntax: fn() -> Syntax<'static>,
+) -> Result<()> {
+    entries.iter().try_for_each(|(key, value)| {
+        assign(values, &format!("{key}={}", escape_commas(value)), syntax())
+            .map_err(|error| Error::at(format_args!("the parameter {name}, at {key}"), error))
+    })
+}
+
+/// As in Argo CD's `source.helm.parameters`, a comma is part of the value unless that is a `{list}`.
+fn escape_commas(value: &str) -> String {
+    if value.starts_with('{') && value.ends_with('}') {
+        return value.to_owned();
+    }
+    value.replace("\\,", ",").replace(',', "\\,")
+}
+
+/// The kinds of flag take effect in Helm's order, not in the order in which they were given.
+fn assign_flags(session: &mut Session<'_>, values: &Map, flags: &ValueFlags) -> Result<()> {
+    let assign = |flag: &str, text: &str, syntax: Syntax<'_>| {
+        assign(values, text, syntax).map_err(|error| Error::at(flag, error))
+    };
+    for text in &flags.set_json {
+        if text.trim_start().starts_with('{') {
+            let object = value::json::read(text.trim().as_bytes(), Numbers::Float);
+            let object = object.map_err(|error| Error::at("--set-json", format_args!("this is not JSON: {error}")))?;
+            object.as_map().map_or(Ok(()), |object| merge(values, object))?;
+        } else {
+            assign("--set-json", text, Syntax::Json)?;
+        }
+    }
+    flags.set.iter().try_for_each(|text| assign("--set", text, Syntax::Typed))?;
+    flags.set_string.iter().try_for_each(|text| assign("--set-string", text, Syntax::Text))?;
+    let mut read = |path: &str| -> Result<Str, String> {
+        session.read_users_file(Path::new(path)).map_err(|error| error.to_string())
+    };
+    flags.set_file.iter().try_for_each(|text| assign("--set-file", text, Syntax::File(&mut read)))?;
+    flags.set_literal.iter().try_for_each(|text| assign("--set-literal", text, Syntax::Literal))
+}
