@@ -106,12 +106,14 @@ impl<'a> Session<'a> {
     }
 
     /// A template's error, with the object whose absence is its likely cause.
-    pub fn explain(&self, error: &template::Error) -> Error {
-        match self.context.lookups.last_missing().filter(|_| matches!(error.kind(), ErrorKind::Nil)) {
-            Some(query) => Error::new(error)
-                .note(format_args!("an earlier lookup found nothing: {query} was not found"))
-                .help("create that object, or guard against its absence with `if`, `with` or `dig`"),
-            None => Error::new(error),
-        }
+    pub fn explain(&self, error: template::Error) -> Error {
+        let lookups = &self.context.lookups;
+        let error = error.without_secret_excerpt(|text| lookups.mask().occurs_in(text.as_bytes()));
+        Error::new(match lookups.last_missing().filter(|_| error.kind() == ErrorKind::Nil) {
+            Some(query) => error
+                .with_note(format!("an earlier lookup came back empty: {query} was not found"))
+                .with_help("create that object, or guard against its absence with `if`, `with` or `dig`"),
+            None => error,
+        })
     }
 }

@@ -65,7 +65,7 @@ impl Templates {
     /// Runs a file that has been defined.
     pub fn execute(&mut self, session: &mut Session<'_>, name: &str) -> Result<Vec<u8>> {
         let top = self.context(name).into();
-        self.parsed.render(name, &top, &mut session.context).map_err(|error| session.explain(&error))
+        self.parsed.render(name, &top, &mut session.context).map_err(|error| session.explain(error))
     }
 
     pub fn render(&mut self, session: &mut Session<'_>, file: &TemplateFile) -> Result<Vec<u8>> {

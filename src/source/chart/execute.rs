@@ -44,7 +44,7 @@ pub fn execute(session: &mut Session<'_>, chart: &Chart, values: Map, shared: &M
         }
         scope.top.insert("Template", objects::template(&name, &scope.base_path));
         let output = templates.render(&name, &scope.top.clone().into(), &mut session.context);
-        let output = output.map_err(|error| session.explain(&error))?;
+        let output = output.map_err(|error| session.explain(error))?;
         size += output.len();
         session.check_output(size)?;
         if !name.ends_with("NOTES.txt") {

@@ -1,0 +1,6 @@
+//! Tests that run the real program, with no cluster. `support` has what they share.
+
+mod support;
+
+mod dialect;
+mod reports;
