@@ -169,7 +169,8 @@ fn write_go_syntax(output: &mut Vec<u8>, item: Item<'_>) {
             output.extend(b"map[interface {}]interface {}{");
             item.for_each_pair(&mut |key, value| entries.push((Some(key), value)));
             entries.reverse();
-            entries.sort_by_cached_key(|(key, _)| key.map(Item::key_text));
+            let is_text = |key: Item<'_>| matches!(key.shape(), Shape::Atom(Atom::Text(_)));
+            entries.sort_by_cached_key(|(key, _)| key.map(|key| (!is_text(key), key.key_text())));
             entries.dedup_by_key(|(key, _)| key.map(Item::key_text));
         }
     }

@@ -155,9 +155,13 @@ struct Fields<'a>(&'a [u8]);
 impl Fields<'_> {
     fn timestamp(mut self) -> Option<()> {
         let year = self.number(4..=4, 9999)?;
-        let month = self.after(b"-")?.number(1..=2, 12)?;
-        let day = self.after(b"-")?.number(1..=2, 31)?;
-        jiff::civil::Date::new(year, month as i8, day as i8).ok()?;
+        let days = match self.after(b"-")?.number(1..=2, 12)? {
+            0 => return None,
+            2 => 28 + i16::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
+            4 | 6 | 9 | 11 => 30,
+            _ => 31,
+        };
+        self.after(b"-")?.number(1..=2, days).filter(|&day| day > 0)?;
         if self.after(b"Tt").is_some() {
             self.time_of_day()?;
             if self.after(b"Z").is_none() {
