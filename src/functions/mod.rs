@@ -11,6 +11,7 @@ mod defaults;
 mod dicts;
 mod durations;
 mod encoding;
+mod formats;
 mod helm;
 mod layout;
 mod lists;
@@ -51,6 +52,7 @@ static FAMILIES: &[&[Function]] = &[
     dicts::FUNCTIONS,
     durations::FUNCTIONS,
     encoding::FUNCTIONS,
+    formats::FUNCTIONS,
     helm::FUNCTIONS,
     layout::FUNCTIONS,
     lists::FUNCTIONS,
