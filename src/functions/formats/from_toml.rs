@@ -18,9 +18,22 @@ pub fn read(bytes: &Str) -> Result<Map, String> {
         format!("toml: line {line}: {problem}")
     };
     let text = str::from_utf8(bytes).map_err(|error| at(error.valid_up_to(), "invalid UTF-8 byte"))?;
-    let parsed =
-        DeTable::parse(text).map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
+    let parsed = DeTable::parse(text).map_err(|error| match other_format(text) {
+        Some(problem) => at(0, &problem),
+        None => at(error.span().map_or(0, |span| span.start), error.message()),
+    })?;
     table(parsed.get_ref(), text).map_err(|offset| at(offset, "this number or time is out of range"))
+}
+
+/// Helm's words for text that is no TOML from its first key on, which is how templates probe for the format.
+fn other_format(text: &str) -> Option<String> {
+    let is_bare = |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '-');
+    match text.trim_start_matches(is_bare).trim_start_matches([' ', '\t']).chars().next() {
+        _ if text.starts_with(['#', '[', '"', '\'', '\u{feff}']) || text.starts_with(char::is_whitespace) => None,
+        None => Some("unexpected EOF; expected key separator '='".into()),
+        Some('.' | '=') => None,
+        Some(other) => Some(format!("expected '.' or '=', but got {other:?} instead")),
+    }
 }
 
 /// Fails with the offset of a value that Go cannot hold. The parser bounds the depth.
