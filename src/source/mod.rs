@@ -17,6 +17,7 @@ mod text;
 mod values;
 
 pub use error::Error;
+pub use glob::Glob;
 pub use inputs::{Inputs, Limits, ValueFlags};
 pub use objects::{Discover, Served};
 pub use parameters::{Given, PARAMETERS, Parameter, Parameters, Shape};

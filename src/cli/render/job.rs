@@ -1,71 +1,88 @@
-//! From a command line to a render's inputs and its cluster.
+//! From a command line to a render that is ready to run.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use super::arguments::{ClusterArguments, SourceArguments, ValueArguments};
+use super::cluster::ClusterReader;
+use crate::argocd::{Application, PLUGIN_NAME, Request, Settings, Source, Tracking};
 use crate::cli::console::Failure;
 use crate::cli::limits::RenderLimits;
-use crate::cluster::{Offline, Query, ReadError, Reader};
+use crate::cluster::Reader;
 use crate::functions::Chance;
+use crate::registry::UserRemote;
 use crate::source::{
-    self, Given, Inputs, NoDownloads, NoOwner, Outside, Parameter, Parameters, Report, Shape, ValueFlags,
+    self, Claim, Error, Given, Inputs, NoDownloads, Outside, Owner, Parameter, Parameters, Remote, Report, Shape,
+    ValueFlags,
 };
+use crate::value::Map;
 
-/// A render that is ready to run. Nothing has been asked of a cluster yet.
 pub struct Job {
     pub inputs: Inputs,
     pub limits: RenderLimits,
     pub cluster: ClusterArguments,
+    owner: AnyInstance,
 }
 
 impl Job {
     pub fn new(arguments: SourceArguments) -> Result<Self, Failure> {
-        let SourceArguments { folder, name, namespace, app: _, parameters: overrides, values, cluster, limits } =
-            arguments;
-        let folder = folder.canonicalize().map_err(|error| {
-            Failure::wrong_call(format_args!("{}: {}", folder.display(), source::describe_io(&error)))
-        })?;
-        let mut parameters = Parameters::default();
-        for text in &overrides {
-            assign_parameter(&mut parameters, text).map_err(Failure::wrong_call)?;
+        let SourceArguments { folder, name, namespace, app, parameters, values, cluster, limits } = arguments;
+        let missing = |error| Failure::new(format_args!("{}: {}", folder.display(), source::describe_io(&error)));
+        let folder = folder.canonicalize().map_err(missing)?;
+        let application = app.as_deref().map(Application::from_file).transpose().map_err(Failure::new)?;
+
+        let mut request = match &application {
+            Some(application) => Request::for_source(application, source_at(application, &folder)?),
+            None => Request { instance: "release-name".to_owned(), ..Request::default() },
+        };
+        request.instance = name.unwrap_or(request.instance);
+        request.namespace = match namespace {
+            Some(namespace) => namespace,
+            None if application.is_some() => request.namespace,
+            None => ClusterReader::default_namespace(&cluster),
+        };
+        request.kube_version = cluster.kube_version.clone().unwrap_or_default();
+        request.api_versions.clone_from(&cluster.api_versions);
+
+        let mut inputs = request.inputs(repository_of(&folder), folder, limits.for_source())?;
+        for text in &parameters {
+            assign_parameter(&mut inputs.parameters, text)?;
         }
         let ValueArguments { files, set, set_string, set_json, set_file, set_literal, skip_schema_validation } = values;
-        parameters.skip_schema_validation |= skip_schema_validation;
-        let inputs = Inputs {
-            repository: repository_of(&folder),
-            folder,
-            name: name.unwrap_or_else(|| "release-name".to_owned()),
-            namespace: namespace.unwrap_or_else(|| "default".to_owned()),
-            kube_version: cluster.kube_version.clone(),
-            api_versions: cluster.api_versions.clone(),
-            parameters,
-            flags: ValueFlags { files, set_json, set, set_string, set_file, set_literal },
-            request: serde_json::Value::Null,
-            limits: limits.for_source(),
-        };
-        Ok(Self { inputs, limits, cluster })
+        inputs.parameters.skip_schema_validation |= skip_schema_validation;
+        inputs.flags = ValueFlags { files, set_json, set, set_string, set_file, set_literal };
+        Ok(Self { inputs, limits, cluster, owner: AnyInstance::new(&request.instance, application.as_ref()) })
     }
 
+    /// Reads a state file, but does not yet connect to a live cluster.
     pub fn open_cluster(&self) -> Result<ClusterReader, Failure> {
-        Ok(ClusterReader(Rc::new(RefCell::new(Offline))))
+        ClusterReader::open(&self.cluster, &self.inputs.namespace, self.limits.max_answer.0).map_err(Failure::new)
     }
 
     /// Lookups go to `reader`, which is `cluster` or wraps it.
-    pub fn render(&self, _cluster: &ClusterReader, reader: &mut dyn Reader, chance: &mut Chance) -> Report {
-        source::render(&self.inputs, Outside::new(reader, &NoOwner, &mut NoDownloads), chance)
+    pub fn render(&self, cluster: &ClusterReader, reader: &mut dyn Reader, chance: &mut Chance) -> Report {
+        let remote: &mut dyn Remote =
+            if self.cluster.offline { &mut NoDownloads } else { &mut UserRemote::new(self.limits.max_chart.0) };
+        let outside = Outside { reader, owner: &self.owner, remote, discover: cluster.discover() };
+        source::render(&self.inputs, outside, chance)
     }
 }
 
-/// Clones share one connection.
-#[derive(Clone)]
-pub struct ClusterReader(Rc<RefCell<Offline>>);
+/// Argo CD puts an Application's namespace into its tracking ids unless that is its own, which is not known here.
+struct AnyInstance(Vec<Tracking>);
 
-impl Reader for ClusterReader {
-    fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
-        self.0.borrow_mut().read(query)
+impl AnyInstance {
+    fn new(name: &str, application: Option<&Application>) -> Self {
+        let has_several_sources = application.is_some_and(|application| application.sources.len() > 1);
+        let qualified = application.map(|application| format!("{}_{name}", application.namespace()));
+        let instances = [Some(name), qualified.as_deref()].into_iter().flatten();
+        Self(instances.map(|instance| Tracking::new(&Settings::default(), instance, has_several_sources)).collect())
+    }
+}
+
+impl Owner for AnyInstance {
+    fn claim(&self, object: &Map) -> Claim {
+        let mut claims = self.0.iter().map(|tracking| tracking.claim(object));
+        claims.find(|claim| *claim != Claim::Foreign).unwrap_or(Claim::Foreign)
     }
 }
 
@@ -75,16 +92,36 @@ fn repository_of(source: &Path) -> PathBuf {
     folder.ancestors().find(|ancestor| ancestor.join(".git").exists()).unwrap_or(folder).to_owned()
 }
 
-fn assign_parameter(parameters: &mut Parameters, text: &str) -> Result<(), source::Error> {
-    let (name, value) = text.split_once('=').ok_or_else(|| source::Error::at("--param", "write it as NAME=VALUE"))?;
-    let misshapen = |example: &str| {
-        source::Error::at("--param", format_args!("write {name} in YAML, as in --param '{name}={example}'"))
-    };
+/// The Application's source that uses the plugin. Of several, it is the one whose path or chart the folder ends in.
+fn source_at<'a>(application: &'a Application, folder: &Path) -> Result<&'a Source, Failure> {
+    let mut sources: Vec<_> = application.plugin_sources().collect();
+    if sources.is_empty() {
+        let problem = Error::new(format_args!("no source of the Application {} uses this plugin", application.name()));
+        return Err(problem.help(format_args!("set source.plugin.name to {PLUGIN_NAME}")).into());
+    } else if sources.len() > 1 {
+        let base_name = folder.file_name().unwrap_or_default().to_string_lossy();
+        sources.retain(|source| match (source.chart.as_str(), source.path.trim_start_matches("./")) {
+            ("", "" | ".") => folder == repository_of(folder),
+            ("", path) => folder.ends_with(path),
+            (chart, _) => base_name == chart || base_name.ends_with(".tgz") && base_name.starts_with(chart),
+        });
+    }
+    match sources[..] {
+        [source] => Ok(source),
+        _ => Err(Error::new("the Application has several sources for this plugin, and DIR does not single one out")
+            .help("make DIR end in that source's path or chart, or give its parameters with --param")
+            .into()),
+    }
+}
+
+fn assign_parameter(parameters: &mut Parameters, text: &str) -> Result<(), Failure> {
+    let wrong = |example: &str| Failure::wrong_call(format_args!("write this parameter like --param '{example}'"));
+    let (name, value) = text.split_once('=').ok_or_else(|| wrong("NAME=VALUE"))?;
     let given = match Parameter::named(name)?.shape() {
         _ if value.is_empty() => Given::String(String::new()),
         Shape::String => Given::String(value.to_owned()),
-        Shape::Array => Given::Array(serde_yaml::from_str(value).map_err(|_| misshapen("[one, two]"))?),
-        Shape::Map => Given::Map(serde_yaml::from_str::<BTreeMap<_, _>>(value).map_err(|_| misshapen("{key: value}"))?),
+        Shape::Array => Given::Array(serde_yaml::from_str(value).map_err(|_| wrong(&format!("{name}=[one, two]")))?),
+        Shape::Map => Given::Map(serde_yaml::from_str(value).map_err(|_| wrong(&format!("{name}={{key: value}}")))?),
     };
-    parameters.assign(name, given)
+    Ok(parameters.assign(name, given)?)
 }

@@ -1,10 +1,12 @@
 //! `render`: the plugin's renderer, on a laptop or in CI.
 
 mod arguments;
+mod cluster;
 mod job;
 
 pub use arguments::SourceArguments;
-pub use job::{ClusterReader, Job};
+pub use cluster::ClusterReader;
+pub use job::Job;
 
 use super::console::{self, Failure};
 use super::guard;

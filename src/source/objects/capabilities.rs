@@ -9,7 +9,7 @@ use crate::value::{Element, List, Method, Object, Parameter, Str, Type, Value};
 
 /// What a cluster says of itself.
 pub struct Served {
-    pub kube_version: String,
+    pub kube_version: Option<String>,
     /// Each `group/version` and each `group/version/Kind`.
     pub api_versions: Vec<String>,
 }
@@ -83,7 +83,7 @@ impl Capabilities {
     }
 
     fn kube_version(&self) -> KubeVersion {
-        let served = || KubeVersion::parse(&self.served()?.kube_version).ok();
+        let served = || KubeVersion::parse(self.served()?.kube_version.as_ref()?).ok();
         self.kube_version.clone().or_else(served).unwrap_or_else(|| KubeVersion::of("v1.36.0", &[1, 36, 0]))
     }
 
