@@ -37,6 +37,9 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     console::report_panics();
+    if let Some(status) = crate::source::run_as_assistant() {
+        return status;
+    }
     let result = match Arguments::parse().command {
         Command::Render(arguments) => render::run(*arguments),
         Command::Install(arguments) => install::run(arguments),

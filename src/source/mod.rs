@@ -1,9 +1,12 @@
 //! From a folder of files to manifests.
 
 mod chart;
+mod cluster_values;
 mod error;
 mod glob;
+mod handlebars;
 mod inputs;
+mod kustomize;
 mod manifests;
 mod objects;
 mod own_objects;
@@ -19,6 +22,7 @@ mod values;
 pub use error::Error;
 pub use glob::Glob;
 pub use inputs::{Inputs, Limits, ValueFlags};
+pub use kustomize::run_as_assistant;
 pub use objects::{Discover, Served};
 pub use parameters::{Given, PARAMETERS, Parameter, Parameters, Shape};
 pub use remote::{NoDownloads, Remote, RemoteChart};
@@ -104,7 +108,9 @@ fn render_once(session: &mut Session<'_>) -> Result<Manifests> {
         return chart::render_source(session, Package::Path(&path));
     }
     let folder = session.folder.clone();
-    if folder.join("Chart.yaml").symlink_metadata().is_ok() {
+    if kustomize::is_kustomization(&folder) {
+        kustomize::render(session)
+    } else if folder.join("Chart.yaml").symlink_metadata().is_ok() {
         chart::render_source(session, Package::Path(&folder))
     } else {
         plain::render(session)

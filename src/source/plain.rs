@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 
 use super::Parameters;
 use super::error::{Error, Result};
+use super::handlebars::Handlebars;
 use super::manifests::Manifests;
 use super::repository::{describe, read_file};
 use super::session::Session;
@@ -49,6 +50,7 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
     selection.check_something_is_included(&files)?;
 
     let mut templates = Templates::new(session, &folder, defaults)?;
+    let mut partials = Vec::new();
     // As in a chart, of two `define`s the one in the shallower file wins, and then the first by name.
     let mut by_precedence: Vec<_> = files.iter().collect();
     by_precedence.sort_by_cached_key(|(file, _)| (file.name.matches('/').count(), &file.name));
@@ -57,17 +59,18 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
             Role::Template | Role::Definitions => {
                 templates.define(session, file).map_err(|error| suggest_verbatim(error, file))?;
             }
-            Role::Handlebars | Role::Partial => templates.read_files_for(session, file)?,
-            Role::Verbatim | Role::Json => {}
+            Role::Partial => partials.push(file.clone()),
+            Role::Handlebars | Role::Verbatim | Role::Json => {}
         }
     }
+    let handlebars = Handlebars::new(&partials)?;
 
     let (mut manifests, mut size) = (Manifests::default(), 0);
     for (file, role) in files {
         let output = match role {
             Role::Definitions | Role::Partial => continue,
             Role::Template => templates.execute(session, &file.name).map_err(|error| suggest_verbatim(error, &file))?,
-            Role::Handlebars => return Err(Error::at(file.name, "Handlebars is not built in yet")),
+            Role::Handlebars => handlebars.render(session, &file, &templates.context(&file.name))?,
             Role::Verbatim => file.text.clone(),
             Role::Json => json_as_yaml(&file)?,
         };

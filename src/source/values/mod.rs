@@ -11,7 +11,7 @@ use assignment::{Syntax, assign};
 use super::error::{Error, Result};
 use super::session::Session;
 use super::templates::{TemplateFile, Templates};
-use super::{ValueFlags, text};
+use super::{ValueFlags, cluster_values, text};
 use crate::value::{self, Depth, Map, Numbers, Str, TooDeep, Value};
 use crate::yaml;
 
@@ -45,6 +45,7 @@ pub fn gather(session: &mut Session<'_>, beneath: Beneath<'_>) -> Result<Gathere
         layers.add_file(session, path.display().to_string(), text.to_vec())?;
         files.push(path.clone());
     }
+    cluster_values::apply(session, &layers.values)?;
     layers.add("the parameter values", parameters.values.as_bytes())?;
     if !parameters.values_template.is_empty() {
         layers

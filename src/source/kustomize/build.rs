@@ -1,0 +1,172 @@
+//! Running `kustomize build` on the scratch copy, within the render's limits.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::{env, fs, thread};
+
+use regex_lite::Regex;
+
+use super::helm_command::{self, SOCKET, TemplateCall};
+use super::stage::Stage;
+use super::{ROLE_VARIABLE, scratch};
+use crate::source::error::{Error, Result};
+use crate::source::repository::describe;
+
+/// Kustomize quotes whole files in some errors.
+const MAX_MESSAGE_BYTES: u64 = 16 << 10;
+
+impl Stage<'_, '_> {
+    /// Builds a folder of the scratch copy.
+    pub fn build(&mut self, copy: &Path) -> Result<Vec<u8>> {
+        let socket = HelmSocket::bind(self.scratch.root()).map_err(|error| scratch::failure(&error))?;
+        let mut child = self.start(copy)?;
+        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let max_output = self.session.inputs.limits.output_bytes;
+
+        let (served, output, messages) = thread::scope(|threads| {
+            let messages = threads.spawn(|| stderr.map(read_messages));
+            let output = threads.spawn(|| {
+                let output = stdout.map(|stdout| read_at_most(stdout, (max_output as u64).saturating_add(1)));
+                socket.end();
+                output
+            });
+            let served = self.serve_helm(&socket);
+            if served.is_err() {
+                _ = child.kill();
+            }
+            (served, output.join().ok().flatten(), messages.join().ok().flatten())
+        });
+        let status = child.wait();
+        served?;
+
+        let lost = |error: io::Error| Error::at("kustomize", describe(&error));
+        let output = output.unwrap_or(Err(ErrorKind::BrokenPipe.into())).map_err(lost)?;
+        self.session.check_output(output.len())?;
+        let messages = self.in_users_terms(&messages.unwrap_or_default());
+        let status = status.map_err(lost)?;
+        if !status.success() {
+            return Err(failure(&messages, &status.to_string()));
+        }
+        for line in messages.lines().filter(|line| !line.trim().is_empty()) {
+            self.session.warn(format!("kustomize: {}", line.trim_start_matches("# Warning: ")));
+        }
+        Ok(output)
+    }
+
+    fn start(&self, copy: &Path) -> Result<Child> {
+        let this_program = env::current_exe().map_err(|error| scratch::failure(&error))?;
+        let mut command = self.scratch.command("kustomize");
+        command.arg("build").arg(copy).args(["--enable-helm", "--helm-command"]).arg(this_program);
+        // Version managers put a script in the program's place, which needs these two.
+        command.env_clear().envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command.env("TMPDIR", self.scratch.root()).env(ROLE_VARIABLE, helm_command::ROLE);
+        let child =
+            command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error| match error.kind() {
+                ErrorKind::NotFound => Error::new("this source has a kustomization, but `kustomize` is not on PATH")
+                    .help("install Kustomize 5; as a sidecar, run the runner on Argo CD's image, which has it"),
+                _ => Error::new(format!("cannot start `kustomize`: {}", describe(&error))),
+            })?;
+        limit_memory(&child, self.session.inputs.limits.memory_bytes);
+        Ok(child)
+    }
+
+    /// Renders the charts that Kustomize asks for, until its output ends.
+    fn serve_helm(&mut self, socket: &HelmSocket) -> Result<()> {
+        let lost = |error: io::Error| Error::at("kustomize's call for a chart", describe(&error));
+        while let Some((mut caller, request)) = socket.next_request().map_err(lost)? {
+            let call = TemplateCall::parse(&request).ok_or_else(|| {
+                let arguments = String::from_utf8_lossy(&request);
+                Error::new(format!("this version of Kustomize calls Helm in a way that is not supported: {arguments}"))
+            })?;
+            caller.write_all(&self.inflate(&call)?).map_err(lost)?;
+        }
+        Ok(())
+    }
+}
+
+/// Where `helm_command` finds the render.
+struct HelmSocket {
+    listener: UnixListener,
+    path: PathBuf,
+    _folder: File,
+}
+
+impl HelmSocket {
+    fn bind(folder: &Path) -> io::Result<Self> {
+        const MAX_ADDRESS_BYTES: usize = 100;
+        let opened = File::open(folder)?;
+        let mut path = folder.join(SOCKET);
+        if path.as_os_str().len() > MAX_ADDRESS_BYTES {
+            path = format!("/proc/self/fd/{}/{SOCKET}", opened.as_raw_fd()).into();
+        }
+        Ok(Self { listener: UnixListener::bind(&path)?, path, _folder: opened })
+    }
+
+    /// `None` once `end` has been called.
+    fn next_request(&self) -> io::Result<Option<(UnixStream, Vec<u8>)>> {
+        let (caller, _) = self.listener.accept()?;
+        let request = read_at_most(&caller, u64::MAX)?;
+        Ok((!request.is_empty()).then_some((caller, request)))
+    }
+
+    fn end(&self) {
+        _ = UnixStream::connect(&self.path);
+    }
+}
+
+impl Drop for HelmSocket {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.path);
+    }
+}
+
+fn read_at_most(source: impl Read, bytes: u64) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    source.take(bytes).read_to_end(&mut content)?;
+    Ok(content)
+}
+
+fn read_messages(mut stderr: impl Read) -> String {
+    let mut messages = read_at_most(&mut stderr, MAX_MESSAGE_BYTES).unwrap_or_default();
+    if io::copy(&mut stderr, &mut io::sink()).is_ok_and(|unread| unread > 0) {
+        // Part of a Secret's value would escape the mask.
+        messages.truncate(messages.iter().rposition(u8::is_ascii_whitespace).unwrap_or(0));
+        messages.extend_from_slice(b" ...");
+    }
+    String::from_utf8_lossy(&messages).into_owned()
+}
+
+#[cfg(target_os = "linux")]
+fn limit_memory(child: &Child, bytes: usize) {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    /// What Go's runtime maps before it has done any work.
+    const OVERHEAD: u64 = 256 << 20;
+    let limit = Some((bytes as u64).saturating_add(OVERHEAD));
+    // This fails if the child has ended or already has a lower limit.
+    _ = prlimit(Some(Pid::from_child(child)), Resource::Data, Rlimit { current: limit, maximum: limit });
+}
+
+#[cfg(not(target_os = "linux"))]
+fn limit_memory(_: &Child, _: usize) {}
+
+fn failure(messages: &str, status: &str) -> Error {
+    let is_exhausted = |line: &str| {
+        (line.starts_with("fatal error:") || line.starts_with("runtime"))
+            && ["out of memory", "cannot allocate memory", "pthread_create"].iter().any(|sign| line.contains(sign))
+    };
+    if messages.lines().any(is_exhausted) {
+        return Error::new("kustomize needs more memory than a render may take (--max-memory)");
+    }
+    let lines: Vec<&str> = messages.lines().filter(|line| !line.starts_with("# Warning: ")).collect();
+    let mut message = lines.join("\n").trim().trim_start_matches("Error: ").to_owned();
+    // Kustomize tries each folder as a file first, and reports that too.
+    let detour = "accumulating resources: accumulation err='accumulating resources from '[^']*': '[^']*' must resolve to a file': ";
+    if let Ok(detour) = Regex::new(detour) {
+        message = detour.replace_all(&message, "").into_owned();
+    }
+    Error::at("kustomize build failed", if message.is_empty() { status } else { &message })
+}

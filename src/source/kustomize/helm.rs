@@ -1,0 +1,216 @@
+//! `helmCharts`, rendered by our engine.
+//!
+//! Kustomize is left only what it alone knows how to do: each entry keeps its namespace and its inline values, and
+//! names an empty folder that stands in for the chart. The rest waits here until Kustomize calls for that folder.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+use serde_json::Value as Json;
+
+use super::fields::{Fields, take, take_as};
+use super::helm_command::TemplateCall;
+use super::stage::{Layer, STAGED, Stage, Tree};
+use super::{scratch, templates};
+use crate::source::error::{Error, Result};
+use crate::source::{RemoteChart, chart, values};
+use crate::value::Str;
+
+/// An entry of `helmCharts`, ready to render.
+pub struct Release {
+    tree: Tree,
+    chart: Chart,
+    options: chart::Options,
+    /// What errors call the first values file.
+    values_name: String,
+    /// Names and texts.
+    additional_values: Vec<(String, Vec<u8>)>,
+}
+
+enum Chart {
+    Folder(PathBuf),
+    Downloaded { name: String, archive: Str },
+}
+
+/// The fields of the deprecated `helmChartInflationGenerator` that Kustomize still heeds, and their new names.
+const RENAMED: [(&str, &str); 7] = [
+    ("chartName", "name"),
+    ("chartVersion", "version"),
+    ("chartRepoUrl", "repo"),
+    ("values", "valuesFile"),
+    ("valuesLocal", "valuesInline"),
+    ("valuesMerge", "valuesMerge"),
+    ("releaseName", "releaseName"),
+];
+
+impl Stage<'_, '_> {
+    pub fn helm_charts(&mut self, layer: &Layer, kustomization: &mut Fields) -> Result<()> {
+        let mut globals: Option<Fields> = take_as(kustomization, "helmGlobals")?;
+        let mut entries: Vec<Fields> = take_as(kustomization, "helmCharts")?;
+        let mut home = String::new();
+        for mut old in take_as::<Vec<Fields>>(kustomization, "helmChartInflationGenerator")? {
+            home = Some(take_as(&mut old, "chartHome")?).filter(|own: &String| !own.is_empty()).unwrap_or(home);
+            let mut entry = Fields::new();
+            for (old_name, name) in RENAMED {
+                entry.extend(take(&mut old, old_name)?.map(|value| (name.to_owned(), value)));
+            }
+            entries.push(entry);
+        }
+        if let Some(globals) = &mut globals {
+            home = redirect_home(globals)?;
+        }
+        if globals.is_none() && entries.is_empty() {
+            return Ok(());
+        }
+        for entry in &mut entries {
+            self.release(layer, entry, &home)?;
+        }
+        let mut globals = globals.unwrap_or_default();
+        redirect_home(&mut globals)?;
+        kustomization.insert("helmGlobals".to_owned(), Json::Object(globals));
+        kustomization.insert("helmCharts".to_owned(), entries.into_iter().map(Json::Object).collect());
+        Ok(())
+    }
+
+    /// The same for a plugin's configuration, which is an entry and the globals in one.
+    pub fn helm_generator(&mut self, layer: &Layer, configuration: &mut Fields) -> Result<()> {
+        let home = redirect_home(configuration)?;
+        self.release(layer, configuration, &home)
+    }
+
+    fn release(&mut self, layer: &Layer, entry: &mut Fields, home: &str) -> Result<()> {
+        let (chart, folder) = self.chart(layer, entry, home)?;
+        let values_file: String = take_as(entry, "valuesFile")?;
+        let values_path = if values_file.is_empty() { folder.join("values.yaml") } else { layer.join(&values_file)? };
+        let values = match (&chart, values_path.strip_prefix(&folder)) {
+            (Chart::Downloaded { archive, .. }, Ok(inner)) => {
+                file_in_archive(archive, inner, self.session.inputs.limits.chart_bytes)
+            }
+            _ => None,
+        };
+        let values = match values {
+            Some(values) => values,
+            None if values_file.is_empty() && self.session.repository.find(&values_path)?.is_none() => Vec::new(),
+            None if values_file.is_empty() => self.session.repository.read(&values_path)?,
+            None => self.read(layer, &values_file)?,
+        };
+        let mut additional_values = Vec::new();
+        for file in take_as::<Vec<String>>(entry, "additionalValuesFiles")? {
+            additional_values.push((self.session.repository.show(&layer.join(&file)?), self.read(layer, &file)?));
+        }
+
+        let stand_in = format!("chart-{}", self.next_serial());
+        let stand_in_folder = layer.copy.join(STAGED).join(&stand_in);
+        // Kustomize cannot merge into a file with no document.
+        let values = if templates::is_blank(&values) { b"{}".to_vec() } else { values };
+        scratch::write_new(&stand_in_folder.join("values.yaml"), &values)?;
+        entry.insert("name".to_owned(), stand_in.into());
+
+        let release = Release {
+            tree: self.tree(),
+            chart,
+            options: self.options(layer, entry)?,
+            values_name: self.session.repository.show(&values_path),
+            additional_values,
+        };
+        self.releases.insert(stand_in_folder, release);
+        Ok(())
+    }
+
+    /// The chart, and the folder in which Kustomize would have it.
+    fn chart(&mut self, layer: &Layer, entry: &mut Fields, home: &str) -> Result<(Chart, PathBuf)> {
+        let name: String = take_as(entry, "name")?;
+        let repository: String = take_as(entry, "repo")?;
+        let mut version: String = take_as(entry, "version")?;
+        let takes_prereleases: bool = take_as(entry, "devel")?;
+        if name.is_empty() {
+            return Err(Error::new("an entry of helmCharts has no name"));
+        }
+        let home = if home.is_empty() { "charts" } else { home };
+        self.session.repository.find(&layer.join(home)?)?;
+        let folder = if version.is_empty() || repository.is_empty() {
+            layer.join(&format!("{home}/{name}"))?
+        } else {
+            layer.join(&format!("{home}/{name}-{version}/{name}"))?
+        };
+        if let Some(real) = self.session.repository.find(&folder)?.filter(|real| real.is_dir()) {
+            return Ok((Chart::Folder(real), folder));
+        }
+        if repository.is_empty() {
+            return Err(Error::at(self.session.repository.show(&folder), "no chart is there")
+                .help("give the entry of helmCharts a repo, or set helmGlobals.chartHome"));
+        }
+        if version.is_empty() && takes_prereleases {
+            ">0.0.0-0".clone_into(&mut version);
+        }
+        let wanted = RemoteChart { repository, name, version };
+        let archive = self.session.download(&wanted)?;
+        Ok((Chart::Downloaded { name: wanted.name, archive }, folder))
+    }
+
+    fn options(&mut self, layer: &Layer, entry: &mut Fields) -> Result<chart::Options> {
+        let mut options = chart::Options::of(self.session);
+        let (name, name_template): (String, String) = (take_as(entry, "releaseName")?, take_as(entry, "nameTemplate")?);
+        options.release.name = match (name.is_empty(), name_template.is_empty()) {
+            (true, true) => "release-name".to_owned(),
+            (false, true) => name,
+            (true, false) => templates::render_name(self.session, &layer.folder, name_template)?,
+            (false, false) => return Err(Error::new("an entry of helmCharts has both releaseName and nameTemplate")),
+        };
+        let kube_version: String = take_as(entry, "kubeVersion")?;
+        options.kube_version = Some(kube_version).filter(|version| !version.is_empty()).or(options.kube_version);
+        let api_versions: Vec<String> = take_as(entry, "apiVersions")?;
+        if !api_versions.is_empty() {
+            options.api_versions = api_versions.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect();
+        }
+        options.include_crds = take_as(entry, "includeCRDs")?;
+        options.include_tests = !take_as::<bool>(entry, "skipTests")?;
+        options.include_hooks = !take_as::<bool>(entry, "skipHooks")?;
+        take(entry, "debug")?;
+        Ok(options)
+    }
+
+    /// What `helm template` would answer to Kustomize.
+    pub fn inflate(&mut self, call: &TemplateCall) -> Result<Vec<u8>> {
+        let unknown = || Error::new("kustomize asks for a chart that no kustomization names");
+        let (folder, release) = self.releases.remove_entry(&call.chart_folder).ok_or_else(unknown)?;
+        let manifests = self.within(release.tree.clone(), |stage| stage.render_release(&release, call));
+        self.releases.insert(folder, release);
+        manifests
+    }
+
+    fn render_release(&mut self, release: &Release, call: &TemplateCall) -> Result<Vec<u8>> {
+        let merged_by_kustomize = fs::read(&call.values_file).map_err(|error| scratch::failure(&error))?;
+        let values = values::parse(&release.values_name, &merged_by_kustomize)?;
+        for (name, text) in &release.additional_values {
+            values::merge(&values, &values::parse(name, text)?)?;
+        }
+        let mut options = release.options.clone();
+        options.release.namespace = call.namespace.clone().unwrap_or_else(|| "default".to_owned());
+        let package = match &release.chart {
+            Chart::Folder(folder) => chart::Package::Path(folder),
+            Chart::Downloaded { name, archive } => chart::Package::Archive { name, bytes: archive },
+        };
+        Ok(chart::render(self.session, package, values, &options)?.into_bytes())
+    }
+}
+
+/// Points `chartHome` at the folders that stand in for charts, and returns what it was.
+fn redirect_home(globals: &mut Fields) -> Result<String> {
+    let home = take_as(globals, "chartHome")?;
+    take(globals, "configHome")?;
+    globals.insert("chartHome".to_owned(), STAGED.into());
+    Ok(home)
+}
+
+/// A file of a packaged chart. A damaged archive is reported when the chart is loaded.
+fn file_in_archive(archive: &[u8], wanted: &Path, max_bytes: usize) -> Option<Vec<u8>> {
+    let mut archive = tar::Archive::new(MultiGzDecoder::new(archive).take(max_bytes as u64));
+    let is_wanted = |path: &Path| path.components().skip(1).eq(wanted.components());
+    let mut entries = archive.entries().ok()?.map_while(|entry| entry.ok());
+    let mut content = Vec::new();
+    entries.find(|entry| entry.path().is_ok_and(|path| is_wanted(&path)))?.read_to_end(&mut content).ok()?;
+    Some(content)
+}

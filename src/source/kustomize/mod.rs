@@ -1,0 +1,60 @@
+//! Kustomize trees, built by the real `kustomize` program.
+//!
+//! The program never sees the repository. It runs on a scratch copy that holds only what the build reaches, with
+//! templates rendered, remote bases fetched, and every kustomization and plugin configuration written anew from what
+//! was checked. So it can be told of no path or URL that we have not seen, however differently it might parse a file.
+
+mod address;
+mod build;
+mod download;
+mod fields;
+mod helm;
+mod helm_command;
+mod plugins;
+mod scratch;
+mod stage;
+mod templates;
+
+use std::env;
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::error::Result;
+use super::manifests::Manifests;
+use super::session::Session;
+use super::values::{self, Beneath};
+use crate::value::Map;
+use stage::Stage;
+
+const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+/// Set for a copy of this program that assists a build, to the part that it plays.
+const ROLE_VARIABLE: &str = "ARGOCD_TEMPLATING_KUSTOMIZE_ROLE";
+
+pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
+    let values = values::gather(session, Beneath::Folder(&Map::new()))?.values;
+    let folder = session.folder.clone();
+    let mut stage = Stage::new(session, values)?;
+    let copy = stage.layer(&folder)?;
+    let mut manifests = Manifests::default();
+    manifests.add_objects("", &stage.build(&copy)?.into())?;
+    Ok(manifests)
+}
+
+pub fn is_kustomization(folder: &Path) -> bool {
+    kustomization_names().any(|name| folder.join(name).symlink_metadata().is_ok())
+}
+
+/// Plays the part for which a build started this process, if one did.
+pub fn run_as_assistant() -> Option<ExitCode> {
+    let outcome = match env::var(ROLE_VARIABLE).ok()?.as_str() {
+        helm_command::ROLE => helm_command::run(),
+        scratch::JANITOR_ROLE => scratch::run_janitor(),
+        _ => return None,
+    };
+    Some(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn kustomization_names() -> impl Iterator<Item = String> {
+    FILE_NAMES.into_iter().flat_map(templates::spellings)
+}

@@ -1,0 +1,105 @@
+//! The folder that a build works in, and the janitor that clears it away if the render dies.
+//!
+//! Rendered templates may hold Secrets, and a render that passes a limit or gets a signal runs no destructor. The
+//! janitor is another process, which notices the end of a pipe. It leads the process group of every program that the
+//! build starts, and ends those too.
+
+use std::env;
+use std::fs::{self, OpenOptions, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, getpid, kill_process_group};
+
+use super::ROLE_VARIABLE;
+use crate::source::error::{Error, Result};
+use crate::source::repository::describe;
+
+pub const JANITOR_ROLE: &str = "janitor";
+
+const PREFIX: &str = "argocd-templating-kustomize-";
+
+/// A private folder that does not outlive this process.
+pub struct Scratch {
+    root: PathBuf,
+    janitor: Child,
+}
+
+impl Scratch {
+    pub fn create() -> Result<Self> {
+        Self::try_create().map_err(|error| failure(&error))
+    }
+
+    fn try_create() -> io::Result<Self> {
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir()?;
+        let janitor = Command::new(env::current_exe()?)
+            .env_clear()
+            .env(ROLE_VARIABLE, JANITOR_ROLE)
+            .current_dir(&folder)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        // Kustomize's messages have real paths.
+        let root = fs::canonicalize(folder.keep())?;
+        Ok(Self { root, janitor })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// A program that ends when the scratch folder goes.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        let group = Pid::from_child(&self.janitor).as_raw_nonzero().get();
+        command.process_group(group).current_dir(&self.root).stdin(Stdio::null());
+        command
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        _ = fs::remove_dir_all(&self.root);
+        _ = kill_process_group(Pid::from_child(&self.janitor), Signal::KILL);
+        _ = self.janitor.wait();
+    }
+}
+
+pub fn run_janitor() -> io::Result<()> {
+    let folder = env::current_dir()?;
+    if !folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    _ = io::copy(&mut io::stdin(), &mut io::sink());
+    // A program that is still running can add a file while the folder is being emptied.
+    for _ in 0..10 {
+        if fs::remove_dir_all(&folder).is_ok() {
+            break;
+        }
+    }
+    Ok(kill_process_group(getpid(), Signal::KILL)?)
+}
+
+/// Writes a file and the folders above it. It never replaces one, so what was checked stays as it was.
+pub fn write_new(path: &Path, content: &[u8]) -> Result<()> {
+    let write = || {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        OpenOptions::new().write(true).create_new(true).open(path)?.write_all(content)
+    };
+    write().map_err(|error| failure(&error))
+}
+
+pub fn failure(error: &io::Error) -> Error {
+    Error::new(format!(
+        "cannot use a scratch folder for Kustomize in {}: {}",
+        env::temp_dir().display(),
+        describe(error)
+    ))
+    .help("set TMPDIR to a folder that can be written to and has room")
+}

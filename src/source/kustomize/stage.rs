@@ -1,0 +1,319 @@
+//! Copying what a build reaches into the scratch folder, a kustomization at a time.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Component, Path, PathBuf};
+use std::{fs, mem};
+
+use serde_json::Value as Json;
+
+use super::address::{self, Checkout, GitAddress};
+use super::fields::{self, Fields, Names, Reference};
+use super::helm::Release;
+use super::scratch::{Scratch, write_new};
+use super::{FILE_NAMES, download, kustomization_names, templates};
+use crate::source::error::{Error, Result};
+use crate::source::repository::{Repository, normalize};
+use crate::source::session::Session;
+use crate::value::{Map, Numbers, json};
+use crate::yaml;
+
+/// The folder, in a layer's copy, of what cannot be put where the repository has it.
+pub const STAGED: &str = ".staged";
+
+/// A scratch copy in the making.
+pub struct Stage<'s, 'a> {
+    pub session: &'s mut Session<'a>,
+    pub values: Map,
+    pub scratch: Scratch,
+    /// By the folder that stands in for the chart.
+    pub releases: HashMap<PathBuf, Release>,
+    /// Where the copy of `session.repository` begins.
+    copy_root: PathBuf,
+    remote_bases: HashMap<Checkout, Tree>,
+    finished: HashSet<PathBuf>,
+    /// The layers that lead to the present one.
+    open: Vec<PathBuf>,
+    /// Paths that only the copy has, each with what the user knows it as.
+    aliases: Vec<(String, String)>,
+    serial: usize,
+}
+
+/// A repository, and where its copy begins.
+#[derive(Clone)]
+pub struct Tree {
+    repository: Repository,
+    copy_root: PathBuf,
+}
+
+/// A folder with a kustomization.
+pub struct Layer {
+    pub folder: PathBuf,
+    pub copy: PathBuf,
+}
+
+/// What an entry of `resources` or of a list of plugins leads to.
+pub enum Target {
+    File(Vec<u8>),
+    /// The copy of a layer.
+    Folder(PathBuf),
+}
+
+impl<'s, 'a> Stage<'s, 'a> {
+    pub fn new(session: &'s mut Session<'a>, values: Map) -> Result<Self> {
+        let scratch = Scratch::create()?;
+        // ValueAddTransformer uses the name of its layer's folder.
+        let name = session.repository.root().file_name().unwrap_or_default();
+        let copy_root = normalize(&scratch.root().join("local").join(name));
+        let root = copy_root.display().to_string();
+        Ok(Self {
+            session,
+            values,
+            scratch,
+            copy_root,
+            releases: HashMap::new(),
+            remote_bases: HashMap::new(),
+            finished: HashSet::new(),
+            open: Vec::new(),
+            aliases: vec![(format!("{root}/"), String::new()), (root, ".".to_owned())],
+            serial: 0,
+        })
+    }
+
+    /// Copies the kustomization in a resolved folder, with all that it reaches, and returns the copy's folder.
+    pub fn layer(&mut self, folder: &Path) -> Result<PathBuf> {
+        let inner = folder.strip_prefix(self.session.repository.root()).unwrap_or(Path::new(""));
+        let layer = Layer { folder: folder.to_owned(), copy: normalize(&self.copy_root.join(inner)) };
+        if self.open.contains(&layer.folder) {
+            return Err(Error::at(self.session.repository.show(folder), "this kustomization includes itself"));
+        }
+        if self.finished.insert(layer.folder.clone()) {
+            self.open.push(layer.folder.clone());
+            let staged = self.kustomization(&layer);
+            self.open.pop();
+            staged?;
+        }
+        Ok(layer.copy)
+    }
+
+    fn kustomization(&mut self, layer: &Layer) -> Result<()> {
+        let name = self.kustomization_name(&layer.folder)?;
+        let shown = self.session.repository.show(&layer.folder.join(&name));
+        let text = self.read(layer, &name)?;
+        let mut kustomization = parse(&text).map_err(|problem| {
+            let rendered = if templates::is_template(Path::new(&name)) { ", once rendered" } else { "" };
+            Error::at(format_args!("{shown}{rendered}"), problem)
+        })?;
+        self.references(layer, &mut kustomization, fields::IN_KUSTOMIZATION)
+            .and_then(|()| self.helm_charts(layer, &mut kustomization))
+            .and_then(|()| self.plugins(layer, &mut kustomization))
+            .map_err(|error| error.note(format_args!("reached from {shown}")))?;
+        let plain_name = FILE_NAMES.into_iter().find(|plain| name.starts_with(plain)).unwrap_or(&name);
+        write_new(&layer.copy.join(plain_name), fields::to_yaml(kustomization).as_bytes())
+    }
+
+    fn kustomization_name(&self, folder: &Path) -> Result<String> {
+        let place = self.session.repository.show(folder);
+        let mut names = kustomization_names().filter(|name| folder.join(name).symlink_metadata().is_ok());
+        match (names.next(), names.next()) {
+            (Some(name), None) => Ok(name),
+            (Some(first), Some(second)) => Err(Error::at(place, format!("it has both {first} and {second}: keep one"))),
+            (None, _) => {
+                Err(Error::at(place, "this folder has no kustomization.yaml").help("add one, or name its files"))
+            }
+        }
+    }
+
+    /// Copies what some fields name, and points them at the copies.
+    pub fn references(&mut self, layer: &Layer, fields: &mut Fields, references: &[Reference]) -> Result<()> {
+        for (way, names) in references {
+            fields::rewrite(fields, way, &mut |reference| self.reference(layer, reference, *names))?;
+        }
+        Ok(())
+    }
+
+    fn reference(&mut self, layer: &Layer, reference: &str, names: Names) -> Result<Option<String>> {
+        let staged = match names {
+            Names::File => self.file(layer, reference)?,
+            Names::KeyedFile => match reference.split_once('=') {
+                Some((key, path)) if !address::is_web(reference) => format!("{key}={}", self.file(layer, path)?),
+                _ => self.file(layer, reference)?,
+            },
+            Names::PatchOrText if is_inline(reference) => reference.to_owned(),
+            Names::Patch | Names::PatchOrText => {
+                let path = self.locate(layer, reference)?;
+                let content = self.content(layer, &path)?;
+                if templates::is_template(&path) && templates::is_blank(&content) {
+                    return Ok(None);
+                }
+                self.put(layer, reference, &content)?
+            }
+            Names::Resource => match self.target(layer, reference)? {
+                Target::File(content) => self.put(layer, reference, &content)?,
+                Target::Folder(copy) => relative(&layer.copy, &copy),
+            },
+        };
+        Ok(Some(staged))
+    }
+
+    fn file(&mut self, layer: &Layer, reference: &str) -> Result<String> {
+        let content = self.read(layer, reference)?;
+        self.put(layer, reference, &content)
+    }
+
+    /// The content of a file of the repository, rendered if it is a template.
+    pub fn read(&mut self, layer: &Layer, reference: &str) -> Result<Vec<u8>> {
+        let path = self.locate(layer, reference)?;
+        self.content(layer, &path)
+    }
+
+    fn content(&mut self, layer: &Layer, path: &Path) -> Result<Vec<u8>> {
+        if templates::is_template(path) {
+            templates::render(self.session, &self.values, &layer.folder, path)
+        } else {
+            self.session.repository.read(path)
+        }
+    }
+
+    /// The path that a reference names, or failing that the template of that name.
+    fn locate(&self, layer: &Layer, reference: &str) -> Result<PathBuf> {
+        let repository = &self.session.repository;
+        for spelling in templates::spellings(reference) {
+            let path = layer.join(&spelling)?;
+            if repository.find(&path)?.is_some() {
+                return Ok(path);
+            }
+        }
+        Err(Error::at(repository.show(&layer.join(reference)?), "no such file or folder"))
+    }
+
+    pub fn target(&mut self, layer: &Layer, reference: &str) -> Result<Target> {
+        let path = match self.locate(layer, reference) {
+            Err(_) if address::is_remote(reference) => return self.remote_target(reference),
+            located => located?,
+        };
+        let real = self.session.repository.resolve(&path)?;
+        if real.is_dir() { self.layer(&real).map(Target::Folder) } else { self.content(layer, &path).map(Target::File) }
+    }
+
+    fn remote_target(&mut self, reference: &str) -> Result<Target> {
+        let max_bytes = self.session.inputs.limits.output_bytes;
+        let download = |stage: &mut Self| download::file(reference, max_bytes, stage.session.remote).map(Target::File);
+        if address::is_web_file(reference) {
+            return download(self);
+        }
+        let base = GitAddress::parse(reference).and_then(|base| Ok((self.check_out(&base.checkout)?, base.folder)));
+        let (tree, folder) = match base {
+            Ok(base) => base,
+            // Nothing tells a file with no extension from a repository.
+            Err(error) if address::is_web(reference) => {
+                let is_manifests = |text: &[u8]| parse(text).is_ok_and(|first| first.contains_key("kind"));
+                let file = download(self).ok().filter(|file| matches!(file, Target::File(text) if is_manifests(text)));
+                return file.ok_or(error);
+            }
+            Err(error) => return Err(error),
+        };
+        let staged = self.within(tree, |stage| {
+            let repository = &stage.session.repository;
+            let folder = repository.resolve(&normalize(&repository.root().join(folder)))?;
+            stage.layer(&folder)
+        });
+        staged.map(Target::Folder).map_err(|error| error.note(format_args!("in the remote base {reference}")))
+    }
+
+    fn check_out(&mut self, wanted: &Checkout) -> Result<Tree> {
+        if let Some(tree) = self.remote_bases.get(wanted) {
+            return Ok(tree.clone());
+        }
+        let serial = self.next_serial().to_string();
+        let folder = self.scratch.root().join("git").join(&serial);
+        download::checkout(wanted, &folder, &self.scratch, self.session.remote)?;
+        let copy_root = self.scratch.root().join("remote").join(serial).join("base");
+        self.aliases.push((copy_root.display().to_string(), format!("{}/", wanted.url)));
+        let tree = Tree { repository: Repository::open(&folder)?, copy_root };
+        self.remote_bases.insert(wanted.clone(), tree.clone());
+        Ok(tree)
+    }
+
+    /// The repository that paths are confined to at present.
+    pub fn tree(&self) -> Tree {
+        Tree { repository: self.session.repository.clone(), copy_root: self.copy_root.clone() }
+    }
+
+    /// Does some work with all paths confined to another repository.
+    pub fn within<T>(&mut self, tree: Tree, work: impl FnOnce(&mut Self) -> T) -> T {
+        let repository = mem::replace(&mut self.session.repository, tree.repository);
+        let copy_root = mem::replace(&mut self.copy_root, tree.copy_root);
+        let outcome = work(self);
+        (self.session.repository, self.copy_root) = (repository, copy_root);
+        outcome
+    }
+
+    /// Writes a file into a layer's copy, and returns the path by which the layer is to name it.
+    ///
+    /// A file from elsewhere in the repository is put below the layer as well. That lets Kustomize keep its own
+    /// restriction on loading, as a second fence.
+    pub fn put(&mut self, layer: &Layer, reference: &str, content: &[u8]) -> Result<String> {
+        let natural = normalize(&layer.copy.join(reference));
+        let name = natural.file_name().and_then(|name| name.to_str()).unwrap_or("file");
+        if natural.starts_with(&layer.copy) && !FILE_NAMES.contains(&name) && !address::is_remote(reference) {
+            let is_written =
+                fs::read(&natural).map_or_else(|_| write_new(&natural, content).is_ok(), |old| old == content);
+            if is_written {
+                return Ok(relative(&layer.copy, &natural));
+            }
+        }
+        // The name stays, since it may become a generator's key.
+        let name = if address::is_web(reference) { "download.yaml" } else { name };
+        let staged = format!("{STAGED}/{}/{name}", self.next_serial());
+        write_new(&layer.copy.join(&staged), content)?;
+        self.aliases.push((staged.clone(), reference.to_owned()));
+        Ok(staged)
+    }
+
+    pub fn next_serial(&mut self) -> usize {
+        self.serial += 1;
+        self.serial
+    }
+
+    /// A message of Kustomize's, with the user's paths in place of ours.
+    pub fn in_users_terms(&self, message: &str) -> String {
+        self.aliases.iter().fold(message.to_owned(), |message, (ours, theirs)| message.replace(ours, theirs))
+    }
+}
+
+impl Layer {
+    /// Where a reference points. As in Kustomize, `..` is taken before any link is followed.
+    pub fn join(&self, reference: &str) -> Result<PathBuf> {
+        if address::is_web(reference) {
+            return Err(Error::at(reference, "this field cannot name a URL")
+                .help("commit the file to the repository; only resources, components and plugins may be remote"));
+        }
+        if Path::new(reference).is_absolute() {
+            return Err(Error::at(reference, "an absolute path leads out of the repository")
+                .help("write it relative to the kustomization"));
+        }
+        Ok(normalize(&self.folder.join(reference)))
+    }
+}
+
+/// Whether a field that takes either holds YAML and not a path.
+pub fn is_inline(reference: &str) -> bool {
+    !address::is_web(reference) && (reference.contains('\n') || reference.trim_start().starts_with('{'))
+}
+
+fn parse(text: &[u8]) -> Result<Fields> {
+    let document = yaml::read(text, Numbers::Whole).map_err(Error::new)?;
+    match json::to_serde(&document).map_err(Error::new)? {
+        Json::Object(fields) => Ok(fields),
+        Json::Null => Ok(Fields::new()),
+        _ => Err(Error::new("a kustomization is a map of fields, such as `resources`")),
+    }
+}
+
+/// The way between two normal paths. It starts with a dot, so that Kustomize cannot take it for a URL.
+pub fn relative(from: &Path, to: &Path) -> String {
+    let shared = from.components().zip(to.components()).take_while(|(ours, theirs)| ours == theirs).count();
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    let way: PathBuf = up.chain(to.components().skip(shared)).collect();
+    if way.starts_with("..") { way.display().to_string() } else { format!("./{}", way.display()) }
+}
