@@ -88,7 +88,6 @@ pub enum OnChange {
 
 impl Application {
     pub const REFRESH: &str = "argocd.argoproj.io/refresh";
-    pub const REFRESH_TIMESTAMP: &str = "argocd.argoproj.io/refresh-timestamp";
     pub const GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
     pub const ON_CHANGE: &str = "argocd-templating.io/on-change";
 
@@ -275,8 +274,7 @@ impl From<StoredMetadata> for ObjectMeta {
     fn from(stored: StoredMetadata) -> Self {
         use Application as A;
         let StoredMetadata { name, namespace, uid, resource_version, deletion_timestamp, mut annotations } = stored;
-        annotations
-            .retain(|key, _| [A::REFRESH, A::REFRESH_TIMESTAMP, A::GENERATE_PATHS, A::ON_CHANGE].contains(&&**key));
+        annotations.retain(|key, _| [A::REFRESH, A::GENERATE_PATHS, A::ON_CHANGE].contains(&&**key));
         let annotations = Some(annotations).filter(|annotations| !annotations.is_empty());
         Self { name, namespace, uid, resource_version, deletion_timestamp, annotations, ..Self::default() }
     }

@@ -3,7 +3,6 @@
 mod application;
 mod cluster_secret;
 mod cron;
-mod glob;
 mod patterns;
 mod project;
 mod request;

@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::glob::matches as glob_matches;
+use crate::source::Glob;
 
 /// What Go escapes when it writes a path anew.
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
@@ -26,27 +26,52 @@ pub struct Rule<'a> {
     pub pattern: &'a str,
 }
 
+/// What one rule says, from the weakest to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Silent,
+    Admits,
+    Denies,
+}
+
+/// What `*` and `?` match.
+#[derive(Clone, Copy)]
+pub enum Stars {
+    Free,
+    StopAtSlash,
+}
+
 impl<'a> Rule<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { denies: text.starts_with('!'), pattern: text.strip_prefix('!').unwrap_or(text) }
     }
 
-    /// A `*` stops at the separator, unless it is all of the rule.
-    pub fn admits(&self, text: &str, separator: Option<char>) -> bool {
-        (self.pattern == "*" && !self.denies) || glob_matches(self.pattern, text, separator) != self.denies
+    /// A rule that denies admits all that it does not match. A lone `*` admits everything.
+    pub fn judge(&self, text: &str, stars: Stars) -> Verdict {
+        let fits = (self.pattern == "*" && !self.denies) || glob_matches(self.pattern, text, stars) != self.denies;
+        if fits { Verdict::Admits } else { self.mismatch() }
     }
+
+    pub fn mismatch(&self) -> Verdict {
+        if self.denies { Verdict::Denies } else { Verdict::Silent }
+    }
+}
+
+/// Argo CD and Helm use the same glob library. An invalid pattern matches nothing.
+pub fn glob_matches(pattern: &str, text: &str, stars: Stars) -> bool {
+    let prepare = |text: &str| match stars {
+        Stars::Free => text.replace('/', "\0"),
+        Stars::StopAtSlash => text.to_owned(),
+    };
+    Glob::for_files(&prepare(pattern)).is_some_and(|glob| glob.matches(&prepare(text)))
 }
 
 /// A pattern between slashes is a regular expression.
 pub fn glob_or_regex_matches(pattern: &str, text: &str) -> bool {
     match pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
         Some(expression) => regex_lite::Regex::new(expression).is_ok_and(|regex| regex.is_match(text)),
-        None => glob_matches(pattern, text, None),
+        None => glob_matches(pattern, text, Stars::Free),
     }
-}
-
-pub fn same_repository(one: &str, other: &str) -> bool {
-    plain_url(one) == plain_url(other)
 }
 
 /// In lower case, without `.git`, and with both spellings of an SSH address made one.

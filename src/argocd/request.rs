@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::patterns::same_repository;
 use super::source::Parameter;
 use super::{Application, Source, from_json};
 use crate::source::{Error, Inputs, Limits, Parameters};
@@ -86,27 +85,6 @@ impl Request {
     /// The Application's name, without its namespace.
     pub fn name(&self) -> &str {
         self.instance.split_once('_').map_or(&self.instance, |(_, name)| name)
-    }
-
-    /// The Application's namespace, if the request tells it.
-    pub fn application_namespace(&self) -> Option<&str> {
-        self.instance.split_once('_').map(|(namespace, _)| namespace)
-    }
-
-    /// Whether the files were uploaded by a user, and come from no repository.
-    pub fn is_uploaded(&self) -> bool {
-        self.revision == "streamed"
-    }
-
-    /// Whether this asks for the source's repository, path and target revision.
-    pub fn has_location_of(&self, source: &Source) -> bool {
-        same_repository(&self.repository, &source.repository)
-            && (&self.path, &self.target_revision) == (&source.path, &source.target_revision)
-    }
-
-    /// Whether this has the source's parameters and variables. A `.argocd-source.yaml` can make them differ.
-    pub fn has_settings_of(&self, source: &Source) -> bool {
-        self.parameters == source.plugin.parameters && self.env == self.env_of(source)
     }
 
     pub fn parameters(&self) -> Result<Parameters, Error> {
@@ -209,20 +187,20 @@ mod tests {
         let expected =
             json!({"name": "web", "project": "retail", "revision": "0123456789", "env": {"TAG": "v-0123456"}});
         assert_eq!(request.to_value(), expected);
-        assert_eq!((request.application_namespace(), request.api_versions.len()), (Some("shop"), 0));
+        assert_eq!(request.api_versions.len(), 0);
     }
 
     #[test]
-    fn a_request_is_matched_to_its_source() {
+    fn an_application_gives_the_request_that_argo_cd_would_make() {
         let plugin = json!({
             "env": [{"name": "TAG", "value": "v-$ARGOCD_APP_REVISION_SHORT"}],
             "parameters": [{"name": "cluster", "string": "east"}, {"name": "set", "map": {}}],
         });
-        let source: Source = from_json(json!({"repoURL": "https://git.example/web", "plugin": plugin})).unwrap();
-        let same = request(r#"[{"name":"cluster","string":"east"},{"name":"set"}]"#).unwrap();
-        assert!(same.has_location_of(&source) && same.has_settings_of(&source));
-        assert_eq!(same.parameters().unwrap().cluster.as_deref(), source.cluster_parameter());
-        assert!(!request(r#"[{"name":"cluster","string":"west"},{"name":"set"}]"#).unwrap().has_settings_of(&source));
+        let source: Source = from_json(json!({"targetRevision": "0123456789", "plugin": plugin})).unwrap();
+        let ours = Request::for_source(&Application::default(), &source);
+        let sent = request(r#"[{"name":"cluster","string":"east"},{"name":"set"}]"#).unwrap();
+        assert_eq!((&ours.parameters, &ours.env), (&sent.parameters, &sent.env));
+        assert_eq!(sent.parameters().unwrap().cluster.as_deref(), source.cluster_parameter());
     }
 
     #[test]

@@ -67,8 +67,6 @@ pub enum NoSync {
     Busy,
     #[error("Argo CD has not compared its current spec")]
     NotCompared,
-    #[error("it is in sync")]
-    InSync,
     #[error("it differs only by objects to prune, and automated pruning is off")]
     OnlyPruning,
     #[error("the sync would prune all its objects, and allowEmpty is off")]
@@ -80,18 +78,19 @@ pub enum NoSync {
 }
 
 impl Application {
-    /// The value for `operation`, under all of Argo CD's conditions but one: that this revision is not yet synced.
+    /// The value for `operation`, under Argo CD's conditions, but also for a revision that is synced already: a
+    /// lookup may have changed a hook, which leaves the Application in sync.
     ///
     /// It names no source, so the controller takes the spec's. Write it only at this resource version.
     pub fn automated_sync(&self, project: &Permissions, now: Timestamp) -> Result<Json, NoSync> {
         let (policy, status) = (&self.sync_policy, &self.status);
         let automated = policy.automated().ok_or(NoSync::NotAutomated)?;
+        let differs_only_by_pruning = status.sync == SyncStatus::OutOfSync && !status.resources.any_to_apply;
         let obstacles = [
             (self.is_being_deleted(), NoSync::BeingDeleted),
             (self.is_operating, NoSync::Busy),
             (!status.is_for_spec || status.sync == SyncStatus::Unknown, NoSync::NotCompared),
-            (status.sync == SyncStatus::Synced, NoSync::InSync),
-            (!automated.prune && !status.resources.any_to_apply, NoSync::OnlyPruning),
+            (!automated.prune && differs_only_by_pruning, NoSync::OnlyPruning),
             (automated.prune && !automated.allow_empty && !status.resources.any_wanted, NoSync::WouldBeEmpty),
         ];
         if let Some((_, obstacle)) = obstacles.into_iter().find(|(applies, _)| *applies) {
@@ -156,7 +155,7 @@ mod tests {
             (vec![("/operation", json!({}))], Some(NoSync::Busy)),
             (vec![("/status/operationState/phase", json!("Running"))], Some(NoSync::Busy)),
             (vec![("/status/sync/status", json!("Unknown"))], Some(NoSync::NotCompared)),
-            (vec![("/status/sync/status", json!("Synced"))], Some(NoSync::InSync)),
+            (vec![("/status/sync/status", json!("Synced"))], None),
             (vec![doomed()], Some(NoSync::WouldBeEmpty)),
             (vec![doomed(), (automated, json!({}))], Some(NoSync::OnlyPruning)),
             (vec![doomed(), (automated, json!({"prune": true, "allowEmpty": true}))], None),

@@ -5,7 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::cron::Schedule;
-use super::{Application, Destination, glob};
+use super::patterns::{Stars, glob_matches};
+use super::{Application, Destination};
 use crate::functions::GoDuration;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -41,7 +42,7 @@ impl Window {
         let given = criteria.into_iter().filter(|(patterns, _)| !patterns.is_empty());
         let met: Vec<bool> = given
             .map(|(patterns, texts)| {
-                patterns.iter().any(|pattern| texts.iter().any(|text| glob::matches(pattern, text, None)))
+                patterns.iter().any(|pattern| texts.iter().any(|text| glob_matches(pattern, text, Stars::Free)))
             })
             .collect();
         met.contains(&true) && !(self.and_operator && met.contains(&false))

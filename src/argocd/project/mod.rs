@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer};
 
-use super::patterns::{self, Rule};
+use super::patterns::Verdict::{self, Admits, Denies, Silent};
+use super::patterns::{self, Rule, Stars};
 use super::windows::{self, Window};
 use super::{Application, ClusterSecret, Destination, Settings, or_empty};
 
@@ -80,33 +81,28 @@ impl Permissions {
             let url = normalise(url);
             let verdicts = self.spec.source_repos.iter().map(|pattern| {
                 let Rule { denies, pattern } = Rule::new(pattern);
-                (Rule { denies, pattern: &normalise(pattern) }.admits(&url, Some('/')), denies)
+                Rule { denies, pattern: &normalise(pattern) }.judge(&url, Stars::StopAtSlash)
             });
-            conclude(verdicts.map(|(admitted, denies)| (admitted, !admitted && denies)))
+            conclude(verdicts)
         };
         // Argo CD takes all URLs that it cannot parse for one and the same. We ask that their text matches too.
         decide(|url| patterns::normal_url(url).unwrap_or_default())
             && (patterns::normal_url(url).is_some() || decide(patterns::plain_url))
     }
 
-    /// `destination` needs both the name and the server of its cluster, as a rule may go by either.
-    pub fn permits_destination(&self, destination: &Destination) -> bool {
-        let verdicts = self.spec.destinations.iter().map(|rule| {
-            let [name, server, namespace] = [&rule.name, &rule.server, &rule.namespace].map(|text| Rule::new(text));
-            let name_fits = !destination.name.is_empty() && name.admits(&destination.name, None);
-            let server_fits = !destination.server.is_empty() && server.admits(&destination.server, None);
-            let namespace_fits = namespace.admits(&destination.namespace, None);
-            let admitted = (name_fits || server_fits) && namespace_fits;
-            // The asymmetry between names and servers is Argo CD's.
-            let denied = (name.denies && !name_fits)
-                || (server.denies && !server_fits && namespace_fits)
-                || (namespace.denies && !namespace_fits && server_fits);
-            (admitted, denied && !admitted)
-        });
-        let is_own = |(name, server): &(String, String)| {
-            (!name.is_empty() && *name == destination.name) || *server == destination.server
+    /// `aliases` are the ways to name one namespace of one cluster, each with both a name and a server.
+    pub fn permits_any_of(&self, aliases: &[Destination]) -> bool {
+        let verdicts = self.spec.destinations.iter().flat_map(|rule| aliases.iter().map(|alias| judge(rule, alias)));
+        let is_own = |alias: &Destination| {
+            let mut own = self.own_clusters.iter();
+            own.any(|(name, server)| (!name.is_empty() && *name == alias.name) || *server == alias.server)
         };
-        conclude(verdicts) && (!self.spec.permit_only_project_scoped_clusters || self.own_clusters.iter().any(is_own))
+        conclude(verdicts) && (!self.spec.permit_only_project_scoped_clusters || aliases.iter().any(is_own))
+    }
+
+    /// For when the cluster is not known: a rule that denies the namespace anywhere denies it.
+    pub fn permits_namespace(&self, namespace: &str) -> bool {
+        conclude(self.spec.destinations.iter().map(|rule| Rule::new(&rule.namespace).judge(namespace, Stars::Free)))
     }
 
     /// Whether an Application that lives in this namespace may use the project.
@@ -122,9 +118,24 @@ impl Permissions {
     }
 }
 
-/// From whether each rule admits and whether it denies: one must admit, and none deny.
-fn conclude(mut verdicts: impl Iterator<Item = (bool, bool)>) -> bool {
-    verdicts.try_fold(false, |any, (admitted, denied)| (!denied).then_some(any || admitted)).unwrap_or(false)
+fn judge(rule: &Destination, destination: &Destination) -> Verdict {
+    let part = |pattern, text| Rule::new(pattern).judge(text, Stars::Free);
+    let cluster_part = |pattern, text: &str| match Rule::new(pattern) {
+        rule if text.is_empty() => rule.mismatch(),
+        rule => rule.judge(text, Stars::Free),
+    };
+    let (name, server) = (cluster_part(&rule.name, &destination.name), cluster_part(&rule.server, &destination.server));
+    // The asymmetry between names and servers is Argo CD's.
+    match (name, server, part(&rule.namespace, &destination.namespace)) {
+        (Admits, _, Admits) | (_, Admits, Admits) => Admits,
+        (Denies, _, _) | (_, Denies, Admits) | (_, Admits, Denies) => Denies,
+        _ => Silent,
+    }
+}
+
+/// One rule must admit, and none may deny.
+fn conclude(verdicts: impl Iterator<Item = Verdict>) -> bool {
+    verdicts.max() == Some(Admits)
 }
 
 fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {

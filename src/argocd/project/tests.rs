@@ -70,7 +70,7 @@ fn destinations() {
         (json!([all(), {"name": "!east", "namespace": "bank"}]), false),
         (json!([{"name": "!east", "server": "*", "namespace": "shop"}]), true),
     ] {
-        assert_eq!(permissions(json!({"destinations": rules})).permits_destination(&east("shop")), expected, "{rules}");
+        assert_eq!(permissions(json!({"destinations": rules})).permits_any_of(&[east("shop")]), expected, "{rules}");
     }
 }
 
@@ -84,7 +84,7 @@ fn global_projects_add_rules_to_those_that_they_select() {
         let spec = json!({"destinations": [{"server": "*", "namespace": "bank"}]});
         let project = project("retail", json!({"tier": tier}), spec);
         let permissions = project.permissions(&settings, |name| (name == "base").then_some(&base), []);
-        let [shared, bank] = ["shared", "bank"].map(|namespace| permissions.permits_destination(&east(namespace)));
+        let [shared, bank] = ["shared", "bank"].map(|namespace| permissions.permits_any_of(&[east(namespace)]));
         [permissions.permits_repository("https://git.example/a"), shared, bank]
     };
     assert_eq!(of_tier("a"), [true, true, false]);
@@ -98,7 +98,7 @@ fn a_scoped_cluster_belongs_to_its_project_alone() {
     let secret = ClusterSecret::with_fields(&fields);
     let permits = |name, spec: &Json, namespace| {
         let permissions = project(name, json!({}), spec.clone()).permissions(&Settings::default(), |_| None, [&secret]);
-        permissions.permits_destination(&east(namespace))
+        permissions.permits_any_of(&[east(namespace)])
     };
     let only_own =
         json!({"destinations": [{"server": "*", "namespace": "*"}], "permitOnlyProjectScopedClusters": true});
@@ -113,4 +113,19 @@ fn application_namespaces() {
     for (namespace, expected) in [("argocd", true), ("team-a", true), ("ops-12", true), ("ops-a", false)] {
         assert_eq!(permissions.permits_application_in(namespace, "argocd"), expected, "{namespace}");
     }
+}
+
+#[test]
+fn a_rule_that_denies_one_alias_denies_the_cluster() {
+    let aliases = [east("shop"), Destination { name: "hub".into(), ..east("shop") }];
+    let permits = |rules| permissions(json!({"destinations": rules})).permits_any_of(&aliases);
+    assert!(permits(json!([{"name": "hub", "namespace": "shop"}])));
+    assert!(!permits(json!([{"name": "!hub", "namespace": "shop"}])));
+}
+
+#[test]
+fn a_namespace_that_is_denied_anywhere_is_denied_where_the_cluster_is_unknown() {
+    let rules = json!([{"name": "east", "namespace": "team-*"}, {"name": "west", "namespace": "!team-b"}]);
+    let permissions = permissions(json!({"destinations": rules}));
+    assert!(permissions.permits_namespace("team-a") && !permissions.permits_namespace("team-b"));
 }
