@@ -18,7 +18,7 @@ use super::watch::{Manner, Watch};
 use super::{ACCOUNT_NAME, Observation, Query, ReadError};
 
 /// Keeps a restart, after which every watch lists again, from flooding the server.
-const WATCHES_LISTING_AT_ONCE: usize = 4;
+const WATCHES_LISTING_AT_ONCE: usize = 16;
 
 /// A tenant's service account in one cluster. Its clones share one token, which goes with the last of them.
 #[derive(Clone)]

@@ -27,6 +27,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use account::Account;
 pub use capabilities::Capabilities;
 pub use error::{Cause, ReadError};
+pub use exchange::describe as describe_error;
 pub use fingerprint::Fingerprint;
 pub use fleet::{Fleet, Member, Registration, digest};
 pub use grant::{Grant, roles, service_account};
@@ -78,3 +79,6 @@ pub enum Observation {
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+#[cfg(test)]
+mod tests;

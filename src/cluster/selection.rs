@@ -7,7 +7,7 @@ use std::fmt::Write;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
 use super::selector::Selector;
-use super::{Cause, Query, ReadError};
+use super::{Cause, Query, ReadError, builtin};
 
 /// Far more than any name or selector that a cluster holds, and little enough to fit a URL when escaped.
 const LONGEST_ARGUMENT: usize = 8192;
@@ -32,6 +32,11 @@ impl Resource {
         let inferred = kube::core::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(group, version, kind));
         let kube::core::ApiResource { group, version, kind, plural, .. } = inferred;
         Self { group, version, kind, plural, namespaced, listable: true, watchable: true }
+    }
+
+    /// Whether Kubernetes serves it without a definition.
+    pub fn is_builtin(&self) -> bool {
+        builtin::resources().any(|builtin| builtin.api_version() == self.api_version() && builtin.kind == self.kind)
     }
 
     pub fn api_version(&self) -> String {
@@ -171,7 +176,6 @@ fn escape(text: &str) -> PercentEncode<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::builtin;
 
     fn url_of(query: &Query) -> Result<Option<String>, Cause> {
         let (group, version) = query.group_and_version();

@@ -19,7 +19,16 @@ pub struct StateFile {
     resources: Vec<Resource>,
     /// By group and kind, then by `namespace/name`, which is the order of a server's lists.
     objects: BTreeMap<(String, String), BTreeMap<String, Json>>,
+    capabilities: Recorded,
     max_answer: usize,
+}
+
+/// A document of kind `Capabilities`, which says what `.Capabilities` is to hold.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Recorded {
+    kube_version: Option<String>,
+    api_versions: Option<Vec<String>>,
 }
 
 impl StateFile {
@@ -32,8 +41,15 @@ impl StateFile {
         Self { max_answer, ..self }
     }
 
+    pub fn kube_version(&self) -> Option<String> {
+        self.capabilities.kube_version.clone()
+    }
+
     /// Each `group/version` and `group/version/Kind`, for `.Capabilities`.
     pub fn api_versions(&self) -> Vec<String> {
+        if let Some(recorded) = &self.capabilities.api_versions {
+            return recorded.clone();
+        }
         let names = self
             .resources
             .iter()
@@ -48,8 +64,12 @@ impl StateFile {
         }
         // Definitions come first, wherever they stand in the file.
         objects.sort_by_key(|(_, object)| !is_definition(object));
-        let mut state =
-            Self { resources: builtin::resources().collect(), objects: BTreeMap::new(), max_answer: usize::MAX };
+        let mut state = Self {
+            resources: builtin::resources().collect(),
+            objects: BTreeMap::new(),
+            capabilities: Recorded::default(),
+            max_answer: usize::MAX,
+        };
         for (number, object) in objects {
             state.add(object).map_err(|reason| format!("document {number}: {reason}"))?;
         }
@@ -57,6 +77,10 @@ impl StateFile {
     }
 
     fn add(&mut self, mut object: Json) -> Result<(), String> {
+        if object["kind"] == "Capabilities" && object["apiVersion"] == "argocd-templating.io/v1" {
+            self.capabilities = Recorded::deserialize(object).map_err(|error| format!("in Capabilities: {error}"))?;
+            return Ok(());
+        }
         let field = |pointer: &str| text_at(&object, pointer).map(str::to_owned);
         let (Some(api_version), Some(kind), Some(name)) =
             (field("/apiVersion"), field("/kind"), field("/metadata/name"))
@@ -327,6 +351,14 @@ spec:
         let has = |name: &str| versions.iter().any(|version| version == name);
         assert!(["v1", "apps/v1/Scale", "demo.example/v2", "demo.example/v1/Pool"].into_iter().all(has));
         assert!(!has("demo.example/v0"));
+    }
+
+    #[test]
+    fn recorded_capabilities_replace_the_inferred_ones() {
+        let text =
+            b"{apiVersion: argocd-templating.io/v1, kind: Capabilities, kubeVersion: v1.30.2, apiVersions: [v1]}";
+        let state = StateFile::parse(text).unwrap();
+        assert_eq!((state.kube_version().as_deref(), state.api_versions()), (Some("v1.30.2"), vec!["v1".to_owned()]));
     }
 
     #[test]
