@@ -9,6 +9,8 @@ use super::cursor::{Cursor, SyntaxError};
 pub type Set = ClassUnicode;
 
 const BAD_RANGE: &str = "invalid character class range";
+const BEFORE_SURROGATES: char = '\u{D7FF}';
+const AFTER_SURROGATES: char = '\u{E000}';
 
 /// Reads a class if one is next: in brackets, or an escape such as `\d` or `\p{Greek}`.
 pub fn read(cursor: &mut Cursor<'_>, ignore_case: bool) -> Result<Option<Set>, SyntaxError> {
@@ -70,8 +72,8 @@ fn read_escaped(cursor: &mut Cursor<'_>, ignore_case: bool) -> Result<Option<Set
 
 /// The code points from `first` to `last`, but for surrogates, which no text holds.
 pub fn between(first: u32, last: u32, ignore_case: bool) -> Set {
-    let first = char::from_u32(first).unwrap_or('\u{E000}');
-    let last = char::from_u32(last).unwrap_or('\u{D7FF}');
+    let first = char::from_u32(first).unwrap_or(AFTER_SURROGATES);
+    let last = char::from_u32(last).unwrap_or(BEFORE_SURROGATES);
     adjusted(Set::new((first <= last).then(|| ClassUnicodeRange::new(first, last))), ignore_case, false)
 }
 
@@ -80,6 +82,11 @@ fn adjusted(mut set: Set, ignore_case: bool, negated: bool) -> Set {
         set.case_fold_simple();
     }
     if negated {
+        // `regex-syntax` takes the surrogates between two ranges for a gap, and negates that to their ends.
+        if set.ranges().windows(2).any(|pair| (pair[0].end(), pair[1].start()) == (BEFORE_SURROGATES, AFTER_SURROGATES))
+        {
+            set.push(ClassUnicodeRange::new(BEFORE_SURROGATES, AFTER_SURROGATES));
+        }
         set.negate();
     }
     set
