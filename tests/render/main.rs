@@ -3,4 +3,5 @@
 mod support;
 
 mod dialect;
+mod functions;
 mod reports;
