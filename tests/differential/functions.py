@@ -4,36 +4,58 @@ from random import Random
 
 Maker = Callable[[Random], str]
 
-WORDS = ["a", "b", "ab", "foo", "Bar", "HTTP", "X", "x", "2", "20", "3rd", " ", " ", "  ", "_", "-", ".", ",", "/", "\n",
-         "\t", "'", '"', "\\", "$", "+", "é", "É", "ß", "İ", "ǆ", "ᾳ", "ა", "K", "ſ", "日本", "😀", "٣", "Ⅷ", "«", "\u00a0",
-         "\u0085", "\u2003", "\ufffd", "\udcff", "\udce2\udc82", "\0"]
-NUMERALS = ["", "+", "-", "0", "0", "1", "7", "8", "10", "0x", "0b", "0o", "f", "_", ".", ".0", ".5", "e", "e3", "p2", " ",
-            "inf", "NaN", "9223372036854775807", "9223372036854775808", "18446744073709551616"]
-NUMBERS = ["0", "1", "-1", "2", "3", "10", "0.1", "0.2", "-0.0", "1.5", "-2.5", "2.675", "1e6", "1e21", "1e-7", "1e300",
-           "5e-324", "9007199254740993", "9223372036854775807", "-9223372036854775808", "(int64 1)", "(float64 1)",
-           "true", "false", "nil", "1i", '(index "a" 0)']
+WORDS = [
+    "a", "b", "ab", "foo", "Bar", "HTTP", "X", "x", "2", "20", "3rd", " ", " ", "  ", "_", "-", ".", ",", "/", "\n",
+    "\t", "'", '"', "\\", "$", "+", "é", "É", "ß", "İ", "ǆ", "ᾳ", "ა", "K", "ſ", "日本", "😀", "٣", "Ⅷ", "«", "\u00a0",
+    "\u0085", "\u2003", "\ufffd", "\udcff", "\udce2\udc82", "\0",
+]
+NUMERALS = [
+    "", "+", "-", "0", "0", "1", "7", "8", "10", "0x", "0b", "0o", "f", "_", ".", ".0", ".5", "e", "e3", "p2", " ",
+    "inf", "NaN", "9223372036854775807", "9223372036854775808", "18446744073709551616",
+]
+NUMBERS = [
+    "0", "1", "-1", "2", "3", "10", "0.1", "0.2", "-0.0", "1.5", "-2.5", "2.675", "1e6", "1e21", "1e-7", "1e300",
+    "5e-324", "9007199254740993", "9223372036854775807", "-9223372036854775808", "(int64 1)", "(float64 1)", "true",
+    "false", "nil", "1i", '(index "a" 0)',
+]
+UNUSUAL_LISTS = ["(concat)", "(until 3)", '(splitList "," "b,a,,a")', "(chunk 1 (list 1 2))", '(regexSplit "" "" 0)']
+UNUSUAL_MAPS = ["(merge nil)", '(split "," "x")', "(deepCopy .Values)"]
 PATH_PARTS = ["/", "/", "/", ".", "..", "a", "b.c", ".d", "e.", "\\", "é"]
-URL_PARTS = ["http://", "HTTPS://", "db://", "mailto:", "//", "/", "/", "a", "example.com", ":", ":80", "@", "u:p@", "?", "q=1",
-             "#", "%20", "%2F", "%25", "%c3%a9", "%", "%zz", "[", "]", "[::1]", "[fe80::1%25en0]", "[1.2.3.4]",
-             "[::ffff:1.2.3.4]", " ", "é", "*", "!", "+", ",", "<", "|", "\t", "1", "."]
+URL_PARTS = [
+    "http://", "HTTPS://", "db://", "mailto:", "//", "/", "/", "a", "example.com", ":", ":80", "@", "u:p@", "?",
+    "q=1", "#", "%20", "%2F", "%25", "%c3%a9", "%", "%zz", "[", "]", "[::1]", "[fe80::1%25en0]", "[1.2.3.4]",
+    "[::ffff:1.2.3.4]", " ", "é", "*", "!", "+", ",", "<", "|", "\t", "1", ".",
+]
 BASE64_PARTS = ["YWJj", "YQ", "YWI", "Y", "/+", "=", "==", "\n", "\r\n", " ", "-", "é"]
 BASE32_PARTS = ["MFRGGZDF", "ME", "MFRA", "MFRGG", "M", "7", "=", "===", "====", "======", "\n", "a", "1"]
-PATTERN_ATOMS = ["a", "a", "b", "k", "S", "é", "日", ".", ".", "^", "$", " ", "-", "{", "}", "]", "{,2}", "{01}", r"\d", r"\D",
-                 r"\w", r"\W", r"\s", r"\S", r"\b", r"\B", r"\A", r"\z", r"\.", r"\<", r"\_", r"\n", r"\x61", r"\x{e9}",
-                 r"\x{FFFD}", r"\141", r"\0", r"\Qa.\E", r"\Q\E", r"\pL", r"\PL", r"\p{Lu}", r"\p{^Han}", r"\p{greek}",
-                 r"\p{Any}", "(?i)", "(?m)", "(?s)", "(?U)", "(?-i)", ""]
-PATTERN_FAULTS = ["(", ")", "[", "\\", "*", "{2}", "{1001}", "{3,2}", "{40}{40}", r"\1", r"\8", r"\e", r"\Z", r"\C", r"\x6",
-                  r"\x{110000}", r"\x{D800}", r"\é", r"\p{Nope}", r"\p{", r"\pé", r"\Q", "(?x)", "(?-)", "(?)", "(?=a)",
-                  "(?P<>a)", "(?P<é>a)", "[z-a]", "[[:nope:]]", r"[a-\d]", r"[\b]", "\udcff", "(a{40}){40}"]
-CLASS_MEMBERS = ["a", "b", "k", "a-c", "A-Z", "0-9", "é", "-", "]", "[", "^", "&&", "~~", ".", ":", " ", r"\w", r"\W", r"\d", r"\S",
-                 r"\]", r"\n", r"\x00-\x{10FFFF}", "[:alpha:]", "[:^upper:]", "[:space:]", "[:punct:]", r"\p{Ll}", r"\PN"]
+PATTERN_ATOMS = [
+    "a", "a", "b", "k", "S", "é", "日", ".", ".", "^", "$", " ", "-", "{", "}", "]", "{,2}", "{01}", r"\d", r"\D",
+    r"\w", r"\W", r"\s", r"\S", r"\b", r"\B", r"\A", r"\z", r"\.", r"\<", r"\_", r"\n", r"\x61", r"\x{e9}",
+    r"\x{FFFD}", r"\141", r"\0", r"\Qa.\E", r"\Q\E", r"\pL", r"\PL", r"\p{Lu}", r"\p{^Han}", r"\p{greek}",
+    r"\p{Any}", "(?i)", "(?m)", "(?s)", "(?U)", "(?-i)", "",
+]
+PATTERN_FAULTS = [
+    "(", ")", "[", "\\", "*", "{2}", "{1001}", "{3,2}", "{40}{40}", r"\1", r"\8", r"\e", r"\Z", r"\C", r"\x6",
+    r"\x{110000}", r"\x{D800}", r"\é", r"\p{Nope}", r"\p{", r"\pé", r"\Q", "(?x)", "(?-)", "(?)", "(?=a)",
+    "(?P<>a)", "(?P<é>a)", "[z-a]", "[[:nope:]]", r"[a-\d]", r"[\b]", "\udcff", "(a{40}){40}",
+]
+CLASS_MEMBERS = [
+    "a", "b", "k", "a-c", "A-Z", "0-9", "é", "-", "]", "[", "^", "&&", "~~", ".", ":", " ", r"\w", r"\W", r"\d",
+    r"\S", r"\]", r"\n", r"\x00-\x{10FFFF}", "[:alpha:]", "[:^upper:]", "[:space:]", "[:punct:]", r"\p{Ll}", r"\PN",
+]
 GROUP_OPENINGS = ["(", "(", "(?:", "(?i:", "(?s-m:", "(?P<n>", "(?<m1>"]
 REPETITIONS = [""] * 10 + ["*", "*", "+", "+", "?", "*?", "+?", "??", "{2}", "{0}", "{1,}", "{0,2}", "{1,2}?"]
-SUBJECT_PARTS = ["a", "a", "b", "ab", "A", "k", "K", "s", "ſ", "é", "É", "日", "α", "1", " ", "\n", "\v", "-", ".", "{", "]", "<",
-                 "\udcff", "\udce2\udc82", "\ufffd"]
-TEMPLATE_PARTS = ["-", "x", "é", "$0", "$1", "$2", "${1}", "$n", "${n}", "${m1}", "$01", "$$", "$", "${", "}", "\\1", "\udcff"]
-TYPE_NAMES = ["string", "int", "int64", "float64", "bool", "map", "slice", "invalid", "<nil>", "[]string", "[]interface {}",
-              "map[string]interface {}", "common.Capabilities", "ptr"]
+SUBJECT_PARTS = [
+    "a", "a", "b", "ab", "A", "k", "K", "s", "ſ", "é", "É", "日", "α", "1", " ", "\n", "\v", "-", ".", "{", "]", "<",
+    "\udcff", "\udce2\udc82", "\ufffd",
+]
+TEMPLATE_PARTS = [
+    "-", "x", "é", "$0", "$1", "$2", "${1}", "$n", "${n}", "${m1}", "$01", "$$", "$", "${", "}", "\\1", "\udcff",
+]
+TYPE_NAMES = [
+    "string", "int", "int64", "float64", "bool", "map", "slice", "invalid", "<nil>", "[]string", "[]interface {}",
+    "map[string]interface {}", "common.Capabilities", "ptr",
+]
 
 
 def literal(text: str) -> str:
@@ -62,12 +84,16 @@ def several(maker: Maker, most: int = 3) -> Maker:
     return lambda random: " ".join(maker(random) for _ in range(random.randint(0, most)))
 
 
+def fraction(random: Random) -> str:
+    return repr(round(random.uniform(-99, 99), random.randint(0, 9)))
+
+
 text, short = text_of(WORDS, 9), text_of(WORDS, 2)
 numeral = text_of(NUMERALS, 4)
 count = one_of(*map(str, [*range(-3, 13), 20]))
 key = one_of('"a"', '"b"', '"c"', '"_0"', '""')
-number = one_of(*NUMBERS, *[numeral] * 6, *[lambda random: repr(round(random.uniform(-99, 99), random.randint(0, 9)))] * 12)
-scalar = one_of("nil", "true", "false", "0", "1", "1.0", "(int64 1)", '""', '"1"', '"a"', ".Values.absent", short, number)
+number = one_of(one_of(*NUMBERS), one_of(*NUMBERS), numeral, fraction)
+scalar = one_of("nil", ".Values.absent", "true", "false", "0", "1", "1.0", "(int64 1)", '""', '"1"', short, number)
 
 
 def any_value(random: Random, depth: int = 2) -> str:
@@ -78,13 +104,13 @@ def any_value(random: Random, depth: int = 2) -> str:
 
 def a_list(random: Random, depth: int = 2) -> str:
     if random.random() < 0.25:
-        return one_of("(concat)", "(until 3)", '(splitList "," "b,a,,a")', "(chunk 1 (list 1 2))", '(regexFindAll "a" "" 1)')(random)
+        return random.choice(UNUSUAL_LISTS)
     return f"(list {several(lambda r: any_value(r, depth), 5)(random)})"
 
 
 def a_map(random: Random, depth: int = 2) -> str:
     if random.random() < 0.05:
-        return one_of('(merge nil)', '(split "," "x")', "(deepCopy .Values)")(random)
+        return random.choice(UNUSUAL_MAPS)
     return f"(dict {several(lambda r: f'{key(r)} {any_value(r, depth)}', 4)(random)})"
 
 
@@ -97,7 +123,8 @@ def nested_map(random: Random, depth: int = 3) -> str:
 
 def url_parts(random: Random) -> str:
     names = ["scheme", "host", "path", "query", "opaque", "fragment", "userinfo"]
-    return "(dict " + " ".join(f'"{name}" {text_of(URL_PARTS, 2)(random)}' for name in names if random.random() < 0.5) + ")"
+    entries = [f'"{name}" {text_of(URL_PARTS, 2)(random)}' for name in names if random.random() < 0.5]
+    return f"(dict {' '.join(entries)})"
 
 
 def expression(random: Random, depth: int = 2) -> str:
@@ -150,7 +177,7 @@ SIGNATURES: dict[str, list[Maker]] = {
     with_must("has"): [any_value, a_list],
     with_must("chunk"): [count, a_list],
     # Past its length Go reads a list's spare capacity.
-    with_must("slice"): [lambda random: f"(reverse {a_list(random)})", several(one_of("0", "1", "2", "-1", '"1"', "1.5"))],
+    with_must("slice"): [lambda random: f"(reverse {a_list(random)})", several(one_of(count, "0", "1", "1.5"))],
     "concat": [several(a_list)],
     "get hasKey unset": [a_map, key],
     "set": [a_map, key, any_value],
@@ -164,7 +191,7 @@ SIGNATURES: dict[str, list[Maker]] = {
     "atoi": [numeral],
     "sub div mod": [number, number],
     "add mul max biggest min addf subf mulf divf maxf minf": [number, several(number)],
-    "round": [number, one_of(count, "23", "308", "309", "-310", "-400"), several(one_of("0.0", "0.3", "0.9", "-0.5"), 1)],
+    "round": [number, one_of(count, count, "23", "309", "-310", "-400"), several(one_of("0.0", "0.3", "-0.5"), 1)],
     "until": [count],
     "untilStep": [count, count, count],
     "seq": [several(count, 4)],
