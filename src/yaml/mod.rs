@@ -9,6 +9,8 @@ mod error;
 mod head;
 mod resolve;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod text;
 mod typed;
 mod values_file;

@@ -1,12 +1,13 @@
 //! Reads a document into serde types by the rules that Helm has for Go structs.
 
 use std::borrow::Cow;
+use std::mem::discriminant;
 
 use serde::de::value::{MapDeserializer, SeqDeserializer, StringDeserializer};
 use serde::de::{Deserializer, IntoDeserializer, Visitor};
 
 use super::document::{Item, Shape};
-use super::error::Error;
+use super::error::{Error, Stage};
 use super::resolve::Atom;
 use crate::value::with_stack;
 
@@ -69,14 +70,19 @@ impl<'de> Deserializer<'de> for Item<'_> {
         if !matches!(self.shape(), Shape::Map | Shape::Atom(Atom::Null)) {
             return Err(self.mismatch("a map", "struct"));
         }
-        let mut values = vec![None; fields.len()];
+        let mut values: Vec<Option<Self>> = vec![None; fields.len()];
         for (key, value) in self.members() {
             let exact = fields.iter().position(|field| field.as_bytes() == &*key);
             let similar = || fields.iter().position(|field| key.eq_ignore_ascii_case(field.as_bytes()));
-            if let Some(index) = exact.or_else(similar)
-                && (values[index].is_none() || !value.is_null())
-            {
-                values[index] = Some(value);
+            let Some(index) = exact.or_else(similar) else { continue };
+            match values[index] {
+                Some(_) if value.is_null() => {}
+                // Helm reads both spellings of the name into the field, and one of them cannot fit.
+                Some(other) if !other.is_null() && discriminant(&other.shape()) != discriminant(&value.shape()) => {
+                    let problem = format!("{} is given twice, in different cases and shapes", fields[index]);
+                    return Err(Error::new(Stage::Shape, problem).at(other.node().offset()));
+                }
+                _ => values[index] = Some(value),
             }
         }
         let given = fields.iter().zip(values).filter_map(|(&field, value)| Some((field, value?)));

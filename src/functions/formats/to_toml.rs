@@ -73,7 +73,10 @@ impl Form {
 fn arranged(table: &Value) -> Result<Vec<(Str, Value, Form)>, Error> {
     let members = match table {
         Value::Map(map) => map.entries(),
-        Value::Object(object) => object.fields().into_iter().map(|(name, value)| (name.into(), value)).collect(),
+        Value::Object(object) => {
+            let exported = object.fields().into_iter().filter(|(name, _)| name.starts_with(char::is_uppercase));
+            exported.map(|(name, value)| (name.into(), value)).collect()
+        }
         _ => Vec::new(),
     };
     let members = members.into_iter().map(|(key, value)| Form::of(&value).map(|form| (key, value, form)));

@@ -80,8 +80,17 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the first of three bytes, or to the end.
-    #[inline]
+    #[inline(always)]
     pub fn skip_to(&mut self, [first, second, third]: [u8; 3]) {
+        // Most words are short, and found before a call of `memchr` would have begun.
+        for _ in 0..2 {
+            let Some(word) = self.rest().first_chunk().copied().map(u64::from_le_bytes) else { break };
+            let matches = mark_first(first, word) | mark_first(second, word) | mark_first(third, word);
+            self.position += matches.trailing_zeros() as usize / 8;
+            if matches != 0 {
+                return;
+            }
+        }
         let rest = self.rest();
         self.position += memchr::memchr3(first, second, third, rest).unwrap_or(rest.len());
     }
@@ -106,6 +115,13 @@ impl<'a> Cursor<'a> {
     pub fn at_document_marker(&self) -> bool {
         self.column() == 0 && matches!(self.rest().first_chunk(), Some(b"---" | b"...")) && is_gap(self.ahead(3))
     }
+}
+
+/// Sets the high bit of the first of a word's bytes that equals `byte`, and of none before it.
+#[inline]
+fn mark_first(byte: u8, word: u64) -> u64 {
+    let differences = word ^ u64::from_le_bytes([byte; 8]);
+    differences.wrapping_sub(u64::from_le_bytes([1; 8])) & !differences & u64::from_le_bytes([0x80; 8])
 }
 
 #[inline]

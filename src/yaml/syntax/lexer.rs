@@ -6,7 +6,7 @@
 use bstr::ByteSlice;
 
 use super::cursor::{Cursor, END, is_gap, is_name};
-use super::scalar;
+use super::scalar::{self, Scalar, Style};
 use super::tag;
 use super::tokens::{Kind, Token};
 use crate::yaml::error::Error;
@@ -64,36 +64,40 @@ impl<'a> Lexer<'a> {
         self.tokens.reserve(2 * BATCH);
         loop {
             for _ in 0..BATCH {
-                let (cursor, count) = (self.cursor, self.tokens.len());
+                let (reach, count) = (self.reach(), self.tokens.len());
                 match self.step() {
-                    Ok(Kind::End) => return (self.tokens.len(), Ok(())),
-                    Ok(_) => {}
-                    Err(error) => return (self.settled(&cursor).min(count), Err(error)),
+                    Ok(false) => return (self.tokens.len(), Ok(())),
+                    Ok(true) => {}
+                    Err(error) => return (self.settled(reach).min(count), Err(error)),
                 }
             }
-            match self.settled(&self.cursor) {
+            match self.settled(self.reach()) {
                 0 => {}
                 settled => return (settled, Ok(())),
             }
         }
     }
 
-    /// How many tokens come before the first that a colon after `cursor` could still make a key.
-    fn settled(&self, cursor: &Cursor<'_>) -> usize {
-        let reach = cursor.line_start.max(cursor.position.saturating_sub(LONGEST_KEY * char::MAX_LEN_UTF8));
+    /// The first offset at which a key can start whose colon is yet to come.
+    fn reach(&self) -> usize {
+        self.cursor.line_start.max(self.cursor.position.saturating_sub(LONGEST_KEY * char::MAX_LEN_UTF8))
+    }
+
+    /// How many tokens come before the first candidate within `reach`.
+    fn settled(&self, reach: usize) -> usize {
         let first_open = self.candidates.partition_point(|candidate| candidate.offset < reach);
         self.candidates.get(first_open).map_or(self.tokens.len(), |open| open.token.saturating_sub(self.dropped))
     }
 
-    /// Reads one token, after those for the blocks that end before it.
+    /// Reads a token, after those for the blocks that end before it. False at the end of the text.
     #[inline]
-    fn step(&mut self) -> Result<Kind, Error> {
+    fn step(&mut self) -> Result<bool, Error> {
         self.skip_to_token();
         let (start, byte) = (self.cursor.position, self.cursor.byte());
         let (in_flow, stands_alone) = (self.flow_depth > 0, is_gap(self.cursor.ahead(1)));
         self.close_blocks(self.cursor.column() + 1, start);
-        let token = match byte {
-            END => self.end()?,
+        match byte {
+            END => return self.end().map(|()| false),
             b'%' if self.cursor.column() == 0 => self.document_boundary(Kind::Directive)?,
             b'-' if self.cursor.at_document_marker() => self.document_boundary(Kind::DocumentStart)?,
             b'.' if self.cursor.at_document_marker() => self.document_boundary(Kind::DocumentEnd)?,
@@ -110,24 +114,23 @@ impl<'a> Lexer<'a> {
             b'!' => {
                 self.start_node()?;
                 tag::shorthand(&mut self.cursor)?;
-                Token::new(Kind::Tag, start)
+                self.tokens.push(Token::new(Kind::Tag, start));
             }
             b'|' | b'>' if !in_flow => {
                 self.drop_candidate()?;
                 self.at_entry = true;
-                Token::scalar(scalar::block(&mut self.cursor, self.margin)?)
+                self.tokens.push(Token::scalar(scalar::block(&mut self.cursor, self.margin)?));
             }
             b'\'' | b'"' => {
                 self.start_node()?;
-                Token::scalar(scalar::quoted(&mut self.cursor)?)
+                self.tokens.push(Token::scalar(scalar::quoted(&mut self.cursor)?));
             }
             b'\t' | b'|' | b'>' | b'%' | b'@' | b'`' => return Err(self.stray_character()),
             _ => self.plain()?,
-        };
-        self.tokens.push(token);
+        }
         match self.candidates.first() {
             Some(key) if key.required && key.line_start != self.cursor.line_start => Err(self.missing_colon(key)),
-            _ => Ok(token.kind),
+            _ => Ok(true),
         }
     }
 
@@ -138,22 +141,37 @@ impl<'a> Lexer<'a> {
             match self.cursor.byte() {
                 b'\t' if self.flow_depth > 0 || !self.at_entry => self.cursor.position += 1,
                 b'#' => self.cursor.skip_to_break(),
-                _ if self.cursor.eat_break() => self.at_entry |= self.flow_depth == 0,
+                b'\n' => {}
                 _ => return,
             }
+            self.at_entry |= self.cursor.eat_break() && self.flow_depth == 0;
         }
     }
 
     #[inline]
-    fn plain(&mut self) -> Result<Token, Error> {
+    fn plain(&mut self) -> Result<(), Error> {
+        let (start, in_flow) = (self.cursor.position, self.flow_depth > 0);
+        let mut probe = self.cursor;
+        let first_line = Scalar::new(Style::Plain, start, scalar::plain_line(&mut probe, in_flow));
+        // Most keys end at their colon, and need never be candidates.
+        if probe.byte() == b':' && self.at_entry && self.candidates.is_empty() && probe.position - start <= LONGEST_KEY
+        {
+            let opens_block = self.open_block(self.cursor.column());
+            self.tokens.push(Token { opens_block, starts_key: true, ..Token::scalar(first_line) });
+            (self.cursor.position, self.at_entry) = (probe.position, false);
+            self.punctuation(Kind::Colon, false);
+            return Ok(());
+        }
         self.start_node()?;
-        let scalar = scalar::plain(&mut self.cursor, self.margin, self.flow_depth > 0)?;
+        self.cursor.position = probe.position;
+        let scalar = scalar::further_plain_lines(&mut self.cursor, first_line, self.margin, in_flow)?;
         self.at_entry = self.cursor.line_start > scalar.end as usize;
-        Ok(Token::scalar(scalar))
+        self.tokens.push(Token::scalar(scalar));
+        Ok(())
     }
 
     #[inline]
-    fn colon(&mut self) -> Result<Token, Error> {
+    fn colon(&mut self) -> Result<(), Error> {
         let Some(key) = self.candidates.last().copied().filter(|key| self.ends_here(key)) else {
             return self.entry_mark(Kind::Colon);
         };
@@ -163,7 +181,8 @@ impl<'a> Lexer<'a> {
             (token.starts_key, token.opens_block) = (true, opens_block);
         }
         self.at_entry = false;
-        Ok(self.punctuation(Kind::Colon))
+        self.punctuation(Kind::Colon, false);
+        Ok(())
     }
 
     #[inline]
@@ -176,44 +195,47 @@ impl<'a> Lexer<'a> {
     }
 
     /// A `-`, a `?`, or a `:` that has no key before it on its line.
-    fn entry_mark(&mut self, kind: Kind) -> Result<Token, Error> {
+    fn entry_mark(&mut self, kind: Kind) -> Result<(), Error> {
         if self.flow_depth == 0 && !self.at_entry {
             return Err(self.misplaced(kind));
         }
         self.drop_candidate()?;
         self.at_entry = self.flow_depth == 0 || kind == Kind::Dash;
         let opens_block = self.open_block(self.cursor.column());
-        Ok(Token { opens_block, ..self.punctuation(kind) })
+        self.punctuation(kind, opens_block);
+        Ok(())
     }
 
-    fn open_flow(&mut self, kind: Kind) -> Result<Token, Error> {
+    fn open_flow(&mut self, kind: Kind) -> Result<(), Error> {
         self.start_node()?;
         self.flow_depth += 1;
         self.at_entry = true;
-        Ok(self.punctuation(kind))
+        self.punctuation(kind, false);
+        Ok(())
     }
 
-    fn end_flow_entry(&mut self, kind: Kind) -> Result<Token, Error> {
+    fn end_flow_entry(&mut self, kind: Kind) -> Result<(), Error> {
         self.drop_candidate()?;
         self.at_entry = kind == Kind::Comma;
         if kind != Kind::Comma {
             self.flow_depth = self.flow_depth.saturating_sub(1);
         }
-        Ok(self.punctuation(kind))
+        self.punctuation(kind, false);
+        Ok(())
     }
 
-    fn named(&mut self, kind: Kind) -> Result<Token, Error> {
+    fn named(&mut self, kind: Kind) -> Result<(), Error> {
         self.start_node()?;
-        let token = self.punctuation(kind);
+        self.punctuation(kind, false);
         let name = self.cursor.take_while(is_name);
         if name.is_empty() || !(is_gap(self.cursor.byte()) || b"%,:?@]`}".contains(&self.cursor.byte())) {
             return Err(Error::token(self.cursor.position, "did not find expected alphabetic or numeric character")
                 .advise("quote a value that starts with '*' or '&'"));
         }
-        Ok(token)
+        Ok(())
     }
 
-    fn document_boundary(&mut self, kind: Kind) -> Result<Token, Error> {
+    fn document_boundary(&mut self, kind: Kind) -> Result<(), Error> {
         let start = self.cursor.position;
         self.close_blocks(0, start);
         self.drop_candidate()?;
@@ -222,22 +244,21 @@ impl<'a> Lexer<'a> {
             Kind::Directive => drop(tag::directive(&mut self.cursor)?),
             _ => self.cursor.position += "---".len(),
         }
-        Ok(Token::new(kind, start))
+        self.tokens.push(Token::new(kind, start));
+        Ok(())
     }
 
-    fn end(&mut self) -> Result<Token, Error> {
+    fn end(&mut self) -> Result<(), Error> {
         self.cursor.position += 1;
         self.close_blocks(0, self.cursor.position);
-        match self.candidates.first() {
-            Some(key) if key.required => Err(self.missing_colon(key)),
-            _ => Ok(Token::new(Kind::End, self.cursor.position)),
-        }
+        self.tokens.push(Token::new(Kind::End, self.cursor.position));
+        self.candidates.first().filter(|key| key.required).map_or(Ok(()), |key| Err(self.missing_colon(key)))
     }
 
     #[inline]
-    fn punctuation(&mut self, kind: Kind) -> Token {
+    fn punctuation(&mut self, kind: Kind, opens_block: bool) {
+        self.tokens.push(Token { opens_block, ..Token::new(kind, self.cursor.position) });
         self.cursor.position += 1;
-        Token::new(kind, self.cursor.position - 1)
     }
 
     /// Notes that the next token may turn out to start a key.

@@ -150,7 +150,7 @@ impl<'a> Parser<'a> {
     #[inline]
     fn scalar(&mut self, tag: Tag) {
         let scalar = self.tokens.span();
-        if scalar.style == Style::Plain {
+        if scalar.style == Style::Plain && scalar.end - scalar.start <= "-.inf".len() as u32 {
             self.tree.needs_audit |= resolve::is_not_finite(&self.text[scalar.start as usize..scalar.end as usize]);
         }
         self.tree.nodes.push(Node::Scalar(scalar, tag));

@@ -29,17 +29,16 @@ impl Scalar {
     pub fn new(style: Style, start: usize, end: usize) -> Self {
         Self { style, start: start as u32, end: end as u32, indent: 0 }
     }
-
-    pub fn is_plain(self) -> bool {
-        matches!(self.style, Style::Plain | Style::PlainFolded)
-    }
 }
 
-/// Reads an unquoted scalar, and the blank lines after it. Its further lines start at `margin` or beyond.
+/// Reads the rest of an unquoted scalar, whose lines start at `margin` or beyond, and the blank lines after it.
 #[inline]
-pub fn plain(cursor: &mut Cursor<'_>, margin: usize, in_flow: bool) -> Result<Scalar, Error> {
-    let start = cursor.position;
-    let mut scalar = Scalar::new(Style::Plain, start, plain_line(cursor, in_flow));
+pub fn further_plain_lines(
+    cursor: &mut Cursor<'_>,
+    mut scalar: Scalar,
+    margin: usize,
+    in_flow: bool,
+) -> Result<Scalar, Error> {
     while cursor.byte() == b'\n' {
         while cursor.eat_break() {
             cursor.skip_spaces();
@@ -56,15 +55,15 @@ pub fn plain(cursor: &mut Cursor<'_>, margin: usize, in_flow: bool) -> Result<Sc
         let line = cursor.position;
         let end = plain_line(cursor, in_flow);
         if end > line {
-            scalar = Scalar::new(Style::PlainFolded, start, end);
+            scalar = Scalar::new(Style::PlainFolded, scalar.start as usize, end);
         }
     }
     Ok(scalar)
 }
 
 /// Moves to what ends an unquoted scalar on this line, and returns where its last word ends.
-#[inline]
-fn plain_line(cursor: &mut Cursor<'_>, in_flow: bool) -> usize {
+#[inline(always)]
+pub fn plain_line(cursor: &mut Cursor<'_>, in_flow: bool) -> usize {
     let start = cursor.position;
     loop {
         if in_flow {
@@ -84,19 +83,19 @@ fn plain_line(cursor: &mut Cursor<'_>, in_flow: bool) -> usize {
 }
 
 pub fn quoted(cursor: &mut Cursor<'_>) -> Result<Scalar, Error> {
-    const UNCLOSED: &str = "a quote further up is not closed";
     let (start, quote) = (cursor.position, cursor.byte());
     let escape_mark = if quote == b'"' { b'\\' } else { quote };
+    let unclosed = |offset, problem| Error::token(offset, problem).shown_at(start).advise("close this quote");
     let mut style = Style::Quoted;
     cursor.position += 1;
     loop {
         cursor.skip_to([quote, escape_mark, b'\n']);
         match cursor.byte() {
-            END => return Err(Error::token(cursor.position, "found unexpected end of stream").advise(UNCLOSED)),
+            END => return Err(unclosed(cursor.position, "found unexpected end of stream")),
             b'\n' => {
                 cursor.eat_break();
                 if cursor.at_document_marker() {
-                    return Err(Error::token(cursor.position, "found unexpected document indicator").advise(UNCLOSED));
+                    return Err(unclosed(cursor.position, "found unexpected document indicator"));
                 }
             }
             b'\\' if cursor.ahead(1) == b'\n' => cursor.position += 1,

@@ -50,24 +50,33 @@ impl Token {
     pub fn scalar(span: Scalar) -> Self {
         Self { kind: Kind::Scalar, opens_block: false, starts_key: false, span }
     }
+
+    #[inline]
+    fn first_kind(&self) -> Kind {
+        match self {
+            Self { opens_block: true, .. } => Kind::BlockStart,
+            Self { starts_key: true, .. } => Kind::Key,
+            _ => self.kind,
+        }
+    }
 }
 
 /// Hands out the lexer's tokens, which it makes in batches that stay in the processor's cache.
 pub struct Tokens<'a> {
     lexer: Lexer<'a>,
     kind: Kind,
-    current: Token,
-    next: usize,
+    /// The index of the token that `kind` belongs to.
+    current: usize,
     available: usize,
     failure: Option<Error>,
 }
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        let current = Token::new(Kind::BlockEnd, 0);
         let mut tokens =
-            Self { lexer: Lexer::new(text), kind: current.kind, current, next: 0, available: 0, failure: None };
-        tokens.advance();
+            Self { lexer: Lexer::new(text), kind: Kind::BlockEnd, current: 0, available: 0, failure: None };
+        tokens.refill();
+        tokens.kind = tokens.lexer.tokens[0].first_kind();
         tokens
     }
 
@@ -78,12 +87,12 @@ impl<'a> Tokens<'a> {
 
     #[inline]
     pub fn span(&self) -> Scalar {
-        self.current.span
+        self.lexer.tokens[self.current].span
     }
 
     #[inline]
     pub fn offset(&self) -> usize {
-        self.current.span.start as usize
+        self.span().start as usize
     }
 
     #[inline]
@@ -97,32 +106,26 @@ impl<'a> Tokens<'a> {
 
     #[inline]
     pub fn advance(&mut self) {
-        if self.current.opens_block {
-            self.current.opens_block = false;
-        } else if self.current.starts_key {
-            self.current.starts_key = false;
-        } else {
-            if self.next == self.available {
-                self.refill();
-            }
-            self.current = self.lexer.tokens[self.next];
-            self.next += 1;
+        let token = &self.lexer.tokens[self.current];
+        if self.kind != token.kind {
+            self.kind = if self.kind == Kind::BlockStart && token.starts_key { Kind::Key } else { token.kind };
+            return;
         }
-        self.kind = match self.current {
-            Token { opens_block: true, .. } => Kind::BlockStart,
-            Token { starts_key: true, .. } => Kind::Key,
-            Token { kind, .. } => kind,
-        };
+        self.current += 1;
+        if self.current == self.available {
+            self.refill();
+        }
+        self.kind = self.lexer.tokens[self.current].first_kind();
     }
 
     #[inline(never)]
     fn refill(&mut self) {
         if matches!(self.kind, Kind::End | Kind::Failure) {
-            self.next -= 1;
+            self.current -= 1;
             return;
         }
-        let (available, outcome) = self.lexer.refill(self.next);
-        (self.next, self.available) = (0, available);
+        let (available, outcome) = self.lexer.refill(self.current);
+        (self.current, self.available) = (0, available);
         if let Err(error) = outcome {
             self.lexer.tokens.truncate(available);
             self.lexer.tokens.push(Token::new(Kind::Failure, error.offset()));

@@ -178,7 +178,8 @@ impl Writer {
             (_, _, Some(value)) => value,
             (Dialect::Standard, ..) => Map::from_iter(object.json_fields()).into(),
             (Dialect::Pretty, ..) => {
-                let fields = object.fields().into_iter().map(|(name, value)| (name.to_lowercase().into(), value));
+                let exported = object.fields().into_iter().filter(|(name, _)| name.starts_with(char::is_uppercase));
+                let fields = exported.map(|(name, value)| (name.to_lowercase().into(), value));
                 match fields.collect::<Vec<_>>().as_slice() {
                     [] => Map::new().into(),
                     fields => return self.entries(fields, after, indent, depth),
