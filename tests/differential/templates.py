@@ -126,7 +126,7 @@ class Writer:
         return self.action(f'tpl "{escaped.encode("latin-1").decode()}" $')
 
     def binding(self, depth: int) -> str:
-        name, value = self.pick("$a", "$b", "$é"), self.pipeline(depth)
+        name, value = self.pick("$" if self.rarely() else ["$a", "$b", "$é"]), self.pipeline(depth)
         operator = self.pick(" := ", ":=", " = " if name in self.variables or self.rarely() else " := ")
         self.variables.append(name)
         return name + operator + value

@@ -26,6 +26,7 @@ pub fn render(templates: &Templates, template: &Template, dot: &Value, host: &mu
         limits,
         output: Vec::new(),
         variables: Vec::with_capacity(32),
+        first_variable: 0,
         arguments: Vec::with_capacity(32),
         tpl_definitions: Vec::new(),
         open_includes: HashMap::default(),
@@ -48,8 +49,10 @@ struct Executor<'a> {
     limits: Limits,
     /// An included template writes here too, and its part is cut off again if a function needs it.
     output: Vec<u8>,
-    /// Those in scope, innermost last. A template's own begin with its `$`.
+    /// Those of every running template, innermost last.
     variables: Vec<(Variable, Datum)>,
+    /// Where those of the innermost template begin.
+    first_variable: usize,
     /// The arguments so far of the calls that are being prepared.
     arguments: Vec<Value>,
     /// The running `tpl` strings that define templates, innermost last.
@@ -77,10 +80,11 @@ enum Flow {
 
 impl Executor<'_> {
     fn run(&mut self, template: &Template, dot: Datum) -> Result<()> {
-        let outer = self.variables.len();
+        let callers_first = std::mem::replace(&mut self.first_variable, self.variables.len());
         self.variables.push((Variable::ROOT, dot.clone()));
         self.statements(Frame { file: &template.file, dot: &dot }, template.body.statements)?;
-        self.variables.truncate(outer);
+        self.variables.truncate(self.first_variable);
+        self.first_variable = callers_first;
         Ok(())
     }
 
@@ -194,11 +198,8 @@ impl Executor<'_> {
     /// The innermost variable of that name. One that was parsed may yet not exist, if its declaration was skipped.
     #[inline]
     fn variable(&mut self, frame: Frame, variable: Variable, offset: u32) -> Result<&mut Datum> {
-        let found = self.variables.iter_mut().rev().find(|(name, _)| *name == variable || *name == Variable::ROOT);
-        match found {
-            Some((name, datum)) if *name == variable => Ok(datum),
-            _ => Err(frame.undefined_variable(offset)),
-        }
+        let found = self.variables[self.first_variable..].iter_mut().rfind(|(name, _)| *name == variable);
+        found.map(|(_, datum)| datum).ok_or_else(|| frame.undefined_variable(offset))
     }
 
     #[inline]
