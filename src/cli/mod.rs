@@ -5,10 +5,12 @@
 mod allocator;
 mod completions;
 mod console;
+mod explain;
 mod guard;
 mod install;
 mod limits;
 mod render;
+mod save_state;
 
 use std::process::ExitCode;
 

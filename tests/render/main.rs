@@ -2,6 +2,11 @@
 
 mod support;
 
+mod cluster_values;
 mod dialect;
+mod examples;
+mod explain;
 mod functions;
+mod handlebars;
 mod reports;
+mod save_state;

@@ -34,9 +34,10 @@ impl ClusterReader {
     pub fn discover(&self) -> Option<Discover> {
         match self.clone() {
             Self::Offline => None,
-            Self::State(state) => {
-                Some(Box::new(move || Ok(Served { kube_version: None, api_versions: state.borrow().api_versions() })))
-            }
+            Self::State(state) => Some(Box::new(move || {
+                let state = state.borrow();
+                Ok(Served { kube_version: state.kube_version(), api_versions: state.api_versions() })
+            })),
             Self::Live(live) => Some(Box::new(move || {
                 let served = live.capabilities().map_err(|error| error.message)?;
                 Ok(Served { kube_version: Some(served.version), api_versions: served.api_versions })

@@ -11,8 +11,8 @@ use crate::cluster::Reader;
 use crate::functions::Chance;
 use crate::registry::UserRemote;
 use crate::source::{
-    self, Claim, Error, Given, Inputs, NoDownloads, Outside, Owner, Parameter, Parameters, Remote, Report, Shape,
-    ValueFlags,
+    self, Claim, Discover, Error, Given, Inputs, NoDownloads, Outside, Owner, Parameter, Parameters, Remote, Report,
+    Shape, ValueFlags,
 };
 use crate::value::Map;
 
@@ -60,9 +60,13 @@ impl Job {
 
     /// Lookups go to `reader`, which is `cluster` or wraps it.
     pub fn render(&self, cluster: &ClusterReader, reader: &mut dyn Reader, chance: &mut Chance) -> Report {
+        self.render_with(cluster.discover(), reader, chance)
+    }
+
+    pub fn render_with(&self, discover: Option<Discover>, reader: &mut dyn Reader, chance: &mut Chance) -> Report {
         let remote: &mut dyn Remote =
             if self.cluster.offline { &mut NoDownloads } else { &mut UserRemote::new(self.limits.max_chart.0) };
-        let outside = Outside { reader, owner: &self.owner, remote, discover: cluster.discover() };
+        let outside = Outside { reader, owner: &self.owner, remote, discover };
         source::render(&self.inputs, outside, chance)
     }
 }

@@ -8,6 +8,7 @@ use crate::source::error::{Error, Result};
 use crate::value::{Element, List, Method, Object, Parameter, Str, Type, Value};
 
 /// What a cluster says of itself.
+#[derive(Clone)]
 pub struct Served {
     pub kube_version: Option<String>,
     /// Each `group/version` and each `group/version/Kind`.

@@ -1,0 +1,89 @@
+//! `render --explain`: what a render read, and what in its output is likely to cause trouble.
+
+mod objects;
+mod unstable;
+
+use std::fmt::Write;
+
+use super::render::{Job, Recording};
+use crate::cluster::{ACCOUNT_NAME, Cause};
+use crate::functions::lookup::{Lookup, Mask, Outcome};
+use crate::functions::{Chance, Usage};
+use crate::source::Report;
+use objects::Objects;
+
+/// Explains a render that has just left `report`, `chance` and `recording` behind.
+pub fn explain(job: &Job, report: &Report, chance: &Chance, recording: &mut Recording) -> String {
+    let mut sections = vec![lookups(&report.lookups, &identity(job))];
+    if let Ok(manifests) = &report.result {
+        let objects = Objects::parse(manifests);
+        if chance.usage().next().is_some() {
+            sections.extend(changing_output(unstable::find(job, &objects, recording), chance));
+        }
+        sections.extend(exposed_secrets(&objects, &report.mask));
+        let kept = report.kept.iter().map(objects::describe);
+        sections.extend(section("Left out by the templates because they exist, and output as they are live:", kept));
+    }
+    report.mask.apply(&sections.join("\n"))
+}
+
+fn identity(job: &Job) -> String {
+    let cluster = &job.cluster;
+    match (&cluster.state, &cluster.context) {
+        _ if cluster.offline => "as nobody (--offline)".to_owned(),
+        (Some(path), _) => format!("as nobody, in the state file {}", path.display()),
+        _ if cluster.as_plugin => format!("as system:serviceaccount:{}:{ACCOUNT_NAME}", job.inputs.namespace),
+        (None, Some(context)) => format!("as the user of the context {context}"),
+        (None, None) => "as the user of the kubeconfig's current context".to_owned(),
+    }
+}
+
+fn lookups(lookups: &[Lookup], identity: &str) -> String {
+    let width = |text: fn(&Lookup) -> String| lookups.iter().map(|lookup| text(lookup).chars().count()).max();
+    let site_width = width(|lookup| lookup.site.clone()).unwrap_or(0);
+    let query_width = width(|lookup| lookup.query.to_string()).unwrap_or(0);
+    let rows = lookups.iter().map(|Lookup { query, site, outcome }| {
+        let outcome = match outcome {
+            Outcome::Found(0) | Outcome::NotFound => "empty".to_owned(),
+            Outcome::Found(count) if query.name.is_empty() => format!("found {count}"),
+            Outcome::Found(_) => "found".to_owned(),
+            Outcome::Failed(cause @ (Cause::Forbidden | Cause::NoAccount | Cause::Refused)) => {
+                format!("refused ({})", cause.as_str())
+            }
+            Outcome::Failed(cause) => format!("failed ({})", cause.as_str()),
+        };
+        format!("{site:site_width$}  {:query_width$}  {outcome}", query.to_string())
+    });
+    section(&format!("Lookups, {identity}:"), rows).unwrap_or_else(|| "No lookups.\n".to_owned())
+}
+
+fn changing_output(changes: Result<Vec<String>, String>, chance: &Chance) -> Option<String> {
+    let mut text = match changes {
+        Ok(changes) => section("Output that changes on every render:", changes)?,
+        Err(error) => {
+            format!("Output may change on every render. A second one, to compare with, was not possible:\n{error}\n")
+        }
+    };
+    for Usage { site, draws, .. } in chance.usage() {
+        _ = writeln!(text, "note: {site} {}", if *draws > 0 { "draws a random value" } else { "reads the clock" });
+    }
+    Some(text + "help: look the object up and keep its live value, or every hard refresh changes it\n")
+}
+
+fn exposed_secrets(objects: &Objects, mask: &Mask) -> Option<String> {
+    let others = objects.iter().filter(|(id, _)| !(id.group.is_empty() && id.kind == "Secret"));
+    let exposed = others.filter_map(|(id, object)| {
+        let holds_secret =
+            |value: &serde_json::Value| value.as_str().is_some_and(|text| mask.occurs_in(text.as_bytes()));
+        let fields = objects::leaves(object).into_iter().filter(|(_, value)| holds_secret(value));
+        objects::list_fields(id, fields.map(|(path, _)| path))
+    });
+    let text = section("Secret values outside a Secret:", exposed)?;
+    Some(text + "help: Argo CD shows these to all who may view the Application; refer to a Secret instead\n")
+}
+
+/// `None` if there are no rows.
+fn section(title: &str, rows: impl IntoIterator<Item = String>) -> Option<String> {
+    let rows: String = rows.into_iter().flat_map(|row| ["  ".to_owned(), row, "\n".to_owned()]).collect();
+    (!rows.is_empty()).then(|| format!("{title}\n{rows}"))
+}

@@ -1,0 +1,68 @@
+//! A render's output, as objects and fields that can be named.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use crate::source::ObjectId;
+use crate::value::{Numbers, Value, json};
+use crate::yaml;
+
+/// An object with more fields to report than this has the rest counted.
+const MAX_FIELDS: usize = 5;
+
+pub struct Objects(BTreeMap<ObjectId, Json>);
+
+impl Objects {
+    /// The render has already checked that its output is YAML.
+    pub fn parse(manifests: &[u8]) -> Self {
+        let mut pending = yaml::read_all(manifests, Numbers::Whole).unwrap_or_default();
+        let mut objects = BTreeMap::new();
+        while let Some(document) = pending.pop() {
+            let Some(id) = document.as_map().map(ObjectId::of) else { continue };
+            match document.at(&["items"]) {
+                Some(Value::List(items)) if id.kind.ends_with("List") => pending.extend(items.into_vec()),
+                _ => objects.extend(json::to_serde(&document).ok().map(|object| (id, object))),
+            }
+        }
+        Self(objects)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&ObjectId, &Json)> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, id: &ObjectId) -> Option<&Json> {
+        self.0.get(id)
+    }
+}
+
+/// Each scalar by its path, such as `spec.ports[0].name`.
+pub fn leaves(object: &Json) -> BTreeMap<String, &Json> {
+    let mut leaves = BTreeMap::new();
+    let mut pending = vec![(String::new(), object)];
+    while let Some((path, value)) = pending.pop() {
+        match value {
+            Json::Object(fields) => pending.extend(fields.iter().map(|(key, value)| (format!("{path}.{key}"), value))),
+            Json::Array(items) => {
+                pending.extend(items.iter().enumerate().map(|(index, item)| (format!("{path}[{index}]"), item)));
+            }
+            _ => _ = leaves.insert(path.trim_start_matches('.').to_owned(), value),
+        }
+    }
+    leaves
+}
+
+/// `Secret shop/db: data.a, data.b`, or `None` if there are no fields.
+pub fn list_fields(id: &ObjectId, paths: impl Iterator<Item = String>) -> Option<String> {
+    let mut paths: Vec<String> = paths.collect();
+    if paths.len() > MAX_FIELDS {
+        let rest = paths.split_off(MAX_FIELDS);
+        paths.push(format!("and {} more", rest.len()));
+    }
+    (!paths.is_empty()).then(|| format!("{}: {}", describe(id), paths.join(", ")))
+}
+
+pub fn describe(ObjectId { kind, namespace, name, .. }: &ObjectId) -> String {
+    if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
+}
