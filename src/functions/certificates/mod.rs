@@ -4,6 +4,8 @@ mod certificate;
 mod der;
 mod dsa;
 mod key;
+#[cfg(test)]
+mod tests;
 mod x509;
 
 use std::rc::Rc;

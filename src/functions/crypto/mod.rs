@@ -28,7 +28,10 @@ fn bcrypt(call: &mut Call, password: Str) -> Result<String, bcrypt::BcryptError>
     if password.len() > BCRYPT_MAX_BYTES {
         return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".to_owned());
     }
-    let salt = random::array(&mut call.draw().rng());
+    hash(&password, random::array(&mut call.draw().rng()))
+}
+
+fn hash(password: &[u8], salt: [u8; 16]) -> Result<String, bcrypt::BcryptError> {
     Ok(bcrypt::hash_with_salt(password, BCRYPT_COST, salt)?.format_for_version(bcrypt::Version::TwoA))
 }
 
@@ -72,4 +75,21 @@ fn decrypt(password: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
 fn aes_key(password: &[u8]) -> Result<UnboundCipherKey, Unspecified> {
     let key: [u8; 32] = std::array::from_fn(|index| password.get(index).copied().unwrap_or(0));
     UnboundCipherKey::new(&AES_256, &key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn with_helms_salt_the_hash_is_helms() {
+        let recorded = [
+            ("pässword", "$2a$10$CXKBC/P5vGqlxagp5GgvyuPxTQKTmVAf8xndGC14YsXE4f/d/emKe"),
+            (&"a".repeat(BCRYPT_MAX_BYTES), "$2a$10$Kg1OcXAksKuxtEZr03xIjOUj/m8fKIrzWd/iBb2NXBQr914OtiikS"),
+        ];
+        for (password, helms) in recorded {
+            let salt = helms.parse::<bcrypt::HashParts>().unwrap().get_salt_raw();
+            assert_eq!(hash(password.as_bytes(), salt).unwrap(), helms);
+        }
+    }
 }

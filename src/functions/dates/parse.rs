@@ -136,7 +136,10 @@ impl<'a> Parser<'a> {
     fn fraction(&mut self, digits: usize) -> Option<()> {
         (self.eat(".") || self.eat(",")).then_some(())?;
         let kept = digits.min(9);
-        self.fields.nanos = self.take(digits)?.get(..kept)?.parse::<u32>().ok()? * 10_u32.pow(9 - kept as u32);
+        let text = self.take(digits)?.get(..kept)?;
+        // Go lets a sign stand for a digit, as long as the fraction is not below zero.
+        let number: i32 = if matches!(text, "+" | "-") { 0 } else { text.parse().ok()? };
+        self.fields.nanos = u32::try_from(number).ok()? * 10_u32.pow(9 - kept as u32);
         Some(())
     }
 
