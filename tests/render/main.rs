@@ -2,6 +2,7 @@
 
 mod support;
 
+mod additions;
 mod cluster_values;
 mod dialect;
 mod examples;
