@@ -2,4 +2,5 @@
 
 pub mod rig;
 
+mod charts;
 mod rights;

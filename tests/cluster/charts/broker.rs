@@ -1,0 +1,59 @@
+//! Downloads by the broker, for projects.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::servers::{Behaviour, Registry, WebServer, repository};
+use super::{fails_with, parent, rendered};
+use crate::rig::{Argo, Project, Repository, SidecarOptions, Tenant, eventually_equal, folder, write_files};
+
+fn generate(argo: &Argo, tenant: &Tenant, project: &str, repository: &str) -> Command {
+    let mut generate = argo.sidecar().generate("parent", tenant, &parent(repository, "1.0.0"));
+    generate.env("ARGOCD_APP_PROJECT_NAME", project);
+    generate
+}
+
+fn bob_at(url: &str, project: &str) -> Value {
+    json!({"url": url, "projects": [project], "username": "bob", "password": "hunter2"})
+}
+
+#[test]
+fn a_private_chart_goes_only_to_a_project_that_has_credentials_now() {
+    let (argo, credentials) = (Argo::exclusive(), folder("credentials"));
+    argo.replace_sidecar(SidecarOptions::default().broker(&["--chart-credentials-dir", credentials.to_str().unwrap()]));
+    let tenant = argo.cluster.tenant("charts");
+    let [entitled, other] = [(); 2].map(|()| Project::of(&tenant).create());
+    let (server, registry) =
+        (WebServer::start(&repository(&["1.0.0"]), Behaviour::Private), Registry::private(&["1.0.0"]));
+
+    for url in [&server.url, &registry.url] {
+        write_files(&credentials, &[("charts.yaml", &json!([bob_at(url, &entitled)]).to_string())]);
+        assert_eq!(rendered(&mut generate(&argo, &tenant, &entitled, url)), "1.0.0");
+        fails_with(&mut generate(&argo, &tenant, &other, url), &["401", &other, "--chart-credentials-dir"]);
+        assert_eq!(rendered(&mut generate(&argo, &tenant, &entitled, url)), "1.0.0");
+
+        fs::remove_file(credentials.join("charts.yaml")).unwrap();
+        fails_with(&mut generate(&argo, &tenant, &entitled, url), &["401"]);
+    }
+    assert_eq!(server.requests(), ["bob /index.yaml", "bob /web-1.0.0.tgz", "/index.yaml", "/index.yaml"]);
+}
+
+#[test]
+fn a_dependency_is_deployed_only_from_the_projects_source_repos() {
+    let (argo, server) = (Argo::shared(), WebServer::start(&repository(&["1.0.0"]), Behaviour::Public));
+    let tenant = argo.cluster.tenant("charts");
+    let source =
+        Repository::new(&[("Chart.yaml", &fs::read_to_string(parent(&server.url, "^1").join("Chart.yaml")).unwrap())]);
+    let application = |source_repos| {
+        argo.application(&tenant, &source)
+            .project(&Project::of(&tenant).with("sourceRepos", source_repos).create())
+            .create()
+    };
+
+    application(json!([source.url()])).wait_for_error("sourceRepos");
+    assert_eq!(server.requests(), [""; 0]);
+    let _permitted = application(json!([source.url(), server.url]));
+    eventually_equal("1.0.0", || tenant.config("web", "version"));
+}

@@ -1,0 +1,67 @@
+//! Dependencies that are not vendored, from real chart repositories and a real registry.
+
+mod broker;
+mod registries;
+mod repositories;
+mod servers;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::rig::{command, folder, plugin, run, write_files};
+
+/// A chart that needs `web`.
+fn parent(repository: &str, version: &str) -> PathBuf {
+    let source = folder("parent");
+    let dependency = json!({"name": "web", "version": version, "repository": repository});
+    let chart = json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]});
+    write_files(&source, &[("Chart.yaml", &chart.to_string())]);
+    source
+}
+
+/// Someone with a home folder of their own.
+struct User {
+    home: PathBuf,
+}
+
+impl User {
+    fn new() -> Self {
+        Self { home: folder("home") }
+    }
+
+    fn helm(&self, arguments: &[&str]) {
+        run(command("helm").env("HOME", &self.home).args(arguments)).success();
+    }
+
+    fn render(&self, repository: &str, version: &str) -> Command {
+        let mut render = plugin();
+        render.env("HOME", &self.home).arg("render").arg(parent(repository, version));
+        render
+    }
+}
+
+/// The version of `web` that was rendered.
+#[track_caller]
+fn rendered(command: &mut Command) -> String {
+    run(command).objects()[0]["data"]["version"].as_str().unwrap().to_owned()
+}
+
+#[track_caller]
+fn fails_with(command: &mut Command, phrases: &[&str]) {
+    let message = run(command).failure();
+    assert!(phrases.iter().all(|phrase| message.contains(phrase)) && !message.contains("hunter"), "{message}");
+}
+
+#[test]
+fn helm_decrypts_what_we_encrypt() {
+    let sealed = servers::evaluate("{{ encryptAES `key` `more than one block of text` }}");
+    let chart = folder("chart");
+    let template = ["text: {{ decryptAES `key` `", &sealed, "` }}"].concat();
+    write_files(
+        &chart,
+        &[("Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}"), ("templates/a.yaml", &template)],
+    );
+    assert_eq!(run(command("helm").arg("template").arg(chart)).objects()[0]["text"], "more than one block of text");
+}

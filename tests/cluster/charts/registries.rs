@@ -1,0 +1,74 @@
+//! `render` and OCI registries.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::servers::{BOB, Behaviour, Registry, WebServer, certificates};
+use super::{User, fails_with, rendered};
+use crate::rig::{command, folder, run, write_files};
+
+#[test]
+fn a_version_is_found_among_the_tags() {
+    let (registry, user) = (Registry::start(&["1.2.0", "1.10.0+build", "2.0.0"], &[]), User::new());
+    for (wanted, expected) in [("1.2.0", "1.2.0"), ("1.10.0+build", "1.10.0+build"), ("^1", "1.10.0+build")] {
+        assert_eq!(rendered(&mut user.render(&registry.url, wanted)), expected);
+    }
+    fails_with(&mut user.render(&registry.url, "3.0.0"), &["web 3.0.0", "404"]);
+    registry.process.kill();
+    fails_with(&mut user.render(&registry.url, "1.2.0"), &[&registry.host, "cannot be reached"]);
+}
+
+#[test]
+fn a_damaged_layer_is_refused() {
+    let registry = Registry::start(&["1.0.0"], &[]);
+    for path in run(command("find").arg(&registry.storage).args(["-name", "data"])).success().lines() {
+        let blob = fs::read(path).unwrap();
+        if blob.starts_with(b"\x1f\x8b") {
+            fs::write(path, vec![0; blob.len()]).unwrap();
+        }
+    }
+    fails_with(&mut User::new().render(&registry.url, "1.0.0"), &["digest"]);
+}
+
+#[test]
+fn a_private_registry_takes_the_login_that_helm_or_a_helper_has() {
+    let (registry, user) = (Registry::private(&["1.0.0"]), User::new());
+    fails_with(&mut user.render(&registry.url, "1.0.0"), &["401", &format!("helm registry login {}", registry.host)]);
+    user.helm(&["registry", "login", &registry.host, "--plain-http", "--username=bob", "--password=hunter2"]);
+    assert_eq!(rendered(&mut user.render(&registry.url, "1.0.0")), "1.0.0");
+
+    let user = User::new();
+    let configuration = json!({"credHelpers": {&registry.host: "test"}}).to_string();
+    let helper = "#!/bin/sh\necho '{\"Username\": \"bob\", \"Secret\": \"hunter2\"}'\n";
+    write_files(&user.home, &[(".docker/config.json", &configuration), ("docker-credential-test", helper)]);
+    fs::set_permissions(user.home.join("docker-credential-test"), fs::Permissions::from_mode(0o755)).unwrap();
+    fails_with(&mut user.render(&registry.url, "1.0.0"), &["401", "cannot run docker-credential-test"]);
+    assert_eq!(rendered(user.render(&registry.url, "1.0.0").env("PATH", &user.home)), "1.0.0");
+}
+
+#[test]
+fn the_login_is_exchanged_for_a_token() {
+    let grant = folder("tokens");
+    write_files(&grant, &[("token", r#"{"access_token": "granted"}"#)]);
+    let service = WebServer::start(&grant, Behaviour::Private);
+    // This mode of the registry asks for a token, and then accepts any.
+    let realm = format!("{}/token", service.url);
+    let settings = [("REGISTRY_AUTH_SILLY_REALM", realm.as_str()), ("REGISTRY_AUTH_SILLY_SERVICE", "charts")];
+    let (registry, user) = (Registry::start(&["1.0.0"], &settings), User::new());
+    fails_with(&mut user.render(&registry.url, "1.0.0"), &["401", "helm registry login"]);
+    write_files(&user.home, &[(".docker/config.json", &json!({"auths": {&registry.host: {"auth": BOB}}}).to_string())]);
+    assert_eq!(rendered(&mut user.render(&registry.url, "1.x")), "1.0.0");
+    assert_eq!(service.requests(), ["/token", "bob /token"]);
+}
+
+#[test]
+fn a_private_authority_has_to_be_named() {
+    let pems = certificates();
+    let [ca, cert, key] = ["ca.pem", "cert.pem", "key.pem"].map(|name| pems.join(name).display().to_string());
+    let registry =
+        Registry::start(&["1.0.0"], &[("REGISTRY_HTTP_TLS_CERTIFICATE", &cert), ("REGISTRY_HTTP_TLS_KEY", &key)]);
+    fails_with(&mut User::new().render(&registry.url, "1.0.0"), &["not trusted", "SSL_CERT_FILE"]);
+    assert_eq!(rendered(User::new().render(&registry.url, "1.0.0").env("SSL_CERT_FILE", ca)), "1.0.0");
+}
