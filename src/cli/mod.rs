@@ -9,6 +9,7 @@ mod explain;
 mod guard;
 mod install;
 mod limits;
+mod rbac;
 mod render;
 mod save_state;
 
@@ -30,6 +31,8 @@ struct Arguments {
 enum Command {
     /// Render a chart, a Kustomize tree or a folder of templates, as the plugin would
     Render(Box<render::RenderArguments>),
+    /// Print the service account and the roles that a source's lookups need
+    Rbac(Box<rbac::RbacArguments>),
     /// Copy this program and plugin.yaml to a folder (for the init container)
     Install(install::InstallArguments),
     /// Print a completion script for a shell
@@ -44,6 +47,7 @@ pub fn run() -> ExitCode {
     }
     let result = match Arguments::parse().command {
         Command::Render(arguments) => render::run(*arguments),
+        Command::Rbac(arguments) => rbac::run(*arguments),
         Command::Install(arguments) => install::run(arguments),
         Command::Completions(arguments) => completions::run(arguments),
     };

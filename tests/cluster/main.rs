@@ -3,4 +3,6 @@
 pub mod rig;
 
 mod charts;
+mod lookups;
+mod rbac;
 mod rights;

@@ -9,5 +9,6 @@ mod examples;
 mod explain;
 mod functions;
 mod handlebars;
+mod rbac;
 mod reports;
 mod save_state;
