@@ -1,8 +1,12 @@
 //! What Argo CD sends and stores, and the decisions that it makes from them. Nothing here talks to a server.
 
+mod admission;
 mod application;
 mod cluster_secret;
 mod cron;
+mod digest;
+mod directory;
+mod entry;
 mod patterns;
 mod project;
 mod request;
@@ -16,8 +20,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
+pub use admission::Admission;
 pub use application::{Application, Destination, OnChange, SyncStatus};
 pub use cluster_secret::ClusterSecret;
+pub use digest::Digest;
+pub use directory::{Directory, Place};
+pub use entry::{ApplicationName, Entry, Overridden};
 pub use project::{AppProject, Permissions};
 pub use request::Request;
 pub use settings::Settings;

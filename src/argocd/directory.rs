@@ -1,0 +1,89 @@
+//! Argo CD's objects as last seen, and the clusters that they name.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{AppProject, Application, ApplicationName, ClusterSecret, Destination, Permissions, Settings};
+use super::{LOCAL_NAME, LOCAL_SERVER};
+use crate::cluster::{Fleet, Member, ReadError};
+
+pub struct Directory {
+    /// Argo CD's own.
+    pub namespace: String,
+    pub applications: HashMap<ApplicationName, Application>,
+    pub projects: HashMap<String, AppProject>,
+    pub settings: Settings,
+    /// Empty unless the administrator has opted in to them.
+    pub cluster_secrets: BTreeMap<String, ClusterSecret>,
+    /// Further names and URLs by which Argo CD knows the local cluster.
+    pub local_names: Vec<String>,
+    pub fleet: Fleet,
+}
+
+/// A cluster that lookups can read.
+#[derive(Clone)]
+pub enum Place {
+    Local,
+    Remote(Member),
+}
+
+impl Directory {
+    pub fn new(namespace: String, local_names: Vec<String>, fleet: Fleet) -> Self {
+        Self {
+            namespace,
+            applications: HashMap::new(),
+            projects: HashMap::new(),
+            settings: Settings::default(),
+            cluster_secrets: BTreeMap::new(),
+            local_names,
+            fleet,
+        }
+    }
+
+    pub fn permissions(&self, project: &str) -> Option<Permissions> {
+        let find = |name: &str| self.projects.get(name);
+        Some(find(project)?.permissions(&self.settings, find, self.cluster_secrets.values()))
+    }
+
+    /// The cluster of that name or server URL, if there are credentials for it.
+    pub fn find(&self, cluster: &str) -> Result<Option<Place>, ReadError> {
+        if self.local_aliases().any(|alias| alias.trim_end_matches('/') == cluster.trim_end_matches('/')) {
+            return Ok(Some(Place::Local));
+        }
+        Ok(self.fleet.find(cluster)?.map(Place::Remote))
+    }
+
+    /// Each way in which a project may name a namespace of the cluster.
+    pub(super) fn destinations(&self, place: &Place, namespace: &str) -> Vec<Destination> {
+        let destination = |name: &str, server: &str| Destination {
+            name: name.into(),
+            server: server.into(),
+            namespace: namespace.into(),
+        };
+        match place {
+            Place::Remote(member) => vec![destination(&member.name, &member.server)],
+            Place::Local => {
+                let (servers, names): (Vec<_>, Vec<_>) = self.local_aliases().partition(|alias| alias.contains("://"));
+                servers.iter().flat_map(|server| names.iter().map(|name| destination(name, server))).collect()
+            }
+        }
+    }
+
+    fn local_aliases(&self) -> impl Iterator<Item = &str> {
+        let secrets = self.cluster_secrets.values();
+        let renamed = secrets.clone().filter(|secret| secret.server == LOCAL_SERVER && !secret.name.is_empty());
+        // Nothing keeps an administrator from giving the usual name to another cluster.
+        let is_taken = secrets.clone().any(|secret| secret.name == LOCAL_NAME);
+        let given = self.local_names.iter().chain(renamed.map(|secret| &secret.name)).map(String::as_str);
+        given.chain([LOCAL_SERVER]).chain((!is_taken).then_some(LOCAL_NAME))
+    }
+}
+
+impl PartialEq for Place {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Local, Self::Local) => true,
+            (Self::Remote(one), Self::Remote(other)) => one.server == other.server,
+            _ => false,
+        }
+    }
+}

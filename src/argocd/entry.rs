@@ -1,0 +1,170 @@
+//! The entry in Argo CD's manifest cache that a request fills.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::patterns::plain_url;
+use super::{Digest, Request, Source};
+use crate::value::{Numbers, Value};
+use crate::yaml;
+
+/// As Argo CD writes it: `namespace_name`, but bare in Argo CD's own namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ApplicationName(pub Arc<str>);
+
+impl ApplicationName {
+    pub fn new(namespace: &str, name: &str, argocd_namespace: &str) -> Self {
+        Self(if namespace == argocd_namespace { name.into() } else { format!("{namespace}_{name}").into() })
+    }
+
+    /// The Application's namespace and name.
+    pub fn split<'a>(&'a self, argocd_namespace: &'a str) -> (&'a str, &'a str) {
+        self.0.split_once('_').unwrap_or((argocd_namespace, &self.0))
+    }
+}
+
+impl fmt::Display for ApplicationName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A request with its bulky parts reduced to digests: all that the broker is told, and all that is stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Entry {
+    pub application: ApplicationName,
+    pub project: String,
+    /// The destination namespace.
+    pub namespace: String,
+    /// The parameter `cluster`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    pub repository: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub path: String,
+    /// For a source with no path. Argo CD does not pass the name on, so it is the one in `Chart.yaml`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub chart: String,
+    pub target_revision: String,
+    pub revision: String,
+    pub parameters: Digest,
+    pub env: Digest,
+    /// Of the cluster's version and its API versions.
+    pub capabilities: Digest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overridden: Option<Overridden>,
+}
+
+/// What a `.argocd-source.yaml` has changed, so that the request differs from the Application's spec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Overridden {
+    /// The plugin's name or its `env`.
+    Settings,
+    Parameters,
+}
+
+impl Entry {
+    /// `folder` is the source's.
+    pub fn new(request: &Request, folder: &Path) -> Self {
+        let read = |name: &str| std::fs::read(folder.join(name)).ok();
+        let overrides = [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", request.instance)];
+        let chart = request.path.is_empty().then(|| read("Chart.yaml")).flatten();
+        let chart =
+            chart.and_then(|text| Some(yaml::read(&text, Numbers::Float).ok()?.at(&["name"])?.as_str()?.to_owned()));
+        let mut api_versions: Vec<_> = request.api_versions.iter().collect();
+        api_versions.sort_unstable();
+        Self {
+            application: ApplicationName(request.instance.as_str().into()),
+            project: request.project.clone(),
+            namespace: request.namespace.clone(),
+            cluster: request.parameters().ok().and_then(|parameters| parameters.cluster),
+            repository: request.repository.clone(),
+            path: request.path.clone(),
+            chart: chart.unwrap_or_default().chars().take(250).collect(),
+            target_revision: request.target_revision.clone(),
+            revision: request.revision.clone(),
+            parameters: Digest::of(&request.parameters),
+            env: Digest::of(&request.env),
+            capabilities: Digest::of(&(&request.kube_version, api_versions)),
+            overridden: overrides.iter().filter_map(|name| overridden_by(&read(name)?)).max(),
+        }
+    }
+
+    /// The same for two requests if Argo CD caches both in one place. Its key has no project and no cluster.
+    pub fn cache_key(&self) -> Digest {
+        let source = (self.location(), &self.chart, self.parameters, self.env);
+        Digest::of(&(&self.application, &self.namespace, &self.revision, source, self.capabilities))
+    }
+
+    /// Equal to [`Source::location`] for the source that was asked for.
+    pub fn location(&self) -> Digest {
+        location(&self.repository, &self.path)
+    }
+
+    /// Whether the files were uploaded by a user. Argo CD caches nothing of those.
+    pub fn is_uploaded(&self) -> bool {
+        self.revision == "streamed"
+    }
+}
+
+impl Source {
+    pub fn location(&self) -> Digest {
+        location(&self.repository, &self.path)
+    }
+}
+
+fn location(repository: &str, path: &str) -> Digest {
+    Digest::of(&(plain_url(repository), path))
+}
+
+/// Argo CD reads these keys in any case. What cannot be read is taken to change everything.
+fn overridden_by(text: &[u8]) -> Option<Overridden> {
+    let Ok(file) = yaml::read(text, Numbers::Float) else { return Some(Overridden::Parameters) };
+    let is_setting = |key: &[u8]| key.eq_ignore_ascii_case(b"name") || key.eq_ignore_ascii_case(b"env");
+    let plugins = file.as_map()?.entries().into_iter().filter(|(key, _)| key.eq_ignore_ascii_case(b"plugin"));
+    plugins
+        .map(|(_, plugin)| match plugin {
+            Value::Map(plugin) if plugin.entries().iter().all(|(key, _)| is_setting(key)) => Overridden::Settings,
+            _ => Overridden::Parameters,
+        })
+        .max()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_override_is_told_by_what_it_can_change() {
+        let cases = [
+            ("", None),
+            ("kustomize: {images: [a]}", None),
+            ("plugin: {name: argocd-templating-v1.0, env: []}", Some(Overridden::Settings)),
+            ("plugin: {parameters: []}", Some(Overridden::Parameters)),
+            ("\"\\x50LUGIN\": {Parameters: []}", Some(Overridden::Parameters)),
+            ("<<: {plugin: null}", Some(Overridden::Parameters)),
+            ("plugin: [", Some(Overridden::Parameters)),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(overridden_by(text.as_bytes()), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_cache_key_leaves_out_what_argo_cds_does() {
+        let entry = Entry { repository: "https://git.example/shop.git".into(), ..Entry::default() };
+        let same = Entry {
+            repository: "https://git.example/Shop".into(),
+            project: "other".into(),
+            target_revision: "v2".into(),
+            ..Entry::default()
+        };
+        assert_eq!(entry.cache_key(), same.cache_key());
+        assert_ne!(entry.cache_key(), Entry { revision: "1a2b".into(), ..entry.clone() }.cache_key());
+    }
+}
