@@ -1,1 +1,14 @@
-//! Keeping Applications current.
+//! Keeping what Argo CD has cached current.
+//!
+//! The [`ledger`] decides. The [`tasks`] feed it with what happens, and do as it says.
+
+mod ledger;
+mod record;
+mod store;
+mod subject;
+mod tasks;
+
+pub use ledger::{Finished, Settings, Summary, Verdict};
+pub use record::{Outcome, Read, Reason, Record, Render, RenderId, State};
+pub use store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
+pub use tasks::{Counters, KeptSources, Options, Refresher, Verdicts};

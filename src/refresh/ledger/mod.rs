@@ -1,0 +1,227 @@
+//! The deciding: events and time in, actions out. Nothing here waits, reads a clock or does I/O.
+//!
+//! The ledger acts on levels, not on edges. An event only changes what is known and marks the Applications that it
+//! touches; each of those is then looked at afresh. So a lost action is made again, and a repeated event is harmless.
+
+mod coverage;
+mod dossier;
+mod interface;
+mod pace;
+mod refreshing;
+mod replicas;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+mod tracked;
+mod trials;
+mod watches;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use dossier::Dossier;
+pub use interface::{Action, Event, Finished, Notice, Policy, Settings, Summary, Verdict, WatchKey};
+use pace::Budget;
+use replicas::Replicas;
+use tracked::Tracked;
+use trials::Trials;
+use watches::Watches;
+
+use super::record::{RecordKey, RenderId};
+use crate::argocd::ApplicationName;
+
+/// One replica's knowledge of what Argo CD has cached, and of what has changed since.
+pub struct Ledger {
+    dossiers: BTreeMap<ApplicationName, Dossier>,
+    touched: BTreeSet<ApplicationName>,
+    alarms: BTreeSet<(Instant, ApplicationName)>,
+    common: Common,
+}
+
+/// What all Applications share.
+struct Common {
+    replicas: Replicas,
+    watches: Watches,
+    trials: Trials,
+    refresh_queue: VecDeque<ApplicationName>,
+    refresh_budget: Budget,
+    /// Until a kind has been listed, the absence of an object means nothing.
+    applications_listed: bool,
+    records_listed: bool,
+    paused: bool,
+    leaving: bool,
+    actions: Vec<Action>,
+}
+
+/// One look at one Application.
+struct Review<'a> {
+    now: Instant,
+    policy: &'a dyn Policy,
+    common: &'a mut Common,
+    alarm: Option<Instant>,
+}
+
+impl Review<'_> {
+    /// Whether `moment` has come. If not, the Application is looked at again when it does.
+    fn has_reached(&mut self, moment: Instant) -> bool {
+        if moment > self.now {
+            self.alarm = Some(self.alarm.map_or(moment, |alarm| alarm.min(moment)));
+        }
+        moment <= self.now
+    }
+
+    fn holds(&self, tracked: &Tracked) -> bool {
+        tracked.record.status.holder == self.common.replicas.me()
+    }
+
+    fn act(&mut self, action: Action) {
+        self.common.actions.push(action);
+    }
+}
+
+impl Ledger {
+    pub fn new(settings: Settings) -> Self {
+        let rate = settings.refreshes_per_second.max(1);
+        let common = Common {
+            replicas: Replicas::new(settings.replica),
+            watches: Watches::new(settings.watches_per_project),
+            trials: Trials::default(),
+            refresh_queue: VecDeque::new(),
+            refresh_budget: Budget::new(rate, Duration::from_secs(1) / rate),
+            applications_listed: false,
+            records_listed: false,
+            paused: false,
+            leaving: false,
+            actions: Vec::new(),
+        };
+        Self { dossiers: BTreeMap::new(), touched: BTreeSet::new(), alarms: BTreeSet::new(), common }
+    }
+
+    /// Takes note of an event. What follows from it is decided by the next [`Self::decide`].
+    pub fn note(&mut self, event: Event, now: Instant) {
+        match event {
+            Event::Rendered(finished) => {
+                let (dossier, common) = self.touch(&finished.render.entry.application, now);
+                dossier.rendered(*finished, common, now);
+            }
+            Event::TrialEnded(key, id, verdict) => {
+                self.common.trials.ended(id);
+                self.touch(&key.application, now).0.trial_ended(&key, id, verdict, now);
+            }
+            Event::Observed(key, observation) => {
+                self.touched.extend(self.common.watches.observed(&key, observation, now).cloned());
+            }
+            Event::Application(name, subject) => self.touch(&name, now).0.application_is(subject, now),
+            Event::Stored(key, stored) => {
+                let (dossier, common) = self.touch(&key.application, now);
+                dossier.stored(key, *stored, common, now);
+            }
+            Event::Removed(key) => {
+                let (dossier, common) = self.touch(&key.application, now);
+                dossier.removed(&key, common);
+            }
+            Event::WriteEnded { key, failed } => self.touch(&key.application, now).0.write_ended(&key, failed, now),
+            Event::SyncEnded { application, postponed } => self.touch(&application, now).0.sync_ended(postponed, now),
+            Event::LeaseRenewed(replica) => {
+                if self.common.replicas.renewed(replica, &mut self.common.actions) {
+                    self.touch_all(|_| ());
+                }
+            }
+            Event::LeaseGone(replica) => self.touch_all(|common| common.replicas.gone(&replica)),
+            Event::ApplicationsListed => self.touch_all(|common| common.applications_listed = true),
+            Event::RecordsListed => self.touch_all(|common| common.records_listed = true),
+            Event::Paused(paused) => self.touch_all(|common| common.paused = paused),
+            Event::Leaving => self.touch_all(|common| common.leaving = true),
+            Event::PolicyChanged => self.touch_all(|_| ()),
+        }
+    }
+
+    /// All that should be done now.
+    pub fn decide(&mut self, now: Instant, policy: &dyn Policy) -> Vec<Action> {
+        while self.alarms.first().is_some_and(|(moment, _)| *moment <= now) {
+            self.touched.extend(self.alarms.pop_first().map(|(_, name)| name));
+        }
+        self.review_touched(now, policy);
+        self.start_trials(now);
+        self.start_refreshes(now);
+        self.review_touched(now, policy);
+        std::mem::take(&mut self.common.actions)
+    }
+
+    /// When [`Self::decide`] has more to say even if no event comes.
+    pub fn next_alarm(&self) -> Option<Instant> {
+        let refresh = self.common.refresh_queue.front().and(self.common.refresh_budget.next());
+        self.alarms.first().map(|(moment, _)| *moment).into_iter().chain(refresh).min()
+    }
+
+    /// The renders whose sources the runner should keep.
+    pub fn held_renders(&self) -> Vec<RenderId> {
+        self.held().map(|tracked| tracked.record.render.id).collect()
+    }
+
+    pub fn summary(&self, now: Instant) -> Summary {
+        let waiting_since = self.dossiers.values().filter_map(|dossier| dossier.waiting_since).min();
+        Summary {
+            records: self.held().count(),
+            unsaved_records: self.held().filter(|tracked| !tracked.is_saved()).count(),
+            longest_wait: waiting_since.map(|since| now - since).unwrap_or_default(),
+            paused: self.common.paused,
+            ..self.common.watches.summary()
+        }
+    }
+
+    fn held(&self) -> impl Iterator<Item = &Tracked> {
+        let records = self.dossiers.values().flat_map(|dossier| dossier.records.values());
+        records.filter(|tracked| tracked.record.status.holder == self.common.replicas.me())
+    }
+
+    fn touch(&mut self, name: &ApplicationName, now: Instant) -> (&mut Dossier, &mut Common) {
+        self.touched.insert(name.clone());
+        (self.dossiers.entry(name.clone()).or_insert_with(|| Dossier::new(name.clone(), now)), &mut self.common)
+    }
+
+    fn touch_all(&mut self, change: impl FnOnce(&mut Common)) {
+        change(&mut self.common);
+        self.touched.extend(self.dossiers.keys().cloned());
+    }
+
+    fn review_touched(&mut self, now: Instant, policy: &dyn Policy) {
+        while let Some(name) = self.touched.pop_first() {
+            let Some(dossier) = self.dossiers.get_mut(&name) else { continue };
+            let mut review = Review { now, policy, common: &mut self.common, alarm: None };
+            dossier.review(&mut review);
+            if let Some(earlier) = std::mem::replace(&mut dossier.alarm, review.alarm) {
+                self.alarms.remove(&(earlier, name.clone()));
+            }
+            if dossier.is_empty() {
+                self.dossiers.remove(&name);
+            } else if let Some(moment) = review.alarm {
+                self.alarms.insert((moment, name));
+            }
+        }
+    }
+
+    fn start_trials(&mut self, now: Instant) {
+        while let Some(ticket) = self.common.trials.next() {
+            let dossier = self.dossiers.get_mut(&ticket.key.application);
+            let tracked = dossier.and_then(|dossier| dossier.records.get_mut(&ticket.key.name));
+            if tracked.is_some_and(|tracked| tracked.start_trial(ticket.id, now)) {
+                self.common.trials.started(&ticket);
+                self.common.actions.push(Action::Trial(ticket.key, ticket.id));
+            }
+        }
+    }
+
+    fn start_refreshes(&mut self, now: Instant) {
+        while self.common.refresh_budget.next().is_none_or(|moment| moment <= now)
+            && let Some(name) = self.common.refresh_queue.pop_front()
+        {
+            if let Some(staleness) = self.dossiers.get_mut(&name).and_then(|dossier| dossier.refreshing.ask(now)) {
+                self.common.refresh_budget.spend(now);
+                self.common.actions.push(Action::Refresh(name.clone(), staleness));
+                self.touched.insert(name);
+            }
+        }
+    }
+}

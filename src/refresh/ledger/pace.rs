@@ -1,0 +1,33 @@
+//! How often something may be done.
+
+use std::time::{Duration, Instant};
+
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
+
+/// `first`, doubled for each earlier attempt, up to five minutes.
+pub fn back_off(first: Duration, earlier_attempts: u32) -> Duration {
+    first.saturating_mul(1 << earlier_attempts.min(16)).min(LONGEST_BACK_OFF)
+}
+
+/// Allows a burst, and from then on one in each interval.
+pub struct Budget {
+    burst: u32,
+    interval: Duration,
+    /// When all that was spent will have been earned again.
+    full_at: Option<Instant>,
+}
+
+impl Budget {
+    pub fn new(burst: u32, interval: Duration) -> Self {
+        Self { burst, interval, full_at: None }
+    }
+
+    /// The earliest time for the next spending, if there is one.
+    pub fn next(&self) -> Option<Instant> {
+        self.full_at?.checked_sub(self.interval * self.burst.saturating_sub(1))
+    }
+
+    pub fn spend(&mut self, now: Instant) {
+        self.full_at = Some(self.full_at.map_or(now, |full_at| full_at.max(now)) + self.interval);
+    }
+}

@@ -1,0 +1,207 @@
+//! Argo CD as far as its cache goes: what it renders, what it keeps, and which requests it loses.
+
+use std::time::Duration;
+
+use super::world::{Output, World};
+use crate::argocd::{ApplicationName, Digest, Entry};
+use crate::refresh::ledger::Event;
+use crate::refresh::ledger::tests::{entry, subject};
+use crate::refresh::subject::Subject;
+
+#[derive(Clone, Default)]
+pub struct Application {
+    exists: bool,
+    /// Stands for the UID and the destination.
+    placement: u64,
+    project: u64,
+    /// Has `manifest-generate-paths`.
+    moves_entries: bool,
+    /// The template in each commit.
+    commits: Vec<u64>,
+    head: u64,
+    /// The revision in the status, unless that shows an error.
+    compared: Option<u64>,
+    shows_our_error: bool,
+    wants_refresh: bool,
+    is_reconciling: bool,
+    must_reconcile_again: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cached {
+    output: Output,
+    project: u64,
+    /// Failed renders in a row. From three on, the error is cached.
+    failures: u32,
+}
+
+/// How the repo server's call of the plugin ended.
+pub enum Generated {
+    Output(Output),
+    /// The whole pod died, so the repo server has cached nothing.
+    PodDied,
+}
+
+impl World {
+    pub fn found(&mut self, index: usize) {
+        let (template, moves_entries) = (self.pick(4) as u64, self.pick(2) == 0);
+        self.applications[index] = Application { commits: vec![template], moves_entries, ..Application::default() };
+        self.create(index);
+        self.reconcile_periodically(index);
+    }
+
+    fn reconcile_periodically(&mut self, index: usize) {
+        self.reconcile(index);
+        self.at(self.now + Duration::from_secs(180), move |world| world.reconcile_periodically(index));
+    }
+
+    pub fn create(&mut self, index: usize) {
+        if !self.applications[index].exists {
+            let placement = self.serial();
+            self.edit(index, "created", |application| {
+                (application.exists, application.placement) = (true, placement);
+                (application.compared, application.shows_our_error, application.wants_refresh) = (None, false, false);
+            });
+        }
+    }
+
+    pub fn delete(&mut self, index: usize) {
+        self.edit(index, "deleted", |application| application.exists = false);
+    }
+
+    pub fn commit(&mut self, index: usize) {
+        let revision = self.new_commit(index);
+        self.edit(index, "a commit", |application| application.head = revision);
+    }
+
+    fn new_commit(&mut self, index: usize) -> u64 {
+        let (touches_source, template) = (self.pick(2) == 0, self.pick(4) as u64);
+        let Application { commits, head, .. } = &mut self.applications[index];
+        commits.push(if touches_source { template } else { commits[*head as usize] });
+        commits.len() as u64 - 1
+    }
+
+    /// A rollback, or the merge of what was previewed.
+    pub fn go_to_earlier_revision(&mut self, index: usize) {
+        let revision = self.pick(self.applications[index].commits.len()) as u64;
+        self.edit(index, "an earlier revision", |application| application.head = revision);
+    }
+
+    pub fn preview(&mut self, index: usize) {
+        let known = self.pick(self.applications[index].commits.len()) as u64;
+        let revision = if self.pick(2) == 0 { known } else { self.new_commit(index) };
+        self.trace(format_args!("application {index}: a preview of {revision}"));
+        if self.applications[index].exists {
+            self.manifests(index, revision, "a-branch", false, |_, _| ());
+        }
+    }
+
+    pub fn move_elsewhere(&mut self, index: usize) {
+        let (placement, project) = (self.serial(), self.pick(2) as u64);
+        self.edit(index, "moved", |application| (application.placement, application.project) = (placement, project));
+    }
+
+    pub fn request_refresh(&mut self, index: usize) {
+        self.edit(index, "a refresh is requested", |application| application.wants_refresh = true);
+    }
+
+    fn edit(&mut self, index: usize, what: &str, change: impl FnOnce(&mut Application)) {
+        change(&mut self.applications[index]);
+        self.trace(format_args!("application {index}: {what}, at {}", self.applications[index].head));
+        self.broadcast(self.application_event(index));
+        self.soon(100, move |world| world.reconcile(index));
+    }
+
+    pub fn application_event(&self, index: usize) -> Event {
+        let application = &self.applications[index];
+        let mut subject = Subject {
+            placement: Digest::of(&application.placement),
+            project: application.project.to_string(),
+            moves_entries: application.moves_entries,
+            is_refreshing: application.wants_refresh,
+            shows_our_error: application.shows_our_error,
+            ..subject()
+        };
+        subject.slots[0].revision = application.compared.map(|revision| revision.to_string());
+        Event::Application(name(index), application.exists.then_some(subject))
+    }
+
+    fn reconcile(&mut self, index: usize) {
+        let application = &mut self.applications[index];
+        application.must_reconcile_again = application.is_reconciling;
+        if !application.exists || std::mem::replace(&mut application.is_reconciling, true) {
+            return;
+        }
+        let Application { head, wants_refresh: is_hard, compared, moves_entries, .. } = *application;
+        let is_untouched = |from: &u64| application.commits[*from as usize] == application.commits[head as usize];
+        if let Some(from) = compared.filter(|from| moves_entries && !is_hard && is_untouched(from))
+            && let Some(cached) = self.cache.remove(&(index, from))
+        {
+            self.cache.insert((index, head), cached);
+        }
+        self.manifests(index, head, "HEAD", is_hard, move |world, generated| {
+            let application = &mut world.applications[index];
+            application.compared = matches!(generated, Generated::Output(Some(_))).then_some(head);
+            application.shows_our_error = matches!(generated, Generated::Output(None));
+            // This loses a request that was made meanwhile.
+            application.wants_refresh &= !is_hard;
+            application.is_reconciling = false;
+            let again = application.must_reconcile_again;
+            world.trace(format_args!("application {index}: compared {:?}", world.applications[index].compared));
+            world.broadcast(world.application_event(index));
+            if again {
+                world.reconcile(index);
+            }
+        });
+    }
+
+    /// The repo server: answers from the cache, or renders and caches.
+    fn manifests(
+        &mut self,
+        index: usize,
+        revision: u64,
+        target: &str,
+        is_hard: bool,
+        then: impl FnOnce(&mut Self, Generated) + 'static,
+    ) {
+        let cached = self.cache.get(&(index, revision)).filter(|cached| !is_hard && !matches!(cached.failures, 1 | 2));
+        if let Some(cached) = cached {
+            let output = cached.output.clone().filter(|_| cached.failures == 0);
+            return self.soon(20, move |world| then(world, Generated::Output(output)));
+        }
+        let project = self.applications[index].project;
+        let template = self.applications[index].commits[revision as usize];
+        let request = Entry {
+            application: name(index),
+            project: project.to_string(),
+            revision: revision.to_string(),
+            target_revision: target.to_owned(),
+            ..entry()
+        };
+        self.generate(request, template, move |world, generated| {
+            if let Generated::Output(output) = &generated {
+                let before = world.cache.get(&(index, revision)).map_or(0, |cached| cached.failures);
+                let failures = if output.is_some() { 0 } else { before + 1 };
+                world.trace(format_args!("application {index}: caches {output:?} for {revision}"));
+                world.cache.insert((index, revision), Cached { output: output.clone(), project, failures });
+            }
+            world.soon(50, move |world| then(world, generated));
+        });
+    }
+
+    pub fn check_current(&self, index: usize) -> Result<(), String> {
+        let application = &self.applications[index];
+        let (truth, reads) = self.render(application.commits[application.head as usize]);
+        let cached = self.cache.get(&(index, application.head));
+        let is_current =
+            |cached: &Cached| cached.output == truth && (reads.is_empty() || cached.project == application.project);
+        if application.exists && !cached.is_some_and(is_current) {
+            return Err(format!("application {index} has {cached:?} and should have {truth:?}"));
+        }
+        Ok(())
+    }
+}
+
+pub fn name(index: usize) -> ApplicationName {
+    ApplicationName(index.to_string().into())
+}

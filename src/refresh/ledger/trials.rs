@@ -1,0 +1,56 @@
+//! The queue of trial renders.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use crate::refresh::record::{RecordKey, RenderId};
+
+/// The runner has its own, lower limit. This one keeps the order of those that wait in the ledger's hands.
+const AT_ONCE: usize = 4;
+
+/// A project and a cluster. Each lane runs one trial at a time, so a slow tenant or cluster holds up only itself.
+pub type Lane = (String, Option<String>);
+
+/// Ordered by urgency.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    pub is_bulk: bool,
+    pub queued_at: Instant,
+    pub key: RecordKey,
+    pub id: RenderId,
+    pub lane: Lane,
+}
+
+#[derive(Default)]
+pub struct Trials {
+    waiting: BTreeMap<Lane, BTreeSet<Ticket>>,
+    running: BTreeMap<RenderId, Lane>,
+}
+
+impl Trials {
+    pub fn queue(&mut self, ticket: Ticket) {
+        self.waiting.entry(ticket.lane.clone()).or_default().insert(ticket);
+    }
+
+    /// Takes the most urgent ticket that may start now.
+    pub fn next(&mut self) -> Option<Ticket> {
+        if self.running.len() >= AT_ONCE {
+            return None;
+        }
+        let free = self.waiting.iter_mut().filter(|(lane, _)| self.running.values().all(|busy| busy != *lane));
+        let tickets = free.map(|(_, tickets)| tickets).min_by(|a, b| a.first().cmp(&b.first()))?;
+        let ticket = tickets.pop_first()?;
+        if tickets.is_empty() {
+            self.waiting.remove(&ticket.lane);
+        }
+        Some(ticket)
+    }
+
+    pub fn started(&mut self, ticket: &Ticket) {
+        self.running.insert(ticket.id, ticket.lane.clone());
+    }
+
+    pub fn ended(&mut self, id: RenderId) {
+        self.running.remove(&id);
+    }
+}

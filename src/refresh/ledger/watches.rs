@@ -1,0 +1,122 @@
+//! The watches that Applications share, and what each has last seen.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Action, Summary, WatchKey};
+use crate::argocd::ApplicationName;
+use crate::cluster::{Cause, Observation};
+use crate::refresh::record::Read;
+
+/// A read that so many Applications share is checked after the others, so that its change does not hold them up.
+const POPULAR: usize = 10;
+
+pub struct Watches {
+    limit: usize,
+    watches: HashMap<Arc<WatchKey>, Watch>,
+    open_by_project: HashMap<String, usize>,
+}
+
+struct Watch {
+    users: BTreeSet<ApplicationName>,
+    /// The project whose limit it counts against, or `None` if it is polled.
+    project: Option<String>,
+    latest: Option<(Instant, Observation)>,
+}
+
+/// A sign that a read would now give another answer.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// As in `ConfigMap shop/settings`.
+    pub object: String,
+    pub is_unreadable: bool,
+    pub is_popular: bool,
+    pub seen_at: Instant,
+}
+
+impl Change {
+    pub fn describe(&self) -> String {
+        format!("{} {}", self.object, if self.is_unreadable { "can no longer be read" } else { "changed" })
+    }
+}
+
+impl Watches {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, watches: HashMap::new(), open_by_project: HashMap::new() }
+    }
+
+    pub fn join(&mut self, key: &Arc<WatchKey>, user: &ApplicationName, project: &str, actions: &mut Vec<Action>) {
+        let watch = self.watches.entry(Arc::clone(key)).or_insert_with(|| {
+            let polled = self.open_by_project.get(project).copied().unwrap_or(0) >= self.limit;
+            if !polled {
+                *self.open_by_project.entry(project.to_owned()).or_default() += 1;
+            }
+            actions.push(Action::Watch { key: Arc::clone(key), polled });
+            Watch { users: BTreeSet::new(), project: (!polled).then(|| project.to_owned()), latest: None }
+        });
+        watch.users.insert(user.clone());
+    }
+
+    pub fn leave(&mut self, key: &Arc<WatchKey>, user: &ApplicationName, actions: &mut Vec<Action>) {
+        let Some(watch) = self.watches.get_mut(key) else { return };
+        watch.users.remove(user);
+        if !watch.users.is_empty() {
+            return;
+        }
+        actions.push(Action::Unwatch(Arc::clone(key)));
+        if let Some(project) = self.watches.remove(key).and_then(|watch| watch.project)
+            && let Some(open) = self.open_by_project.remove(&project)
+            && open > 1
+        {
+            self.open_by_project.insert(project, open - 1);
+        }
+    }
+
+    /// Notes an observation, and gives the Applications that it concerns.
+    pub fn observed(
+        &mut self,
+        key: &WatchKey,
+        observation: Observation,
+        now: Instant,
+    ) -> impl Iterator<Item = &ApplicationName> {
+        let users = self.watches.get_mut(key).map(|watch| {
+            watch.latest = Some((now, observation));
+            &watch.users
+        });
+        users.into_iter().flatten()
+    }
+
+    /// How the watch differs from `read`, which was made at `checked` or later.
+    ///
+    /// An older observation proves nothing, because the watch may only be behind. It reports again when it catches up.
+    pub fn change(&self, key: &WatchKey, read: &Read, checked: Option<Instant>) -> Option<Change> {
+        let watch = self.watches.get(key)?;
+        let (seen_at, observation) = watch.latest.as_ref().filter(|(seen_at, _)| Some(*seen_at) >= checked)?;
+        let (object, is_unreadable) = match observation {
+            Observation::Seen { fingerprint, changed } if Some(*fingerprint) != read.fingerprint => (changed, false),
+            // A cluster that is out of reach has not changed as far as anyone knows, and a render could only fail.
+            Observation::Failed(error) if read.fingerprint.is_some() && error.cause != Cause::Unreachable => {
+                (&None, true)
+            }
+            _ => return None,
+        };
+        let object = match read.public_query() {
+            Some(query) => object.clone().unwrap_or_else(|| query.to_string()),
+            None => "An object that a Secret names".to_owned(),
+        };
+        Some(Change { object, is_unreadable, is_popular: watch.users.len() >= POPULAR, seen_at: *seen_at })
+    }
+
+    pub fn summary(&self) -> Summary {
+        let mut summary = Summary::default();
+        for watch in self.watches.values() {
+            match watch {
+                Watch { latest: Some((_, Observation::Failed(_))), .. } => summary.failing_watches += 1,
+                Watch { project: None, .. } => summary.polled_watches += 1,
+                _ => summary.open_watches += 1,
+            }
+        }
+        summary
+    }
+}

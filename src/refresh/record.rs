@@ -1,0 +1,229 @@
+//! What is known of one entry in Argo CD's manifest cache. It is stored as a `Render` object.
+//!
+//! Every later release must read what this one stores: add only optional fields, and rename none.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::argocd::{ApplicationName, Digest, Entry};
+use crate::cluster::{Fingerprint, Query};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(rename = "spec")]
+    pub render: Render,
+    pub status: Status,
+}
+
+/// One run of `generate`, and what it read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Render {
+    pub id: RenderId,
+    pub entry: Entry,
+    pub finished_at: Timestamp,
+    pub outcome: Outcome,
+    #[serde(default)]
+    pub reads: Vec<Read>,
+}
+
+impl Render {
+    /// Whether it makes no difference to staying current which of the two Argo CD has cached.
+    pub fn is_equivalent_to(&self, other: &Self) -> bool {
+        self.entry == other.entry && self.outcome == other.outcome && self.reads == other.reads
+    }
+
+    /// Whether the same request could give another result on another day.
+    pub fn depends_on_cluster(&self) -> bool {
+        !self.reads.is_empty() || self.outcome == Outcome::Blocked
+    }
+}
+
+/// Names one render, and the source that the runner keeps for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RenderId(pub Digest);
+
+impl fmt::Display for RenderId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Rendered,
+    /// It failed on its files and what it read, so it will fail again until one of them changes.
+    Failed,
+    /// Something got in its way, such as a refused lookup or a dead broker. It is worth trying again.
+    Blocked,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Read {
+    /// Absent if the query was made from a Secret's value, which must not be stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    query: Option<Query>,
+    /// Such a query. Only the replica that served it knows it.
+    #[serde(skip)]
+    withheld: Option<Query>,
+    /// Absent if the lookup failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<Fingerprint>,
+}
+
+impl Read {
+    pub fn new(query: Query, fingerprint: Option<Fingerprint>) -> Self {
+        Self { query: Some(query), withheld: None, fingerprint }
+    }
+
+    /// A read whose query is neither stored nor shown.
+    pub fn withheld(query: Query, fingerprint: Option<Fingerprint>) -> Self {
+        Self { query: None, withheld: Some(query), fingerprint }
+    }
+
+    /// What to watch, if this replica knows.
+    pub fn query(&self) -> Option<&Query> {
+        self.query.as_ref().or(self.withheld.as_ref())
+    }
+
+    /// The query, if it may be shown.
+    pub fn public_query(&self) -> Option<&Query> {
+        self.query.as_ref()
+    }
+}
+
+/// Equal as stored, so that a record equals its own copy from the API server.
+impl PartialEq for Read {
+    fn eq(&self, other: &Self) -> bool {
+        self.query == other.query && self.fingerprint == other.fingerprint
+    }
+}
+
+/// What the holder has concluded. It is stored so that another replica can carry on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    /// The replica that watches the reads.
+    pub holder: String,
+    pub state: State,
+    /// The number of reads, for `kubectl get`.
+    pub reads: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stale: Option<Staleness>,
+    /// Argo CD may not have cached this render yet, and still have an older one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unconfirmed: bool,
+    /// Why this render was asked for, until it is decided whether to sync it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undeployed: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_refresh: Option<Timestamp>,
+    /// Blocked renders in a row.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: u32,
+    /// Refreshes in a row that the Application's own syncs caused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub self_caused: u32,
+    /// Revisions for which Argo CD may still have looked-up data that nobody watches.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub earlier_revisions: BTreeSet<EarlierRevision>,
+}
+
+/// Ordered by age.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EarlierRevision {
+    pub rendered_at: Timestamp,
+    pub digest: Digest,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A summary for people. No decision rests on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    Current,
+    Failed,
+    Refreshing,
+    Flapping,
+    Paused,
+    Ignored,
+    /// Not in use by its Application: a preview, a validation, or a revision that has been left.
+    #[default]
+    #[serde(other)]
+    Standby,
+}
+
+/// Ties a record to the source that uses its entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    /// The Application's UID, project and destination, none of which is in Argo CD's cache key.
+    pub placement: Digest,
+    pub source: Digest,
+    /// The render's own revision, unless the entry has moved on from it without a render.
+    pub revision: String,
+}
+
+/// Why Argo CD must render again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Staleness {
+    pub reason: Reason,
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    /// What was read has changed, and so has the output.
+    Changed,
+    /// A blocked render may now get further.
+    Retry,
+    /// The Application's UID, project or destination, or what its project permits, has changed.
+    Moved,
+    /// Argo CD uses an entry of which there is no record.
+    Unrecorded,
+    /// The entry may well be current, but there is no way to tell.
+    #[serde(other)]
+    Doubt,
+}
+
+impl Reason {
+    pub fn because(self, note: impl Into<String>) -> Staleness {
+        Staleness { reason: self, note: note.into() }
+    }
+}
+
+/// Finds a record.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RecordKey {
+    pub application: ApplicationName,
+    /// The name of its `Render` object.
+    pub name: String,
+}
+
+impl RecordKey {
+    /// The same for all renders of one cache entry, whichever replica makes them.
+    pub fn of(entry: &Entry) -> Self {
+        // A validation may carry a name that Kubernetes would refuse.
+        let readable = entry.application.0.split(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit());
+        let mut name: String = readable.filter(|word| !word.is_empty()).flat_map(|word| [word, "-"]).collect();
+        name.truncate(200);
+        Self { application: entry.application.clone(), name: format!("{name}{}", entry.cache_key()) }
+    }
+}
+
+/// A record as the API server has it.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub version: u64,
+    pub record: Record,
+}

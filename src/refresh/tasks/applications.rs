@@ -1,0 +1,149 @@
+//! What the broker does to Applications: refreshes, syncs and Events.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::events::{Event as KubeEvent, EventType};
+use kube::{Api, Resource};
+use serde_json::{Value as Json, json};
+
+use super::{Refresher, has_status, in_time};
+use crate::argocd::{Application, ApplicationName, Digest, NoSync};
+use crate::cluster::describe_error;
+use crate::refresh::ledger::{Event, Notice};
+use crate::refresh::record::{Reason, Staleness};
+
+/// The API server's limit is 1,024.
+const LONGEST_NOTE: usize = 1000;
+/// The controller writes an Application often, and a sync must be written at the version that was judged.
+const SYNC_ATTEMPTS: usize = 5;
+
+impl Refresher {
+    /// A request that fails is made again, like one that Argo CD loses.
+    pub(super) async fn refresh(self, application: ApplicationName, Staleness { reason, note }: Staleness) {
+        let request = json!({"metadata": {"annotations": {Application::REFRESH: "hard"}}});
+        if let Err(error) = self.patch(&application, request).await {
+            return tracing::warn!(%application, error = describe_error(&error), "cannot ask for a refresh");
+        }
+        tracing::info!(%application, reason = reason.label(), note, "refresh");
+        self.0.options.counters.refreshes.get_or_create(&[("reason", reason.label())]).inc();
+        self.publish(&application, EventType::Normal, "Refreshed", note).await;
+    }
+
+    pub(super) async fn sync(self, application: ApplicationName) {
+        let mut started = self.start_sync(&application).await;
+        for _ in 1..SYNC_ATTEMPTS {
+            if started.as_ref().is_err_and(|error| has_status(error, &[409])) {
+                started = self.start_sync(&application).await;
+            }
+        }
+        let postponed = match &started {
+            Ok(Ok(())) | Ok(Err(NoSync::NotAutomated | NoSync::BeingDeleted)) => false,
+            Ok(Err(obstacle)) => !matches!(obstacle, NoSync::OnlyPruning | NoSync::WouldBeEmpty),
+            Err(_) => true,
+        };
+        self.send(Event::SyncEnded { application: application.clone(), postponed });
+        match started {
+            Ok(Ok(())) => {
+                tracing::info!(%application, "sync");
+                self.0.options.counters.syncs.inc();
+                let note = "Its manifests have changed, and on-change is sync".to_owned();
+                self.publish(&application, EventType::Normal, "SyncStarted", note).await;
+            }
+            Ok(Err(NoSync::Busy | NoSync::NotCompared | NoSync::BeingDeleted)) => {}
+            Ok(Err(obstacle)) => {
+                let note = format!("Its manifests have changed, but {obstacle}");
+                self.publish(&application, EventType::Warning, "SyncHeld", note).await;
+            }
+            Err(error) => tracing::warn!(%application, error = describe_error(&error), "cannot start a sync"),
+        }
+    }
+
+    async fn start_sync(&self, name: &ApplicationName) -> kube::Result<Result<(), NoSync>> {
+        let Some((api, bare_name)) = self.application_api(name) else { return Ok(Err(NoSync::BeingDeleted)) };
+        let Some(application) = in_time(api.get_opt(bare_name)).await? else { return Ok(Err(NoSync::BeingDeleted)) };
+        let project = self.0.view.borrow().directory.permissions(&application.project);
+        let Some(project) = project else { return Ok(Err(NoSync::NotCompared)) };
+        let operation = match application.automated_sync(&project, jiff::Timestamp::now()) {
+            Ok(operation) => operation,
+            Err(obstacle) => return Ok(Err(obstacle)),
+        };
+        let version = &application.metadata.resource_version;
+        self.patch(name, json!({"metadata": {"resourceVersion": version}, "operation": operation})).await.map(Ok)
+    }
+
+    pub(super) async fn notify(self, application: ApplicationName, notice: Notice) {
+        let (reason, note) = match notice {
+            Notice::LookupRefused(message) => ("LookupRefused", message),
+            Notice::Flapping { change, delay } => (
+                "Flapping",
+                format!(
+                    "{change}, as it has after each of the Application's last syncs. The next refresh waits {delay:?}. \
+                     Make the template's output independent of that object, or set on-change to ignore."
+                ),
+            ),
+            Notice::NeedsSelfHeal => (
+                "NeedsSelfHeal",
+                format!(
+                    "Its manifests have changed, but it stays OutOfSync, because Argo CD has synced this revision \
+                     already. Turn on selfHeal, or set the annotation {} to sync.",
+                    Application::ON_CHANGE
+                ),
+            ),
+        };
+        tracing::warn!(%application, reason, note, "event");
+        self.publish(&application, EventType::Warning, reason, note).await;
+    }
+
+    async fn publish(&self, name: &ApplicationName, type_: EventType, reason: &str, mut note: String) {
+        let regarding = self
+            .0
+            .view
+            .borrow()
+            .directory
+            .applications
+            .get(name)
+            .map(|application| ObjectReference { resource_version: None, ..application.object_ref(&()) });
+        let Some(regarding) = regarding else { return };
+        note.truncate(note.floor_char_boundary(LONGEST_NOTE));
+        // The recorder folds Events into one series whatever their notes, unless their actions differ.
+        let action = format!("Follow-{}", Digest::of(&note));
+        let event = KubeEvent { type_, reason: reason.to_owned(), note: Some(note), action, secondary: None };
+        if let Err(error) = in_time(self.0.recorder.publish(&event, &regarding)).await {
+            tracing::warn!(application = %name, error = describe_error(&error), "cannot write an Event");
+        }
+    }
+
+    async fn patch(&self, application: &ApplicationName, patch: Json) -> kube::Result<()> {
+        let Some((api, name)) = self.application_api(application) else { return Ok(()) };
+        let parameters = PatchParams { field_manager: Some("argocd-templating".into()), ..PatchParams::default() };
+        in_time(api.patch_metadata(name, &parameters, &Patch::Merge(patch))).await.map(drop)
+    }
+
+    /// `None` for a name that no object can have. A validation's is the caller's word, and goes into a path.
+    pub(super) fn application_api<'a>(
+        &'a self,
+        application: &'a ApplicationName,
+    ) -> Option<(Api<Application>, &'a str)> {
+        let (namespace, name) = application.split(&self.0.options.namespace);
+        let is_name = |text: &str| {
+            text.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+        };
+        (is_name(namespace) && is_name(name))
+            .then(|| (Api::namespaced(self.0.options.cluster.client(), namespace), name))
+    }
+}
+
+impl Reason {
+    pub const ALL: [Self; 5] = [Self::Changed, Self::Retry, Self::Moved, Self::Unrecorded, Self::Doubt];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::Retry => "retry",
+            Self::Moved => "moved",
+            Self::Unrecorded => "unrecorded",
+            Self::Doubt => "doubt",
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! What the broker follows on the local cluster, and where each change goes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::runtime::watcher::Config;
+use kube::{Api, ResourceExt};
+
+use super::mirror::{Change, follow};
+use super::{Refresher, View};
+use crate::argocd::{AppProject, Application, ApplicationName, ClusterSecret, Directory, Settings};
+use crate::refresh::ledger::Event;
+use crate::refresh::record::RecordKey;
+use crate::refresh::store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
+use crate::refresh::subject::Subject;
+
+const FLEET_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The things that admission must know, as errors name them.
+pub const PROJECTS: &str = "the AppProjects";
+pub const SETTINGS: &str = "the ConfigMap argocd-cm";
+pub const CLUSTER_SECRETS: &str = "Argo CD's cluster Secrets";
+
+impl Refresher {
+    pub(super) fn start_feeds(&self) {
+        let options = &self.0.options;
+        let client = options.cluster.client();
+        let mut namespaces = options.application_namespaces.clone();
+        namespaces.push(options.namespace.clone());
+        namespaces.sort();
+        namespaces.dedup();
+        let apis: Vec<_> = match options.application_namespaces[..] {
+            [] => vec![Api::all(client)],
+            _ => namespaces.iter().map(|namespace| Api::namespaced(client.clone(), namespace)).collect(),
+        };
+        let unlisted = Arc::new(AtomicUsize::new(apis.len()));
+        for api in apis {
+            tokio::spawn(self.clone().applications(api, Arc::clone(&unlisted)));
+        }
+        tokio::spawn(self.clone().projects());
+        tokio::spawn(self.clone().settings());
+        if options.uses_cluster_secrets {
+            tokio::spawn(self.clone().cluster_secrets());
+        }
+        tokio::spawn(self.clone().fleet());
+        tokio::spawn(self.clone().records());
+        tokio::spawn(self.clone().leases());
+        tokio::spawn(self.clone().pause());
+    }
+
+    async fn applications(self, api: Api<Application>, unlisted: Arc<AtomicUsize>) {
+        let own_namespace = &self.0.options.namespace;
+        let mut is_listed = false;
+        follow(api, Config::default(), |change| {
+            let (name, application) = match change {
+                Change::Put(application) => {
+                    let name = ApplicationName::new(application.namespace(), application.name(), own_namespace);
+                    // Another Argo CD may look after Applications in other namespaces.
+                    let controller = application.status.controller_namespace.as_str();
+                    (name, ["", own_namespace].contains(&controller).then_some(application))
+                }
+                Change::Gone { namespace, name } => (ApplicationName::new(&namespace, &name, own_namespace), None),
+                Change::Listed if !std::mem::replace(&mut is_listed, true) => {
+                    if unlisted.fetch_sub(1, Ordering::Relaxed) == 1 {
+                        self.send(Event::ApplicationsListed);
+                    }
+                    return;
+                }
+                Change::Listed | Change::Forbidden => return,
+            };
+            let subject = application.as_ref().map(Subject::of);
+            self.0.view.send_if_modified(|View { directory, .. }| {
+                match application {
+                    Some(application) => directory.applications.insert(name.clone(), application),
+                    None => directory.applications.remove(&name),
+                };
+                // Only the policy's changes are waited for.
+                false
+            });
+            self.send(Event::Application(name, subject));
+        })
+        .await;
+    }
+
+    async fn projects(self) {
+        follow(self.api::<AppProject>(), Config::default(), |change| {
+            self.change_policy(PROJECTS, change, |directory, name, project| match project {
+                Some(project) => drop(directory.projects.insert(name, project)),
+                None => drop(directory.projects.remove(&name)),
+            });
+        })
+        .await;
+    }
+
+    async fn settings(self) {
+        follow(self.api::<ConfigMap>(), named(Settings::CONFIG_MAP), |change| {
+            self.change_policy(SETTINGS, change, |directory, _, config_map| {
+                directory.settings = Settings::from_data(&config_map.and_then(|it| it.data).unwrap_or_default());
+            });
+        })
+        .await;
+    }
+
+    async fn cluster_secrets(self) {
+        follow(self.api::<Secret>(), Config::default().labels(ClusterSecret::SELECTOR), |change| {
+            self.change_policy(CLUSTER_SECRETS, change, |directory, name, secret| {
+                match secret {
+                    Some(secret) => directory.cluster_secrets.insert(name, ClusterSecret::new(&secret)),
+                    None => directory.cluster_secrets.remove(&name),
+                };
+                directory
+                    .fleet
+                    .register(directory.cluster_secrets.values().filter_map(ClusterSecret::registration).collect());
+            });
+        })
+        .await;
+    }
+
+    /// `put` gets an object's name, and the object unless it is gone.
+    fn change_policy<K: ResourceExt>(
+        &self,
+        feed: &'static str,
+        change: Change<K>,
+        put: impl FnOnce(&mut Directory, String, Option<K>),
+    ) {
+        self.0.view.send_modify(|view| match change {
+            Change::Put(object) => put(&mut view.directory, object.name_any(), Some(object)),
+            Change::Gone { name, .. } => put(&mut view.directory, name, None),
+            Change::Listed => drop(view.unknown.remove(feed)),
+            Change::Forbidden => drop(view.unknown.insert(feed)),
+        });
+        self.send(Event::PolicyChanged);
+    }
+
+    async fn fleet(self) {
+        loop {
+            tokio::time::sleep(FLEET_INTERVAL).await;
+            self.reload_fleet().await;
+        }
+    }
+
+    pub(super) async fn reload_fleet(&self) {
+        let fleet = self.0.view.borrow().directory.fleet.clone();
+        if fleet.reload().await {
+            self.send(Event::PolicyChanged);
+        }
+    }
+
+    async fn records(self) {
+        let mut applications = HashMap::new();
+        follow(self.api::<RenderObject>(), Config::default(), |change| match change {
+            Change::Put(object) => {
+                let name = object.name_any();
+                let Some((key, stored)) = object.into_stored() else {
+                    return tracing::warn!(name, "a Render object cannot be read, and is ignored");
+                };
+                applications.insert(name, key.application.clone());
+                self.send(Event::Stored(key, Box::new(stored)));
+            }
+            Change::Gone { name, .. } => {
+                if let Some(application) = applications.remove(&name) {
+                    self.send(Event::Removed(RecordKey { application, name }));
+                }
+            }
+            Change::Listed => self.send(Event::RecordsListed),
+            Change::Forbidden => {}
+        })
+        .await;
+    }
+
+    async fn leases(self) {
+        // A replica's own Lease lets it judge the others, so that must not come before theirs.
+        let (mut is_listed, me) = (false, &self.0.options.settings.replica);
+        let mut has_own = false;
+        follow(self.api::<Lease>(), Config::default().labels(LEASE_SELECTOR), |change| match change {
+            Change::Put(lease) if !is_listed && lease.name_any() == *me => has_own = true,
+            Change::Put(lease) => self.send(Event::LeaseRenewed(lease.name_any())),
+            Change::Gone { name, .. } => self.send(Event::LeaseGone(name)),
+            Change::Listed => {
+                is_listed = true;
+                if std::mem::take(&mut has_own) {
+                    self.send(Event::LeaseRenewed(me.clone()));
+                }
+            }
+            Change::Forbidden => {}
+        })
+        .await;
+    }
+
+    async fn pause(self) {
+        let mut paused = false;
+        follow(self.api::<ConfigMap>(), named(PAUSE_CONFIG_MAP), |change| {
+            match change {
+                Change::Put(config_map) => paused = is_paused(&config_map),
+                Change::Gone { .. } => paused = false,
+                Change::Listed | Change::Forbidden => {}
+            }
+            self.send(Event::Paused(paused));
+        })
+        .await;
+    }
+}
+
+fn named(name: &str) -> Config {
+    Config::default().fields(&format!("metadata.name={name}"))
+}

@@ -1,0 +1,160 @@
+//! The tasks that feed the ledger and obey it.
+
+mod applications;
+mod driver;
+mod feeds;
+mod mirror;
+mod storing;
+mod view;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use k8s_openapi::NamespaceResourceScope;
+use kube::runtime::events::{Recorder, Reporter};
+use kube::{Api, Resource};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+pub use view::Verdicts;
+use view::View;
+
+use super::ledger::{Event, Finished, Ledger, Settings, Summary, Verdict};
+use super::record::RenderId;
+use crate::argocd::Directory;
+use crate::cluster::{Cluster, Fleet};
+
+/// The longest that a render's output, or a replica that is stopping, waits for records to be stored.
+const STORING_TIME: Duration = Duration::from_secs(3);
+const REQUEST_TIME: Duration = Duration::from_secs(10);
+/// So that adopting a thousand records does not crowd out all else.
+const WRITES_AT_ONCE: usize = 4;
+
+pub struct Options {
+    pub settings: Settings,
+    /// The local cluster.
+    pub cluster: Cluster,
+    pub fleet: Fleet,
+    /// Argo CD's own.
+    pub namespace: String,
+    /// Empty for all.
+    pub application_namespaces: Vec<String>,
+    pub local_cluster_names: Vec<String>,
+    pub uses_cluster_secrets: bool,
+    pub sources: Arc<dyn KeptSources>,
+    pub counters: Counters,
+}
+
+/// The way to the runner.
+pub trait KeptSources: Send + Sync {
+    fn trial(&self, id: RenderId) -> BoxFuture<'_, Verdict>;
+    fn forget(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
+    /// Forgets all others.
+    fn retain(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
+}
+
+#[derive(Clone, Default)]
+pub struct Counters {
+    /// By reason.
+    pub refreshes: Family<[(&'static str, &'static str); 1], Counter>,
+    pub refreshes_avoided: Counter,
+    pub syncs: Counter,
+}
+
+/// A handle on the running tasks.
+#[derive(Clone)]
+pub struct Refresher(Arc<Shared>);
+
+struct Shared {
+    options: Options,
+    events: mpsc::UnboundedSender<Event>,
+    ledger: Mutex<Ledger>,
+    view: watch::Sender<View>,
+    /// The renders that wait for their records.
+    waiting: Mutex<HashMap<RenderId, oneshot::Sender<()>>>,
+    writes: Semaphore,
+    recorder: Recorder,
+    is_leaving: watch::Sender<bool>,
+}
+
+impl Refresher {
+    /// No error stops the tasks: each is logged, and the step is tried again.
+    pub async fn start(options: Options) -> Self {
+        options.fleet.reload().await;
+        let directory =
+            Directory::new(options.namespace.clone(), options.local_cluster_names.clone(), options.fleet.clone());
+        let reporter =
+            Reporter { controller: "argocd-templating".into(), instance: Some(options.settings.replica.clone()) };
+        let (events, receiver) = mpsc::unbounded_channel();
+        let refresher = Self(Arc::new(Shared {
+            events,
+            ledger: Mutex::new(Ledger::new(options.settings.clone())),
+            view: watch::Sender::new(View::new(directory, options.uses_cluster_secrets)),
+            waiting: Mutex::default(),
+            writes: Semaphore::new(WRITES_AT_ONCE),
+            recorder: Recorder::new(options.cluster.client(), reporter),
+            is_leaving: watch::Sender::new(false),
+            options,
+        }));
+        // Until the switch has been read.
+        refresher.send(Event::Paused(true));
+        tokio::spawn(refresher.clone().drive(receiver));
+        tokio::spawn(refresher.clone().keep_lease());
+        refresher.start_feeds();
+        refresher
+    }
+
+    /// Takes in a render at once. The future ends when its output may go to Argo CD, and need not be awaited.
+    pub fn record(&self, finished: Finished) -> impl Future<Output = ()> + use<> {
+        let (sender, released) = oneshot::channel();
+        lock(&self.0.waiting).entry(finished.render.id).or_insert(sender);
+        self.send(Event::Rendered(Box::new(finished)));
+        async { drop(tokio::time::timeout(STORING_TIME, released).await) }
+    }
+
+    pub fn summary(&self) -> Summary {
+        lock(&self.0.ledger).summary(Instant::now())
+    }
+
+    /// Stores what is unsaved and gives up the Lease, so that another replica adopts the records at once.
+    pub async fn leave(&self) {
+        self.send(Event::Leaving);
+        let saved = async {
+            while self.summary().unsaved_records > 0 {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        if tokio::time::timeout(STORING_TIME, saved).await.is_err() {
+            tracing::warn!("leaving with records that are not stored");
+        }
+        self.0.is_leaving.send_replace(true);
+        let _ = tokio::time::timeout(STORING_TIME, self.0.is_leaving.closed()).await;
+    }
+
+    fn send(&self, event: Event) {
+        // The driver ends only with the process.
+        let _ = self.0.events.send(event);
+    }
+
+    /// The objects of a kind in Argo CD's namespace.
+    fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.0.options.cluster.client(), &self.0.options.namespace)
+    }
+}
+
+/// Gives a request a deadline, which the client does not.
+async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    tokio::time::timeout(REQUEST_TIME, request)
+        .await
+        .unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
+}
+
+fn has_status(error: &kube::Error, codes: &[u16]) -> bool {
+    matches!(error, kube::Error::Api(status) if codes.contains(&status.code))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
