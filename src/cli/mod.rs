@@ -3,15 +3,19 @@
 //! Manifests go to stdout and all else to stderr. Exit status 0 is success, 1 a failure, and 2 a wrong call.
 
 mod allocator;
+mod broker;
 mod completions;
 mod console;
 mod explain;
+mod generate;
 mod guard;
 mod install;
 mod limits;
 mod rbac;
 mod render;
 mod save_state;
+mod runner;
+mod sidecar;
 
 use std::process::ExitCode;
 
@@ -33,6 +37,15 @@ enum Command {
     Render(Box<render::RenderArguments>),
     /// Print the service account and the roles that a source's lookups need
     Rbac(Box<rbac::RbacArguments>),
+    /// Run the container that holds the credentials: it answers lookups and refreshes Applications
+    Broker(Box<broker::BrokerArguments>),
+    /// Run the container that renders: it starts argocd-cmp-server, queues renders and keeps their sources
+    Runner(Box<runner::RunnerArguments>),
+    /// Render the request in the environment (for Argo CD)
+    Generate(generate::GenerateArguments),
+    /// Render a kept source again (for the runner)
+    #[command(hide = true)]
+    Replay(generate::GenerateArguments),
     /// Copy this program and plugin.yaml to a folder (for the init container)
     Install(install::InstallArguments),
     /// Print a completion script for a shell
@@ -48,6 +61,10 @@ pub fn run() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Render(arguments) => render::run(*arguments),
         Command::Rbac(arguments) => rbac::run(*arguments),
+        Command::Broker(arguments) => broker::run(*arguments),
+        Command::Runner(arguments) => runner::run(*arguments),
+        Command::Generate(arguments) => generate::run(arguments),
+        Command::Replay(arguments) => generate::replay(arguments),
         Command::Install(arguments) => install::run(arguments),
         Command::Completions(arguments) => completions::run(arguments),
     };

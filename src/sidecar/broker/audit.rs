@@ -1,0 +1,77 @@
+//! A layer that gives each lookup its line in the log, and counts it.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tower::{Layer, Service};
+
+use super::metrics::Metrics;
+use crate::cluster::{ACCOUNT_NAME, ReadError, Reading};
+use crate::sidecar::protocol::{Lookup, Open};
+
+#[derive(Clone)]
+pub struct Audit {
+    render: Arc<Open>,
+    metrics: Arc<Metrics>,
+}
+
+#[derive(Clone)]
+pub struct Audited<S> {
+    audit: Audit,
+    inner: S,
+}
+
+impl Audit {
+    pub fn new(render: Arc<Open>, metrics: Arc<Metrics>) -> Self {
+        Self { render, metrics }
+    }
+
+    fn write(&self, query: &str, result: &Result<Reading, ReadError>, started: Instant) {
+        let outcome = match result {
+            Ok(Reading { json: Some(_), .. }) => "found",
+            Ok(Reading { json: None, .. }) => "empty",
+            Err(error) => error.cause.as_str(),
+        };
+        let entry = &self.render.entry;
+        tracing::info!(
+            application = %entry.application,
+            project = entry.project,
+            cluster = entry.cluster,
+            account = %format_args!("{}/{ACCOUNT_NAME}", entry.namespace),
+            query,
+            outcome,
+            trial = self.render.is_trial,
+            "lookup"
+        );
+        self.metrics.looked_up(outcome, started.elapsed());
+    }
+}
+
+impl<S> Layer<S> for Audit {
+    type Service = Audited<S>;
+
+    fn layer(&self, inner: S) -> Audited<S> {
+        Audited { audit: self.clone(), inner }
+    }
+}
+
+impl<S: Service<Lookup, Response = Reading, Error = ReadError, Future: Send + 'static>> Service<Lookup> for Audited<S> {
+    type Response = Reading;
+    type Error = ReadError;
+    type Future = BoxFuture<'static, Result<Reading, ReadError>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), ReadError>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, lookup: Lookup) -> Self::Future {
+        let Lookup { query, is_secret, .. } = &lookup;
+        let query =
+            if *is_secret { "(made from a Secret)".to_owned() } else { format!("{} {query}", query.api_version) };
+        let (audit, started) = (self.audit.clone(), Instant::now());
+        self.inner.call(lookup).inspect(move |result| audit.write(&query, result, started)).boxed()
+    }
+}

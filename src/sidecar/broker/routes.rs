@@ -1,0 +1,106 @@
+//! The broker's two HTTP services: one on its socket for renders, and one on a port for operators.
+
+use std::sync::{Arc, OnceLock};
+
+use axum::body::Bytes;
+use axum::extract::connect_info::{Connected, IntoMakeServiceWithConnectInfo};
+use axum::extract::{ConnectInfo, FromRequestParts, State};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::serve::IncomingStream;
+use axum::{Json, Router};
+use tokio::net::UnixListener;
+
+use super::Broker;
+use super::metrics::Metrics;
+use super::session::{self, Session};
+use crate::argocd::Tracking;
+use crate::cluster::ReadError;
+use crate::refresh::{Outcome, Refresher};
+use crate::sidecar::protocol::{Lookup, Open, Unseen, route};
+use crate::source::RemoteChart;
+
+pub fn for_renders(broker: Arc<Broker>) -> IntoMakeServiceWithConnectInfo<Router, Connection> {
+    Router::new()
+        .route(route::OPEN, post(open))
+        .route(route::LOOKUP, post(lookup))
+        .route(route::CHART, post(chart))
+        .route(route::BASE, post(base))
+        .route(route::FINISH, post(finish))
+        .route(route::UNSEEN, post(unseen))
+        .with_state(broker)
+        .into_make_service_with_connect_info()
+}
+
+/// `/healthz` says only that the process answers. A restart would mend nothing that is wrong with the cluster.
+pub fn for_operators(metrics: Arc<Metrics>, refresher: Arc<OnceLock<Refresher>>) -> Router {
+    let scrape = async move || {
+        let text = metrics.encode(refresher.get().map(Refresher::summary).unwrap_or_default());
+        ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    };
+    Router::new().route("/healthz", get(async || "ok\n")).route("/metrics", get(scrape))
+}
+
+/// Holds the connection's session, which is opened once and so has one identity. It is dropped with the connection.
+#[derive(Clone, Default)]
+pub struct Connection(Arc<OnceLock<Arc<Session>>>);
+
+impl Connected<IncomingStream<'_, UnixListener>> for Connection {
+    fn connect_info(_: IncomingStream<'_, UnixListener>) -> Self {
+        Self::default()
+    }
+}
+
+struct Opened(Arc<Session>);
+
+impl<S: Sync> FromRequestParts<S> for Opened {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
+        let connection = parts.extensions.get::<ConnectInfo<Connection>>();
+        connection
+            .and_then(|ConnectInfo(Connection(session))| session.get().cloned())
+            .map(Self)
+            .ok_or(StatusCode::CONFLICT)
+    }
+}
+
+impl IntoResponse for ReadError {
+    fn into_response(self) -> Response {
+        (StatusCode::UNPROCESSABLE_ENTITY, Json(self)).into_response()
+    }
+}
+
+async fn open(
+    State(broker): State<Arc<Broker>>,
+    ConnectInfo(Connection(slot)): ConnectInfo<Connection>,
+    Json(open): Json<Open>,
+) -> Result<Json<Tracking>, StatusCode> {
+    let (session, tracking) = Session::open(broker, open).await;
+    slot.set(Arc::new(session)).map_err(|_| StatusCode::CONFLICT)?;
+    Ok(Json(tracking))
+}
+
+async fn lookup(Opened(session): Opened, Json(lookup): Json<Lookup>) -> Result<Vec<u8>, ReadError> {
+    session.lookup(lookup).await.map(Option::unwrap_or_default)
+}
+
+async fn chart(Opened(session): Opened, Json(wanted): Json<RemoteChart>) -> Result<Bytes, ReadError> {
+    session.chart(&wanted).await
+}
+
+async fn base(Opened(session): Opened, Json(url): Json<String>) -> Result<(), ReadError> {
+    session.permit_source(&url)
+}
+
+async fn finish(Opened(session): Opened, Json(outcome): Json<Outcome>) {
+    if let Some(recorded) = session.finish(outcome) {
+        recorded.await;
+    }
+}
+
+async fn unseen(State(broker): State<Arc<Broker>>, Json(unseen): Json<Unseen>) {
+    session::record_unseen(&broker, unseen);
+}

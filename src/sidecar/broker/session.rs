@@ -1,0 +1,149 @@
+//! One render at the broker: who it is, what it may do, and what it has read.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures::FutureExt;
+use tower::util::BoxCloneSyncService;
+use tower::{ServiceBuilder, ServiceExt};
+
+use super::Broker;
+use super::audit::Audit;
+use crate::argocd::{Admission, Entry, Permissions, Tracking};
+use crate::cluster::{Account, Cause, Fingerprint, Query, ReadError, Reading};
+use crate::refresh::{Finished, Outcome, Read, Render, RenderId, Verdicts};
+use crate::sidecar::protocol::{Lookup, Open, Unseen};
+use crate::source::RemoteChart;
+
+/// How long a token outlasts a render if no watch needs it. A validation is followed by a render within this time.
+const TOKEN_IDLE_TIME: Duration = Duration::from_secs(10);
+
+pub struct Session {
+    broker: Arc<Broker>,
+    open: Arc<Open>,
+    started: Instant,
+    source: Result<Permissions, ReadError>,
+    lookups: BoxCloneSyncService<Lookup, Reading, ReadError>,
+    /// `None` once the render has finished.
+    log: Mutex<Option<Log>>,
+}
+
+#[derive(Default)]
+struct Log {
+    reads: BTreeMap<Query, Read>,
+    refusal: Option<String>,
+}
+
+impl Session {
+    /// A refusal is kept until something is asked for, so that it is recorded with that.
+    pub async fn open(broker: Arc<Broker>, open: Open) -> (Self, Tracking) {
+        let started = Instant::now();
+        let Verdicts { source, lookups, tracking } = broker.refresher.admit(&open.entry, open.is_trial).await;
+        broker.open_sessions.fetch_add(1, Ordering::Relaxed);
+        let (open, limit) = (Arc::new(open), broker.max_answer_bytes);
+        let lookups = ServiceBuilder::new()
+            .layer_fn(BoxCloneSyncService::new)
+            .layer(Audit::new(Arc::clone(&open), Arc::clone(&broker.metrics)))
+            .service_fn(move |lookup| read(lookups.clone(), lookup, limit));
+        (Self { broker, open, started, source, lookups, log: Mutex::new(Some(Log::default())) }, tracking)
+    }
+
+    pub async fn lookup(&self, lookup: Lookup) -> Result<Option<Vec<u8>>, ReadError> {
+        // It counts as failed until it has been answered, since the render may be killed meanwhile.
+        self.note(&lookup, Err(None));
+        let reading = self.lookups.clone().oneshot(lookup.clone()).await;
+        self.note(&lookup, reading.as_ref().map(|reading| reading.fingerprint).map_err(Some));
+        Ok(reading?.json)
+    }
+
+    pub async fn chart(&self, wanted: &RemoteChart) -> Result<Bytes, ReadError> {
+        self.permit_source(&wanted.repository)?;
+        let fetched = self.broker.downloader.fetch(wanted, &self.open.entry.project).await;
+        tracing::info!(application = %self.open.entry.application, fetched = fetched.is_ok(), "chart");
+        fetched.map_err(|error| ReadError::new(Cause::Unreachable, error.to_string()))
+    }
+
+    /// Whether the render may fetch from `url`.
+    pub fn permit_source(&self, url: &str) -> Result<(), ReadError> {
+        let permissions = self.source.as_ref().map_err(Clone::clone)?;
+        // Argo CD writes a Helm registry without its scheme.
+        if permissions.permits_repository(
+            url.strip_prefix("oci://").filter(|_| !permissions.permits_repository(url)).unwrap_or(url),
+        ) {
+            return Ok(());
+        }
+        let project = &self.open.entry.project;
+        let message =
+            format!("the AppProject {project} does not permit the repository {url:?}\nAdd it to its sourceRepos.");
+        Err(ReadError::new(Cause::Refused, message))
+    }
+
+    /// Hands over what was read. The future, if there is one, ends when the output may go to Argo CD.
+    pub fn finish(&self, outcome: Outcome) -> Option<impl Future<Output = ()> + use<>> {
+        let Log { reads, refusal } = self.log().take()?;
+        let (Open { id, entry, is_trial }, reads) = (&*self.open, reads.into_values().collect());
+        if *is_trial {
+            self.broker.runner.trial_has_read(*id, reads);
+            return None;
+        }
+        let render = render(*id, entry.clone(), outcome, reads);
+        record(&self.broker, Finished { render, started: self.started, refusal }, self.started.elapsed())
+    }
+
+    fn note(&self, lookup: &Lookup, result: Result<Fingerprint, Option<&ReadError>>) {
+        let Some(log) = &mut *self.log() else { return };
+        let (query, fingerprint) = (lookup.query.clone(), result.ok());
+        let read = if lookup.is_secret { Read::withheld(query, fingerprint) } else { Read::new(query, fingerprint) };
+        log.reads.insert(lookup.query.clone(), read);
+        if let Err(Some(ReadError { cause: Cause::Forbidden | Cause::NoAccount | Cause::Refused, message })) = result {
+            let reason = message.lines().next().filter(|_| !lookup.is_secret);
+            log.refusal.get_or_insert_with(|| reason.unwrap_or("a lookup that a Secret names was refused").to_owned());
+        }
+    }
+
+    fn log(&self) -> MutexGuard<'_, Option<Log>> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A render whose connection closes before it has finished was killed, or stopped at a limit.
+impl Drop for Session {
+    fn drop(&mut self) {
+        drop(self.finish(Outcome::Blocked));
+        self.broker.open_sessions.fetch_sub(1, Ordering::Relaxed);
+        let holds_token = self.lookups.clone();
+        tokio::spawn(tokio::time::sleep(TOKEN_IDLE_TIME).map(move |()| drop(holds_token)));
+    }
+}
+
+async fn read(
+    admitted: Result<(Admission, Account), ReadError>,
+    lookup: Lookup,
+    limit: usize,
+) -> Result<Reading, ReadError> {
+    let (admission, account) = admitted?;
+    admission.permits(&lookup.query)?;
+    account.read(&lookup.query, limit.min(lookup.max_bytes)).await
+}
+
+pub fn record_unseen(broker: &Broker, Unseen { id, entry, outcome, took, age }: Unseen) {
+    let mut render = render(id, entry, outcome, Vec::new());
+    render.finished_at = render.finished_at.checked_sub(age).unwrap_or(render.finished_at);
+    let started = Instant::now().checked_sub(took + age).unwrap_or_else(Instant::now);
+    drop(record(broker, Finished { render, started, refusal: None }, took));
+}
+
+fn render(id: RenderId, entry: Entry, outcome: Outcome, reads: Vec<Read>) -> Render {
+    Render { id, entry, finished_at: jiff::Timestamp::now(), outcome, reads }
+}
+
+fn record(broker: &Broker, finished: Finished, took: Duration) -> Option<impl Future<Output = ()> + use<>> {
+    let Render { entry, outcome, reads, .. } = &finished.render;
+    let (application, seconds) = (&entry.application, took.as_secs_f64());
+    tracing::info!(%application, revision = entry.revision, ?outcome, reads = reads.len(), seconds, "render");
+    broker.metrics.rendered(*outcome, took);
+    (!entry.is_uploaded()).then(|| broker.refresher.record(finished))
+}

@@ -1,0 +1,77 @@
+//! What the broker and the runner both need as long-lived processes.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::net::UnixListener;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+/// Kubernetes kills a container 30 s after it has asked it to stop.
+pub const DRAIN_TIME: Duration = Duration::from_secs(20);
+
+/// Writes one JSON object a line to stderr.
+pub fn log_as_json(level: Level) {
+    // Libraries stay at warnings, because below that they may log requests and their bodies.
+    let targets = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_default(level.min(Level::WARN));
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(io::stderr);
+    tracing_subscriber::registry().with(lines).with(targets).init();
+}
+
+/// The work is nearly all waiting, so more threads would only cost memory on a large node.
+pub fn runtime() -> io::Result<Runtime> {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()
+}
+
+/// Listens at `path`, in place of a socket that an earlier process has left.
+pub fn listen(path: &Path) -> io::Result<UnixListener> {
+    let bind = || {
+        path.parent().map(std::fs::create_dir_all).transpose()?;
+        match std::fs::remove_file(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => UnixListener::bind(path),
+        }
+    };
+    bind().map_err(|error| {
+        let fix = "Give --socket-dir a writable folder with a short path, the same for the broker and the runner.";
+        io::Error::new(error.kind(), format!("cannot listen on {}: {error}\n{fix}", path.display()))
+    })
+}
+
+/// The signals that ask a process to end.
+pub struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+/// Returns when `is_busy` has been false for a moment, or when there is no time left.
+///
+/// The moment is for requests that the repo server, which is draining too, has accepted and not yet passed on.
+pub async fn drain(is_busy: impl Fn() -> bool) {
+    let quiet = async {
+        let mut idle_checks = 0;
+        while idle_checks < 10 {
+            idle_checks = if is_busy() { 0 } else { idle_checks + 1 };
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    if tokio::time::timeout(DRAIN_TIME, quiet).await.is_err() {
+        tracing::warn!("stopping with renders still running");
+    }
+}
