@@ -7,6 +7,8 @@ pub const DEFAULT_MAX_DEPTH: usize = 10_000;
 
 /// The stack that must be free between two calls of [`with_stack`]. Unoptimised frames are far larger.
 const RESERVE: usize = if cfg!(debug_assertions) { 512 << 10 } else { 192 << 10 };
+/// Looking at the stack is not free, and most recursions end long before this depth.
+pub const LEVELS_PER_STACK_CHECK: usize = 16;
 const SEGMENT: usize = 4 << 20;
 const MAX_DROP_DEPTH: usize = 64;
 
@@ -36,7 +38,8 @@ impl Depth {
     #[inline]
     pub fn descend<T, E: From<TooDeep>>(self, visit: impl FnOnce(Self) -> Result<T, E>) -> Result<T, E> {
         let remaining = self.remaining.checked_sub(1).ok_or(TooDeep)?;
-        with_stack(|| visit(Self { remaining }))
+        let step = || visit(Self { remaining });
+        if remaining.is_multiple_of(LEVELS_PER_STACK_CHECK) { with_stack(step) } else { step() }
     }
 }
 

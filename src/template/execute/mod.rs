@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::error::Fault;
 use super::tree::{Branches, Expression, Form, Run, Statement, Variable};
 use super::{ErrorKind, File, HashMap, Host, Limits, Template, Templates};
-use crate::value::{self, Str, Value, fmt, with_stack};
+use crate::value::{self, LEVELS_PER_STACK_CHECK, Str, Value, fmt, with_stack};
 
 type Result<T> = std::result::Result<T, Box<Fault>>;
 
@@ -205,7 +205,11 @@ impl Executor<'_> {
     #[inline]
     fn nested<T>(&mut self, frame: Frame, offset: u32, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.nesting += 1;
-        let result = if self.nesting.is_multiple_of(16) { self.deeply_nested(frame, offset, step) } else { step(self) };
+        let result = if self.nesting.is_multiple_of(LEVELS_PER_STACK_CHECK) {
+            self.deeply_nested(frame, offset, step)
+        } else {
+            step(self)
+        };
         self.nesting -= 1;
         result
     }

@@ -87,10 +87,28 @@ impl Printer<'_> {
         if spec.verb != 'v' && spec.string(self.output, bytes).is_ok() {
             return Ok(());
         }
+        if spec.is_plain_decimal() {
+            return self.decimal_bytes(bytes);
+        }
         let brackets = Brackets { type_name, plain: ["[", "]"] };
         self.elements(brackets, bytes, spec, depth, |printer, byte, depth| {
             printer.value(&Value::Byte(*byte), spec, depth)
         })
+    }
+
+    /// A short cut for charts that print their whole top object, with megabytes of files in it.
+    fn decimal_bytes(&mut self, bytes: &[u8]) -> Result {
+        self.output.push(b'[');
+        for byte in bytes {
+            match (byte / 100, byte / 10 % 10, byte % 10) {
+                (0, 0, ones) => self.write([b'0' + ones, b' ']),
+                (0, tens, ones) => self.write([b'0' + tens, b'0' + ones, b' ']),
+                (hundreds, tens, ones) => self.write([b'0' + hundreds, b'0' + tens, b'0' + ones, b' ']),
+            }
+        }
+        self.output.pop_if(|last| *last == b' ');
+        self.output.push(b']');
+        self.check_size()
     }
 
     fn list(&mut self, type_name: &str, items: &[Value], spec: Spec, depth: Depth) -> Result {

@@ -1,7 +1,7 @@
 //! Numbers and strings under a `printf` directive's flags, width and precision.
 
 use super::quote::{can_backquote, write_between};
-use super::{characters, is_printable, write_float};
+use super::{characters, is_printable, write_float, write_integer};
 
 /// One directive, such as `%-8.3f`.
 #[derive(Clone, Copy)]
@@ -121,6 +121,12 @@ impl Spec {
     }
 
     pub fn integer(self, output: &mut Vec<u8>, number: i128) -> Result<(), WrongVerb> {
+        if self.is_plain_decimal()
+            && let Ok(number) = i64::try_from(number)
+        {
+            write_integer(output, number);
+            return Ok(());
+        }
         let magnitude = number.unsigned_abs();
         let character = u32::try_from(number).ok().and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER);
         match self.verb {
@@ -135,6 +141,12 @@ impl Spec {
             _ => return Err(WrongVerb),
         }
         Ok(())
+    }
+
+    /// Whether an integer is written as its bare digits.
+    pub fn is_plain_decimal(self) -> bool {
+        let has_flags = self.plus || self.space || self.go_syntax;
+        matches!(self.verb, 'v' | 'd') && self.width == 0 && self.precision.is_none() && !has_flags
     }
 
     fn digits(self, output: &mut Vec<u8>, number: i128, digits: String, prefix: &str) {
