@@ -101,7 +101,12 @@ impl Document {
     pub fn read(source: &str, output: &Str, piece: &[u8]) -> Result<Self> {
         let head = yaml::head(piece).map_err(|error| {
             let lines_before = output[..offset_in(output, piece)].find_iter("\n").count();
-            text::yaml_error(place(source), output, &error.below(lines_before))
+            let error = error.below(lines_before);
+            // Those who may see an Application's errors may not see its Secrets, whatever they were made from.
+            match piece.lines().any(|line| line.contains_str("kind") && line.contains_str("Secret")) {
+                true => Error::at(place(source), error),
+                false => text::yaml_error(place(source), output, &error),
+            }
         })?;
         Ok(Self { source: source.to_owned(), text: output.share(piece), head: Some(head) })
     }

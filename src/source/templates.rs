@@ -11,7 +11,9 @@ use super::session::Session;
 use super::text;
 use crate::functions::{self, ocm};
 use crate::template;
-use crate::value::{Map, Value};
+use crate::value::{Map, Str, Value};
+
+const BASE_PATH: &str = ".";
 
 /// A file's name as errors give it, and its text in UTF-8.
 #[derive(Clone)]
@@ -59,7 +61,10 @@ impl Templates {
     /// Parses a file, so that others can include it and what it defines.
     pub fn define(&mut self, session: &mut Session<'_>, file: &TemplateFile) -> Result<()> {
         self.read_files_for(session, file)?;
-        self.parsed.add(&file.name, ocm::prepare(&file.text).into_owned().into()).map_err(Error::new)
+        let text = Str::from(&*ocm::prepare(&file.text));
+        // The first name is for `include (print .Template.BasePath "/config.yaml")`. Errors give the second.
+        let by_base_path = self.parsed.add(&format!("{BASE_PATH}/{}", file.name), text.clone());
+        self.parsed.add(&file.name, text).and(by_base_path).map_err(Error::new)
     }
 
     /// Runs a file that has been defined.
@@ -75,12 +80,12 @@ impl Templates {
 
     /// What `.` is at the top of the named file.
     pub fn context(&self, name: &str) -> Map {
-        self.top.insert("Template", objects::template(name, ""));
+        self.top.insert("Template", objects::template(name, BASE_PATH));
         self.top.clone()
     }
 
     /// Fills `.Files` if this file may use it. A folder can be a whole repository, so it is not read for nothing.
-    pub fn read_files_for(&mut self, session: &Session<'_>, file: &TemplateFile) -> Result<()> {
+    fn read_files_for(&mut self, session: &Session<'_>, file: &TemplateFile) -> Result<()> {
         let may_use_files = || ["Files", "tpl"].iter().any(|word| memmem::find(&file.text, word.as_bytes()).is_some());
         let Some(folder) = self.unread_folder.take_if(|_| may_use_files()) else { return Ok(()) };
         let (files, mut room) = (Map::new(), session.inputs.limits.chart_bytes);

@@ -1,0 +1,140 @@
+//! Plain folders: every YAML file at any depth is a template.
+
+mod selection;
+
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+use serde_json::value::RawValue;
+
+use super::error::{Error, Result};
+use super::handlebars::Handlebars;
+use super::manifests::Manifests;
+use super::repository::{Found, describe, read_file};
+use super::session::Session;
+use super::templates::{TemplateFile, Templates};
+use super::values::{self, Beneath};
+use crate::value::{Map, Numbers};
+use crate::yaml;
+use selection::{Role, Selection, holds_values};
+
+/// Renders the folder's files in the order of their paths.
+pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
+    let folder = session.folder.clone();
+    let defaults = default_values(session)?;
+    let given = values::gather(session, Beneath::Folder(&defaults))?;
+    values::merge(&defaults, &given.values)?;
+    let files = read_files(session, &given.files)?;
+
+    let mut templates = Templates::new(session, &folder, defaults)?;
+    let mut partials = Vec::new();
+    // As in a chart, of two `define`s the one in the shallower file wins, and then the first by name.
+    let mut by_precedence: Vec<_> = files.iter().collect();
+    by_precedence.sort_by_cached_key(|(file, _)| (file.name.matches('/').count(), &file.name));
+    for (file, role) in by_precedence.into_iter().rev() {
+        match role {
+            Role::Template | Role::Definitions => {
+                templates.define(session, file).map_err(|error| suggest_verbatim(error, file))?;
+            }
+            Role::Partial => partials.push(file.clone()),
+            Role::Handlebars | Role::Verbatim | Role::Json => {}
+        }
+    }
+    let handlebars = Handlebars::new(&partials)?;
+
+    let (mut manifests, mut size) = (Manifests::default(), 0);
+    for (file, role) in files {
+        let output = match role {
+            Role::Definitions | Role::Partial => continue,
+            Role::Template => templates.execute(session, &file.name).map_err(|error| suggest_verbatim(error, &file))?,
+            Role::Handlebars => handlebars.render(session, &file, &templates.context(&file.name))?,
+            Role::Verbatim => file.text.clone(),
+            Role::Json => json_as_yaml(&file)?,
+        };
+        size += output.len();
+        session.check_output(size)?;
+        manifests.add_objects(&file.name, &output.into()).map_err(|error| {
+            error.help(format_args!("if {} is not meant to give objects, list it in the parameter exclude", file.name))
+        })?;
+    }
+    Ok(manifests)
+}
+
+fn read_files(session: &Session<'_>, value_files: &[PathBuf]) -> Result<Vec<(TemplateFile, Role)>> {
+    let selection = Selection::new(&session.inputs.parameters)?;
+    let found = session.repository.walk(&session.folder, &mut |entry| match entry.is_folder {
+        true => !selection.leaves_out(entry.name),
+        false => selection.role(entry.name).is_some(),
+    })?;
+    let mut files = Vec::new();
+    for found in found.into_iter().filter(|found| !value_files.contains(&found.path)) {
+        if ["chart.yaml", "chart.yml"].contains(&found.name.to_ascii_lowercase().as_str()) {
+            refuse_misnamed_chart(session, &found)?;
+        }
+        let file = read(found)?;
+        files.extend(selection.role(&file.name).filter(|_| !holds_values(&file)).map(|role| (file, role)));
+    }
+    selection.check_include(files.iter().map(|(_, role)| *role))?;
+    Ok(files)
+}
+
+fn read(found: Found) -> Result<TemplateFile> {
+    let bytes = read_file(&found.path, usize::MAX).map_err(|error| Error::at(&found.name, describe(&error)))?;
+    TemplateFile::new(found.name, bytes)
+}
+
+fn refuse_misnamed_chart(session: &Session<'_>, found: &Found) -> Result<()> {
+    let head = yaml::head(&session.repository.read(&found.path)?);
+    if head.is_ok_and(|head| head.kind.is_empty() && !head.api_version.is_empty()) {
+        return Err(Error::at(&found.name, "this looks like a chart's file").help("rename it to Chart.yaml"));
+    }
+    Ok(())
+}
+
+/// `values.yaml` at the top of the folder, as in a chart.
+fn default_values(session: &Session<'_>) -> Result<Map> {
+    let is_named = |name: &str| ["values.yaml", "values.yml"].iter().any(|usual| usual.eq_ignore_ascii_case(name));
+    let found = session.repository.walk(&session.folder, &mut |entry| !entry.is_folder && is_named(entry.name))?;
+    let defaults = Map::new();
+    for file in found.into_iter().map(read) {
+        let file = file?;
+        let is_damaged = || !file.text.contains_str("{{") && yaml::read_all(&file.text, Numbers::Float).is_err();
+        if holds_values(&file) || is_damaged() {
+            values::merge(&defaults, &values::parse(&file.name, &file.text)?)?;
+        }
+    }
+    Ok(defaults)
+}
+
+/// Alert rules, dashboards, ApplicationSets and policies have `{{ }}` of their own. Such a file is YAML as it stands.
+fn suggest_verbatim(error: Error, file: &TemplateFile) -> Error {
+    let is_foreign = ["not defined", "undefined variable"].iter().any(|phrase| error.message().contains(phrase));
+    let uses_our_objects = [".Values", ".Release", "lookup", "include"].iter().any(|word| file.text.contains_str(word));
+    let is_yaml = || yaml::read_all(&file.text, Numbers::Float).is_ok();
+    if is_foreign || !uses_our_objects && is_yaml() {
+        let name = &file.name;
+        return error.help(format_args!(
+            "if these {{{{ }}}} are meant for another system, list {name} in the parameter verbatim"
+        ));
+    }
+    error
+}
+
+/// Argo CD reads the stream as YAML, which lacks some of JSON's escapes and wants `---` between objects.
+fn json_as_yaml(file: &TemplateFile) -> Result<Vec<u8>> {
+    let invalid = |error: serde_json::Error| Error::at(&file.name, format_args!("this is not JSON: {error}"));
+    let mut stream = Vec::new();
+    for object in serde_json::Deserializer::from_slice(&file.text).into_iter::<&RawValue>() {
+        let text = object.map_err(invalid)?.get();
+        if !stream.is_empty() {
+            stream.extend_from_slice(b"\n---\n");
+        }
+        if yaml::head(text.as_bytes()).is_ok() {
+            stream.extend_from_slice(text.as_bytes());
+        } else {
+            let object: serde_json::Value = serde_json::from_str(text).map_err(invalid)?;
+            serde_json::to_writer_pretty(&mut stream, &object).map_err(invalid)?;
+        }
+    }
+    Ok(stream)
+}
