@@ -3,12 +3,20 @@
 mod support;
 
 mod additions;
+mod charts;
 mod cluster_values;
 mod dialect;
+mod errors;
 mod examples;
 mod explain;
 mod functions;
 mod handlebars;
+mod limits;
+mod own_objects;
+mod paths;
+mod plain;
 mod rbac;
 mod reports;
 mod save_state;
+mod saved_files;
+mod values;

@@ -5,6 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -26,6 +28,24 @@ pub fn run(command: &mut Command) -> Outcome {
     let output = command.output().expect("the program starts");
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+/// Four lines of YAML, with the name on the last.
+pub fn config_map(name: &str) -> String {
+    format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: '{name}'\n")
+}
+
+/// A `.tgz` of these entries, whose names are not checked.
+pub fn packaged(entries: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    for (name, content) in entries {
+        let mut header = tar::Header::new_old();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(content.len() as u64);
+        header.set_cksum();
+        archive.append(&header, *content).unwrap();
+    }
+    archive.into_inner().unwrap().finish().unwrap()
 }
 
 /// A temporary Git work tree.
@@ -50,6 +70,11 @@ impl Folder {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
         self
+    }
+
+    /// Renders the whole folder with no cluster.
+    pub fn offline(&self, flags: &[&str]) -> Outcome {
+        self.render(".", &[&["--offline"], flags].concat())
     }
 
     /// Runs `render SOURCE` here, as the Application `demo` for the namespace `team-a`.

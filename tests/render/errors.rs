@@ -1,0 +1,77 @@
+//! What a failed render and a wrong call say.
+
+use crate::support::{Folder, config_map, program, run};
+
+const SECRET: &str =
+    "{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: team-a}, data: {key: aHVudGVyMi1odW50ZXIy}}";
+
+#[test]
+fn a_template_error_shows_its_place_its_line_and_the_chain_of_includes() {
+    let helpers = "{{ define \"outer\" }}{{ include \"inner\" . }}{{ end }}\n\
+                   {{ define \"inner\" }}{{ required \"set the port\" .Values.port }}{{ end }}";
+    let folder =
+        Folder::with(&[("_h.tpl", helpers), ("a.yaml", &config_map("a")), ("b.yaml", "\n{{ include \"outer\" . }}")]);
+    let phrases =
+        ["set the port", "_h.tpl:2:24", "{{ required", "included from _h.tpl:1:24", "included from b.yaml:2:4"];
+    folder.offline(&[]).fails_with(&phrases);
+}
+
+#[test]
+fn a_nil_after_an_empty_lookup_names_the_object() {
+    let folder = Folder::with(&[("a.yaml", r#"{{ (lookup "v1" "Secret" "shop" "db").data.password }}"#)]);
+    folder.offline(&[]).fails_with(&["a.yaml:1:", "Secret shop/db was not found"]);
+}
+
+#[test]
+fn output_that_is_not_yaml_is_shown_with_its_line() {
+    let folder = Folder::with(&[("a.yaml", &format!("{0}---\n{0}data: a: b\n", config_map("a")))]);
+    folder.offline(&[]).fails_with(&["the output of a.yaml: line 10", ">   10 | data: a: b"]);
+}
+
+#[test]
+fn no_error_shows_a_secrets_value() {
+    let read = r#"{{ $key := fromSecret "team-a" "db" "key" }}"#;
+    for template in [
+        "{{ fail $key }}",
+        "{{ fail (b64dec $key) }}",
+        "a: {{ b64dec $key }}: b",
+        "{{ tpl (print (b64dec $key) \"{{\") . }}",
+        "kind: Secret\nderived: {{ b64dec $key | upper }}: b",
+    ] {
+        let folder = Folder::with(&[("app/a.yaml", &[read, template].concat()), ("state.yaml", SECRET)]);
+        let outcome = folder.render("app", &["--state=state.yaml"]);
+        outcome.fails_with(&["a.yaml"]);
+        assert!(!outcome.stderr.to_lowercase().contains("hunter2") && !outcome.stderr.contains("aHVud"), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_cluster_is_needed_only_by_a_source_that_asks_it_something() {
+    let render = |name: &str| Folder::with(&[("a.yaml", &config_map(name))]).render(".", &[] as &[&str]);
+    assert_eq!(render("{{ .Release.Name }}").names(), ["demo"]);
+    render("{{ .Capabilities.KubeVersion }}").fails_with(&["kubeconfig", "--offline"]);
+    render("{{ lookup `v1` `Node` `` `` }}").fails_with(&["a.yaml:4:", "kubeconfig", "--offline"]);
+}
+
+#[test]
+fn a_wrong_call_exits_with_2() {
+    for (arguments, phrase) in [
+        (&[][..], "<DIR>"),
+        (&[".", "--ofline"], "--offline"),
+        (&[".", "--offline", "--state=a.yaml"], "cannot be used with"),
+        (&[".", "--state=a.yaml", "--as-plugin"], "cannot be used with"),
+        (&[".", "--offline", "--param=values"], "NAME=VALUE"),
+        (&[".", "--offline", "--param=valueFiles=a.yaml"], "valueFiles=[one, two]"),
+    ] {
+        run(program().arg("render").args(arguments)).ends_with(2, &[phrase]);
+    }
+}
+
+#[test]
+fn a_missing_file_is_named() {
+    let folder = Folder::with(&[]);
+    folder.render("gone", &["--offline"]).fails_with(&["gone: no such file or folder"]);
+    for flag in ["--values=gone.yaml", "--app=gone.yaml", "--state=gone.yaml", "--set-file=a=gone.yaml"] {
+        folder.render(".", &[flag]).fails_with(&["gone.yaml"]);
+    }
+}
