@@ -1,10 +1,11 @@
 //! Keeps the values of Secrets out of messages.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use bstr::ByteSlice;
 use data_encoding::BASE64;
+use foldhash::HashSet;
 
 use crate::value::{Map, Numbers, Value, fmt::write_quoted, json};
 
@@ -133,7 +134,7 @@ struct Cover<'a> {
 
 impl<'a> Cover<'a> {
     fn new(message: &'a [u8]) -> Self {
-        Self { message, innocent: message.windows(FRAGMENT).collect(), short: HashSet::new() }
+        Self { message, innocent: message.windows(FRAGMENT).collect(), short: HashSet::default() }
     }
 
     fn add(&mut self, spelling: &[u8]) {
