@@ -92,9 +92,7 @@ fn replace(call: &mut Call, old: Str, new: Str, text: Str) -> Result<Str> {
 
 fn quote(values: Rest<Value>) -> Result<Vec<u8>> {
     spaced(&values, |text, value| {
-        let string = cast::to_string(value)?;
-        text.reserve(string.len() + 2);
-        fmt::write_quoted(text, &string);
+        fmt::write_quoted(text, &cast::to_string(value)?);
         Ok(())
     })
 }
