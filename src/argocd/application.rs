@@ -109,14 +109,6 @@ impl Application {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
-    /// The name in requests and tracking ids: `namespace_name`, but bare in Argo CD's own namespace.
-    pub fn instance_name(&self, argocd_namespace: &str) -> String {
-        match self.namespace() {
-            namespace if namespace.is_empty() || namespace == argocd_namespace => self.name().to_owned(),
-            namespace => format!("{namespace}_{}", self.name()),
-        }
-    }
-
     pub fn is_being_deleted(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }
@@ -151,6 +143,9 @@ impl Application {
         let found: Vec<_> = objects.filter(|object| object["kind"] == "Application").collect();
         let [object] = <[_; 1]>::try_from(found)
             .map_err(|found| format!("it must hold one object of kind Application, not {}", found.len()))?;
+        if object["metadata"]["name"].as_str().is_none_or(str::is_empty) {
+            return Err("it has no metadata.name".into());
+        }
         let explain = |error| format!("{error}. Numbers and booleans in parameters and revisions need quotes.");
         let spec = from_json(object["spec"].clone()).map_err(explain)?;
         Ok(Stored { spec, ..from_json(object).map_err(explain)? }.into())
@@ -303,7 +298,6 @@ mod tests {
         assert_eq!((application.annotation("note"), application.on_change()), (None, Ok(OnChange::Sync)));
         assert_eq!(application.status.conditions[0].message.len(), LONGEST_MESSAGE - 1);
         assert_eq!((application.project.as_str(), application.plugin_sources().count()), ("default", 1));
-        assert_eq!([application.instance_name("argocd"), application.instance_name("shop")], ["shop_web", "web"]);
     }
 
     #[test]
@@ -331,8 +325,11 @@ mod tests {
     #[test]
     fn a_malformed_spec_is_empty_in_a_cluster_and_an_error_in_a_file() {
         assert!(stored(json!({"source": 7}), json!({})).sources.is_empty());
-        let error = Application::parse(b"{kind: Application, spec: {source: {targetRevision: 1.2}}}").unwrap_err();
+        let error =
+            Application::parse(b"{kind: Application, metadata: {name: a}, spec: {source: {targetRevision: 1.2}}}")
+                .unwrap_err();
         assert!(error.contains("need quotes"), "{error}");
+        assert!(Application::parse(b"kind: Application").unwrap_err().contains("no metadata.name"));
         assert!(Application::parse(b"kind: AppProject").unwrap_err().contains("not 0"));
     }
 }

@@ -18,8 +18,6 @@ const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGrou
 pub struct Capabilities {
     #[serde(rename = "gitVersion")]
     pub version: String,
-    pub major: String,
-    pub minor: String,
     /// Each `group/version` and `group/version/Kind`, sorted.
     #[serde(skip)]
     pub api_versions: Vec<String>,

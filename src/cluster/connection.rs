@@ -189,3 +189,36 @@ fn route(config: &kube::Config) -> Result<Dialer<Route>, BoxError> {
     }
     Ok(Dialer::new(tunnel.map_err(BoxError::from)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn config() -> kube::Config {
+        let mut config = kube::Config::new(Uri::from_static("https://api.invalid"));
+        config.accept_invalid_certs = true;
+        config
+    }
+
+    #[test]
+    fn a_tenants_connection_presents_no_certificate() {
+        let ours = rcgen::generate_simple_self_signed(["admin".to_owned()]).unwrap();
+        let mut config = config();
+        config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(ours.cert.pem()));
+        config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(ours.signing_key.serialize_pem()).into());
+        assert!(!anonymous_tls(&config).unwrap().client_auth_cert_resolver.has_certs());
+        assert!(config.rustls_client_config().unwrap().client_auth_cert_resolver.has_certs());
+    }
+
+    #[test]
+    fn watches_fill_a_connection_before_they_take_another() {
+        let pool = WatchPool::new(Connector::anonymous(&config()).unwrap());
+        let mut seats: Vec<_> = (0..3_000).map(|_| pool.seat()).collect();
+        assert_eq!(lock(&pool.connections).len(), 34);
+        assert!(seats.iter().all(|seat| Arc::strong_count(seat) < 100));
+
+        seats.truncate(10);
+        assert!(Arc::ptr_eq(&pool.seat(), &seats[0]));
+        assert_eq!(lock(&pool.connections).len(), 1);
+    }
+}

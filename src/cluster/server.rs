@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use http::Uri;
+use http::{StatusCode, Uri};
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::watch;
 use tower::BoxError;
@@ -138,19 +138,20 @@ impl Server {
 
     /// Words for a failure that is no fault of the query. `task` completes "cannot …".
     pub fn unreachable(&self, task: &str, failure: Failure) -> ReadError {
-        let advice = match failure {
-            Failure::Final(error) => return error,
-            _ if failure.is(http::StatusCode::UNAUTHORIZED) => "Renew the credentials for this cluster",
-            _ if failure.is(http::StatusCode::SERVICE_UNAVAILABLE) => {
-                "If an aggregated API serves this kind, see `kubectl get apiservices`"
+        const FAILING: &str = "is unreachable or failing";
+        let (state, advice) = match &failure {
+            Failure::Final(error) => return error.clone(),
+            Failure::Transport(reason) if reason.contains("certificate") => {
+                ("is unreachable", "Check the kubeconfig's certificate authority and server name")
             }
-            _ => "Check that it is up and can be reached from here",
+            _ if failure.is(StatusCode::UNAUTHORIZED) => ("rejects the credentials", "Renew them"),
+            _ if failure.is(StatusCode::SERVICE_UNAVAILABLE) => {
+                (FAILING, "If an aggregated API serves this kind, see `kubectl get apiservices`")
+            }
+            _ => (FAILING, "Check that it is up and can be reached from here"),
         };
-        let url = &self.url;
-        ReadError::new(
-            Cause::Unreachable,
-            format!("cannot {task}: the API server {url} is unreachable or failing ({failure}). {advice}."),
-        )
+        let message = format!("cannot {task}: the API server {} {state} ({failure}). {advice}.", self.url);
+        ReadError::new(Cause::Unreachable, message)
     }
 }
 

@@ -173,14 +173,16 @@ impl Session {
     }
 
     fn forbidden(&self, query: &Query, selection: &Selection, failure: &Failure) -> ReadError {
+        let is_everywhere = selection.resource.namespaced && selection.namespace.is_empty();
+        let objects = format!("{query}{}", if is_everywhere { " in all namespaces" } else { "" });
         let message = match self.account.token() {
             Some(token) => format!(
-                "forbidden: the service account {} may not list {query}. An administrator can allow it with:\n\n{}",
+                "forbidden: the service account {} may not list {objects}. An administrator can allow it with:\n\n{}",
                 self.account,
                 Grant::new(selection).manifests(&token.namespace).trim_end()
             ),
             None => format!(
-                "forbidden: your credentials may not list {query} ({failure}). \
+                "forbidden: your credentials may not list {objects} ({failure}). \
                  A lookup needs the verb list, even for one name."
             ),
         };

@@ -91,11 +91,17 @@ impl StateFile {
             None | Some(Json::Null | Json::String(_)) => field("/metadata/namespace"),
             Some(_) => return Err(format!("the namespace of {kind} {name} must be a string: put it in quotes")),
         };
-        if is_definition(&object) {
+        // A bare name is enough for a template that only asks whether a definition exists.
+        if is_definition(&object) && !object["spec"].is_null() {
             self.resources.extend(defined_by(&object).map_err(|error| format!("in the definition {name}: {error}"))?);
         }
         let query = Query::new(&api_version, &kind, "", "");
-        let resource = self.find(&query).cloned().unwrap_or_else(|| {
+        let known = self.find(&query).cloned();
+        if known.is_none() && query.group_and_version() == ("", "v1") {
+            // Other groups gain kinds with each release, but here it can only be a slip.
+            return Err(format!("v1 has no kind {kind:?}: check its spelling and its apiVersion"));
+        }
+        let resource = known.unwrap_or_else(|| {
             // Leaving a kind's definition out saves much typing, and its objects show all that we need.
             let resource = Resource::by_convention(&api_version, &kind, given_namespace.is_some());
             self.resources.push(resource.clone());
@@ -366,6 +372,7 @@ spec:
         let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}";
         for (text, problem) in [
             ("---\n{}\n".to_owned(), "document 1: an object needs apiVersion"),
+            ("{apiVersion: v1, kind: configmap, metadata: {name: a}}".to_owned(), "v1 has no kind \"configmap\""),
             ("[1]".to_owned(), "document 1: an object needs apiVersion"),
             (format!("{secret}}}\n---\n{secret}, data: 1}}"), "document 2: in Secret a: data must be a map"),
             (format!("{secret}, stringData: {{pin: 1234}}}}"), "\"pin\" in stringData must be a string"),

@@ -88,7 +88,10 @@ impl Watch {
             },
             _ = self.redirections.changed() => Failure::Transport("the cluster's credentials changed".into()),
         };
-        tracing::debug!(account = %self.account, query = %self.query, reason = %failure, "a watch ended");
+        // A query may be made from a Secret's value, and a refusal repeats the query.
+        if let Failure::Transport(reason) = failure {
+            tracing::debug!(account = %self.account, kind = following.selection.resource.kind, reason, "a watch broke");
+        }
         if following.listed_at.elapsed() >= STEADY {
             self.pause = FIRST_PAUSE;
         }
@@ -170,8 +173,7 @@ impl Following {
 
         let event: Event<'_> = exchange::parse(line)?;
         if event.r#type == "ERROR" {
-            // Mostly 410: the server no longer has the changes since our version.
-            return Err(Failure::Transport(event.object.get().to_owned()));
+            return Err(Failure::Transport("the server cannot go on from our version".into()));
         }
         let item = Item::parse(event.object)?;
         item.metadata.resource_version.as_ref().clone_into(&mut self.resource_version);
