@@ -23,15 +23,8 @@ pub struct BrokerArguments {
     /// Follow Applications only here and in Argo CD's namespace [default: everywhere]
     #[arg(long, env = "ARGOCD_TEMPLATING_APPLICATION_NAMESPACES", value_name = "NS", value_delimiter = ',')]
     application_namespaces: Vec<String>,
-    /// A kubeconfig for each other cluster, named as Argo CD names that cluster
-    #[arg(long, env = "ARGOCD_TEMPLATING_CLUSTERS_DIR", value_name = "DIR")]
-    clusters_dir: Option<PathBuf>,
-    /// A further name or URL by which Argo CD knows the cluster that it runs in
-    #[arg(long, env = "ARGOCD_TEMPLATING_LOCAL_CLUSTER_NAME", value_name = "NAME", value_delimiter = ',')]
-    local_cluster_name: Vec<String>,
-    /// Also use the credentials in Argo CD's own cluster Secrets
-    #[arg(long, env = "ARGOCD_TEMPLATING_ARGOCD_CLUSTER_SECRETS")]
-    argocd_cluster_secrets: bool,
+    #[command(flatten)]
+    fleet: FleetArguments,
     /// Credentials for chart repositories and registries
     #[arg(long, env = "ARGOCD_TEMPLATING_CHART_CREDENTIALS_DIR", value_name = "DIR")]
     chart_credentials_dir: Option<PathBuf>,
@@ -83,6 +76,20 @@ pub struct BrokerArguments {
     token_renewal: Time,
 }
 
+/// Which clusters there are besides the local one. `doctor` must be told the same.
+#[derive(clap::Args)]
+pub struct FleetArguments {
+    /// A kubeconfig for each other cluster, named as Argo CD names that cluster
+    #[arg(long, env = "ARGOCD_TEMPLATING_CLUSTERS_DIR", value_name = "DIR")]
+    pub clusters_dir: Option<PathBuf>,
+    /// A further name or URL by which Argo CD knows the cluster that it runs in
+    #[arg(long, env = "ARGOCD_TEMPLATING_LOCAL_CLUSTER_NAME", value_name = "NAME", value_delimiter = ',')]
+    pub local_cluster_name: Vec<String>,
+    /// Also use the credentials in Argo CD's own cluster Secrets
+    #[arg(long, env = "ARGOCD_TEMPLATING_ARGOCD_CLUSTER_SECRETS")]
+    pub argocd_cluster_secrets: bool,
+}
+
 pub fn run(arguments: BrokerArguments) -> Result<(), Failure> {
     let sockets = arguments.socket.sockets();
     let options = broker::Options {
@@ -95,9 +102,9 @@ pub fn run(arguments: BrokerArguments) -> Result<(), Failure> {
         listen: arguments.listen,
         argocd_namespace: arguments.argocd_namespace,
         application_namespaces: arguments.application_namespaces.into_iter().filter(|name| !name.is_empty()).collect(),
-        clusters_dir: arguments.clusters_dir,
-        local_cluster_names: arguments.local_cluster_name.into_iter().filter(|name| !name.is_empty()).collect(),
-        uses_cluster_secrets: arguments.argocd_cluster_secrets,
+        clusters_dir: arguments.fleet.clusters_dir,
+        local_cluster_names: arguments.fleet.local_cluster_name.into_iter().filter(|name| !name.is_empty()).collect(),
+        uses_cluster_secrets: arguments.fleet.argocd_cluster_secrets,
         chart_credentials_dir: arguments.chart_credentials_dir,
         token_renewal: arguments.token_renewal.0,
         max_answer_bytes: arguments.max_answer.0,

@@ -6,6 +6,7 @@ mod allocator;
 mod broker;
 mod completions;
 mod console;
+mod doctor;
 mod explain;
 mod generate;
 mod guard;
@@ -37,6 +38,8 @@ enum Command {
     Render(Box<render::RenderArguments>),
     /// Print the service account and the roles that a source's lookups need
     Rbac(Box<rbac::RbacArguments>),
+    /// Check the installation or an Application, and say how to fix what is wrong
+    Doctor(doctor::DoctorArguments),
     /// Run the container that holds the credentials: it answers lookups and refreshes Applications
     Broker(Box<broker::BrokerArguments>),
     /// Run the container that renders: it starts argocd-cmp-server, queues renders and keeps their sources
@@ -61,6 +64,7 @@ pub fn run() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Render(arguments) => render::run(*arguments),
         Command::Rbac(arguments) => rbac::run(*arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
         Command::Broker(arguments) => broker::run(*arguments),
         Command::Runner(arguments) => runner::run(*arguments),
         Command::Generate(arguments) => generate::run(arguments),

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use futures::Stream;
 use tokio::sync::Semaphore;
-use tower::util::BoxCloneSyncService;
 
 use super::exchange::Failure;
 use super::page::{Answer, Reading};
@@ -44,13 +43,10 @@ impl Account {
         }
     }
 
-    /// [`Self::read`] as a service, to put layers on.
-    pub fn lookups(&self, max_bytes: usize) -> BoxCloneSyncService<Query, Reading, ReadError> {
-        let account = self.clone();
-        BoxCloneSyncService::new(tower::service_fn(move |query| {
-            let account = account.clone();
-            async move { account.read(&query, max_bytes).await }
-        }))
+    /// Makes sure of a token, which shows that the account exists.
+    pub async fn log_in(&self) -> Result<(), ReadError> {
+        let Some(token) = self.token() else { return Ok(()) };
+        token.header(&self.cluster().server()?, None).await.map(drop)
     }
 
     /// Follows the query for as long as the stream is kept, and heals itself. What cannot be watched is polled.

@@ -3,6 +3,7 @@
 pub mod rig;
 
 mod charts;
+mod doctor;
 mod lookups;
 mod rbac;
 mod rights;

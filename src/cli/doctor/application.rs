@@ -1,0 +1,225 @@
+//! Whether one Application's lookups are served and followed. The broker's own code decides each question.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
+
+use super::deployment;
+use super::finding::Findings;
+use super::installation::minting_in;
+use super::survey::{self, Action, MAX_ANSWER, Survey};
+use crate::argocd::{
+    AppProject, Application, ApplicationName, ClusterSecret, Directory, Entry, PLUGIN_NAME, Place, Request, Settings,
+    Source,
+};
+use crate::cli::broker::FleetArguments;
+use crate::cluster::{ACCOUNT_NAME, Account, Cause, Cluster, Fleet, Grant, Options, Query, ReadError};
+use crate::refresh::{Outcome, Record, RenderObject, State};
+
+/// `replicas` are those that are alive.
+pub async fn check(
+    survey: &Survey,
+    arguments: &FleetArguments,
+    name: &str,
+    replicas: &[String],
+    findings: &mut Findings,
+) -> Result<(), ReadError> {
+    let (namespace, name) = name.split_once(['/', '_']).unwrap_or((&survey.namespace, name));
+    findings.heading(format_args!("Application {namespace}/{name}"));
+    let found = if name.is_empty() { None } else { survey.get::<Application>(namespace, name).await? };
+    let Some(application) = found else {
+        let fix = "`kubectl get applications --all-namespaces` lists them. Name one elsewhere as NAMESPACE/NAME.";
+        findings.problem("there is no such Application", fix);
+        return Ok(());
+    };
+    let records = current_records(survey, &application).await?;
+    let is_recorded =
+        |source: &Source| records.iter().any(|record| record.render.entry.location() == source.location());
+    let sources: Vec<_> =
+        application.sources.iter().filter(|source| source.names_plugin() || is_recorded(source)).collect();
+    if sources.is_empty() {
+        findings
+            .problem("none of its sources uses this plugin", format_args!("Set source.plugin.name to {PLUGIN_NAME}."));
+        return Ok(());
+    }
+    for condition in application.status.conditions.iter().filter(|condition| condition.kind.ends_with("Error")) {
+        let fix =
+            format!("`argocd app get {namespace}/{name} --hard-refresh` tries again, and shows all of the message.");
+        findings.problem(format_args!("Argo CD reports a {}: {}", condition.kind, condition.message), fix);
+    }
+
+    let directory = directory(survey, arguments).await?;
+    if let Some(permissions) = directory.permissions(&application.project) {
+        if !permissions.permits_application_in(namespace, &survey.namespace) {
+            let problem = format!("the AppProject {} takes no Applications from {namespace}", application.project);
+            findings.problem(problem, "Add that namespace to its sourceNamespaces.");
+        }
+        deployment::check(&application, &permissions, jiff::Timestamp::now(), findings);
+    }
+    let checkup = Checkup { survey, directory: &directory, application: &application, replicas };
+    for source in sources {
+        findings.heading(format_args!("Source {} {}{}", source.repository, source.path, source.chart));
+        let records = records.iter().filter(|record| record.render.entry.location() == source.location());
+        checkup.source(source, &records.collect::<Vec<_>>(), findings).await;
+    }
+    Ok(())
+}
+
+struct Checkup<'a> {
+    survey: &'a Survey,
+    directory: &'a Directory,
+    application: &'a Application,
+    replicas: &'a [String],
+}
+
+impl Checkup<'_> {
+    async fn source(&self, source: &Source, records: &[&Record], findings: &mut Findings) {
+        if let Err(error) = Request::for_source(self.application, source).parameters() {
+            findings.problem(error, "");
+        }
+        for record in records {
+            self.record(record, findings);
+        }
+        // What lookups would need is no problem for a source that makes none.
+        let looks_up = records.iter().any(|record| record.render.depends_on_cluster());
+        let obstacle = |findings: &mut Findings, error: ReadError| {
+            if looks_up { findings.failure(&error) } else { findings.warning("a lookup would fail:", error) }
+        };
+        if !looks_up {
+            findings.fine("no lookup is recorded for it, so there is nothing to follow");
+        }
+        let cluster = match self.admit(source, findings) {
+            Ok(Some(cluster)) => cluster,
+            Ok(None) => return,
+            Err(error) => return obstacle(findings, error),
+        };
+        let account = cluster.account(&self.application.destination.namespace);
+        match account.log_in().await {
+            Ok(()) => findings.fine(format_args!("the service account {account} exists")),
+            Err(error) if error.cause == Cause::Forbidden => {
+                return findings.unknown(format_args!("cannot try its reads as {account}"), error);
+            }
+            Err(error) => return obstacle(findings, error),
+        }
+        if source
+            .cluster_parameter()
+            .is_none_or(|name| self.directory.find(name).is_ok_and(|it| it == Some(Place::Local)))
+        {
+            self.minting(findings).await;
+        }
+        let reads = || records.iter().flat_map(|record| &record.render.reads);
+        for query in reads().filter_map(|read| read.public_query()).collect::<BTreeSet<_>>() {
+            self.read(&cluster, &account, query, findings).await;
+        }
+        if reads().any(|read| read.public_query().is_none()) {
+            let fix = "`argocd-templating render --as-plugin --explain` tries them.";
+            findings.unknown("some queries were made from a Secret's value, and so are not recorded", fix);
+        }
+    }
+
+    /// The cluster that the source reads, or `None` if we have no credentials for it here.
+    fn admit(&self, source: &Source, findings: &mut Findings) -> Result<Option<Cluster>, ReadError> {
+        let Application { project, destination, .. } = self.application;
+        let entry = Entry {
+            project: project.clone(),
+            namespace: destination.namespace.clone(),
+            cluster: source.cluster_parameter().map(str::to_owned),
+            repository: source.repository.clone(),
+            path: source.path.clone(),
+            ..Entry::default()
+        };
+        self.directory.admit_source(&entry)?;
+        if let Some(name) = &entry.cluster
+            && self.directory.find(name)?.is_none()
+        {
+            let fix = "Pass the broker's --clusters-dir, --local-cluster-name or --argocd-cluster-secrets here too.";
+            findings.unknown(format_args!("cannot check the cluster {name:?} without credentials for it"), fix);
+            return Ok(None);
+        }
+        let (name, cluster) = match self.directory.admit_lookups(&entry, Some(self.application))?.place {
+            Place::Local => ("the local cluster".to_owned(), self.survey.cluster.clone()),
+            Place::Remote(member) => (format!("the cluster {}", member.name), member.cluster),
+        };
+        findings.fine(format_args!("the AppProject {project} permits its lookups on {name}"));
+        Ok(Some(cluster))
+    }
+
+    async fn minting(&self, findings: &mut Findings) {
+        let namespace = &self.application.destination.namespace;
+        if self.survey.broker_may(minting_in(namespace)).await == Ok(false) {
+            let fix = format!("Apply manifests/base, or manifests/namespaced/destination.yaml in {namespace}.");
+            findings.problem(format_args!("the broker may not mint tokens in {namespace}"), fix);
+        }
+    }
+
+    fn record(&self, Record { render, status }: &Record, findings: &mut Findings) {
+        let when = format!("{} at {:.0}", render.entry.revision, render.finished_at);
+        match render.outcome {
+            Outcome::Rendered => findings.fine(format_args!("rendered {when}")),
+            Outcome::Failed | Outcome::Blocked => findings.problem(
+                format_args!("the render of {when} failed"),
+                "It is tried again once its files, what it read, or what kept it from reading have changed.",
+            ),
+        }
+        if !self.replicas.contains(&status.holder) {
+            let fix = "A live replica takes over within 30 s.";
+            findings.warning(format_args!("the replica {}, which follows its reads, is not alive", status.holder), fix);
+        }
+        if status.state == State::Flapping {
+            let fix = "Its Events name the object. Make the output settle, or stop looking that object up.";
+            findings.warning("it keeps changing its own input, so its refreshes are slowed down", fix);
+        } else if let Some(stale) = &status.stale {
+            let fix = "If this lasts, see whether Argo CD's controller is running, and what the broker logs.";
+            findings.warning(format_args!("a refresh is due: {}", stale.note), fix);
+        }
+    }
+
+    async fn read(&self, cluster: &Cluster, account: &Account, query: &Query, findings: &mut Findings) {
+        let outcome = match account.read(query, MAX_ANSWER).await {
+            Ok(reading) if reading.json.is_some() => "found",
+            Ok(_) => "not found",
+            Err(error) => return findings.failure(&error),
+        };
+        findings.fine(format_args!("reads {query}: {outcome}"));
+        let resource = account.resource(query).await.ok().flatten().filter(|resource| resource.watchable);
+        let Ok(Some(grant)) = Grant::needed(query, resource) else { return };
+        let Grant { namespace, group, plural, name } = &grant;
+        let own_namespace = &self.application.destination.namespace;
+        let action = Action { verb: "watch", group, resource: plural, namespace, name };
+        if survey::may(cluster, own_namespace, ACCOUNT_NAME, action).await == Ok(false) {
+            let problem = format!("{account} may not watch {query}, so changes are polled for. To allow it:");
+            findings.warning(problem, grant.manifests(own_namespace));
+        }
+    }
+}
+
+/// The records of the entries that the Application uses, without those of previews.
+async fn current_records(survey: &Survey, application: &Application) -> Result<Vec<Record>, ReadError> {
+    let objects =
+        if survey.serves::<RenderObject>().await? { survey.list(&survey.namespace, "").await? } else { vec![] };
+    let instance = ApplicationName::new(application.namespace(), application.name(), &survey.namespace);
+    let records = objects.into_iter().filter_map(|object: RenderObject| object.record);
+    let is_current =
+        |record: &Record| record.render.entry.application == instance && record.status.state != State::Standby;
+    Ok(records.filter(is_current).collect())
+}
+
+/// Argo CD's objects, as the broker would see them.
+async fn directory(survey: &Survey, arguments: &FleetArguments) -> Result<Directory, ReadError> {
+    let namespace = &survey.namespace;
+    let fleet = Fleet::new(arguments.clusters_dir.clone(), Options::default());
+    fleet.reload().await;
+    let mut directory = Directory::new(namespace.clone(), arguments.local_cluster_name.clone(), fleet);
+    let projects = survey.list::<AppProject>(namespace, "").await?;
+    directory.projects = projects.into_iter().map(|project| (project.name_any(), project)).collect();
+    let settings = survey.get::<ConfigMap>(namespace, Settings::CONFIG_MAP).await?;
+    directory.settings = Settings::from_data(&settings.and_then(|settings| settings.data).unwrap_or_default());
+    if arguments.argocd_cluster_secrets {
+        let secrets = survey.list::<Secret>(namespace, ClusterSecret::SELECTOR).await?;
+        directory.cluster_secrets =
+            secrets.iter().map(|secret| (secret.name_any(), ClusterSecret::new(secret))).collect();
+        directory.fleet.register(directory.cluster_secrets.values().filter_map(ClusterSecret::registration).collect());
+    }
+    Ok(directory)
+}

@@ -1,0 +1,91 @@
+//! What `doctor` has to say, and how it is laid out.
+
+use std::fmt::{self, Display};
+
+use clap::builder::styling::AnsiColor;
+
+use crate::cli::console;
+use crate::cluster::ReadError;
+
+#[derive(Default)]
+pub struct Findings(Vec<Line>);
+
+enum Line {
+    Heading(String),
+    /// What was found, and on further lines what to do about it.
+    Finding(Level, String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    Fine,
+    /// It could not be checked.
+    Unknown,
+    /// It works, but perhaps not as its owner expects.
+    Warning,
+    Problem,
+}
+
+impl Findings {
+    pub fn heading(&mut self, text: impl Display) {
+        self.0.push(Line::Heading(text.to_string()));
+    }
+
+    pub fn fine(&mut self, text: impl Display) {
+        self.0.push(Line::Finding(Level::Fine, text.to_string()));
+    }
+
+    pub fn unknown(&mut self, text: impl Display, fix: impl Display) {
+        self.0.push(Line::Finding(Level::Unknown, format!("{text}\n{fix}")));
+    }
+
+    pub fn warning(&mut self, text: impl Display, fix: impl Display) {
+        self.0.push(Line::Finding(Level::Warning, format!("{text}\n{fix}")));
+    }
+
+    pub fn problem(&mut self, text: impl Display, fix: impl Display) {
+        self.0.push(Line::Finding(Level::Problem, format!("{text}\n{fix}")));
+    }
+
+    /// A problem that a render would report in the same words, which include the fix.
+    pub fn failure(&mut self, error: &ReadError) {
+        self.problem(error, "");
+    }
+
+    /// What one check cannot read does not keep the others from running.
+    pub fn unless_unreadable<T>(&mut self, subject: &str, outcome: Result<T, ReadError>) -> Option<T> {
+        outcome.map_err(|error| self.problem(format_args!("cannot check {subject}"), error)).ok()
+    }
+
+    pub fn problems(&self) -> usize {
+        self.0.iter().filter(|line| matches!(line, Line::Finding(Level::Problem, _))).count()
+    }
+}
+
+impl Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, line) in self.0.iter().enumerate() {
+            match line {
+                Line::Heading(text) => writeln!(f, "{}{text}", if index == 0 { "" } else { "\n" })?,
+                Line::Finding(level, text) => write_finding(f, *level, text)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_finding(f: &mut fmt::Formatter<'_>, level: Level, text: &str) -> fmt::Result {
+    let (mut label, colour) = match level {
+        Level::Fine => ("ok", AnsiColor::Green),
+        Level::Unknown => ("unknown", AnsiColor::Blue),
+        Level::Warning => ("warning", AnsiColor::Yellow),
+        Level::Problem => ("problem", AnsiColor::Red),
+    };
+    let style = console::style(&std::io::stdout(), colour);
+    for line in text.trim_end().lines() {
+        // Some of this text is a tenant's, and it goes to an administrator's terminal.
+        let line = line.replace(char::is_control, " ");
+        writeln!(f, "{}", format!("  {style}{:8}{style:#} {line}", std::mem::take(&mut label)).trim_end())?;
+    }
+    Ok(())
+}

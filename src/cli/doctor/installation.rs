@@ -1,0 +1,120 @@
+//! Whether the plugin is installed and running.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+
+use super::finding::Findings;
+use super::survey::{Action, Survey};
+use crate::argocd::Settings;
+use crate::cluster::{ACCOUNT_NAME, ReadError};
+use crate::refresh::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
+
+const APPLY_BASE: &str = "kubectl apply -k manifests/base";
+const READ: &[&str] = &["list", "watch"];
+
+/// What the broker needs in Argo CD's namespace: group, resource, name and verbs.
+const RIGHTS: &[(&str, &str, &str, &[&str])] = &[
+    ("argoproj.io", "applications", "", &["get", "list", "watch", "patch"]),
+    ("argoproj.io", "appprojects", "", READ),
+    ("", "configmaps", Settings::CONFIG_MAP, READ),
+    ("", "configmaps", PAUSE_CONFIG_MAP, READ),
+    ("argocd-templating.io", "renders", "", &["get", "list", "watch", "create", "update", "delete"]),
+    ("coordination.k8s.io", "leases", "", &["list", "watch", "create", "patch", "delete"]),
+    ("events.k8s.io", "events", "", &["create", "patch"]),
+];
+
+/// Returns the names of the replicas that are alive.
+pub async fn check(survey: &Survey, findings: &mut Findings) -> Vec<String> {
+    findings.heading(format_args!("Installation in {}", survey.namespace));
+    match findings.unless_unreadable("the CRD", survey.serves::<RenderObject>().await) {
+        Some(true) => findings.fine("the CRD renders.argocd-templating.io is installed"),
+        Some(false) => findings.problem("the CRD renders.argocd-templating.io is missing", APPLY_BASE),
+        None => {}
+    }
+    if let Err(reason) = check_rights(survey, findings).await {
+        let fix = "Run this as someone who may create subjectaccessreviews.";
+        findings.unknown(format_args!("cannot check the broker's RBAC: {reason}"), fix);
+    }
+    let policies = survey.list::<ValidatingAdmissionPolicyBinding>("", "").await;
+    if policies.is_ok_and(|bindings| !bindings.iter().any(|binding| binding.name_any().contains("argocd-templating"))) {
+        let fix = "kubectl apply -k manifests/admission-policy";
+        findings.warning("no admission policy narrows what the broker may patch in an Application", fix);
+    }
+    let replicas = check_replicas(survey, findings).await;
+    let replicas = findings.unless_unreadable("the replicas", replicas).unwrap_or_default();
+    let switch = survey.get::<ConfigMap>(&survey.namespace, PAUSE_CONFIG_MAP).await;
+    if findings.unless_unreadable("whether refreshing is paused", switch).flatten().is_some_and(|it| is_paused(&it)) {
+        let fix = format!("kubectl delete configmap {PAUSE_CONFIG_MAP} --namespace {}", survey.namespace);
+        findings.warning("refreshing is paused, so no change is followed", fix);
+    }
+    replicas
+}
+
+pub fn minting_in(namespace: &str) -> Action<'_> {
+    Action { verb: "create", group: "", resource: "serviceaccounts/token", namespace, name: ACCOUNT_NAME }
+}
+
+async fn check_rights(survey: &Survey, findings: &mut Findings) -> Result<(), String> {
+    let broker = format!("the broker's account {}/{}", survey.namespace, survey.broker);
+    let mut missing = Vec::new();
+    for &(group, resource, name, verbs) in RIGHTS {
+        let mut denied = Vec::new();
+        for &verb in verbs {
+            if !survey.broker_may(Action { verb, group, resource, name, namespace: &survey.namespace }).await? {
+                denied.push(verb);
+            }
+        }
+        if !denied.is_empty() {
+            missing.push(format!("  {} {resource} {name}", denied.join(", ")));
+        }
+    }
+    if missing.is_empty() {
+        findings.fine(format_args!("{broker} has its rights in Argo CD's namespace"));
+    } else {
+        let fix = format!("{APPLY_BASE}, with that account as the subject of its bindings");
+        findings.problem(format_args!("{broker} lacks the RBAC to:\n{}", missing.join("\n")), fix);
+    }
+
+    if survey.broker_may(Action { name: "default", ..minting_in("") }).await? {
+        let fix = format!("Limit its right on serviceaccounts/token with resourceNames: [{ACCOUNT_NAME}].");
+        findings.warning(format_args!("{broker} may mint tokens for other accounts than {ACCOUNT_NAME}"), fix);
+    } else if survey.broker_may(minting_in("")).await? {
+        findings.fine(format_args!("it may mint tokens for {ACCOUNT_NAME} in every namespace"));
+    } else {
+        let fix = format!("{APPLY_BASE}, unless you grant that namespace by namespace (manifests/namespaced).");
+        findings.warning(format_args!("it may not mint tokens for {ACCOUNT_NAME} in every namespace"), fix);
+    }
+    Ok(())
+}
+
+async fn check_replicas(survey: &Survey, findings: &mut Findings) -> Result<Vec<String>, ReadError> {
+    let leases = survey.list::<Lease>(&survey.namespace, LEASE_SELECTOR).await?;
+    let now = Timestamp::now();
+    let (alive, expired): (Vec<_>, Vec<_>) = leases.iter().partition(|lease| is_current(lease, now));
+    let names = |leases: Vec<&Lease>| leases.into_iter().map(ResourceExt::name_any).collect::<Vec<_>>();
+    let (alive, expired) = (names(alive), names(expired));
+    let look = format!(
+        "See whether the repo server's pods have the container argocd-templating-broker, and what it logs: \
+         kubectl logs --namespace {} POD -c argocd-templating-broker",
+        survey.namespace
+    );
+    if alive.is_empty() {
+        findings.problem("no replica of the broker is alive, so lookups fail and nothing is refreshed", &look);
+    } else {
+        findings.fine(format_args!("live replicas of the broker: {}", alive.join(", ")));
+    }
+    if !expired.is_empty() {
+        let fix = "A live replica takes over within 30 s. If these do run, check their logs and this machine's clock.";
+        findings.warning(format_args!("replicas whose Lease has expired: {}", expired.join(", ")), fix);
+    }
+    Ok(alive)
+}
+
+fn is_current(lease: &Lease, now: Timestamp) -> bool {
+    let Some(spec) = &lease.spec else { return false };
+    let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or_default().into());
+    spec.renew_time.as_ref().is_some_and(|renewed| now.duration_since(renewed.0) <= duration)
+}

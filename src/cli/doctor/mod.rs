@@ -1,0 +1,65 @@
+//! `doctor`: what is wrong with the installation or with one Application, and how to fix it. It changes nothing.
+
+mod application;
+mod deployment;
+mod finding;
+mod installation;
+mod survey;
+
+use super::broker::FleetArguments;
+use super::console::{self, Failure};
+use finding::Findings;
+use survey::Survey;
+
+const EXAMPLES: &str = "\
+Examples:
+  # The CRD, the broker's RBAC, and which replicas are alive
+  argocd-templating doctor
+
+  # Also an Application's project, cluster, account and reads, and whether a change would be deployed
+  argocd-templating doctor shop
+
+  # One that lives outside Argo CD's namespace, and reads another cluster
+  argocd-templating doctor team-a/shop --clusters-dir ./clusters
+
+Exit status: 0 if nothing is broken (there may be warnings), 1 if something is, 2 for a wrong call.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct DoctorArguments {
+    /// An Application to check too, as NAME or NAMESPACE/NAME
+    application: Option<String>,
+    /// The kubeconfig's context, if not its current one
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Argo CD's namespace [default: the kubeconfig's if Argo CD is there, or else the only one where it is]
+    #[arg(long, value_name = "NS")]
+    argocd_namespace: Option<String>,
+    /// The broker's service account [default: that of the Deployment that runs it, or else argocd-repo-server]
+    #[arg(long, value_name = "NAME")]
+    service_account: Option<String>,
+    #[command(flatten, next_help_heading = "As given to the broker")]
+    fleet: FleetArguments,
+}
+
+pub fn run(arguments: DoctorArguments) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let findings = runtime.block_on(examine(&arguments))?;
+    console::print(findings.to_string().as_bytes())?;
+    match findings.problems() {
+        0 => Ok(()),
+        1 => Err(Failure::new("found 1 problem")),
+        count => Err(Failure::new(format_args!("found {count} problems"))),
+    }
+}
+
+async fn examine(arguments: &DoctorArguments) -> Result<Findings, Failure> {
+    let survey = Survey::start(arguments).await?;
+    let mut findings = Findings::default();
+    let replicas = installation::check(&survey, &mut findings).await;
+    if let Some(name) = &arguments.application {
+        let outcome = application::check(&survey, &arguments.fleet, name, &replicas, &mut findings).await;
+        findings.unless_unreadable("the Application", outcome);
+    }
+    Ok(findings)
+}
