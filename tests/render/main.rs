@@ -11,6 +11,7 @@ mod examples;
 mod explain;
 mod functions;
 mod handlebars;
+mod installing;
 mod limits;
 mod own_objects;
 mod paths;
