@@ -48,6 +48,8 @@ impl ControlPlane {
             "--service-account-signing-key-file=accounts.key",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--disable-admission-plugins=ServiceAccount",
+            // Else what Argo CD prunes would wait for a garbage collector for ever, and look as if it had stayed.
+            "--enable-garbage-collector=false",
         ]);
         let client = admin.clone();
         let api_server = Process::new("kube-apiserver", server, move || {
