@@ -43,3 +43,14 @@ pub fn implicit(tag: Tag, content: &[u8]) -> Vec<u8> {
 pub fn to_pem(label: &str, der: &[u8]) -> String {
     pem::encode_config(&Pem::new(label, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
+
+/// The first block. As in Go, its two marks must have lines of their own, so that PEM whose lines YAML has joined or
+/// indented fails here and not in a pod.
+pub fn from_pem(text: &[u8]) -> Option<Pem> {
+    let block = pem::parse(text).ok()?;
+    let has_line = |mark| {
+        let wanted = format!("-----{mark} {}-----", block.tag());
+        text.split(|byte| *byte == b'\n').any(|line| line.trim_ascii_end() == wanted.as_bytes())
+    };
+    (has_line("BEGIN") && has_line("END")).then_some(block)
+}

@@ -6,7 +6,7 @@ use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::{self, KeySize};
 use aws_lc_rs::signature::{self, EcdsaKeyPair, EcdsaSigningAlgorithm, Ed25519KeyPair, KeyPair};
 
-use super::der::{bit_string, der, elements, identifier, null, octet_string, sequence, tagged, to_pem};
+use super::der::{bit_string, der, elements, from_pem, identifier, null, octet_string, sequence, tagged, to_pem};
 use super::dsa;
 use crate::functions::{Draw, Failure, Result, random};
 
@@ -65,7 +65,7 @@ impl PrivateKey {
     }
 
     pub fn from_pem(text: &[u8]) -> Result<Self> {
-        let block = pem::parse(text).map_err(|_| "parsing private key: no PEM data in input")?;
+        let block = from_pem(text).ok_or("parsing private key: no PEM data in input")?;
         let (label, der) = (block.tag(), block.contents());
         let key = match label {
             "PRIVATE KEY" => Self::from_pkcs8(der),
@@ -143,7 +143,8 @@ impl PrivateKey {
     pub fn sign(&self, draw: &Draw, message: &[u8]) -> Result<Vec<u8>> {
         match self {
             Self::Rsa { private, .. } => {
-                let refused = |why| format!("cannot sign with this RSA key ({why}): it needs 2048 to 8192 bits");
+                let refused =
+                    |why| format!("cannot sign with this RSA key ({why}): it needs two primes and 2048 to 8192 bits");
                 let pair = rsa::KeyPair::from_der(private).map_err(refused)?;
                 let mut signature = vec![0; pair.public_modulus_len()];
                 pair.sign(&signature::RSA_PKCS1_SHA256, &SystemRandom::new(), message, &mut signature)?;

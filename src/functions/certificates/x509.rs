@@ -8,7 +8,7 @@ use x509_parser::extensions::ParsedExtension;
 use yasna::Tag;
 use yasna::tags::{TAG_GENERALIZEDTIME, TAG_PRINTABLESTRING, TAG_UTCTIME, TAG_UTF8STRING};
 
-use super::der::{bit_string, der, identifier, implicit, octet_string, sequence, tagged, to_pem};
+use super::der::{bit_string, der, from_pem, identifier, implicit, octet_string, sequence, tagged, to_pem};
 use super::key::PrivateKey;
 use crate::functions::durations::DAY;
 use crate::functions::{Draw, Result, random};
@@ -59,7 +59,7 @@ pub struct Parsed {
 
 impl Parsed {
     pub fn from_pem(text: &[u8]) -> Result<Self> {
-        let block = pem::parse(text).map_err(|_| "unable to decode certificate: it is not in PEM")?;
+        let block = from_pem(text).ok_or("unable to decode certificate: it is not in PEM")?;
         let (_, certificate) = x509_parser::parse_x509_certificate(block.contents())
             .map_err(|error| format!("error parsing certificate: {error}"))?;
         let key_id = certificate.extensions().iter().find_map(|extension| match extension.parsed_extension() {
