@@ -2,21 +2,17 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::{ACCEPT, AsHeaderName, LOCATION};
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, Identity, StatusCode};
+use reqwest::{RequestBuilder, StatusCode};
 use url::Url;
 
-use super::Problem;
-use super::credentials::{Access, Login, Tls};
+use super::credentials::{Access, Login};
 use super::location::{is_within, shown};
+use super::{Problem, tls};
 
 const MAX_REDIRECTS: usize = 10;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Lives for one chart, so that no connection or certificate store is kept while nothing is fetched.
 pub struct Client<'a> {
@@ -54,13 +50,15 @@ impl<'a> Client<'a> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let in_scope = request.scope.as_ref().is_some_and(|scope| is_within(&url, scope));
-            let mut builder = self.pool(in_scope)?.get(url.clone()).header(ACCEPT, request.accept);
-            builder = match request.login.as_ref().filter(|_| in_scope) {
-                Some(Login::Password { username, password }) => builder.basic_auth(username, Some(password)),
-                Some(Login::Token(token)) => builder.bearer_auth(token),
-                Some(Login::RefreshToken(_)) | None => builder,
+            let get = |client: &reqwest::Client| {
+                let builder = client.get(url.clone()).header(ACCEPT, request.accept);
+                match request.login.as_ref().filter(|_| in_scope) {
+                    Some(Login::Password { username, password }) => builder.basic_auth(username, Some(password)),
+                    Some(Login::Token(token)) => builder.bearer_auth(token),
+                    Some(Login::RefreshToken(_)) | None => builder,
+                }
             };
-            let response = self.perform(builder, &url).await?;
+            let response = self.perform(&url, self.access.tls.identity.as_deref().filter(|_| in_scope), get).await?;
             let Some(target) = response.header(LOCATION).filter(|_| response.status().is_redirection()) else {
                 return Ok(response);
             };
@@ -72,21 +70,31 @@ impl<'a> Client<'a> {
 
     /// A redirect is not followed.
     pub async fn post_form(&self, url: &Url, form: &[(&str, &str)]) -> Result<Response<'_>, Problem> {
-        self.perform(self.pool(false)?.post(url.clone()).form(form), url).await
+        self.perform(url, None, |client| client.post(url.clone()).form(form)).await
     }
 
-    async fn perform(&self, builder: reqwest::RequestBuilder, url: &Url) -> Result<Response<'_>, Problem> {
-        Ok(Response { inner: builder.send().await.map_err(|error| self.explain(url, error))?, client: self })
+    async fn perform(
+        &self,
+        url: &Url,
+        identity: Option<&[u8]>,
+        request: impl Fn(&reqwest::Client) -> RequestBuilder,
+    ) -> Result<Response<'_>, Problem> {
+        let mut sent = request(self.pool(identity)?).send().await.map_err(|error| self.explain(url, error));
+        if matches!(sent, Err(Problem::Untrusted { .. }))
+            && let Some(client) = tls::self_signed_client(&self.access.tls, identity)
+        {
+            sent = request(&client).send().await.or(sent);
+        }
+        Ok(Response { inner: sent?, client: self })
     }
 
-    fn pool(&self, in_scope: bool) -> Result<&reqwest::Client, Problem> {
-        let identity = self.access.tls.identity.as_deref().filter(|_| in_scope);
+    fn pool(&self, identity: Option<&[u8]>) -> Result<&reqwest::Client, Problem> {
         let pool = &self.pools[usize::from(identity.is_some())];
         if let Some(built) = pool.get() {
             return Ok(built);
         }
         let unusable = |error| Problem::Invalid(format!("the TLS settings are unusable: {}", root_cause(error)));
-        build(&self.access.tls, identity).map(|built| pool.get_or_init(|| built)).map_err(unusable)
+        tls::client(&self.access.tls, identity).map(|built| pool.get_or_init(|| built)).map_err(unusable)
     }
 
     fn explain(&self, url: &Url, error: reqwest::Error) -> Problem {
@@ -98,23 +106,6 @@ impl<'a> Client<'a> {
             Problem::Unreachable { url, cause }
         }
     }
-}
-
-/// Proxies come from the environment.
-fn build(tls: &Tls, identity: Option<&[u8]>) -> reqwest::Result<reqwest::Client> {
-    let authorities = Certificate::from_pem_bundle(&tls.authorities)?;
-    let identity = identity.map(Identity::from_pem).transpose()?;
-    let common = || {
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
-            .redirect(Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(SILENCE_TIMEOUT)
-            .tls_danger_accept_invalid_certs(tls.skip_verification);
-        identity.iter().cloned().fold(builder, reqwest::ClientBuilder::identity)
-    };
-    // An image without the system's certificates can still use plain HTTP.
-    common().tls_certs_merge(authorities.clone()).build().or_else(|_| common().tls_certs_only(authorities).build())
 }
 
 fn root_cause(error: reqwest::Error) -> String {

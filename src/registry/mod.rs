@@ -8,6 +8,7 @@ mod index;
 mod location;
 mod oci;
 mod repository;
+mod tls;
 mod user;
 
 use std::sync::atomic::AtomicUsize;

@@ -72,3 +72,22 @@ fn a_private_authority_has_to_be_named() {
     fails_with(&mut User::new().render(&registry.url, "1.0.0"), &["not trusted", "SSL_CERT_FILE"]);
     assert_eq!(rendered(User::new().render(&registry.url, "1.0.0").env("SSL_CERT_FILE", ca)), "1.0.0");
 }
+
+#[test]
+fn a_self_signed_certificate_is_trusted_if_it_is_named_and_is_for_that_host() {
+    let self_signed = |address: &str| {
+        let files = folder("self-signed");
+        let mut openssl = command("openssl");
+        openssl.args(["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=registry", "-keyout", "key.pem"]);
+        openssl.args(["-out", "cert.pem", "-addext", &format!("subjectAltName=IP:{address}")]);
+        run(openssl.current_dir(&files)).success();
+        let [cert, key] = ["cert.pem", "key.pem"].map(|name| files.join(name).display().to_string());
+        let settings = [("REGISTRY_HTTP_TLS_CERTIFICATE", cert.as_str()), ("REGISTRY_HTTP_TLS_KEY", &key)];
+        (Registry::start(&["1.0.0"], &settings), cert)
+    };
+    let ((registry, own), (misnamed, other)) = (self_signed("127.0.0.1"), self_signed("192.0.2.1"));
+    assert_eq!(rendered(User::new().render(&registry.url, "1.0.0").env("SSL_CERT_FILE", own)), "1.0.0");
+    for url in [&registry.url, &misnamed.url] {
+        fails_with(User::new().render(url, "1.0.0").env("SSL_CERT_FILE", &other), &["not trusted"]);
+    }
+}
