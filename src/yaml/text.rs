@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use super::error::{Error, Stage};
 
 const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
+const CUT_OFF: &str = "incomplete UTF-8 octet sequence";
 
 /// Gives a file as people save it (UTF-16 or UTF-8, a byte order mark, CRLF) as UTF-8 with LF alone.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
@@ -93,8 +94,12 @@ impl<'a> Text<'a> {
     pub fn check_up_to(&self, offset: usize) -> Result<(), Error> {
         // Helm decodes in blocks, a few characters ahead, and never looks at what lies far behind the first document.
         const BLOCK: usize = 512;
+        let is_met = |flaw, problem| match problem {
+            CUT_OFF => flaw <= offset + 3,
+            _ => flaw / BLOCK <= (offset + 3) / BLOCK,
+        };
         match self.flaw {
-            Some((flaw, problem)) if flaw / BLOCK <= (offset + 4) / BLOCK => Err(Error::new(Stage::Meaning, problem)
+            Some((flaw, problem)) if is_met(flaw, problem) => Err(Error::new(Stage::Meaning, problem)
                 .at(flaw)
                 .advise("YAML is printable UTF-8 text: encode binary data as base64")),
             _ => Ok(()),
@@ -124,7 +129,7 @@ fn describe_flaw(bytes: &[u8]) -> &'static str {
         _ => return "invalid leading UTF-8 octet",
     };
     match bytes.get(..width) {
-        None => "incomplete UTF-8 octet sequence",
+        None => CUT_OFF,
         Some(sequence) if sequence.is_utf8() => "control characters are not allowed",
         Some([_, rest @ ..]) if rest.iter().any(|byte| byte.leading_ones() != 1) => "invalid trailing UTF-8 octet",
         Some([0xed | 0xf4.., ..]) => "invalid Unicode character",

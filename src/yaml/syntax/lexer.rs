@@ -64,27 +64,24 @@ impl<'a> Lexer<'a> {
         self.tokens.reserve(2 * BATCH);
         loop {
             for _ in 0..BATCH {
-                let (reach, count) = (self.reach(), self.tokens.len());
+                let settled = self.settled();
                 match self.step() {
                     Ok(false) => return (self.tokens.len(), Ok(())),
                     Ok(true) => {}
-                    Err(error) => return (self.settled(reach).min(count), Err(error)),
+                    Err(error) => return (settled, Err(error)),
                 }
             }
-            match self.settled(self.reach()) {
+            match self.settled() {
                 0 => {}
                 settled => return (settled, Ok(())),
             }
         }
     }
 
-    /// The first offset at which a key can start whose colon is yet to come.
-    fn reach(&self) -> usize {
-        self.cursor.line_start.max(self.cursor.position.saturating_sub(LONGEST_KEY * char::MAX_LEN_UTF8))
-    }
-
-    /// How many tokens come before the first candidate within `reach`.
-    fn settled(&self, reach: usize) -> usize {
+    /// How many tokens come before the first that a colon could still make a key.
+    #[inline]
+    fn settled(&self) -> usize {
+        let reach = self.cursor.line_start.max(self.cursor.position.saturating_sub(LONGEST_KEY * char::MAX_LEN_UTF8));
         let first_open = self.candidates.partition_point(|candidate| candidate.offset < reach);
         self.candidates.get(first_open).map_or(self.tokens.len(), |open| open.token.saturating_sub(self.dropped))
     }
