@@ -25,6 +25,8 @@ fn errors_say_where_and_what_and_quote_no_value() {
         ("a:\n    b: hunter2\n  c: 2", "line 3, column 3: did not find expected key; check"),
         ("a:\n\tb: hunter2", "line 2, column 1: found character that cannot start any token; indent with spaces"),
         ("a: 'hunter2\nb: 2\n", "line 1, column 4: found unexpected end of stream; close"),
+        ("a: 1\nb:\u{a0}hunter2", "line 2, column 1: could not find expected ':'; this line has a no-break space"),
+        ("```yaml\na: hunter2", "line 1, column 1: found character that cannot start any token; remove this fence"),
         ("a: [hunter2", "line 1, column 12: did not find expected ',' or ']'"),
         ("a: \"hunter2\\q\"", "line 1, column 12: found unknown escape character"),
         ("a: *hunter2", "line 1, column 4: this alias has no anchor above it"),

@@ -1,4 +1,8 @@
-"""Generates YAML to read, well formed and damaged, and values to write as YAML and TOML."""
+"""Generates YAML to read, well formed and damaged, and values to write as YAML and TOML.
+
+Error messages are compared too. Fewer than one case in a thousand differs in that alone: a text with two mistakes, of
+which each program names another, or a message in which Go prints a map.
+"""
 import json
 from base64 import b64encode
 from collections.abc import Sequence

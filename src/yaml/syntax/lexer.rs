@@ -26,6 +26,8 @@ pub struct Lexer<'a> {
     at_entry: bool,
     /// In the order of the text, and at most one for each flow depth.
     candidates: Vec<Candidate>,
+    /// The offset of the last candidate that there was.
+    latest_candidate: usize,
     /// How many tokens have been dropped from the front of `tokens`.
     dropped: usize,
 }
@@ -51,6 +53,7 @@ impl<'a> Lexer<'a> {
             flow_depth: 0,
             at_entry: true,
             candidates: Vec::new(),
+            latest_candidate: 0,
             dropped: 0,
         }
     }
@@ -83,7 +86,8 @@ impl<'a> Lexer<'a> {
     fn settled(&self) -> usize {
         let reach = self.cursor.line_start.max(self.cursor.position.saturating_sub(LONGEST_KEY * char::MAX_LEN_UTF8));
         let first_open = self.candidates.partition_point(|candidate| candidate.offset < reach);
-        self.candidates.get(first_open).map_or(self.tokens.len(), |open| open.token.saturating_sub(self.dropped))
+        let held_from = self.candidates.get(first_open).map_or(usize::MAX, |open| open.token);
+        held_from.saturating_sub(self.dropped).min(self.tokens.len())
     }
 
     /// Reads a token, after those for the blocks that end before it. False at the end of the text.
@@ -216,9 +220,20 @@ impl<'a> Lexer<'a> {
         self.at_entry = kind == Kind::Comma;
         if kind != Kind::Comma {
             self.flow_depth = self.flow_depth.saturating_sub(1);
+            self.release_hollow_key();
         }
         self.punctuation(kind, false);
         Ok(())
+    }
+
+    /// Helm hands on a `{}` or a `[]` at once, so that no colon can mark it as a key any more.
+    fn release_hollow_key(&mut self) {
+        if let [key] = &mut self.candidates[..]
+            && (key.flow_depth, key.offset) == (self.flow_depth, self.latest_candidate)
+            && matches!(self.cursor.text[key.offset], b'[' | b'{')
+        {
+            key.token = usize::MAX;
+        }
     }
 
     fn named(&mut self, kind: Kind) -> Result<(), Error> {
@@ -263,6 +278,7 @@ impl<'a> Lexer<'a> {
     fn start_node(&mut self) -> Result<(), Error> {
         if self.at_entry {
             self.drop_candidate()?;
+            self.latest_candidate = self.cursor.position;
             self.candidates.push(Candidate {
                 token: self.dropped + self.tokens.len(),
                 offset: self.cursor.position,
@@ -304,9 +320,13 @@ impl<'a> Lexer<'a> {
 
     #[cold]
     fn missing_colon(&self, key: &Candidate) -> Error {
-        Error::token(self.cursor.position, "could not find expected ':'")
-            .shown_at(key.offset)
-            .advise("write 'key: value', or indent this line if it belongs to the one above")
+        let line = self.cursor.text[key.offset..].lines().next().unwrap_or_default();
+        let advice = if line.contains_str("\u{a0}") {
+            "this line has a no-break space (U+00A0), which looks like a space and is none"
+        } else {
+            "write 'key: value', or indent this line if it belongs to the one above"
+        };
+        Error::token(self.cursor.position, "could not find expected ':'").shown_at(key.offset).advise(advice)
     }
 
     #[cold]
@@ -330,6 +350,9 @@ impl<'a> Lexer<'a> {
         const PROBLEM: &str = "found character that cannot start any token";
         match self.cursor.byte() {
             b'\t' => scalar::tab_error(&self.cursor, PROBLEM),
+            _ if self.cursor.rest().starts_with(b"```") => {
+                Error::token(self.cursor.position, PROBLEM).advise("remove this fence, which belongs to Markdown")
+            }
             _ => Error::token(self.cursor.position, PROBLEM).advise("quote the value"),
         }
     }
