@@ -9,7 +9,7 @@ use super::{allocator, guard};
 use crate::sidecar::generate::{Generation, Setting};
 
 /// Trials leave the processor to real renders.
-const TRIAL_NICENESS: i32 = 10;
+const TRIAL_NICENESS: i32 = 5;
 
 #[derive(clap::Args)]
 pub struct GenerateArguments {

@@ -120,6 +120,9 @@ pub struct Status {
     /// Argo CD may not have cached this render yet, and still have an older one.
     #[serde(skip_serializing_if = "is_default")]
     pub unconfirmed: bool,
+    /// A render of the entry has failed, and no hard refresh has succeeded since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after_failure: bool,
     /// Why this render was asked for, until it is decided whether to sync it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undeployed: Option<Reason>,
@@ -131,17 +134,19 @@ pub struct Status {
     /// Refreshes in a row that the Application's own syncs caused.
     #[serde(skip_serializing_if = "is_default")]
     pub self_caused: u32,
-    /// Revisions for which Argo CD may still have looked-up data that nobody watches.
+    /// What else Argo CD may still have cached for the Application, which nobody watches.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub earlier_revisions: BTreeSet<EarlierRevision>,
+    pub earlier_entries: BTreeSet<EarlierEntry>,
 }
 
 /// Ordered by age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct EarlierRevision {
+pub struct EarlierEntry {
     pub rendered_at: Timestamp,
+    /// Of the revision, and of the source too if it read nothing.
     pub digest: Digest,
+    pub has_read: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

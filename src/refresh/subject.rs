@@ -17,6 +17,7 @@ pub struct Subject {
     /// With `manifest-generate-paths`, Argo CD moves a cache entry on to a commit that does not touch it.
     pub moves_entries: bool,
     pub is_refreshing: bool,
+    pub is_refreshing_hard: bool,
     pub is_syncing: bool,
     pub is_automated: bool,
     pub heals_itself: bool,
@@ -54,6 +55,7 @@ impl Subject {
             on_change: application.on_change().unwrap_or_default(),
             moves_entries: application.annotation(Application::GENERATE_PATHS).is_some_and(|paths| !paths.is_empty()),
             is_refreshing: application.annotation(Application::REFRESH).is_some(),
+            is_refreshing_hard: application.annotation(Application::REFRESH) == Some("hard"),
             is_syncing: application.is_operating,
             is_automated: automated.is_some(),
             heals_itself: automated.is_some_and(|automated| automated.self_heal),

@@ -10,4 +10,4 @@ mod protocol;
 pub mod runner;
 
 pub use process::{log_as_json, runtime};
-pub use protocol::{Job, Replay, Sockets};
+pub use protocol::Sockets;

@@ -4,6 +4,7 @@ pub mod rig;
 
 mod charts;
 mod doctor;
+mod following;
 mod lookups;
 mod rbac;
 mod rights;

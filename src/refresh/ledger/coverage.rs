@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::tracked::Tracked;
 use crate::argocd::Digest;
-use crate::refresh::record::{Claim, Outcome, Record};
+use crate::refresh::record::{Claim, EarlierEntry, Outcome, Record};
 use crate::refresh::subject::{Slot, Subject};
 
 #[derive(Default)]
@@ -18,27 +18,38 @@ pub struct Coverage {
     pub has_gap: bool,
 }
 
+type Named<'a> = (&'a String, &'a Record);
+
 impl Coverage {
     pub fn of(subject: &Subject, records: &BTreeMap<String, Tracked>) -> Self {
         let usable = records.iter().filter(|(_, tracked)| !tracked.is_obsolete);
         let records: Vec<_> = usable.map(|(name, tracked)| (name, &tracked.record)).collect();
         let mut coverage = Self::default();
-        let mut uncovered = Vec::new();
+        let mut unrendered = Vec::new();
         for slot in &subject.slots {
-            let (in_use, failed) = in_use(slot, &records);
-            if in_use.is_empty() && slot.names_plugin {
-                uncovered.extend(slot.revision.as_deref().map(|revision| (slot, revision)));
+            let own: Vec<_> = records.iter().copied().filter(|(_, record)| belongs_to(record, slot)).collect();
+            let newest = own.iter().copied().max_by_key(|(_, record)| record.render.finished_at);
+            // There are several if the cluster's versions have changed: those are in the key, but not in the status.
+            let is_in_use = |(_, record): &&Named<'_>| match &slot.revision {
+                Some(revision) => record.render.entry.revision == *revision,
+                None => newest.is_some_and(|(_, newest)| revision_of(record) == revision_of(newest)),
+            };
+            if let Some(revision) = slot.revision.as_deref().filter(|_| !own.iter().any(|it| is_in_use(&it))) {
+                unrendered.push((slot, revision));
             }
-            for (name, record) in in_use.into_iter().chain(failed) {
-                coverage.claim(name, subject, slot, revision_of(record));
+            for (name, record) in own.iter().filter(is_in_use) {
+                coverage.claim(name, subject, slot, slot.revision.as_deref().unwrap_or(revision_of(record)));
+            }
+            // Argo CD goes on showing the old revision for some minutes after a new one has failed.
+            if let Some((name, failed)) = newest.filter(|(_, record)| record.render.outcome != Outcome::Rendered) {
+                coverage.claim(name, subject, slot, revision_of(failed));
             }
         }
-        for (slot, revision) in uncovered {
-            let mut free = records.iter().filter(|(name, _)| !coverage.claims.contains_key(*name));
-            let was_cached = records.iter().any(|(_, record)| knows_cached(record, revision));
-            match free.find(|(_, record)| !was_cached && carries_over(record, subject, slot)) {
+        for (slot, revision) in unrendered {
+            let is_free = |(name, _): &Named<'_>| !coverage.claims.contains_key(*name);
+            match heir(subject, slot, revision, &records).filter(is_free) {
                 Some((name, _)) => coverage.claim(name, subject, slot, revision),
-                None => coverage.has_gap = true,
+                None => coverage.has_gap |= slot.names_plugin,
             }
         }
         coverage
@@ -48,24 +59,6 @@ impl Coverage {
         let claim = Claim { placement: subject.placement, source: slot.digest, revision: revision.to_owned() };
         self.claims.entry(name.to_owned()).or_insert(claim);
     }
-}
-
-type Named<'a> = (&'a String, &'a Record);
-
-/// The records of the slot's revision, and that of a later one that failed, which Argo CD is slow to show.
-///
-/// There are several if the cluster's versions have changed, since those are in the cache key and not in the status.
-fn in_use<'a>(slot: &Slot, records: &[Named<'a>]) -> (Vec<Named<'a>>, Option<Named<'a>>) {
-    let mut matching: Vec<_> = records.iter().copied().filter(|(_, record)| belongs_to(record, slot)).collect();
-    let Some(newest) = matching.iter().copied().max_by_key(|(_, record)| record.render.finished_at) else {
-        return (matching, None);
-    };
-    let revision = slot.revision.as_deref().unwrap_or_else(|| revision_of(newest.1));
-    matching.retain(|(_, record)| revision_of(record) == revision);
-    if matching.iter().any(|(_, record)| record.render.entry.revision == revision) {
-        matching.retain(|(_, record)| record.render.entry.revision == revision);
-    }
-    (matching, Some(newest).filter(|(_, record)| record.render.outcome != Outcome::Rendered))
 }
 
 fn belongs_to(record: &Record, slot: &Slot) -> bool {
@@ -78,20 +71,44 @@ fn belongs_to(record: &Record, slot: &Slot) -> bool {
     }
 }
 
-/// Whether a record that the slot has left also holds for the entry that it has come to without a render.
-fn carries_over(record: &Record, subject: &Subject, slot: &Slot) -> bool {
-    let Some(claim) = &record.status.claim else { return false };
-    !record.render.depends_on_cluster() || (subject.moves_entries && claim.source == slot.digest)
+/// The record that also holds for an entry to which the slot has come with no render, if that is certain.
+fn heir<'a>(subject: &Subject, slot: &Slot, revision: &str, records: &[Named<'a>]) -> Option<Named<'a>> {
+    let left_behind = |(_, record): &Named<'a>| {
+        let has_moved_here = record.render.entry.revision != revision && revision_of(record) == revision;
+        record.status.earlier_entries.iter().copied().chain((!has_moved_here).then(|| earlier_entry(record)))
+    };
+    let known: Vec<_> = records.iter().flat_map(left_behind).map(|entry| entry.digest).collect();
+    if known.contains(&Digest::of(&revision)) {
+        return None;
+    }
+
+    let own = records.iter().copied().filter(|(_, record)| belongs_to(record, slot));
+    let own: Vec<_> = own.filter(|_| subject.moves_entries).collect();
+    if own.iter().any(|(_, record)| record.render.depends_on_cluster()) {
+        // Of several, any may be the one whose entry has moved.
+        return <[_; 1]>::try_from(own).ok().map(|[only]| only).filter(|(_, only)| only.status.claim.is_some());
+    }
+    let reads_nothing = known.contains(&Digest::of(&(revision, &slot.namespace, slot.location, slot.parameters)));
+    let is_at_home = |(_, record): &Named<'a>| record.render.entry.location() == slot.location;
+    let candidates = own.into_iter().chain(records.iter().copied().filter(|it| reads_nothing && is_at_home(it)));
+    let quiet = candidates.filter(|(_, record)| record.status.claim.is_some() && !record.render.depends_on_cluster());
+    quiet.max_by_key(|(_, record)| record.render.finished_at)
 }
 
-/// Whether the record shows that Argo CD may have cached looked-up data for `revision`.
-fn knows_cached(record: &Record, revision: &str) -> bool {
-    let digest = Digest::of(&revision);
-    record.status.earlier_revisions.iter().any(|earlier| earlier.digest == digest)
-        || (record.render.depends_on_cluster() && revision_of(record) == revision)
+/// What to remember of a record that is not in use.
+///
+/// Any doubt about a revision calls for a refresh, but only the very same source can be known to read nothing.
+pub fn earlier_entry(record: &Record) -> EarlierEntry {
+    let (entry, revision) = (&record.render.entry, revision_of(record));
+    let digest = if record.render.depends_on_cluster() {
+        Digest::of(&revision)
+    } else {
+        Digest::of(&(revision, &entry.namespace, entry.location(), entry.parameters))
+    };
+    EarlierEntry { rendered_at: record.render.finished_at, digest, has_read: record.render.depends_on_cluster() }
 }
 
 /// The revision under which the record's entry is cached.
-pub fn revision_of(record: &Record) -> &str {
+fn revision_of(record: &Record) -> &str {
     record.status.claim.as_ref().map_or(&record.render.entry.revision, |claim| &claim.revision)
 }

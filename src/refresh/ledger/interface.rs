@@ -27,15 +27,12 @@ pub enum Event {
     /// An Application as it is now, or `None` if it is gone.
     Application(ApplicationName, Option<Subject>),
     ApplicationsListed,
-    /// A record was seen on the API server, through a watch or in the answer to a write.
-    Stored(RecordKey, Box<Stored>),
-    Removed(RecordKey),
+    /// A record as the watch on them shows it, or `None` if it is gone.
+    Stored(RecordKey, Option<Box<Stored>>),
     RecordsListed,
-    /// An [`Action::Save`] or [`Action::Delete`] is over. A conflict is no failure: what won has been reported.
-    WriteEnded {
-        key: RecordKey,
-        failed: bool,
-    },
+    /// What the API server has after an [`Action::Save`] or [`Action::Delete`], even if another's write has won.
+    Written(RecordKey, Option<Box<Stored>>),
+    WriteFailed(RecordKey),
     SyncEnded {
         application: ApplicationName,
         postponed: bool,

@@ -28,7 +28,7 @@ use tracked::Tracked;
 use trials::Trials;
 use watches::Watches;
 
-use super::record::{RecordKey, RenderId};
+use super::record::RenderId;
 use crate::argocd::ApplicationName;
 
 /// One replica's knowledge of what Argo CD has cached, and of what has changed since.
@@ -115,13 +115,16 @@ impl Ledger {
             Event::Application(name, subject) => self.touch(&name, now).0.application_is(subject, now),
             Event::Stored(key, stored) => {
                 let (dossier, common) = self.touch(&key.application, now);
-                dossier.stored(key, *stored, common, now);
+                dossier.stored(key, stored, common, now);
             }
-            Event::Removed(key) => {
+            Event::Written(key, stored) => {
                 let (dossier, common) = self.touch(&key.application, now);
-                dossier.removed(&key, common);
+                // If the watch has shown the record's end meanwhile, this answer would bring it back for ever.
+                if dossier.write_ended(&key, false, now) {
+                    dossier.stored(key, stored, common, now);
+                }
             }
-            Event::WriteEnded { key, failed } => self.touch(&key.application, now).0.write_ended(&key, failed, now),
+            Event::WriteFailed(key) => drop(self.touch(&key.application, now).0.write_ended(&key, true, now)),
             Event::SyncEnded { application, postponed } => self.touch(&application, now).0.sync_ended(postponed, now),
             Event::LeaseRenewed(replica) => {
                 if self.common.replicas.renewed(replica, &mut self.common.actions) {

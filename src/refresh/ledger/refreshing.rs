@@ -42,6 +42,10 @@ impl Refreshing {
         }
     }
 
+    pub fn has_asked(&self) -> bool {
+        self.unanswered.is_some()
+    }
+
     pub fn answered(&mut self) {
         self.unanswered = None;
     }

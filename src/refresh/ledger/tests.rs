@@ -1,7 +1,14 @@
+//! What the simulation cannot see in a history's end: how soon and how often the ledger acts.
+
+use std::collections::BTreeSet;
+
 use super::*;
-use crate::argocd::Entry;
-use crate::refresh::record::Render;
+use crate::argocd::{Digest, Entry};
+use crate::cluster::{Cause, Fingerprint, Observation, Query, ReadError};
+use crate::refresh::record::{Outcome, Read, Reason, RecordKey, Render, Stored};
 use crate::refresh::subject::{Slot, Subject};
+
+const SECOND: Duration = Duration::from_secs(1);
 
 pub struct Permissive;
 
@@ -19,8 +26,178 @@ pub fn entry() -> Entry {
     Entry { target_revision: "HEAD".into(), ..Entry::default() }
 }
 
+/// An Application whose one source [`entry`] describes.
 pub fn subject() -> Subject {
-    let slot =
-        Slot { names_plugin: true, location: entry().location(), target_revision: "HEAD".into(), ..Slot::default() };
-    Subject { slots: vec![slot], ..Subject::default() }
+    let (location, target_revision) = (entry().location(), entry().target_revision);
+    Subject { slots: vec![Slot { names_plugin: true, location, target_revision, ..Slot::default() }], ..Subject::default() }
+}
+
+/// A ledger whose writes succeed and whose trials are answered at once, and what it has done when.
+struct Bench {
+    ledger: Ledger,
+    began: Instant,
+    now: Instant,
+    serial: u64,
+    verdict: Verdict,
+    trials: Vec<(Duration, ApplicationName)>,
+    refreshes: Vec<(Duration, Reason)>,
+}
+
+impl Bench {
+    fn new(verdict: Verdict) -> Self {
+        let (ledger, now) = (Ledger::new(settings("me")), Instant::now());
+        let mut bench = Self { ledger, began: now, now, serial: 0, verdict, trials: Vec::new(), refreshes: Vec::new() };
+        bench.note([Event::ApplicationsListed, Event::RecordsListed]);
+        bench
+    }
+
+    /// Makes an Application and renders it.
+    fn render(&mut self, application: &str, outcome: Outcome, reads: Vec<Read>) {
+        self.serial += 1;
+        let entry = Entry { application: ApplicationName(application.into()), ..entry() };
+        let (name, id) = (entry.application.clone(), RenderId(Digest(self.serial)));
+        let render = Render { id, entry, finished_at: jiff::Timestamp::UNIX_EPOCH, outcome, reads };
+        let finished = Box::new(Finished { render, started: self.now, refusal: None });
+        self.note([Event::Application(name, Some(subject())), Event::Rendered(finished)]);
+    }
+
+    fn note(&mut self, events: impl IntoIterator<Item = Event>) {
+        events.into_iter().for_each(|event| self.ledger.note(event, self.now));
+        let answers: Vec<_> = self.ledger.decide(self.now, &Permissive).into_iter().filter_map(|it| self.obey(it)).collect();
+        if !answers.is_empty() {
+            self.note(answers);
+        }
+    }
+
+    fn obey(&mut self, action: Action) -> Option<Event> {
+        self.serial += 1;
+        match action {
+            Action::Save { key, record, .. } => {
+                return Some(Event::Written(key, Some(Box::new(Stored { version: self.serial, record: *record }))));
+            }
+            Action::Trial(key, id) => {
+                self.trials.push((self.now - self.began, key.application.clone()));
+                return Some(Event::TrialEnded(key, id, self.verdict.clone()));
+            }
+            Action::Refresh(_, staleness) => self.refreshes.push((self.now - self.began, staleness.reason)),
+            _ => {}
+        }
+        None
+    }
+
+    fn wait(&mut self, time: Duration) {
+        let end = self.now + time;
+        while let Some(alarm) = self.ledger.next_alarm().filter(|alarm| *alarm <= end) {
+            self.now = alarm;
+            self.note([]);
+        }
+        self.now = end;
+    }
+
+    fn refresh_seconds(&self) -> Vec<u64> {
+        self.refreshes.iter().map(|(at, _)| at.as_secs()).collect()
+    }
+}
+
+fn different() -> Verdict {
+    Verdict::Different { own: BTreeSet::new() }
+}
+
+fn query(name: &str) -> Query {
+    Query::new("v1", "ConfigMap", "shop", name)
+}
+
+fn read(name: &str) -> Vec<Read> {
+    vec![Read::new(query(name), Some(Fingerprint::default()))]
+}
+
+fn observed(name: &str, observation: Observation) -> Event {
+    Event::Observed(WatchKey { cluster: None, namespace: String::new(), query: query(name) }.into(), observation)
+}
+
+fn changed(name: &str) -> Event {
+    observed(name, Observation::Seen { fingerprint: Fingerprint::of("uid", "2"), changed: None })
+}
+
+#[test]
+fn a_refresh_is_asked_for_at_once_and_again_until_a_render_answers() {
+    let mut bench = Bench::new(different());
+    bench.render("shop", Outcome::Rendered, read("a"));
+    bench.note([changed("a")]);
+    bench.wait(20 * SECOND);
+    bench.render("shop", Outcome::Rendered, read("a"));
+    bench.wait(600 * SECOND);
+    assert_eq!(bench.refresh_seconds(), [0, 2, 6, 14]);
+}
+
+#[test]
+fn a_refresh_that_is_running_is_waited_for() {
+    let mut bench = Bench::new(different());
+    bench.render("shop", Outcome::Rendered, read("a"));
+    let refreshing = |is_refreshing| Event::Application(ApplicationName("shop".into()), Some(Subject { is_refreshing, ..subject() }));
+    bench.note([refreshing(true), changed("a")]);
+    bench.wait(7 * SECOND);
+    bench.note([refreshing(false)]);
+    assert_eq!(bench.refresh_seconds(), [7]);
+}
+
+#[test]
+fn a_popular_object_neither_floods_the_repo_server_nor_holds_up_another_change() {
+    let mut bench = Bench::new(different());
+    (0..100).for_each(|number| bench.render(&number.to_string(), Outcome::Rendered, read("popular")));
+    bench.render("alone", Outcome::Rendered, read("a"));
+    bench.note([changed("popular"), changed("a")]);
+    bench.wait(SECOND);
+    assert_eq!(&*bench.trials[0].1.0, "alone");
+    assert_eq!((bench.trials.len(), bench.refreshes.len()), (101, 20));
+}
+
+#[test]
+fn an_object_that_changes_all_the_time_costs_one_trial_a_second() {
+    let mut bench = Bench::new(Verdict::Same(read("a")));
+    bench.render("shop", Outcome::Rendered, read("a"));
+    for _ in 0..499 {
+        bench.note([changed("a")]);
+        bench.wait(SECOND / 100);
+    }
+    assert_eq!((bench.trials.len(), bench.refreshes.len()), (5, 0));
+}
+
+#[test]
+fn a_blocked_render_is_retried_with_back_off_and_refreshed_only_when_it_gets_further() {
+    let mut bench = Bench::new(Verdict::Same(Vec::new()));
+    bench.render("shop", Outcome::Blocked, Vec::new());
+    bench.wait(40 * SECOND);
+    bench.verdict = different();
+    bench.wait(23 * SECOND);
+    assert_eq!(bench.trials.iter().map(|(at, _)| at.as_secs()).collect::<Vec<_>>(), [2, 6, 14, 30, 62]);
+    assert_eq!(bench.refreshes, [(62 * SECOND, Reason::Retry)]);
+}
+
+#[test]
+fn a_cluster_that_is_out_of_reach_refreshes_nothing_but_a_refusal_does() {
+    for (cause, refreshes) in [(Cause::Unreachable, 0), (Cause::Forbidden, 1)] {
+        let mut bench = Bench::new(different());
+        bench.render("shop", Outcome::Rendered, read("a"));
+        bench.note([observed("a", Observation::Failed(ReadError::new(cause, "")))]);
+        assert_eq!(bench.refreshes.len(), refreshes);
+    }
+}
+
+#[test]
+fn two_renders_at_once_are_doubted_only_if_they_read_different_data() {
+    for (second, refreshes) in [("a", vec![]), ("b", vec![(Duration::ZERO, Reason::Doubt)])] {
+        let mut bench = Bench::new(different());
+        bench.render("shop", Outcome::Rendered, read("a"));
+        bench.render("shop", Outcome::Rendered, read(second));
+        assert_eq!(bench.refreshes, refreshes);
+    }
+}
+
+#[test]
+fn a_records_name_is_valid_whatever_the_request_says() {
+    for (application, start) in [("team-a_shop.v2", "team-a-shop-v2-"), ("../Bad Name/", "ad-ame-"), ("?", "")] {
+        let entry = Entry { application: ApplicationName(application.into()), ..entry() };
+        assert_eq!(RecordKey::of(&entry).name, format!("{start}{}", entry.cache_key()));
+    }
 }

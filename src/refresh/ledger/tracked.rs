@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::pace::back_off;
-use super::trials::Ticket;
+use super::trials::{Lane, Ticket};
 use super::watches::Change;
 use super::{Action, Review, Verdict, WatchKey};
 use crate::refresh::record::{Outcome, Read, Reason, Record, RecordKey, RenderId, Staleness, Stored};
 
 /// The least time after a trial that found nothing, so that an object that changes all the time costs little.
 const TRIAL_INTERVAL: Duration = Duration::from_secs(1);
+/// Sources that take longer than this are tried apart from the others.
+pub const SLOW: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 /// New fingerprints are stored at most so often. An adopter of older ones refreshes, which is safe.
 const FINGERPRINT_INTERVAL: Duration = Duration::from_secs(30);
@@ -26,6 +28,8 @@ pub struct Tracked {
     pub arrived: Instant,
     /// Since when the Application has not used it.
     pub unused_since: Option<Instant>,
+    /// This replica has seen it in use, without a break, since it came to the revision that it claims.
+    pub is_followed: bool,
     /// It is known not to be in use, whatever it matches.
     pub is_obsolete: bool,
     /// `generate` is waiting for it to be stored.
@@ -34,6 +38,7 @@ pub struct Tracked {
     pub refusal: Option<String>,
     /// The start of the last render or trial on this replica.
     pub checked: Option<Instant>,
+    pub is_slow: bool,
     trial: Trial,
     trial_after: Instant,
     retries: u32,
@@ -51,7 +56,7 @@ enum Trial {
 /// Belongs to the object, and so outlasts one render.
 #[derive(Clone, Copy, Default)]
 pub struct Write {
-    is_running: bool,
+    pub is_running: bool,
     retry_at: Option<Instant>,
     fingerprints_at: Option<Instant>,
 }
@@ -63,10 +68,12 @@ impl Tracked {
             stored,
             arrived: now,
             unused_since: None,
+            is_followed: false,
             is_obsolete: false,
             is_awaited: false,
             refusal: None,
             checked: None,
+            is_slow: false,
             trial: Trial::Idle,
             trial_after: now,
             retries,
@@ -122,7 +129,7 @@ impl Tracked {
                 queued_at: review.now,
                 key: key.clone(),
                 id: self.record.render.id,
-                lane: (entry.project.clone(), entry.cluster.clone()),
+                lane: if self.is_slow { Lane::Slow } else { Lane::Quick(entry.project.clone(), entry.cluster.clone()) },
             });
             self.trial = Trial::Queued(change);
         }
@@ -149,6 +156,7 @@ impl Tracked {
     pub fn trial_ended(&mut self, verdict: Verdict, synced_at: Option<Instant>, now: Instant) {
         let Trial::Running(change, started) = std::mem::replace(&mut self.trial, Trial::Idle) else { return };
         self.checked = Some(started);
+        self.is_slow = now - started > SLOW;
         // A source that is slow to render is tried less often, in proportion.
         self.trial_after = now + TRIAL_INTERVAL.max((now - started) * 4);
         let is_blocked = self.record.render.outcome == Outcome::Blocked;

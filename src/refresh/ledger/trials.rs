@@ -8,8 +8,13 @@ use crate::refresh::record::{RecordKey, RenderId};
 /// The runner has its own, lower limit. This one keeps the order of those that wait in the ledger's hands.
 const AT_ONCE: usize = 4;
 
-/// A project and a cluster. Each lane runs one trial at a time, so a slow tenant or cluster holds up only itself.
-pub type Lane = (String, Option<String>);
+/// Each lane runs one trial at a time, so that no tenant, cluster or slow source holds up the others.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    /// Of a project and a cluster.
+    Quick(String, Option<String>),
+    Slow,
+}
 
 /// Ordered by urgency.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

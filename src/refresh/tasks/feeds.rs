@@ -159,11 +159,11 @@ impl Refresher {
                     return tracing::warn!(name, "a Render object cannot be read, and is ignored");
                 };
                 applications.insert(name, key.application.clone());
-                self.send(Event::Stored(key, Box::new(stored)));
+                self.send(Event::Stored(key, Some(Box::new(stored))));
             }
             Change::Gone { name, .. } => {
                 if let Some(application) = applications.remove(&name) {
-                    self.send(Event::Removed(RecordKey { application, name }));
+                    self.send(Event::Stored(RecordKey { application, name }, None));
                 }
             }
             Change::Listed => self.send(Event::RecordsListed),

@@ -44,28 +44,20 @@ impl Refresher {
             Err(error) if has_status(&error, conflicts) => in_time(api.get_opt(&key.name)).await,
             written => written,
         };
-        let failed = match present.map(|object| object.map(RenderObject::into_stored)) {
-            Ok(Some(Some((_, stored)))) => {
-                self.send(Event::Stored(key.clone(), Box::new(stored)));
-                false
-            }
-            Ok(None) => {
-                self.send(Event::Removed(key.clone()));
-                false
-            }
+        self.send(match present.map(|object| object.map(RenderObject::into_stored)) {
+            Ok(Some(Some((_, stored)))) => Event::Written(key, Some(Box::new(stored))),
+            Ok(None) => Event::Written(key, None),
             // An object that cannot be read is in the record's way.
-            Ok(Some(None)) => {
-                let _ = in_time(api.delete(&key.name, &DeleteParams::default())).await;
-                self.send(Event::Removed(key.clone()));
-                true
-            }
+            Ok(Some(None)) => match in_time(api.delete(&key.name, &DeleteParams::default())).await {
+                Ok(_) => Event::Written(key, None),
+                Err(_) => Event::WriteFailed(key),
+            },
             Err(error) => {
                 let error = describe_error(&error);
                 tracing::warn!(render = key.name, error, "cannot write a Render object: is manifests/base applied?");
-                true
+                Event::WriteFailed(key)
             }
-        };
-        self.send(Event::WriteEnded { key, failed });
+        });
     }
 
     /// Renews this replica's Lease until it leaves, and then deletes it.

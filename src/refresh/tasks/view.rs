@@ -92,7 +92,7 @@ impl Refresher {
     async fn fetch_application(&self, entry: &Entry) -> Result<Option<Application>, ReadError> {
         let Some((api, name)) = self.application_api(&entry.application) else { return Ok(None) };
         in_time(api.get_opt(name)).await.map_err(|error| {
-            let fix = "Check that the API server is up, and that the broker has the RBAC of manifests/base.";
+            let fix = "The API server is unreachable, or the broker lacks the RBAC of manifests/base.";
             let cause = crate::cluster::describe_error(&error);
             ReadError::new(Cause::Unreachable, format!("the broker cannot read the Application {name}: {cause}\n{fix}"))
         })

@@ -1,5 +1,6 @@
 //! All that is known of one Application, and what follows from it.
 
+mod claiming;
 mod deploying;
 mod succession;
 
@@ -9,27 +10,22 @@ use std::time::{Duration, Instant};
 
 use deploying::Deploying;
 
-use super::coverage::{Coverage, revision_of};
+use super::coverage::Coverage;
 use super::pace::back_off;
 use super::refreshing::Refreshing;
 use super::tracked::Tracked;
 use super::{Action, Notice, Review, Verdict, WatchKey};
-use crate::argocd::{ApplicationName, Digest, OnChange};
-use crate::refresh::record::{Claim, EarlierRevision, Outcome, Reason, RecordKey, RenderId, Staleness, State};
+use crate::argocd::{ApplicationName, OnChange};
+use crate::refresh::record::{Outcome, Reason, RecordKey, RenderId, Staleness, State};
 use crate::refresh::subject::Subject;
 
 /// Time for another replica's record to arrive before its absence counts.
 const GAP_DELAY: Duration = Duration::from_secs(2);
-/// How long a record outlasts its use. To drop one early is safe: if its entry is used again, that is a gap.
-const KEEP_LEFT: Duration = Duration::from_secs(5);
-const KEEP_UNCLAIMED: Duration = Duration::from_secs(60);
-const KEEP_WITHOUT_APPLICATION: Duration = Duration::from_secs(20);
 /// When Argo CD has cached a render: this long after it if no refresh is running, and at the latest.
 const CACHED_AFTER: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(10)];
 /// So many self-caused refreshes in a row are flapping.
 const FLAPPING: u32 = 3;
 const FIRST_FLAPPING_DELAY: Duration = Duration::from_secs(10);
-const EARLIER_REVISIONS: usize = 50;
 
 pub struct Dossier {
     name: ApplicationName,
@@ -81,10 +77,10 @@ impl Dossier {
         }
     }
 
-    pub fn write_ended(&mut self, key: &RecordKey, failed: bool, now: Instant) {
-        if let Some(tracked) = self.records.get_mut(&key.name) {
-            tracked.write_ended(failed, now);
-        }
+    /// Says whether the write was still being waited for.
+    pub fn write_ended(&mut self, key: &RecordKey, failed: bool, now: Instant) -> bool {
+        let tracked = self.records.get_mut(&key.name).filter(|tracked| tracked.write.is_running);
+        tracked.map(|tracked| tracked.write_ended(failed, now)).is_some()
     }
 
     pub fn sync_ended(&mut self, postponed: bool, now: Instant) {
@@ -105,49 +101,7 @@ impl Dossier {
             let in_use = held_in_use(&mut self.records, review).map(|(_, tracked)| &mut tracked.record).collect();
             self.deploying.review(&self.name, subject, in_use, review);
         }
-        self.store(review);
-    }
-
-    fn coverage(&mut self, review: &Review<'_>) -> Coverage {
-        let Some(subject) = &self.subject else { return Coverage::default() };
-        let coverage = Coverage::of(subject, &self.records);
-        let Some(asked_at) = self.refreshing.fruitless_request() else { return coverage };
-
-        // A refresh that rendered another entry for the same source has shown that the stale one is not in use.
-        let source = |name: &String| coverage.claims.get(name).map(|claim| claim.source);
-        let rendered = self.records.iter().filter(|(_, tracked)| tracked.arrived > asked_at);
-        let rendered: Vec<_> = rendered.filter_map(|(name, _)| source(name)).collect();
-        for (name, tracked) in &mut self.records {
-            let was_passed_over = tracked.arrived <= asked_at && source(name).is_some_and(|it| rendered.contains(&it));
-            tracked.is_obsolete |= was_passed_over && tracked.is_stale() && review.holds(tracked);
-        }
-        Coverage::of(subject, &self.records)
-    }
-
-    /// Claims the records in use, and lets them remember what the others leave in Argo CD's cache.
-    fn claim(&mut self, coverage: &Coverage, review: &Review<'_>) {
-        let mut earlier = BTreeSet::new();
-        for (name, tracked) in &self.records {
-            earlier.extend(&tracked.record.status.earlier_revisions);
-            if !coverage.claims.contains_key(name) && tracked.record.render.depends_on_cluster() {
-                let digest = Digest::of(&revision_of(&tracked.record));
-                earlier.insert(EarlierRevision { rendered_at: tracked.record.render.finished_at, digest });
-            }
-        }
-        while earlier.len() > EARLIER_REVISIONS {
-            earlier.pop_first();
-        }
-        for (name, tracked) in &mut self.records {
-            let claim = coverage.claims.get(name);
-            tracked.unused_since = claim.is_none().then(|| tracked.unused_since.unwrap_or(review.now));
-            if let Some((claim, subject)) = claim.zip(self.subject.as_ref()).filter(|_| review.holds(tracked)) {
-                if let Some(note) = displacement(tracked, claim, subject) {
-                    tracked.mark_stale(Reason::Moved.because(note));
-                }
-                tracked.record.status.claim = Some(claim.clone());
-                tracked.record.status.earlier_revisions.clone_from(&earlier);
-            }
-        }
+        self.store(&coverage, review);
     }
 
     /// Watches what the records in use have read, and has those tried whose reads have changed.
@@ -226,8 +180,9 @@ impl Dossier {
     }
 
     /// Saves, deletes or adopts each record.
-    fn store(&mut self, review: &mut Review<'_>) {
+    fn store(&mut self, coverage: &Coverage, review: &mut Review<'_>) {
         let on_change = self.subject.as_ref().map(|subject| subject.on_change);
+        let expired = self.expired(coverage, review);
         self.records.retain(|name, tracked| {
             let key = RecordKey { application: self.name.clone(), name: name.clone() };
             if !review.holds(tracked) {
@@ -236,7 +191,7 @@ impl Dossier {
                 if is_orphan && !common.leaving && common.replicas.is_steward_of(&self.name) {
                     tracked.adopt(&key, review);
                 }
-            } else if has_expired(tracked, on_change.is_some(), review) {
+            } else if expired.contains(name) {
                 if tracked.delete(&key, review) {
                     succession::let_go(tracked, review.common);
                     return false;
@@ -260,35 +215,10 @@ fn held_in_use<'a>(
     records.iter_mut().filter(|(_, tracked)| review.holds(tracked) && tracked.unused_since.is_none())
 }
 
-/// Says what has changed that Argo CD's cache key leaves out.
-fn displacement(tracked: &Tracked, claim: &Claim, subject: &Subject) -> Option<&'static str> {
-    let (render, status) = (&tracked.record.render, &tracked.record.status);
-    if !render.depends_on_cluster() {
-        None
-    } else if render.entry.project != subject.project {
-        Some("The Application has another project")
-    } else if status.claim.as_ref().is_some_and(|earlier| earlier.placement != claim.placement) {
-        Some("The Application has another destination, or was made anew")
-    } else {
-        None
-    }
-}
-
 fn flapping_delay(tracked: &Tracked) -> Option<Duration> {
     let status = &tracked.record.status;
     status.stale.as_ref().filter(|staleness| matches!(staleness.reason, Reason::Changed | Reason::Doubt))?;
     Some(back_off(FIRST_FLAPPING_DELAY, status.self_caused.checked_sub(FLAPPING)?))
-}
-
-fn has_expired(tracked: &Tracked, has_application: bool, review: &mut Review<'_>) -> bool {
-    let Some(unused_since) = tracked.unused_since.filter(|_| review.common.applications_listed) else { return false };
-    let keep = match (&tracked.record.status.claim, has_application) {
-        _ if tracked.is_obsolete => Duration::ZERO,
-        (Some(_), _) => KEEP_LEFT,
-        (None, true) => KEEP_UNCLAIMED,
-        (None, false) => KEEP_WITHOUT_APPLICATION,
-    };
-    review.has_reached(unused_since + keep)
 }
 
 fn state(tracked: &Tracked, on_change: Option<OnChange>, paused: bool) -> State {

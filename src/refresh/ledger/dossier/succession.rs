@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Dossier;
-use crate::refresh::ledger::tracked::Tracked;
+use crate::refresh::ledger::tracked::{SLOW, Tracked};
 use crate::refresh::ledger::{Action, Common, Finished};
 use crate::refresh::record::{Outcome, Reason, Record, RecordKey, Status, Stored};
 
@@ -32,6 +32,7 @@ impl Dossier {
         if let Some(earlier) = &mut earlier {
             let margin = if earlier.is_stale() { Duration::ZERO } else { CACHING_TIME };
             succeed(&mut record, &earlier.record, earlier.arrived + margin >= started);
+            self.check_after_failure(&mut record);
             self.replaced(earlier, common);
         }
         record.status.last_refresh =
@@ -42,12 +43,14 @@ impl Dossier {
             Tracked::new(record, earlier.as_mut().and_then(|earlier| earlier.stored.take()), retries, now);
         tracked.write = earlier.map(|earlier| earlier.write).unwrap_or_default();
         (tracked.checked, tracked.refusal, tracked.is_awaited) = (Some(started), refusal, true);
+        tracked.is_slow = now - started > SLOW;
         self.records.insert(name, tracked);
         self.unsettled_at = now;
     }
 
     /// Takes in what the API server has.
-    pub fn stored(&mut self, key: RecordKey, stored: Stored, common: &mut Common, now: Instant) {
+    pub fn stored(&mut self, key: RecordKey, stored: Option<Box<Stored>>, common: &mut Common, now: Instant) {
+        let Some(stored) = stored.map(|stored| *stored) else { return self.removed(&key, common) };
         let me = common.replicas.me();
         let is_mine = stored.record.status.holder == me;
         let Some(known) = self.records.get_mut(&key.name) else { return self.accept(key, stored, common, now) };
@@ -61,7 +64,9 @@ impl Dossier {
         if was_mine && !is_same_render && known.is_new() {
             let was_known = known.stored.as_ref().is_some_and(|it| it.record.render.id == stored.record.render.id);
             if !is_mine {
+                let after_failure = known.record.status.after_failure;
                 succeed(&mut known.record, &stored.record, !was_known);
+                known.record.status.after_failure &= after_failure || !was_known;
             }
             known.stored = Some(stored);
         } else if was_mine && is_mine && is_same_render {
@@ -71,7 +76,7 @@ impl Dossier {
         }
     }
 
-    pub fn removed(&mut self, key: &RecordKey, common: &mut Common) {
+    fn removed(&mut self, key: &RecordKey, common: &mut Common) {
         let Some(known) = self.records.get_mut(&key.name) else { return };
         if known.is_new() {
             known.stored = None;
@@ -85,8 +90,8 @@ impl Dossier {
         let mut tracked = Tracked::new(stored.record.clone(), Some(stored), 0, now);
         match self.records.remove(&key.name) {
             Some(mut known) if known.record.render.id == tracked.record.render.id => {
-                (tracked.arrived, tracked.unused_since, tracked.write) =
-                    (known.arrived, known.unused_since, known.write);
+                (tracked.arrived, tracked.write) = (known.arrived, known.write);
+                (tracked.unused_since, tracked.is_followed) = (known.unused_since, known.is_followed);
                 let_go(&mut known, common);
             }
             Some(mut known) => {
@@ -107,6 +112,19 @@ impl Dossier {
             }
         }
         self.records.insert(key.name, tracked);
+    }
+
+    /// After a failure, Argo CD answers ordinary requests with the entry's last good manifests. It runs the plugin for
+    /// them too, but does not wait for it. So only a hard refresh is sure to have cached its render.
+    fn check_after_failure(&self, record: &mut Record) {
+        if record.render.outcome != Outcome::Rendered || !record.status.after_failure {
+            return;
+        }
+        if self.subject.as_ref().is_some_and(|subject| subject.is_refreshing_hard) || self.refreshing.has_asked() {
+            record.status.after_failure = false;
+        } else if record.render.depends_on_cluster() {
+            record.status.stale.get_or_insert(Reason::Retry.because("A render has succeeded after a failure"));
+        }
     }
 
     fn replaced(&mut self, earlier: &mut Tracked, common: &mut Common) {
@@ -140,8 +158,9 @@ fn succeed(record: &mut Record, earlier: &Record, overlap: bool) {
         before.stale.as_ref().map(|staleness| staleness.reason).or(before.undeployed).or(status.undeployed)
     });
     status.last_refresh = status.last_refresh.max(before.last_refresh);
+    status.after_failure = before.after_failure || earlier.render.outcome != Outcome::Rendered;
     status.self_caused = before.self_caused;
-    status.earlier_revisions.clone_from(&before.earlier_revisions);
+    status.earlier_entries.clone_from(&before.earlier_entries);
     let both_blocked = record.render.outcome == Outcome::Blocked && earlier.render.outcome == Outcome::Blocked;
     status.failures = if both_blocked { before.failures.saturating_add(1) } else { 0 };
 }

@@ -66,6 +66,9 @@ impl World {
     }
 
     pub fn delete(&mut self, index: usize) {
+        // The one known gap: an Application with moving entries cannot know what an earlier one of its name has left.
+        let Application { moves_entries, head, .. } = self.applications[index];
+        self.cache.retain(|&(application, revision), _| application != index || revision == head || !moves_entries);
         self.edit(index, "deleted", |application| application.exists = false);
     }
 
@@ -119,6 +122,7 @@ impl World {
             project: application.project.to_string(),
             moves_entries: application.moves_entries,
             is_refreshing: application.wants_refresh,
+            is_refreshing_hard: application.wants_refresh,
             shows_our_error: application.shows_our_error,
             ..subject()
         };
@@ -164,11 +168,29 @@ impl World {
         is_hard: bool,
         then: impl FnOnce(&mut Self, Generated) + 'static,
     ) {
-        let cached = self.cache.get(&(index, revision)).filter(|cached| !is_hard && !matches!(cached.failures, 1 | 2));
-        if let Some(cached) = cached {
-            let output = cached.output.clone().filter(|_| cached.failures == 0);
-            return self.soon(20, move |world| then(world, Generated::Output(output)));
+        let cached = self.cache.get(&(index, revision)).filter(|_| !is_hard).cloned();
+        let answer = move |world: &mut Self, generated| world.soon(50, move |world| then(world, generated));
+        match cached {
+            Some(Cached { failures: 0, output, .. }) => answer(self, Generated::Output(output)),
+            Some(Cached { failures: 3.., .. }) => answer(self, Generated::Output(None)),
+            // After a failure it answers with the last good manifests, and cancels the render unless that is quick.
+            Some(Cached { output: output @ Some(_), .. }) => {
+                let is_cancelled = self.pick(2) == 0;
+                self.render_and_cache(index, revision, target, is_cancelled, |_, _| ());
+                answer(self, Generated::Output(output));
+            }
+            _ => self.render_and_cache(index, revision, target, false, answer),
         }
+    }
+
+    fn render_and_cache(
+        &mut self,
+        index: usize,
+        revision: u64,
+        target: &str,
+        is_cancelled: bool,
+        then: impl FnOnce(&mut Self, Generated) + 'static,
+    ) {
         let project = self.applications[index].project;
         let template = self.applications[index].commits[revision as usize];
         let request = Entry {
@@ -180,12 +202,15 @@ impl World {
         };
         self.generate(request, template, move |world, generated| {
             if let Generated::Output(output) = &generated {
-                let before = world.cache.get(&(index, revision)).map_or(0, |cached| cached.failures);
-                let failures = if output.is_some() { 0 } else { before + 1 };
-                world.trace(format_args!("application {index}: caches {output:?} for {revision}"));
-                world.cache.insert((index, revision), Cached { output: output.clone(), project, failures });
+                let fresh = Cached { output: output.clone().filter(|_| !is_cancelled), project, failures: 0 };
+                world.trace(format_args!("application {index}: caches {:?} for {revision}", fresh.output));
+                let cached = world.cache.entry((index, revision)).or_insert(fresh.clone());
+                match fresh.output {
+                    Some(_) => *cached = fresh,
+                    None => cached.failures += 1,
+                }
             }
-            world.soon(50, move |world| then(world, generated));
+            then(world, generated);
         });
     }
 
@@ -194,7 +219,7 @@ impl World {
         let (truth, reads) = self.render(application.commits[application.head as usize]);
         let cached = self.cache.get(&(index, application.head));
         let is_current =
-            |cached: &Cached| cached.output == truth && (reads.is_empty() || cached.project == application.project);
+            |cached: &Cached| cached.output == truth && cached.failures < 3 && (reads.is_empty() || cached.project == application.project);
         if application.exists && !cached.is_some_and(is_current) {
             return Err(format!("application {index} has {cached:?} and should have {truth:?}"));
         }

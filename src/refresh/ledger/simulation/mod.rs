@@ -2,7 +2,7 @@
 //!
 //! All that the ledger talks to is modelled with the faults that the real thing has. Whatever happens, once things have
 //! calmed down Argo CD must have cached what a render would give now, and once the Applications are gone nothing may be
-//! left. A failure names its seed, and `SEED=n` runs that history alone and prints it.
+//! left. A failure names its seed, and `SEED=n` runs that history alone and prints it. `HISTORIES=n` runs more.
 
 mod argo;
 mod replica;
@@ -17,8 +17,10 @@ const INCIDENTS: usize = 30;
 
 #[test]
 fn the_cache_ends_current_and_nothing_leaks() {
-    let seeds = std::env::var("SEED").map_or(0..=HISTORIES, |seed| seed.parse().unwrap()..=seed.parse().unwrap());
-    let is_traced = seeds.start() == seeds.end();
+    let seed = std::env::var("SEED").ok().map(|seed| seed.parse().unwrap());
+    let histories = std::env::var("HISTORIES").map_or(HISTORIES, |count| count.parse().unwrap());
+    let seeds = seed.map_or(1..=histories, |seed| seed..=seed);
+    let is_traced = seed.is_some();
     let failures: Vec<_> =
         seeds.filter_map(|seed| Some(format!("seed {seed}: {}", live(seed, is_traced).err()?))).collect();
     assert!(

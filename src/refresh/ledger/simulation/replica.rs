@@ -58,7 +58,8 @@ impl World {
         self.replicas.insert(index, replica);
 
         let applications = (0..APPLICATIONS).map(|application| self.application_event(application));
-        let records = self.records.iter().map(|(key, stored)| Event::Stored(key.clone(), Box::new(stored.clone())));
+        let records =
+            self.records.iter().map(|(key, stored)| Event::Stored(key.clone(), Some(Box::new(stored.clone()))));
         let leases = self.leases.iter().cloned().map(Event::LeaseRenewed);
         let listed = [Event::ApplicationsListed, Event::RecordsListed, Event::Paused(self.is_paused)];
         let events: Vec<_> = applications.chain(records).chain(leases).chain(listed).collect();
@@ -129,7 +130,7 @@ impl World {
         let stream = match event {
             Event::Observed(..) => 0,
             Event::Application(..) | Event::ApplicationsListed => 1,
-            Event::Stored(..) | Event::Removed(_) | Event::RecordsListed => 2,
+            Event::Stored(..) | Event::RecordsListed => 2,
             _ => 3,
         };
         let arrival = (self.now + self.delay(30)).max(self.replicas[index].streams[stream]);
@@ -228,21 +229,13 @@ impl World {
                     Some(record) => world.records.insert(key.clone(), Stored { version, record }),
                     None => world.records.remove(&key),
                 };
-                world.broadcast(world.record_event(&key));
+                world.broadcast(Event::Stored(key.clone(), world.records.get(&key).cloned().map(Box::new)));
             }
             // The answer may be lost though the write was made.
-            let answer = Some(world.record_event(&key)).filter(|_| !world.goes_wrong());
-            world.soon(30, move |world| {
-                let failed = answer.is_none();
-                answer.into_iter().for_each(|answer| world.deliver(process, answer));
-                world.deliver(process, Event::WriteEnded { key, failed });
-            });
+            let present = world.records.get(&key).cloned().map(Box::new);
+            let answer = if world.goes_wrong() { Event::WriteFailed(key) } else { Event::Written(key, present) };
+            world.soon(30, move |world| world.deliver(process, answer));
         });
-    }
-
-    fn record_event(&self, key: &RecordKey) -> Event {
-        let stored = self.records.get(key).cloned().map(Box::new);
-        stored.map_or_else(|| Event::Removed(key.clone()), |stored| Event::Stored(key.clone(), stored))
     }
 
     fn delete_lease(&mut self, name: String) {

@@ -1,0 +1,86 @@
+//! Applications follow the cluster: a change that matters refreshes them, and nothing else does.
+
+mod caching;
+mod changes;
+mod fleet;
+mod on_change;
+mod replicas;
+mod tenants;
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::rig::{Application, Argo, Repository, Sidecar, Tenant, eventually, eventually_equal, holds_for};
+
+/// Long enough for a refresh that should not come to have come.
+const QUIET: Duration = Duration::from_secs(3);
+
+/// Copies the key `value` of the ConfigMap `input`, if there is one, to the ConfigMap `output`.
+const COPY: &str = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: output}
+data:
+  value: {{ lookup "v1" "ConfigMap" .Release.Namespace "input" | dig "data" "value" "none" | quote }}
+"#;
+
+fn copying() -> Repository {
+    Repository::new(&[("output.yaml", COPY)])
+}
+
+/// A tenant that may read its ConfigMaps, and has the input `first`.
+fn tenant(argo: &Argo, name: &str) -> Tenant {
+    let tenant = argo.cluster.tenant(name);
+    tenant.may_read("configmaps");
+    put_input(&tenant, "first");
+    tenant
+}
+
+fn put_input(tenant: &Tenant, value: &str) {
+    tenant.put_config_map("input", &[("value", value)]);
+}
+
+#[track_caller]
+fn expect_output(tenant: &Tenant, value: &str) {
+    eventually_equal(value, || tenant.config("output", "value"));
+}
+
+fn records(argo: &Argo, application: &Application) -> Vec<Value> {
+    let all = argo.cluster.list("Render", "argocd").into_iter();
+    all.filter(|record| record["spec"]["entry"]["application"] == *application.name).collect()
+}
+
+/// Waits until the Application is synced and its broker has nothing left to do for it. Gives its hard refreshes.
+#[track_caller]
+fn settle(argo: &Argo, application: &Application) -> usize {
+    application.wait_until_synced();
+    eventually("the record is current", || {
+        let statuses: Vec<_> = records(argo, application).into_iter().map(|record| record["status"].clone()).collect();
+        let is_settled = |status: &Value| status["state"] == "Current" && status["unconfirmed"].is_null();
+        if statuses.iter().any(is_settled) { Ok(()) } else { Err(statuses) }
+    });
+    application.hard_refreshes()
+}
+
+#[track_caller]
+fn expect_no_refresh(application: &Application, before: usize) {
+    holds_for(QUIET, "nothing refreshes the Application", || application.hard_refreshes() == before);
+}
+
+/// Waits for an Event, and gives its note.
+#[track_caller]
+fn expect_event(application: &Application, reason: &str) -> String {
+    eventually(&format!("there is an Event {reason}"), || {
+        let event = application.events().into_iter().find(|event| event["reason"] == reason);
+        event.map(|event| event["message"].as_str().unwrap().to_owned())
+    })
+}
+
+fn watches(sidecar: &Sidecar, state: &str) -> f64 {
+    sidecar.metric("argocd_templating_watches", &[&format!("state=\"{state}\"")])
+}
+
+fn kept_files(sidecar: &Sidecar) -> usize {
+    std::fs::read_dir(sidecar.folder.join("state/kept")).unwrap().count()
+}

@@ -1,0 +1,99 @@
+//! Restarts, several replicas, and an API server that goes away.
+
+use std::time::Instant;
+
+use super::*;
+use crate::rig::{Link, SidecarOptions, eventually_within};
+
+#[test]
+fn a_new_replica_with_an_empty_disk_refreshes_what_changed_meanwhile_and_nothing_else() {
+    let argo = Argo::exclusive();
+    let (changed, unchanged) = (tenant(&argo, "changed"), tenant(&argo, "unchanged"));
+    let [affected, bystander] = [&changed, &unchanged].map(|tenant| argo.application(tenant, &copying()).create());
+    let [_, before] = [&affected, &bystander].map(|application| settle(&argo, application));
+
+    argo.sidecar().kill();
+    put_input(&changed, "second");
+    let successor = argo.replace_sidecar(SidecarOptions::default());
+    eventually_within(Duration::from_secs(30), "the records are adopted", || {
+        [&affected, &bystander].iter().all(|it| records(&argo, it)[0]["status"]["holder"] == *successor.name)
+    });
+    expect_output(&changed, "second");
+    expect_no_refresh(&bystander, before);
+
+    put_input(&unchanged, "second");
+    expect_output(&unchanged, "second");
+}
+
+#[test]
+fn a_replica_that_is_stopped_hands_over_at_once() {
+    let argo = Argo::exclusive();
+    let (first, second) = (argo.sidecar(), Sidecar::start(&argo.cluster, SidecarOptions::default()));
+    let tenant = tenant(&argo, "handed-over");
+    let application = argo.application(&tenant, &copying()).create();
+    let holder = || records(&argo, &application)[0]["status"]["holder"].clone();
+    settle(&argo, &application);
+
+    // The replica that watches need not be the one that renders.
+    for (replica, value) in [(&second, "second"), (&*first, "third")] {
+        argo.route_to(replica);
+        put_input(&tenant, value);
+        expect_output(&tenant, value);
+        assert_eq!(holder(), *replica.name);
+    }
+    let before = settle(&argo, &application);
+    eventually_equal(0.0, || watches(&second, "open"));
+
+    argo.route_to(&second);
+    assert!(first.broker.terminate().success() && first.runner.terminate().success());
+    let stopped = Instant::now();
+    eventually_equal(second.name.as_str(), holder);
+    assert!(stopped.elapsed() < Duration::from_secs(10), "it waited for the Lease to run out");
+    expect_no_refresh(&application, before);
+    put_input(&tenant, "fourth");
+    expect_output(&tenant, "fourth");
+    second.broker.terminate();
+}
+
+#[test]
+fn a_restarted_broker_carries_on_with_its_runners_sources() {
+    let argo = Argo::exclusive();
+    let (sidecar, tenant) = (argo.sidecar(), tenant(&argo, "restarted"));
+    let application = argo.application(&tenant, &copying()).create();
+    let before = settle(&argo, &application);
+
+    sidecar.broker.kill();
+    tenant.put_config_map("input", &[("value", "first"), ("unread", "changed")]);
+    sidecar.broker.start();
+    eventually_equal(1.0, || sidecar.metric("argocd_templating_refreshes_avoided_total", &[]));
+    assert_eq!(application.hard_refreshes(), before);
+
+    sidecar.broker.kill();
+    application.hard_refresh();
+    application.wait_for_error("the broker does not answer");
+    put_input(&tenant, "second");
+    sidecar.broker.start();
+    expect_output(&tenant, "second");
+}
+
+#[test]
+fn watches_heal_after_a_cut_connection_and_a_restart_of_the_api_server() {
+    let argo = Argo::exclusive();
+    let link = Link::to(&argo.cluster);
+    argo.replace_sidecar(SidecarOptions::default().kubeconfig(link.kubeconfig.clone()));
+    let tenant = tenant(&argo, "cut-off");
+    let application = argo.application(&tenant, &copying()).create();
+    settle(&argo, &application);
+
+    link.cut();
+    put_input(&tenant, "second");
+    link.mend();
+    expect_output(&tenant, "second");
+
+    argo.cluster.api_server().kill();
+    argo.controller.kill();
+    argo.cluster.api_server().start();
+    argo.controller.start();
+    put_input(&tenant, "third");
+    expect_output(&tenant, "third");
+}
