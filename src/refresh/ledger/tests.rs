@@ -29,7 +29,10 @@ pub fn entry() -> Entry {
 /// An Application whose one source [`entry`] describes.
 pub fn subject() -> Subject {
     let (location, target_revision) = (entry().location(), entry().target_revision);
-    Subject { slots: vec![Slot { names_plugin: true, location, target_revision, ..Slot::default() }], ..Subject::default() }
+    Subject {
+        slots: vec![Slot { names_plugin: true, location, target_revision, ..Slot::default() }],
+        ..Subject::default()
+    }
 }
 
 /// A ledger whose writes succeed and whose trials are answered at once, and what it has done when.
@@ -63,7 +66,8 @@ impl Bench {
 
     fn note(&mut self, events: impl IntoIterator<Item = Event>) {
         events.into_iter().for_each(|event| self.ledger.note(event, self.now));
-        let answers: Vec<_> = self.ledger.decide(self.now, &Permissive).into_iter().filter_map(|it| self.obey(it)).collect();
+        let answers: Vec<_> =
+            self.ledger.decide(self.now, &Permissive).into_iter().filter_map(|it| self.obey(it)).collect();
         if !answers.is_empty() {
             self.note(answers);
         }
@@ -134,7 +138,9 @@ fn a_refresh_is_asked_for_at_once_and_again_until_a_render_answers() {
 fn a_refresh_that_is_running_is_waited_for() {
     let mut bench = Bench::new(different());
     bench.render("shop", Outcome::Rendered, read("a"));
-    let refreshing = |is_refreshing| Event::Application(ApplicationName("shop".into()), Some(Subject { is_refreshing, ..subject() }));
+    let refreshing = |is_refreshing| {
+        Event::Application(ApplicationName("shop".into()), Some(Subject { is_refreshing, ..subject() }))
+    };
     bench.note([refreshing(true), changed("a")]);
     bench.wait(7 * SECOND);
     bench.note([refreshing(false)]);

@@ -67,8 +67,13 @@ impl Refresher {
             Ok(operation) => operation,
             Err(obstacle) => return Ok(Err(obstacle)),
         };
-        let version = &application.metadata.resource_version;
-        self.patch(name, json!({"metadata": {"resourceVersion": version}, "operation": operation})).await.map(Ok)
+        let patch = json!({
+            "metadata": {"resourceVersion": application.metadata.resource_version},
+            "operation": operation,
+            // The controller would take the last sync's results for this one's, and skip what they list.
+            "status": {"operationState": null},
+        });
+        self.patch(name, patch).await.map(Ok)
     }
 
     pub(super) async fn notify(self, application: ApplicationName, notice: Notice) {

@@ -82,7 +82,12 @@ fn each_application_follows_its_own_cluster_and_never_gets_the_hubs_data() {
     let source = copying();
     let parameters = json!([{"name": "cluster", "string": name}]).to_string();
     let start = |_| {
-        sidecar.generate("stuck", on_spoke, source.path()).env("ARGOCD_APP_PARAMETERS", &parameters).stdout(Stdio::null()).spawn().unwrap()
+        sidecar
+            .generate("stuck", on_spoke, source.path())
+            .env("ARGOCD_APP_PARAMETERS", &parameters)
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap()
     };
     let mut stuck: Vec<_> = (0..6).map(start).collect();
     assert_eq!(run(&mut sidecar.generate("free", on_hub, source.path())).objects()[0]["data"]["value"], "hub");

@@ -218,8 +218,9 @@ impl World {
         let application = &self.applications[index];
         let (truth, reads) = self.render(application.commits[application.head as usize]);
         let cached = self.cache.get(&(index, application.head));
-        let is_current =
-            |cached: &Cached| cached.output == truth && cached.failures < 3 && (reads.is_empty() || cached.project == application.project);
+        let is_current = |cached: &Cached| {
+            cached.output == truth && cached.failures < 3 && (reads.is_empty() || cached.project == application.project)
+        };
         if application.exists && !cached.is_some_and(is_current) {
             return Err(format!("application {index} has {cached:?} and should have {truth:?}"));
         }
