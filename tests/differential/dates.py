@@ -17,7 +17,8 @@ def generate(random: Random) -> str:
 
 
 def write_and_read(random: Random) -> str:
-    layout = json.dumps("".join(random.choice(ELEMENTS) + random.choice(SEPARATORS) for _ in range(random.randint(1, 5))))
+    pieces = (random.choice(ELEMENTS) + random.choice(SEPARATORS) for _ in range(random.randint(1, 5)))
+    layout = json.dumps("".join(pieces))
     moment = f'(toDate "2006" "1970").AddDate 0 0 {random.randint(0, 40_000)} | dateModify "{duration(random)}"'
     written = f'{{{{ $text := dateInZone {layout} ({moment}) "{random.choice(ZONES)}" }}}}{{{{ $text }}}}'
     cut = random.randint(0, 12)

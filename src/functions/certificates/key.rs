@@ -21,11 +21,22 @@ pub struct Curve {
     signature_id: &'static [u64],
 }
 
-#[rustfmt::skip]
 static CURVES: [Curve; 3] = [
-    Curve { id: &[1, 2, 840, 10045, 3, 1, 7], signing: &signature::ECDSA_P256_SHA256_ASN1_SIGNING, signature_id: &[1, 2, 840, 10045, 4, 3, 2] },
-    Curve { id: &[1, 3, 132, 0, 34], signing: &signature::ECDSA_P384_SHA384_ASN1_SIGNING, signature_id: &[1, 2, 840, 10045, 4, 3, 3] },
-    Curve { id: &[1, 3, 132, 0, 35], signing: &signature::ECDSA_P521_SHA512_ASN1_SIGNING, signature_id: &[1, 2, 840, 10045, 4, 3, 4] },
+    Curve {
+        id: &[1, 2, 840, 10045, 3, 1, 7],
+        signing: &signature::ECDSA_P256_SHA256_ASN1_SIGNING,
+        signature_id: &[1, 2, 840, 10045, 4, 3, 2],
+    },
+    Curve {
+        id: &[1, 3, 132, 0, 34],
+        signing: &signature::ECDSA_P384_SHA384_ASN1_SIGNING,
+        signature_id: &[1, 2, 840, 10045, 4, 3, 3],
+    },
+    Curve {
+        id: &[1, 3, 132, 0, 35],
+        signing: &signature::ECDSA_P521_SHA512_ASN1_SIGNING,
+        signature_id: &[1, 2, 840, 10045, 4, 3, 4],
+    },
 ];
 
 pub enum PrivateKey {

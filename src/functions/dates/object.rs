@@ -67,7 +67,11 @@ static METHODS: &[Method] = &[
     Method { name: "In", parameters: &[Parameter::Object(LOCATION)], call: in_location },
     Method { name: "Add", parameters: Duration::AS_PARAMETER, call: |this, by| moved(this, by, Time::plus) },
     Method { name: "Round", parameters: Duration::AS_PARAMETER, call: |this, unit| moved(this, unit, Time::round) },
-    Method { name: "Truncate", parameters: Duration::AS_PARAMETER, call: |this, unit| moved(this, unit, Time::truncate) },
+    Method {
+        name: "Truncate",
+        parameters: Duration::AS_PARAMETER,
+        call: |this, unit| moved(this, unit, Time::truncate),
+    },
     Method { name: "AddDate", parameters: &[Parameter::Int; 3], call: add_date },
     Method { name: "Sub", parameters: OTHER, call: |this, other| Ok(Value::object(difference(this, other)?)) },
     Method { name: "Compare", parameters: OTHER, call: |this, other| Ok(Value::Int(order(this, other)? as i64)) },

@@ -109,15 +109,35 @@ impl Object for Duration {
 #[rustfmt::skip]
 static METHODS: &[Method] = &[
     Method { name: "Nanoseconds", parameters: &[], call: |this, _| Ok(Value::Int64(Duration::of(this).0)) },
-    Method { name: "Microseconds", parameters: &[], call: |this, _| Ok(Value::Int64(Duration::of(this).0 / MICROSECOND.0)) },
-    Method { name: "Milliseconds", parameters: &[], call: |this, _| Ok(Value::Int64(Duration::of(this).0 / MILLISECOND.0)) },
+    Method {
+        name: "Microseconds",
+        parameters: &[],
+        call: |this, _| Ok(Value::Int64(Duration::of(this).0 / MICROSECOND.0)),
+    },
+    Method {
+        name: "Milliseconds",
+        parameters: &[],
+        call: |this, _| Ok(Value::Int64(Duration::of(this).0 / MILLISECOND.0)),
+    },
     Method { name: "Seconds", parameters: &[], call: |this, _| Ok(Duration::of(this).in_units_of(SECOND).into()) },
     Method { name: "Minutes", parameters: &[], call: |this, _| Ok(Duration::of(this).in_units_of(MINUTE).into()) },
     Method { name: "Hours", parameters: &[], call: |this, _| Ok(Duration::of(this).in_units_of(HOUR).into()) },
     Method { name: "String", parameters: &[], call: |this, _| Ok(Duration::of(this).to_string().into()) },
-    Method { name: "Abs", parameters: &[], call: |this, _| Ok(Value::object(Duration(Duration::of(this).0.saturating_abs()))) },
-    Method { name: "Round", parameters: Duration::AS_PARAMETER, call: |this, unit| with_unit(this, unit, Duration::round) },
-    Method { name: "Truncate", parameters: Duration::AS_PARAMETER, call: |this, unit| with_unit(this, unit, Duration::truncate) },
+    Method {
+        name: "Abs",
+        parameters: &[],
+        call: |this, _| Ok(Value::object(Duration(Duration::of(this).0.saturating_abs()))),
+    },
+    Method {
+        name: "Round",
+        parameters: Duration::AS_PARAMETER,
+        call: |this, unit| with_unit(this, unit, Duration::round),
+    },
+    Method {
+        name: "Truncate",
+        parameters: Duration::AS_PARAMETER,
+        call: |this, unit| with_unit(this, unit, Duration::truncate),
+    },
 ];
 
 fn with_unit(this: &Value, arguments: &[Value], apply: fn(Duration, Duration) -> Duration) -> Result<Value, String> {

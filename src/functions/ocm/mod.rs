@@ -16,9 +16,13 @@ const ROLE: &str = "node-role.kubernetes.io";
 
 pub static FUNCTIONS: &[Function] = functions! {
     "fromSecret" => |call: &mut Call, namespace: Str, name: Str, key: Str| entry(call, "Secret", namespace, name, key),
-    "fromConfigMap" => |call: &mut Call, namespace: Str, name: Str, key: Str| entry(call, "ConfigMap", namespace, name, key),
+    "fromConfigMap" => |call: &mut Call, namespace: Str, name: Str, key: Str| {
+        entry(call, "ConfigMap", namespace, name, key)
+    },
     "copySecretData" => |call: &mut Call, namespace: Str, name: Str| data_as_json(call, "Secret", namespace, name),
-    "copyConfigMapData" => |call: &mut Call, namespace: Str, name: Str| data_as_json(call, "ConfigMap", namespace, name),
+    "copyConfigMapData" => |call: &mut Call, namespace: Str, name: Str| {
+        data_as_json(call, "ConfigMap", namespace, name)
+    },
     "fromClusterClaim" => from_cluster_claim,
     "lookupClusterClaim" => lookup_cluster_claim,
     "getNodesWithExactRoles" => get_nodes_with_exact_roles,

@@ -58,8 +58,16 @@ static METHODS: &[Method] = &[
     Method { name: "Prerelease", parameters: &[], call: |this, _| Ok(version(this)?.prerelease.as_str().into()) },
     Method { name: "Metadata", parameters: &[], call: |this, _| Ok(version(this)?.metadata.as_str().into()) },
     Method { name: "String", parameters: &[], call: |this, _| Ok(version(this)?.to_string().into()) },
-    Method { name: "IncMajor", parameters: &[], call: |this, _| release(this, |v| Some([v.major.checked_add(1)?, 0, 0])) },
-    Method { name: "IncMinor", parameters: &[], call: |this, _| release(this, |v| Some([v.major, v.minor.checked_add(1)?, 0])) },
+    Method {
+        name: "IncMajor",
+        parameters: &[],
+        call: |this, _| release(this, |v| Some([v.major.checked_add(1)?, 0, 0])),
+    },
+    Method {
+        name: "IncMinor",
+        parameters: &[],
+        call: |this, _| release(this, |v| Some([v.major, v.minor.checked_add(1)?, 0])),
+    },
     Method { name: "IncPatch", parameters: &[], call: |this, _| release(this, next_patch) },
     Method { name: "SetPrerelease", parameters: &[Parameter::String], call: set_prerelease },
     Method { name: "SetMetadata", parameters: &[Parameter::String], call: set_metadata },

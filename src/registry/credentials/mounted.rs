@@ -83,7 +83,10 @@ fn parse(text: &[u8]) -> Result<Vec<(Url, Entry)>, String> {
     let text = yaml::decode(text).map_err(|_| "it is not text")?;
     let entries: Option<Vec<Entry>> = serde_yaml::from_slice(&text).map_err(|error| {
         let line = error.location().map_or(1, |location| location.line());
-        format!("line {line}: expected a list of entries with url and projects, and optionally username, password, token, ca, cert, key and plainHttp")
+        format!(
+            "line {line}: expected a list of entries with url and projects, and optionally \
+             username, password, token, ca, cert, key and plainHttp"
+        )
     })?;
     let checked = (1..).zip(entries.unwrap_or_default()).map(|(number, entry)| {
         if entry.cert.is_some() != entry.key.is_some() || entry.username.is_some() != entry.password.is_some() {
