@@ -3,8 +3,13 @@
 pub mod rig;
 
 mod charts;
+mod deploying;
 mod doctor;
+mod failing_closed;
 mod following;
+mod generated_secrets;
+mod installation;
 mod lookups;
 mod rbac;
 mod rights;
+mod who_may_ask;
