@@ -21,21 +21,29 @@ spec:
     - {name: old, expression: dyn(oldObject)}
     - {name: newAnnotations, expression: "variables.new.metadata.?annotations.orValue({})"}
     - {name: oldAnnotations, expression: "variables.old.metadata.?annotations.orValue({})"}
+    - {name: newStatus, expression: "variables.new.?status.orValue({})"}
+    - {name: oldStatus, expression: "variables.old.?status.orValue({})"}
     - {name: keepsOperation, expression: "variables.new.?operation == variables.old.?operation"}
     - {name: sync, expression: "variables.new.?operation.?sync.orValue({})"}
     - {name: policy, expression: "variables.old.spec.?syncPolicy.orValue({})"}
   validations:
-    - message: the broker may change only the refresh annotations and the operation of an Application
+    - message: the broker may change only the refresh annotation and the operation of an Application
       reason: Forbidden
       expression: >-
         [variables.new, variables.old].all(side, side.all(field,
-          field in ['metadata', 'operation'] || variables.new[?field] == variables.old[?field])) &&
+          field in ['metadata', 'operation', 'status'] || variables.new[?field] == variables.old[?field])) &&
         [variables.new.metadata, variables.old.metadata].all(side, side.all(field,
           field in ['annotations', 'generation', 'managedFields', 'resourceVersion'] ||
           variables.new.metadata[?field] == variables.old.metadata[?field])) &&
         [variables.newAnnotations, variables.oldAnnotations].all(side, side.all(key,
-          key in ['argocd.argoproj.io/refresh', 'argocd.argoproj.io/refresh-timestamp'] ||
-          variables.newAnnotations[?key] == variables.oldAnnotations[?key]))
+          key == 'argocd.argoproj.io/refresh' || variables.newAnnotations[?key] == variables.oldAnnotations[?key]))
+    # Argo CD would take the last operation's results for those of the new one.
+    - message: the broker may change no status, but to clear the last operation's state as it starts a sync
+      reason: Forbidden
+      expression: >-
+        [variables.newStatus, variables.oldStatus].all(side, side.all(field,
+          variables.newStatus[?field] == variables.oldStatus[?field] ||
+          field == 'operationState' && !(field in variables.newStatus) && !variables.keepsOperation))
     - message: "the broker may sync only an idle, automated Application annotated argocd-templating.io/on-change: sync"
       reason: Forbidden
       expression: >-

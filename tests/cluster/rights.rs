@@ -52,21 +52,20 @@ fn the_admission_policy_leaves_the_broker_a_refresh_and_the_applications_own_syn
                 "source": {"path": "app"},
                 "syncPolicy": {"automated": {"prune": true}, "syncOptions": ["ServerSideApply=true"]},
             },
-            "status": {"sync": {"revision": "abc"}},
+            "status": {"sync": {"revision": "abc"}, "operationState": {"phase": "Succeeded"}},
         }));
         cluster.patch("Application", "argocd", &name, before.clone());
         broker.try_patch("Application", "argocd", &name, patch.clone())
     };
     let annotate = |key: &str, value: Value| json!({"metadata": {"annotations": {key: value}}});
     let automated = |policy: Value| json!({"spec": {"syncPolicy": {"automated": policy}}});
-    let sync = |sync: Value| json!({"operation": {"initiatedBy": {"automated": true}, "sync": sync}});
+    let sync = |sync: Value| json!({"operation": {"sync": sync}, "status": {"operationState": null}});
     let own_sync = sync(json!({"revision": "abc", "prune": true, "syncOptions": ["ServerSideApply=true"]}));
     let nothing = json!({});
     eventually("the policy holds", || is_forbidden(patch(&nothing, &json!({"spec": {"project": "other"}}))));
 
     for (before, allowed) in [
         (&nothing, &annotate("argocd.argoproj.io/refresh", json!("hard"))),
-        (&nothing, &annotate("argocd.argoproj.io/refresh-timestamp", json!("2026-01-01T00:00:00Z"))),
         (&json!({"metadata": {"annotations": null}}), &annotate("argocd.argoproj.io/refresh", json!("hard"))),
         (&sync(json!({"revision": "old"})), &annotate("argocd.argoproj.io/refresh", json!("hard"))),
         (&nothing, &own_sync),
@@ -75,7 +74,9 @@ fn the_admission_policy_leaves_the_broker_a_refresh_and_the_applications_own_syn
     }
     for (before, refused) in [
         (&nothing, &json!({"spec": {"source": {"path": "other"}}})),
-        (&nothing, &json!({"status": null})),
+        (&nothing, &json!({"status": {"sync": {"revision": "other"}}})),
+        (&nothing, &json!({"status": {"operationState": null}})),
+        (&nothing, &json!({"operation": {"sync": {}}, "status": {"operationState": {"phase": "Running"}}})),
         (&nothing, &json!({"metadata": {"labels": {"team": "other"}}})),
         (&nothing, &json!({"metadata": {"finalizers": ["resources-finalizer.argocd.argoproj.io/foreground"]}})),
         (&nothing, &annotate("argocd.argoproj.io/skip-reconcile", json!("true"))),
