@@ -6,8 +6,7 @@ ARG BUILDER=rust:1.95-bookworm
 FROM ${BUILDER} AS build
 ARG PROFILE=release
 WORKDIR /source
-COPY Cargo.toml Cargo.lock plugin.yaml ./
-COPY src src
+COPY . .
 RUN cargo rustc --locked --profile "$PROFILE" --bin argocd-templating -- -C target-feature=+crt-static \
     && "${CARGO_TARGET_DIR:-target}/$(echo "$PROFILE" | sed 's/^dev$/debug/')/argocd-templating" install /installed
 
