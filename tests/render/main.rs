@@ -12,6 +12,7 @@ mod explain;
 mod functions;
 mod handlebars;
 mod installing;
+mod layers;
 mod limits;
 mod own_objects;
 mod paths;
