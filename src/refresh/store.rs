@@ -68,3 +68,27 @@ impl k8s_openapi::Metadata for RenderObject {
         &mut self.metadata
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RELEASED: &str = include_str!("../../tests/cases/formats/render-v1alpha1.yaml");
+
+    #[test]
+    fn a_released_object_opens_whole_and_keeps_its_name() {
+        let released: Json = serde_yaml::from_str(RELEASED).unwrap();
+        let (key, stored) = RenderObject::deserialize(&released).unwrap().into_stored().unwrap();
+        assert_eq!(key, RecordKey::of(&stored.record.render.entry));
+        assert_eq!(
+            serde_json::to_value(RenderObject::new(&key, stored.record, Some(stored.version))).unwrap(),
+            released
+        );
+    }
+
+    #[test]
+    fn an_unreadable_object_does_not_fail_its_list() {
+        let broken: Json = serde_yaml::from_str(&RELEASED.replace("outcome: Blocked", "outcome: 3")).unwrap();
+        assert!(RenderObject::deserialize(&broken).unwrap().record.is_none());
+    }
+}

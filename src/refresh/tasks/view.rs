@@ -67,7 +67,10 @@ impl Refresher {
         let View { directory, unknown } = &*view.borrow();
         let application =
             application.and_then(|application| unknown.first().map_or(Ok(application), |it| Err(blind(it))));
-        let has_several_sources = application.iter().flatten().any(|application| application.sources.len() > 1);
+        // A source that is only a `ref` deploys nothing.
+        let sources = application.iter().flatten().flat_map(|application| &application.sources);
+        let has_several_sources =
+            sources.filter(|source| !source.path.is_empty() || !source.chart.is_empty()).count() > 1;
         let application = application.as_ref().map_err(Clone::clone);
         let admission =
             application.clone().and_then(|application| directory.admit_lookups(entry, application.as_ref()));

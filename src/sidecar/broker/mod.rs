@@ -21,7 +21,7 @@ use runner::Runner;
 use tokio::net::TcpListener;
 
 use super::Sockets;
-use super::process::{StopSignals, drain, listen};
+use super::process::{StopSignals, drain, listen, use_built_in_resolver};
 use crate::cluster::{self, Cluster, Fleet};
 use crate::refresh::{self, Refresher};
 use crate::registry::{self, Credentials, Downloader};
@@ -58,6 +58,7 @@ struct Broker {
 
 /// Runs until the process is asked to end.
 pub async fn run(options: Options) -> io::Result<()> {
+    use_built_in_resolver();
     let mut stop = StopSignals::new()?;
     let (metrics, started) = (Arc::new(Metrics::new()), Arc::new(OnceLock::new()));
     let health = TcpListener::bind(options.listen).await.map_err(|error| {

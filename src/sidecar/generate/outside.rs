@@ -129,6 +129,8 @@ impl Remote for &Session<'_> {
     }
 
     fn permit_base(&mut self, url: &str) -> Result<(), String> {
+        // The fetch that follows may fail for reasons that pass.
+        self.is_blocked.set(true);
         self.ask(route::BASE, &url, false).map(drop).map_err(|error| error.message)
     }
 }

@@ -113,3 +113,45 @@ impl Index {
         trees.values().sum::<u64>() + self.sources.values().map(|source| source.job_bytes).sum::<u64>()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Keeps a source of one file, and deletes the original as Argo CD does.
+    fn keep(kept: &Kept, id: u64, text: &str) -> io::Result<()> {
+        let repository = tempfile::tempdir()?;
+        fs::write(repository.path().join("a.yaml"), text)?;
+        std::os::unix::fs::symlink("a.yaml", repository.path().join("link.yaml"))?;
+        let (request, entry, folder) = Default::default();
+        let job = Job { id: RenderId(Digest(id)), request, entry, repository: repository.path().into(), folder };
+        kept.keep(Replay { job, chance: Chance::fresh() }, Digest(0))
+    }
+
+    fn repository(kept: &Kept, id: u64) -> Option<PathBuf> {
+        Some(kept.get(RenderId(Digest(id)))?.replay().unwrap().job.repository)
+    }
+
+    #[test]
+    fn the_same_files_are_stored_once_and_go_with_their_last_source() {
+        let state = tempfile::tempdir().unwrap();
+        let kept = Kept::new(state.path(), 1 << 20).unwrap();
+        [(1, "same"), (2, "same"), (3, "other")].into_iter().for_each(|(id, text)| keep(&kept, id, text).unwrap());
+        assert_eq!(repository(&kept, 1), repository(&kept, 2));
+        assert_ne!(repository(&kept, 1), repository(&kept, 3));
+
+        kept.forget(|id, _| id != RenderId(Digest(2)));
+        assert_eq!(fs::read_to_string(repository(&kept, 2).unwrap().join("link.yaml")).unwrap(), "same");
+        kept.forget(|_, _| true);
+        assert_eq!(fs::read_dir(state.path().join("kept")).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn the_oldest_go_at_the_limit_and_one_beyond_it_is_refused() {
+        let state = tempfile::tempdir().unwrap();
+        let kept = Kept::new(state.path(), 20_000).unwrap();
+        (1..=3).for_each(|id| keep(&kept, id, &id.to_string()).unwrap());
+        assert!(keep(&kept, 4, &"x".repeat(20_000)).unwrap_err().to_string().contains("--max-kept"));
+        assert_eq!([1, 2, 3, 4].map(|id| repository(&kept, id).is_some()), [false, true, true, false]);
+    }
+}

@@ -109,10 +109,7 @@ fn the_last_of_a_burst_wins() {
 fn a_change_that_lands_during_a_refresh_is_not_lost() {
     let argo = Argo::shared();
     let tenant = tenant(&argo, "during");
-    // Each hash takes a tenth of a second, so the render goes on long after its lookup.
-    let slow = format!(
-        "{COPY}{{{{ range until 3 }}}}{{{{ $_ := derivePassword 1 \"long\" \"a\" \"b\" \"c\" }}}}{{{{ end }}}}"
-    );
+    let slow = format!("{COPY}{BUSY}");
     let application = argo.application(&tenant, &Repository::new(&[("output.yaml", &slow)])).create();
     settle(&argo, &application);
     let is_read = |entry: &&Value| entry["application"] == *application.name && entry["trial"] == false;

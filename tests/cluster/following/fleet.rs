@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::*;
 use crate::rig::{
-    ApplicationBuilder, Cluster, Grant, Project, SharedArgo, SidecarOptions, folder, project_file, run, unique,
+    ApplicationBuilder, Cluster, Grant, PLUGIN, Project, SharedArgo, SidecarOptions, folder, project_file, run, unique,
 };
 
 /// A hub and a spoke, each with a tenant of the same name whose input says where it is.
@@ -121,6 +121,18 @@ fn a_moved_application_is_checked_again_and_only_its_project_can_allow_the_hub()
     expect_output(on_spoke, "hub");
     put_input(on_hub, "hub again");
     expect_output(on_spoke, "hub again");
+}
+
+#[test]
+fn a_validation_that_read_the_hub_is_checked_again_once_the_application_is_stored() {
+    let fleet = Fleet::start();
+    let Fleet { argo, on_hub, name, .. } = &fleet;
+    let (repository, application) = (copying(), argo.existing_application("argocd", &unique("validated")));
+    let mut create = argo.cli();
+    create.args(["app", "create", &application.name, "--repo", &repository.url(), "--path", "."]);
+    create.args(["--config-management-plugin", PLUGIN, "--dest-name", name, "--dest-namespace", &on_hub.namespace]);
+    run(&mut create).success();
+    application.wait_for_error("parameter `cluster`");
 }
 
 #[test]

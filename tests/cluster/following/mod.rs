@@ -25,6 +25,9 @@ data:
   value: {{ lookup "v1" "ConfigMap" .Release.Namespace "input" | dig "data" "value" "none" | quote }}
 "#;
 
+/// Keeps a render going for a second or so.
+const BUSY: &str = r#"{{ range 4 }}{{ $_ := derivePassword 1 "long" "a" "b" "c" }}{{ end }}"#;
+
 fn copying() -> Repository {
     Repository::new(&[("output.yaml", COPY)])
 }
