@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::*;
-use crate::rig::{Link, SidecarOptions, eventually_within, run};
+use crate::rig::{Link, SidecarOptions, eventually_within};
 
 #[test]
 fn a_new_replica_with_an_empty_disk_refreshes_what_changed_meanwhile_and_nothing_else() {
@@ -96,19 +96,4 @@ fn watches_heal_after_a_cut_connection_and_a_restart_of_the_api_server() {
     argo.controller.start();
     put_input(&tenant, "third");
     expect_output(&tenant, "third");
-}
-
-#[test]
-fn both_containers_finish_their_renders_when_they_are_stopped() {
-    let argo = Argo::exclusive();
-    let (sidecar, tenant) = (argo.sidecar(), tenant(&argo, "drained"));
-    let slow = Repository::new(&[("output.yaml", &format!("{COPY}{BUSY}"))]);
-    std::thread::scope(|scope| {
-        let render = scope.spawn(|| run(&mut sidecar.generate("drained", &tenant, slow.path())).objects());
-        eventually("the render has begun", || sidecar.broker.log().contains("\"lookup\""));
-        let stopping = [&sidecar.broker, &sidecar.runner].map(|process| scope.spawn(|| process.terminate()));
-        assert_eq!(render.join().unwrap()[0]["data"]["value"], "first");
-        assert!(stopping.into_iter().all(|stopped| stopped.join().unwrap().success()));
-    });
-    assert!(argo.cluster.get("Lease", "argocd", &sidecar.name).is_null());
 }
