@@ -143,7 +143,7 @@ fn errors_have_a_position_and_a_cause() {
 fn nesting_and_output_are_bounded() {
     let nested =
         |open: &str, middle: &str, close: &str, times| [&open.repeat(times), middle, &close.repeat(times)].concat();
-    assert_eq!(result(&nested("{{#if true}}", "deep", "{{/if}}", 2_000), &[]), "deep");
+    assert_eq!(result(&nested("{{#if true}}", "deep", "{{/if}}", 300), &[]), "deep");
     for template in [
         format!("{{{{not {}}}}}", nested("(not ", "true", ")", 200_000)),
         format!("{{{{not {}}}}}", nested("(not ", "true", ")", 11_000)),

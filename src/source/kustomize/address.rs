@@ -33,6 +33,12 @@ pub fn is_web_file(reference: &str) -> bool {
     is_web(reference) && [".yaml", ".yml", ".json"].iter().any(|extension| path.ends_with(extension))
 }
 
+/// Whether Git or a server would resolve a URL to another than the one that a glob has permitted.
+pub fn is_disguised(url: &str) -> bool {
+    let is_dots = |segment: &str| matches!(segment.to_ascii_lowercase().replace("%2e", ".").as_str(), "." | "..");
+    url.contains(['#', '\\']) || url.split(['/', ':']).any(is_dots)
+}
+
 impl GitAddress {
     pub fn parse(reference: &str) -> Result<Self> {
         let (location, query) = reference.split_once('?').unwrap_or((reference, ""));
@@ -43,9 +49,7 @@ impl GitAddress {
         };
         let (host, path) = split_host(location).ok_or_else(malformed)?;
         let (repository, folder) = split_repository(path).ok_or_else(malformed)?;
-        // Git and servers resolve these, so the URL that was permitted would not be the one that is fetched.
-        let is_dots = |segment: &str| matches!(segment.to_ascii_lowercase().replace("%2e", ".").as_str(), "." | "..");
-        if repository.is_empty() || repository.split(['/', '\\']).any(is_dots) || host.contains(['#', '\\']) {
+        if repository.is_empty() || is_disguised(&[&host, repository].concat()) {
             return Err(malformed());
         }
 

@@ -36,7 +36,7 @@ impl Stage<'_, '_> {
             });
             let served = self.serve_helm(&socket);
             if served.is_err() {
-                _ = child.kill();
+                self.scratch.end_programs();
             }
             (served, output.join().ok().flatten(), messages.join().ok().flatten())
         });

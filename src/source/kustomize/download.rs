@@ -7,7 +7,7 @@ use reqwest::header::LOCATION;
 use reqwest::redirect::Policy;
 use url::Url;
 
-use super::address::Checkout;
+use super::address::{Checkout, is_disguised};
 use super::scratch::{self, Scratch};
 use crate::source::Remote;
 use crate::source::error::{Error, Result};
@@ -47,7 +47,9 @@ impl Git<'_> {
                 && key.starts_with("submodule.")
                 && key.ends_with(".url")
             {
-                remote.permit_base(url).map_err(|refusal| {
+                let permitted =
+                    if is_disguised(url) { Err(format!("{url} is not a plain URL")) } else { remote.permit_base(url) };
+                permitted.map_err(|refusal| {
                     Error::new(refusal).help("add submodules=false to the base's address, if it needs none of them")
                 })?;
             }

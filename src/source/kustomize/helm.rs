@@ -48,7 +48,7 @@ const RENAMED: [(&str, &str); 7] = [
 impl Stage<'_, '_> {
     pub fn helm_charts(&mut self, layer: &Layer, kustomization: &mut Fields) -> Result<()> {
         let mut globals: Option<Fields> = take_as(kustomization, "helmGlobals")?;
-        let mut entries: Vec<Fields> = take_as(kustomization, "helmCharts")?;
+        let mut entries: Option<Vec<Fields>> = take_as(kustomization, "helmCharts")?;
         let mut home = String::new();
         for mut old in take_as::<Vec<Fields>>(kustomization, "helmChartInflationGenerator")? {
             home = Some(take_as(&mut old, "chartHome")?).filter(|own: &String| !own.is_empty()).unwrap_or(home);
@@ -56,14 +56,15 @@ impl Stage<'_, '_> {
             for (old_name, name) in RENAMED {
                 entry.extend(take(&mut old, old_name)?.map(|value| (name.to_owned(), value)));
             }
-            entries.push(entry);
+            entries.get_or_insert_default().push(entry);
         }
         if let Some(globals) = &mut globals {
             home = redirect_home(globals)?;
         }
-        if globals.is_none() && entries.is_empty() {
+        if globals.is_none() && entries.is_none() {
             return Ok(());
         }
+        let mut entries = entries.unwrap_or_default();
         for entry in &mut entries {
             self.release(layer, entry, &home)?;
         }

@@ -42,7 +42,7 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
 }
 
 pub fn is_kustomization(folder: &Path) -> bool {
-    kustomization_names().any(|name| folder.join(name).symlink_metadata().is_ok())
+    kustomizations_in(folder).next().is_some()
 }
 
 /// Plays the part for which a build started this process, if one did.
@@ -55,6 +55,8 @@ pub fn run_as_assistant() -> Option<ExitCode> {
     Some(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn kustomization_names() -> impl Iterator<Item = String> {
-    FILE_NAMES.into_iter().flat_map(templates::spellings)
+/// A folder of such a name is none: people sort Flux's objects into folders by kind.
+fn kustomizations_in(folder: &Path) -> impl Iterator<Item = String> {
+    let is_file = move |name: &String| folder.join(name).symlink_metadata().is_ok_and(|entry| !entry.is_dir());
+    FILE_NAMES.into_iter().flat_map(templates::spellings).filter(is_file)
 }

@@ -61,12 +61,17 @@ impl Scratch {
         command.process_group(group).current_dir(&self.root).stdin(Stdio::null());
         command
     }
+
+    /// Ends every program that was started, with its children, and the janitor. Only dropping this may follow.
+    pub fn end_programs(&self) {
+        _ = kill_process_group(Pid::from_child(&self.janitor), Signal::KILL);
+    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         _ = fs::remove_dir_all(&self.root);
-        _ = kill_process_group(Pid::from_child(&self.janitor), Signal::KILL);
+        self.end_programs();
         _ = self.janitor.wait();
     }
 }

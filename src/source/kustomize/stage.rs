@@ -10,7 +10,7 @@ use super::address::{self, Checkout, GitAddress};
 use super::fields::{self, Fields, Names, Reference};
 use super::helm::Release;
 use super::scratch::{Scratch, write_new};
-use super::{FILE_NAMES, download, kustomization_names, templates};
+use super::{FILE_NAMES, download, kustomizations_in, templates};
 use crate::source::error::{Error, Result};
 use crate::source::repository::{Repository, normalize};
 use crate::source::session::Session;
@@ -113,7 +113,7 @@ impl<'s, 'a> Stage<'s, 'a> {
 
     fn kustomization_name(&self, folder: &Path) -> Result<String> {
         let place = self.session.repository.show(folder);
-        let mut names = kustomization_names().filter(|name| folder.join(name).symlink_metadata().is_ok());
+        let mut names = kustomizations_in(folder);
         match (names.next(), names.next()) {
             (Some(name), None) => Ok(name),
             (Some(first), Some(second)) => Err(Error::at(place, format!("it has both {first} and {second}: keep one"))),

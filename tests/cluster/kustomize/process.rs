@@ -1,0 +1,82 @@
+//! What the program is given, what limits it, and what it leaves behind.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+use crate::rig::eventually;
+
+const TREE: Files = &[
+    ("kustomization.yaml", "{resources: [a.yaml.gotmpl], helmCharts: [{name: probe}]}"),
+    ("a.yaml.gotmpl", CONFIG_MAP),
+];
+
+fn listing(root: &Path) -> String {
+    run(command("find").arg(root).args(["-printf", "%p %T@\n"])).success()
+}
+
+/// A `PATH` on which a shell script stands in for the program.
+fn path_with_script(script: &str) -> String {
+    let programs = folder("programs");
+    write_files(&programs, &[("kustomize", &format!("#!/bin/sh\n{script}"))]);
+    fs::set_permissions(programs.join("kustomize"), fs::Permissions::from_mode(0o755)).unwrap();
+    format!("{}:/usr/bin:/bin", programs.display())
+}
+
+#[test]
+fn nothing_is_written_to_the_checkout_or_left_behind() {
+    // Longer than the address of a socket can be.
+    let (root, temporary) = (repository(TREE), folder(&"long".repeat(30)));
+    let before = listing(&root);
+    assert_eq!(run(render(&root, ".").env("TMPDIR", &temporary)).objects().len(), 4);
+    assert_eq!(listing(&root), before);
+    assert_eq!(fs::read_dir(temporary).unwrap().count(), 0);
+}
+
+#[test]
+fn a_missing_program_is_named() {
+    assert_fails(render(&repository(TREE), ".").env("PATH", folder("empty")), "`kustomize` is not on PATH");
+}
+
+#[test]
+fn the_environment_is_not_passed_on() {
+    let mut render = render(&repository(TREE), ".");
+    let error =
+        assert_fails(render.env("PATH", path_with_script("env >&2; exit 1")).env("CLOUD_TOKEN", "x"), "TMPDIR=");
+    assert!(!error.contains("CLOUD_TOKEN"), "{error}");
+}
+
+#[test]
+fn the_time_limit_ends_the_program_and_removes_the_copy() {
+    let (temporary, note) = (folder("temporary"), folder("note").join("pid"));
+    let path = path_with_script(&format!("echo $$ > {}; exec sleep 600", note.display()));
+    assert_fails(
+        render(&repository(TREE), ".").env("PATH", path).env("TMPDIR", &temporary).arg("--max-time=3s"),
+        "--max-time",
+    );
+    let status = format!("/proc/{}/status", fs::read_to_string(note).unwrap().trim());
+    eventually("the program has ended", || !fs::read_to_string(&status).is_ok_and(|status| !status.contains("zombie")));
+    eventually("the copy is gone", || fs::read_dir(&temporary).unwrap().count() == 0);
+}
+
+#[test]
+fn endless_output_is_cut_off() {
+    assert_fails(
+        render(&repository(TREE), ".").env("PATH", path_with_script("exec yes")).arg("--max-output=1Mi"),
+        "--max-output",
+    );
+}
+
+#[test]
+fn a_low_memory_limit_leaves_room_for_a_small_build() {
+    assert_eq!(run(render(&repository(TREE), ".").arg("--max-memory=64Mi")).objects().len(), 4);
+}
+
+#[test]
+fn an_alias_bomb_meets_the_memory_limit() {
+    let levels: String =
+        (1..30).map(|level| format!("  k{level}: &k{level} [{}]\n", format!("*k{}, ", level - 1).repeat(9))).collect();
+    let bomb = format!("apiVersion: v1\nkind: Bomb\nmetadata: {{name: a}}\nspec:\n  k0: &k0 [a]\n{levels}");
+    let root = repository(&[("kustomization.yaml", "resources: [a.yaml]"), ("a.yaml", &bomb)]);
+    assert_fails(render(&root, ".").arg("--max-memory=64Mi"), "--max-memory");
+}
