@@ -11,7 +11,7 @@ use super::installation::minting_in;
 use super::survey::{self, Action, MAX_ANSWER, Survey};
 use crate::argocd::{
     AppProject, Application, ApplicationName, ClusterSecret, Directory, Entry, PLUGIN_NAME, Place, Request, Settings,
-    Source,
+    Source, SyncStatus,
 };
 use crate::cli::broker::FleetArguments;
 use crate::cluster::{ACCOUNT_NAME, Account, Cause, Cluster, Fleet, Grant, Options, Query, ReadError};
@@ -81,13 +81,18 @@ impl Checkup<'_> {
         for record in records {
             self.record(record, findings);
         }
-        // What lookups would need is no problem for a source that makes none.
-        let looks_up = records.iter().any(|record| record.render.depends_on_cluster());
+        // What lookups would need is no problem for a source that is known to make none.
+        let status = &self.application.status;
+        let is_rendered = status.is_for_spec && status.sync != SyncStatus::Unknown;
+        let is_self_contained = is_rendered && !records.iter().any(|record| record.render.depends_on_cluster());
         let obstacle = |findings: &mut Findings, error: ReadError| {
-            if looks_up { findings.failure(&error) } else { findings.warning("a lookup would fail:", error) }
+            if is_self_contained { findings.warning("a lookup would fail:", error) } else { findings.failure(&error) }
         };
-        if !looks_up {
+        if is_self_contained {
             findings.fine("no lookup is recorded for it, so there is nothing to follow");
+        } else if records.is_empty() {
+            findings
+                .unknown("Argo CD has not rendered it yet, so its reads are not known", "Run this again once it has.");
         }
         let cluster = match self.admit(source, findings) {
             Ok(Some(cluster)) => cluster,

@@ -97,7 +97,7 @@ async fn check_replicas(survey: &Survey, findings: &mut Findings) -> Result<Vec<
     let names = |leases: Vec<&Lease>| leases.into_iter().map(ResourceExt::name_any).collect::<Vec<_>>();
     let (alive, expired) = (names(alive), names(expired));
     let look = format!(
-        "See whether the repo server's pods have the container argocd-templating-broker, and what it logs: \
+        "See whether the repo server's pods have the container argocd-templating-broker, and what it logs:\n\
          kubectl logs --namespace {} POD -c argocd-templating-broker",
         survey.namespace
     );

@@ -16,7 +16,7 @@ Examples:
   # The CRD, the broker's RBAC, and which replicas are alive
   argocd-templating doctor
 
-  # Also an Application's project, cluster, account and reads, and whether a change would be deployed
+  # Also an Application: its project, account and reads, and if a change would be deployed
   argocd-templating doctor shop
 
   # One that lives outside Argo CD's namespace, and reads another cluster
