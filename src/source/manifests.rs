@@ -1,5 +1,7 @@
 //! A render's documents, and the stream that Argo CD reads.
 
+use std::collections::HashSet;
+
 use bstr::ByteSlice;
 
 use super::error::{Error, Result};
@@ -63,11 +65,11 @@ impl Manifests {
         }
     }
 
-    /// The objects that Argo CD will see, of the documents that may hold one of this kind and name.
-    pub fn objects_like(&self, kind: &str, name: &str) -> Vec<Value> {
+    /// The objects that Argo CD will see, of the documents that may hold one with such a name.
+    pub fn objects_named(&self, names: &HashSet<&str>) -> Vec<Value> {
         let may_hold = |document: &&Document| match document.head() {
-            Some(head) => head.has_items || head.kind == kind && head.name == name,
-            None => document.text.contains_str(name),
+            Some(head) => head.has_items || names.contains(head.name.as_str()),
+            None => names.iter().any(|name| document.text.contains_str(name)),
         };
         let documents = self.documents.iter().filter(may_hold);
         let values = documents.flat_map(|document| yaml::read_all(&document.text, Numbers::Whole).unwrap_or_default());

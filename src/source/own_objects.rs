@@ -3,6 +3,8 @@
 //! A template that says "create this unless it exists" leaves the object out once it does. Argo CD would prune it, the
 //! next render would make it anew, and so on for ever.
 
+use std::collections::{BTreeMap, HashSet};
+
 use super::error::{Error, Result};
 use super::manifests::{Document, Manifests};
 use super::session::Session;
@@ -47,6 +49,7 @@ const BOOKKEEPING: &[&[&str]] = &[
     &["metadata", "annotations", "argocd.argoproj.io/installation-id"],
 ];
 
+type Objects = BTreeMap<ObjectId, Value>;
 type Render = fn(&mut Session<'_>) -> Result<Manifests>;
 
 /// Adds, with its live values, each own object that was looked up by name and is left out only because it exists.
@@ -64,15 +67,11 @@ pub fn keep_omitted(session: &mut Session<'_>, manifests: &mut Manifests, render
 }
 
 /// Each such object, with what the source would make of it.
-fn wanted_if_absent(
-    session: &mut Session<'_>,
-    manifests: &Manifests,
-    render: Render,
-) -> Result<Vec<(ObjectId, Value)>> {
-    let namespace = &session.inputs.namespace;
+fn wanted_if_absent(session: &mut Session<'_>, manifests: &Manifests, render: Render) -> Result<Objects> {
     let omitted = |session: &Session<'_>| {
         let mut own = session.context.lookups.own_by_name();
-        own.retain(|id| find(manifests, id, namespace).is_none());
+        let given = find(manifests, &own, &session.inputs.namespace);
+        own.retain(|id| !given.contains_key(id));
         own
     };
 
@@ -80,52 +79,57 @@ fn wanted_if_absent(
     let (mut hidden, mut together) = (Vec::new(), None);
     while let Some(all) = Some(omitted(session)).filter(|all| all.len() > hidden.len()) {
         hidden = all;
-        together = render_without(session, hidden.clone(), render)?;
+        together = render_without(session, &hidden, render)?;
     }
 
-    let mut wanted = Vec::new();
+    let mut wanted = together.clone().unwrap_or_default();
     for id in &hidden {
-        let mut declared = together.as_ref().map(|manifests| find(manifests, id, namespace));
-        if hidden.len() > 1 && !matches!(declared, Some(Some(_))) {
-            let alone = render_without(session, vec![id.clone()], render)?;
-            declared = alone.map(|manifests| find(&manifests, id, namespace));
+        if wanted.contains_key(id) {
+            continue;
         }
-        match declared {
-            Some(declared) => wanted.extend(declared.map(|declared| (id.clone(), declared))),
+        let alone = std::slice::from_ref(id);
+        match if hidden == alone { together.take() } else { render_without(session, alone, render)? } {
+            Some(given) => wanted.extend(given),
             // Pruned, it would fail every later render.
             None => {
                 session.warn(format!("{} is kept as it is, because the source fails without it", describe(id)));
-                wanted.push((id.clone(), Value::Nil));
+                wanted.insert(id.clone(), Value::Nil);
             }
         }
     }
     Ok(wanted)
 }
 
-/// What the source would give if these objects did not exist, or `None` if its templates would fail.
-fn render_without(session: &mut Session<'_>, objects: Vec<ObjectId>, render: Render) -> Result<Option<Manifests>> {
-    let names: Vec<String> = objects.iter().map(describe).collect();
+/// Which of these objects the source would give if none existed, or `None` if its templates would fail.
+fn render_without(session: &mut Session<'_>, ids: &[ObjectId], render: Render) -> Result<Option<Objects>> {
     let warnings = session.warnings.len();
-    session.context.lookups.hide(objects);
+    session.context.lookups.hide(ids.to_vec());
     session.context.rewind();
     let result = render(session);
     session.warnings.truncate(warnings);
     match result {
+        Ok(manifests) => Ok(Some(find(&manifests, ids, &session.inputs.namespace))),
         Err(error) if session.context.lookups.log().iter().any(|read| matches!(read.outcome, Outcome::Failed(_))) => {
-            Err(error.note(format_args!("this render was to tell whether the source creates {}", names.join(", "))))
+            let names = ids.iter().map(describe).collect::<Vec<_>>().join(", ");
+            Err(error.note(format_args!("this render was to tell whether the source creates {names}")))
         }
-        result => Ok(result.ok()),
+        Err(_) => Ok(None),
     }
 }
 
 /// Argo CD puts an object without a namespace into the destination's, and ignores that of a cluster-wide one.
-fn find(manifests: &Manifests, id: &ObjectId, destination: &str) -> Option<Value> {
-    manifests.objects_like(&id.kind, &id.name).into_iter().find(|object| {
-        let Some(found) = object.as_map().map(ObjectId::of) else { return false };
-        let namespace = if found.namespace.is_empty() { destination } else { &found.namespace };
-        (&found.group, &found.kind, &found.name) == (&id.group, &id.kind, &id.name)
-            && (id.namespace.is_empty() || id.namespace == namespace)
-    })
+fn find(manifests: &Manifests, ids: &[ObjectId], destination: &str) -> Objects {
+    if ids.is_empty() {
+        return Objects::new();
+    }
+    let sought: HashSet<&ObjectId> = ids.iter().collect();
+    let identify = |object: Value| {
+        let id = ObjectId::of(object.as_map()?);
+        let namespace = if id.namespace.is_empty() { destination } else { &id.namespace };
+        let readings = [namespace, ""].map(|namespace| ObjectId { namespace: namespace.to_owned(), ..id.clone() });
+        Some((readings.into_iter().find(|id| sought.contains(id))?, object))
+    };
+    manifests.objects_named(&ids.iter().map(|id| id.name.as_str()).collect()).into_iter().filter_map(identify).collect()
 }
 
 fn strip(object: &Map, kind: &str, declared: &Value) {

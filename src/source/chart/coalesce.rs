@@ -4,7 +4,6 @@
 
 use super::load::Chart;
 use crate::source::error::{Error, Result};
-use crate::source::values;
 use crate::value::{Depth, Map, TooDeep, Value};
 
 /// What a null that lies over a default does.
@@ -16,9 +15,15 @@ pub enum Nulls {
     Stay,
 }
 
-/// A copy of `given` with the defaults filled in, and each subchart's values under its name.
+/// `given` with the defaults filled in, and each subchart's values under its name. `given` itself is not changed, but
+/// the result shares with it what the chart has nothing to add to.
 pub fn with_defaults(chart: &Chart, given: &Map, nulls: Nulls) -> Result<Map> {
-    let values = values::copy(given)?;
+    let values = given.shallow_copy();
+    for (key, value) in given.unsorted_entries() {
+        if key == "global" || chart.values.contains_key(&key) || chart.has_subchart(&key) {
+            values.insert(key, value.deep_copy()?);
+        }
+    }
     fill_chart(chart, &values, nulls)?;
     Ok(values)
 }
@@ -30,29 +35,17 @@ pub fn fill(values: &Map, defaults: &Map, nulls: Nulls) -> Result<(), TooDeep> {
 
 fn fill_chart(chart: &Chart, values: &Map, nulls: Nulls) -> Result<()> {
     for (key, default) in chart.values.unsorted_entries() {
-        let default = || {
-            let copy = default.deep_copy()?;
-            if nulls == Nulls::Delete {
-                drop_nulls(&copy, Depth::top())?;
-            }
-            Ok::<_, TooDeep>(copy)
-        };
-        match values.get_str(&key) {
-            None => match default()? {
-                Value::Nil if nulls == Nulls::Delete => {}
-                default => _ = values.insert(key, default),
-            },
-            Some(Value::Nil) if nulls == Nulls::Delete => _ = values.remove(key),
-            Some(Value::Map(section)) => {
+        match (values.get_str(&key), default) {
+            (None, Value::Nil) if nulls == Nulls::Delete => {}
+            (None, default) => _ = values.insert(key, copy_default(&default, nulls, Depth::top())?),
+            (Some(Value::Nil), _) if nulls == Nulls::Delete => _ = values.remove(key),
+            (Some(Value::Map(section)), default @ Value::Map(_)) => {
                 // Nulls in a subchart's section are meant for that subchart's own defaults.
-                let is_subchart = chart.subcharts.iter().any(|subchart| key == subchart.name());
-                let (default, nulls) = match chart.values.get_str(&key).filter(|_| is_subchart) {
-                    Some(with_nulls) => (with_nulls.deep_copy()?, Nulls::Stay),
-                    None => (default()?, nulls),
-                };
+                let nulls = if chart.has_subchart(&key) { Nulls::Stay } else { nulls };
+                let default = copy_default(&default, nulls, Depth::top())?;
                 default.as_map().map_or(Ok(()), |default| fill(&section, default, nulls))?;
             }
-            Some(_) => {}
+            _ => {}
         }
     }
 
@@ -106,15 +99,12 @@ fn pass_globals(parent: &Map, section: &Map) -> Result<(), TooDeep> {
     Ok(())
 }
 
-/// Lists are left as they are.
-fn drop_nulls(value: &Value, depth: Depth) -> Result<(), TooDeep> {
-    let Value::Map(map) = value else { return Ok(()) };
-    for (key, value) in map.unsorted_entries() {
-        match value {
-            Value::Nil => _ = map.remove(key),
-            Value::Map(_) => depth.descend(|depth| drop_nulls(&value, depth))?,
-            _ => {}
-        }
+/// Nulls in lists always stay.
+fn copy_default(default: &Value, nulls: Nulls, depth: Depth) -> Result<Value, TooDeep> {
+    let (Value::Map(map), Nulls::Delete) = (default, nulls) else { return default.deep_copy() };
+    let copy = Map::with_capacity(map.len());
+    for (key, value) in map.unsorted_entries().into_iter().filter(|(_, value)| !value.is_nil()) {
+        copy.insert(key, depth.descend(|depth| copy_default(&value, nulls, depth))?);
     }
-    Ok(())
+    Ok(copy.into())
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use super::contents::{self, Budget, File};
 use super::metadata::{Dependency, Metadata};
@@ -46,7 +46,13 @@ pub struct Lock {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Requirements {
-    dependencies: Option<Vec<Dependency>>,
+    /// A null takes away the list in `Chart.yaml`, and a missing key does not.
+    #[serde(deserialize_with = "present")]
+    dependencies: Option<Option<Vec<Dependency>>>,
+}
+
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 impl Chart {
@@ -57,6 +63,10 @@ impl Chart {
 
     pub fn name(&self) -> &str {
         &self.metadata.name
+    }
+
+    pub fn has_subchart(&self, name: &[u8]) -> bool {
+        self.subcharts.iter().any(|subchart| subchart.name().as_bytes() == name)
     }
 }
 
@@ -86,7 +96,8 @@ impl Loader<'_> {
                     parts.files.extend(is_v1.then_some(file));
                 }
                 "requirements.yaml" => {
-                    metadata.dependencies = self.typed::<Requirements>(&file)?.dependencies.or(metadata.dependencies);
+                    metadata.dependencies =
+                        self.typed::<Requirements>(&file)?.dependencies.unwrap_or(metadata.dependencies);
                     parts.files.extend(is_v1.then_some(file));
                 }
                 name if name.starts_with("templates/") => parts.templates.push(file),
