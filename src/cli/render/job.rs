@@ -35,6 +35,9 @@ impl Job {
             None => Request { instance: "release-name".to_owned(), ..Request::default() },
         };
         request.instance = name.unwrap_or(request.instance);
+        if request.instance.is_empty() {
+            return Err(Error::new("the Application has no name").help("set its metadata.name, or pass --name").into());
+        }
         request.namespace = match namespace {
             Some(namespace) => namespace,
             None if application.is_some() => request.namespace,

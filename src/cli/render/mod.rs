@@ -39,7 +39,7 @@ Examples:
 Exit status: 0 if it rendered, 1 if the render failed (then nothing is on stdout), 2 for a wrong call.";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct RenderArguments {
     #[command(flatten)]
     source: SourceArguments,

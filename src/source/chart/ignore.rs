@@ -6,7 +6,8 @@ use crate::source::text::base_name;
 pub struct Rules(Vec<Rule>);
 
 struct Rule {
-    glob: Glob,
+    /// Without one, the rule matches nothing.
+    glob: Option<Glob>,
     /// The rule hides all that it does not match.
     negated: bool,
     folders_only: bool,
@@ -29,7 +30,8 @@ impl Rules {
         let base_name = base_name(path);
         self.0.iter().any(|rule| {
             let name = if rule.anchored { path } else { base_name };
-            ((is_folder || !rule.folders_only) && rule.glob.matches(name)) != rule.negated
+            ((is_folder || !rule.folders_only) && rule.glob.as_ref().is_some_and(|glob| glob.matches(name)))
+                != rule.negated
         })
     }
 }
@@ -42,11 +44,20 @@ impl Rule {
         let pattern = line.strip_prefix('!').unwrap_or(line);
         let pattern = pattern.strip_suffix('/').unwrap_or(pattern);
         let glob = Glob::for_ignoring(pattern.strip_prefix('/').unwrap_or(pattern));
+        if glob.is_none() && helm_notices_flaw(line) {
+            return Err("this is not a valid pattern");
+        }
         Ok(Self {
-            glob: glob.ok_or("this is not a valid pattern")?,
+            glob,
             negated: line.starts_with('!'),
             folders_only: line.ends_with('/'),
             anchored: pattern.contains('/'),
         })
     }
+}
+
+/// Helm tests a pattern by matching it against `abc`, which stops at the first `*` that it cannot get to.
+fn helm_notices_flaw(line: &str) -> bool {
+    let sound_part = line.rmatch_indices('*').find_map(|(star, _)| Glob::for_ignoring(&line[..=star]));
+    sound_part.is_none_or(|glob| glob.matches("abc"))
 }

@@ -89,7 +89,9 @@ impl Metadata {
 
         let mut names = HashSet::new();
         for dependency @ Dependency { name, alias, .. } in self.dependencies() {
-            if !alias.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
+            if name.is_empty() && dependency.version.is_empty() {
+                return Err("the list of dependencies has an empty item".to_owned());
+            } else if !alias.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
                 return Err(format!("the alias {alias:?} of {name} may hold only letters, digits, - and _"));
             } else if !names.insert(dependency.local_name()) {
                 return Err(format!("two dependencies go by the name {}; give one an alias", dependency.local_name()));

@@ -2,17 +2,30 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-use serde_json::{Map as Object, Value as Json};
+use boon::Format;
+use serde_json::{Map as Object, Value as Json, json};
 use url::Url;
 
 use crate::functions::regex;
+use crate::functions::semver::Version;
 use crate::value::{self, Value};
 
 const LOCATION: &str = "file:///values.schema.json";
 /// Stands in for every document that is not fetched.
 const ANYTHING: &str = "urn:argocd-templating:anything";
+const GO_PATTERN: &str = "pattern in Go";
 const DRAFTS_HOST: &str = "json-schema.org";
+
+/// Where Helm's formats differ from boon's. boon's own `regex` cannot be replaced, so that one is renamed.
+const FORMATS: [Format; 4] = [
+    Format { name: "idn-email", func: |_| Ok(()) },
+    Format { name: "idn-hostname", func: |_| Ok(()) },
+    Format { name: GO_PATTERN, func: |value| check_text(value, |text| regex::translate(text.as_bytes()).is_ok()) },
+    Format {
+        name: "semver",
+        func: |value| check_text(value, |text| Version::parse(text).is_ok_and(|version| version.to_string() == text)),
+    },
+];
 
 pub struct Verdict {
     /// A line for each value that is wrong.
@@ -22,10 +35,10 @@ pub struct Verdict {
 }
 
 pub fn check(schema: &[u8], values: &Value) -> Result<Verdict, String> {
-    let schema = Json::deserialize(&mut serde_json::Deserializer::from_slice(schema));
-    let mut schema = schema.map_err(|error| format!("this is not JSON: {error}"))?;
+    let mut schema = serde_json::from_slice(schema).map_err(|error| format!("this is not JSON: {error}"))?;
+    let values = value::json::to_serde(values).map_err(|error| error.to_string())?;
     let location = Url::parse(LOCATION).map_err(|error| error.to_string())?;
-    let mut adapter = Adapter::default();
+    let mut adapter = Adapter { values: &values, embedded: BTreeSet::new(), skipped: BTreeSet::new() };
     each_schema(&mut schema, &location, &mut |_, base, _| {
         adapter.embedded.insert(base.to_string());
         false
@@ -35,11 +48,11 @@ pub fn check(schema: &[u8], values: &Value) -> Result<Verdict, String> {
     let invalid = |error: boon::CompileError| format!("this is not a valid schema: {error:#}");
     let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
     compiler.use_loader(Box::new(NoLoader));
+    FORMATS.into_iter().for_each(|format| compiler.register_format(format));
     compiler.add_resource(ANYTHING, true.into()).map_err(invalid)?;
     compiler.add_resource(LOCATION, schema).map_err(invalid)?;
     let root = compiler.compile(LOCATION, &mut schemas).map_err(invalid)?;
 
-    let values = value::json::to_serde(values).map_err(|error| error.to_string())?;
     let faults = schemas.validate(&values, root).err().map(|fault| {
         let text = fault.to_string();
         text.split_once('\n').map_or(text.as_str(), |(_heading, list)| list).to_owned()
@@ -84,14 +97,15 @@ fn document_at(base: &Url, reference: &str) -> Option<Url> {
     Some(url)
 }
 
-#[derive(Default)]
-struct Adapter {
+/// Rewrites a schema so that boon judges as Helm does.
+struct Adapter<'a> {
+    values: &'a Json,
     /// The URLs that parts of the schema itself go by.
     embedded: BTreeSet<String>,
     skipped: BTreeSet<String>,
 }
 
-impl Adapter {
+impl Adapter<'_> {
     /// Returns whether the schema refers to a skipped document.
     fn adapt(&mut self, schema: &mut Object<String, Json>, base: &Url, skipped_in: &[String]) -> bool {
         if let Some(Json::String(pattern)) = schema.get_mut("pattern") {
@@ -103,6 +117,10 @@ impl Adapter {
                 by_pattern.insert(pattern, inner);
             }
         }
+        if let Some(format) = schema.get_mut("format").filter(|format| **format == "regex") {
+            *format = GO_PATTERN.into();
+        }
+        self.allow_decimal_multiples(schema);
         // A skipped part accepts everything, which under these keywords would refuse good values.
         for keyword in skipped_in.iter().filter(|keyword| matches!(keyword.as_str(), "not" | "if" | "oneOf")) {
             schema.remove(keyword);
@@ -112,6 +130,29 @@ impl Adapter {
         }
         let reference = schema.get_mut("$ref").filter(|reference| self.skip(base, reference));
         reference.map(|reference| *reference = ANYTHING.into()).is_some()
+    }
+
+    /// In binary, 0.3 is no multiple of 0.1. Those among the values that are one in decimal get an exception.
+    fn allow_decimal_multiples(&self, schema: &mut Object<String, Json>) {
+        let factor = schema.get("multipleOf").and_then(Json::as_f64).filter(|factor| factor.fract() > 0.0);
+        let Some(factor) = factor else { return };
+        let (mut pending, mut multiples) = (vec![self.values], Vec::new());
+        while let Some(value) = pending.pop() {
+            match (value, value.as_f64().map(|number| number / factor)) {
+                (Json::Array(items), _) => pending.extend(items),
+                (Json::Object(members), _) => pending.extend(members.values()),
+                (_, Some(times)) if (times - times.round()).abs() < 1e-9 => multiples.push(value),
+                _ => {}
+            }
+        }
+        multiples.sort_by_key(|number| number.as_f64().map(f64::to_bits));
+        multiples.dedup_by_key(|number| number.as_f64());
+        if !multiples.is_empty()
+            && let Json::Array(all) = schema.entry("allOf").or_insert(json!([]))
+        {
+            all.push(json!({"anyOf": [{"multipleOf": factor}, {"enum": multiples}]}));
+            schema.remove("multipleOf");
+        }
     }
 
     fn skip(&mut self, base: &Url, reference: &Json) -> bool {
@@ -134,6 +175,10 @@ fn translate(pattern: &mut String) {
     {
         *pattern = translation.pattern;
     }
+}
+
+fn check_text(value: &Json, is_valid: fn(&str) -> bool) -> Result<(), Box<dyn std::error::Error>> {
+    if value.as_str().is_none_or(is_valid) { Ok(()) } else { Err("it is malformed".into()) }
 }
 
 struct NoLoader;

@@ -9,6 +9,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value as Json;
+use smallvec::SmallVec;
 
 use crate::value::Value;
 
@@ -170,8 +171,10 @@ impl<'de> Visitor<'de> for SchemaVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-        let mut rules = Vec::new();
+        let (mut rules, mut keywords) = (Vec::new(), SmallVec::<[&str; 8]>::new());
         while let Some(keyword) = members.next_key()? {
+            require(!keywords.contains(&keyword))?;
+            keywords.push(keyword);
             rules.extend(read_rule(keyword, &mut members)?);
         }
         Ok(Schema(rules))
@@ -180,7 +183,6 @@ impl<'de> Visitor<'de> for SchemaVisitor {
 
 /// Fails wherever a draft's metaschema would, since Helm refuses such a schema.
 fn read_rule<'de, A: MapAccess<'de>>(keyword: &'de str, member: &mut A) -> Result<Option<Rule<'de>>, A::Error> {
-    let require = |holds: bool| if holds { Ok(()) } else { Err(de::Error::custom("beyond a simple schema")) };
     let measured = if keyword.ends_with("Length") { Kind::String } else { Kind::Array };
     let rule = match keyword {
         "type" => {
@@ -241,6 +243,10 @@ fn is_annotation<'de, A: MapAccess<'de>>(keyword: &str, member: &mut A) -> Resul
 enum Kinds {
     One(Kind),
     Several(Vec<Kind>),
+}
+
+fn require<E: de::Error>(holds: bool) -> Result<(), E> {
+    if holds { Ok(()) } else { Err(E::custom("beyond a simple schema")) }
 }
 
 fn are_distinct<T: PartialEq>(items: &[T]) -> bool {
