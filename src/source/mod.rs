@@ -28,7 +28,7 @@ pub use parameters::{Given, PARAMETERS, Parameter, Parameters, Shape};
 pub use remote::{NoDownloads, Remote, RemoteChart};
 pub use repository::describe as describe_io;
 
-pub use crate::functions::lookup::{Claim, Lookup, Mask, NoOwner, ObjectId, Owner};
+pub use crate::functions::lookup::{Claim, Lookup, Mask, ObjectId, Owner};
 
 use crate::cluster::Reader;
 use crate::functions::Chance;

@@ -8,8 +8,10 @@ mod tests;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use mask::Mask;
+#[cfg(test)]
+pub use ownership::NoOwner;
 use ownership::Release;
-pub use ownership::{Claim, NoOwner, ObjectId, Owner};
+pub use ownership::{Claim, ObjectId, Owner};
 
 use super::{Call, Function, Rest, functions};
 use crate::cluster::{Cause, Query, ReadError, Reader};

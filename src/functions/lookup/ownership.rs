@@ -16,8 +16,10 @@ pub enum Claim {
 }
 
 /// Owns nothing.
+#[cfg(test)]
 pub struct NoOwner;
 
+#[cfg(test)]
 impl Owner for NoOwner {
     fn claim(&self, _: &Map) -> Claim {
         Claim::Foreign

@@ -22,7 +22,7 @@ use super::manifests::Manifests;
 use super::objects::Release;
 use super::session::Session;
 use super::values::{self, Beneath};
-use crate::value::{Map, Str};
+use crate::value::Map;
 
 #[derive(Clone, Copy)]
 pub enum Package<'a> {
@@ -75,13 +75,6 @@ pub fn render(session: &mut Session<'_>, package: Package<'_>, given: Map, optio
     let budget = Budget::new(session.inputs.limits.chart_bytes);
     let chart = load(session, package, &budget)?;
     install(session, chart, &given, options, &budget)
-}
-
-/// The text of a chart's `values.yaml`.
-pub fn default_values(session: &Session<'_>, package: Package<'_>) -> Result<Option<Str>> {
-    let budget = Budget::new(session.inputs.limits.chart_bytes);
-    let files = open(session, package, &budget)?.files;
-    files.iter().find(|file| file.name == "values.yaml").map(|file| file.read(&budget)).transpose()
 }
 
 struct Opened {
