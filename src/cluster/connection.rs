@@ -1,5 +1,6 @@
 //! Connections to an API server. They carry many requests at once, and add no credentials to any.
 
+use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -175,7 +176,7 @@ fn route(config: &kube::Config) -> Result<Dialer<Route>, BoxError> {
     tcp.set_keepalive_interval(Some(PING_TIMEOUT));
     tcp.set_keepalive_retries(Some(2));
 
-    let Some(proxy) = &config.proxy_url else {
+    let Some(proxy) = proxy_for(config) else {
         return Ok(Dialer::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
     };
     if !matches!(proxy.scheme_str(), Some("http" | "https")) {
@@ -188,6 +189,17 @@ fn route(config: &kube::Config) -> Result<Dialer<Route>, BoxError> {
         tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {login}"))?);
     }
     Ok(Dialer::new(tunnel.map_err(BoxError::from)))
+}
+
+/// kube also sends a server on this machine, such as kind's, through the proxy of `HTTPS_PROXY`. kubectl does not.
+fn proxy_for(config: &kube::Config) -> Option<&Uri> {
+    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let is_inherited = |proxy: &Uri| {
+        let mut urls = ["HTTPS_PROXY", "https_proxy"].into_iter().filter_map(|name| std::env::var(name).ok());
+        urls.any(|url| url.parse::<Uri>().is_ok_and(|url| url == *proxy))
+    };
+    config.proxy_url.as_ref().filter(|proxy| !(is_local && is_inherited(proxy)))
 }
 
 #[cfg(test)]

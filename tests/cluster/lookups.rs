@@ -265,3 +265,13 @@ fn the_kubeconfigs_proxy_and_server_name_are_used() {
     assert_eq!(heads.len(), 2, "our credentials and the tenant's share no connection");
     heads.iter().for_each(|head| assert_says(head, &["CONNECT api.invalid:443", "Basic bWU6cEBzcw=="]));
 }
+
+#[test]
+fn a_server_on_this_machine_is_not_reached_through_the_environments_proxy() {
+    let tenant = Cluster::shared().tenant("direct");
+    let (port, heads) = proxy_to(tenant.cluster.url().trim_start_matches("https://").to_owned());
+    let mut render = command(&tenant, &[r#"(lookup "v1" "ConfigMap" .Release.Namespace "").kind"#]);
+    render.env("HTTPS_PROXY", format!("http://127.0.0.1:{port}")).env_remove("NO_PROXY").env_remove("no_proxy");
+    assert_eq!(values(run(&mut render)), ["ConfigMapList"]);
+    assert_eq!(heads.try_iter().count(), 0);
+}
