@@ -39,3 +39,6 @@ fn place(folder: &Path, name: &str, mut content: impl Read, mode: u32) -> io::Re
     copy.persist(folder.join(name))?;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;
