@@ -27,7 +27,7 @@ spec:
     - {name: sync, expression: "variables.new.?operation.?sync.orValue({})"}
     - {name: policy, expression: "variables.old.spec.?syncPolicy.orValue({})"}
   validations:
-    - message: the broker may change only the refresh annotation and the operation of an Application
+    - message: the broker may change only the refresh annotations and the operation of an Application
       reason: Forbidden
       expression: >-
         [variables.new, variables.old].all(side, side.all(field,
@@ -36,7 +36,8 @@ spec:
           field in ['annotations', 'generation', 'managedFields', 'resourceVersion'] ||
           variables.new.metadata[?field] == variables.old.metadata[?field])) &&
         [variables.newAnnotations, variables.oldAnnotations].all(side, side.all(key,
-          key == 'argocd.argoproj.io/refresh' || variables.newAnnotations[?key] == variables.oldAnnotations[?key]))
+          key in ['argocd.argoproj.io/refresh', 'argocd.argoproj.io/refresh-timestamp'] ||
+          variables.newAnnotations[?key] == variables.oldAnnotations[?key]))
     # Argo CD would take the last operation's results for those of the new one.
     - message: the broker may change no status, but to clear the last operation's state as it starts a sync
       reason: Forbidden

@@ -66,6 +66,7 @@ fn the_admission_policy_leaves_the_broker_a_refresh_and_the_applications_own_syn
 
     for (before, allowed) in [
         (&nothing, &annotate("argocd.argoproj.io/refresh", json!("hard"))),
+        (&nothing, &annotate("argocd.argoproj.io/refresh-timestamp", json!("2026-01-01T00:00:00Z"))),
         (&json!({"metadata": {"annotations": null}}), &annotate("argocd.argoproj.io/refresh", json!("hard"))),
         (&sync(json!({"revision": "old"})), &annotate("argocd.argoproj.io/refresh", json!("hard"))),
         (&nothing, &own_sync),
