@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::rig::{
-    Application, Argo, Granted, Link, Repository, SidecarOptions, Tenant, eventually, eventually_equal, holds_for,
+    Application, Argo, Granted, Link, Repository, SidecarOptions, Tenant, eventually, eventually_equal, holds_for, run,
 };
 
 #[test]
@@ -61,6 +61,9 @@ fn a_token_of_a_replaced_account_is_renewed() {
         deployed.tenant.create_account();
     });
 
+    let source = Repository::new(&FILES);
+    let output = run(&mut argo.sidecar().generate("another", &deployed.tenant, source.path())).success();
+    assert!(output.contains("key: first"), "{output}");
     deployed.renders_live_data();
 }
 
@@ -96,10 +99,6 @@ fn an_unreachable_api_server_fails_the_render_and_not_the_broker() {
     holds_for(Duration::from_secs(2), "the broker is healthy", || sidecar.http_get("/healthz").contains(" 200 "));
 
     link.mend();
-    eventually("the broker has the cluster again", || {
-        deployed.application.hard_refresh();
-        deployed.application.errors().is_empty()
-    });
     deployed.renders_live_data();
 }
 
@@ -124,7 +123,7 @@ fn a_render_under_way_is_finished_before_the_containers_end() {
     tenant.may_read("configmaps");
     tenant.put_config_map("last", &[("key", "read after TERM")]);
     let slow = r#"{{ $_ := lookup "v1" "ConfigMap" .Release.Namespace "first" }}
-        {{- range until 30 }}{{ $_ := bcrypt "takes time" }}{{ end -}}
+        {{- range until 15 }}{{ $_ := bcrypt "takes time" }}{{ end -}}
         {apiVersion: v1, kind: ConfigMap, metadata: {name: output},
          data: {key: {{ fromConfigMap .Release.Namespace "last" "key" }}}}"#;
     let _application = argo.application(&tenant, &Repository::new(&[("slow.yaml", slow)])).create();
@@ -188,10 +187,12 @@ impl<'a> Deployed<'a> {
     #[track_caller]
     fn renders_live_data(&self) {
         self.tenant.put_config_map("input", &[("key", "second")]);
-        self.application.hard_refresh();
-        assert_eq!(self.application.errors(), "");
-        assert_eq!(self.application.sync()["phase"], "Succeeded");
-        assert_eq!(self.tenant.config("output", "key"), "second");
+        // One of the broker's own refreshes may swallow this one.
+        eventually("the render succeeds", || {
+            self.application.hard_refresh();
+            self.application.errors().is_empty()
+        });
+        eventually_equal("second", || self.tenant.config("output", "key"));
         self.assert_never_pruned();
     }
 

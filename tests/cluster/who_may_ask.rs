@@ -21,6 +21,7 @@ fn creating_an_application_reads_only_in_its_projects_destinations() {
     let denial =
         json!([{"server": "*", "namespace": "*"}, {"server": "*", "namespace": format!("!{}", owner.namespace)}]);
     let other_cluster = json!([{"server": "https://spoke.invalid", "namespace": "*"}]);
+    let own_project = Project::of(&owner).create();
 
     for project in [
         Project::of(&neighbour),
@@ -35,7 +36,7 @@ fn creating_an_application_reads_only_in_its_projects_destinations() {
         assert!(error.contains("argocd-templating generate") && error.contains(&project), "{error}");
     }
 
-    let permitted = run(&mut create(&argo, &Project::of(&owner).create(), &repository, &owner)).failure();
+    let permitted = run(&mut create(&argo, &own_project, &repository, &owner)).failure();
     assert!(permitted.contains(MARKER), "{permitted}");
 }
 
@@ -60,6 +61,7 @@ fn uploaded_templates_get_no_lookups() {
     let owner = tenant_with_data(&argo);
     let harmless = "{apiVersion: v1, kind: ConfigMap, metadata: {name: harmless}}";
     let application = argo.application(&owner, &Repository::new(&[("a.yaml", harmless)])).manual().create();
+    application.refresh();
     let diff = |template: &str| {
         let upload = folder("upload");
         write_files(&upload, &[("a.yaml", template)]);

@@ -1,5 +1,8 @@
 //! Applications: describing one, and following what Argo CD makes of it.
 
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use super::argo::Argo;
@@ -165,9 +168,9 @@ impl Application<'_> {
     #[track_caller]
     pub fn sync(&self) -> Value {
         let operation = json!({"initiatedBy": {"username": "rig"}, "sync": {"prune": true}});
-        self.wait_until("has no operation", |application| application["operation"].is_null());
+        self.nudge_until("has no operation", |application| application["operation"].is_null());
         self.patch(json!({"operation": operation, "status": {"operationState": null}}));
-        self.wait_until("has finished its sync", |application| application["operation"].is_null())["status"]
+        self.nudge_until("has finished its sync", |application| application["operation"].is_null())["status"]
             ["operationState"]
             .take()
     }
@@ -196,9 +199,22 @@ impl Application<'_> {
     #[track_caller]
     fn request_refresh(&self, kind: &str) {
         let is_idle = |application: &Value| application["metadata"]["annotations"][REFRESH].is_null();
-        self.wait_until("is not being refreshed", is_idle);
+        self.nudge_until("is not being refreshed", is_idle);
         self.patch(json!({"metadata": {"annotations": {REFRESH: kind}}}));
-        self.wait_until("has been refreshed", is_idle);
+        self.nudge_until("has been refreshed", is_idle);
+    }
+
+    /// The controller overlooks a change that comes right after one of its own, until the object changes again.
+    #[track_caller]
+    fn nudge_until(&self, what: &str, check: impl Fn(&Value) -> bool) -> Value {
+        let last_nudge = Cell::new(Instant::now());
+        self.wait_until(what, |application| {
+            if last_nudge.get().elapsed() > Duration::from_secs(3) {
+                self.patch(json!({"metadata": {"annotations": {"rig/nudge": unique("nudge")}}}));
+                last_nudge.set(Instant::now());
+            }
+            check(application)
+        })
     }
 }
 

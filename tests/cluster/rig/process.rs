@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
@@ -38,8 +38,11 @@ impl Process {
 
     /// Starts it unless it runs, and waits until it is ready.
     pub fn start(&self) {
+        // Held across the check, since tests that share a server may start it at the same time.
+        let mut command = self.command.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.is_running() {
-            *self.running.lock().unwrap() = Some(Running::spawn(&mut self.command.lock().unwrap()));
+            self.kill();
+            *self.running.lock().unwrap() = Some(Running::spawn(&mut command));
         }
         eventually(&format!("the server that writes {} is ready", self.log.display()), || {
             assert!(self.is_running(), "{} ends with:\n{}", self.log.display(), self.log_tail());

@@ -72,9 +72,10 @@ impl Sidecar {
         runner.arg("--cmp-server").arg(project_file("tests/cluster/rig/cmp-server.sh"));
         runner.arg("--config-dir").arg(project_file("")).arg("--state-dir").arg(inside("state")).args(options.runner);
 
-        let socket = inside("plugins").join(format!("{PLUGIN}.sock"));
-        let broker = Process::listening(&format!("{name}-broker"), broker, port);
-        let runner = Process::new(&format!("{name}-runner"), runner, move || UnixStream::connect(&socket).is_ok());
+        let serving = |socket: PathBuf| move || UnixStream::connect(&socket).is_ok();
+        let broker = Process::new(&format!("{name}-broker"), broker, serving(folder.join("sockets/broker.sock")));
+        let plugin_socket = folder.join(format!("plugins/{PLUGIN}.sock"));
+        let runner = Process::new(&format!("{name}-runner"), runner, serving(plugin_socket));
         broker.start();
         runner.start();
         Self { name, broker, runner, folder, port }

@@ -1,6 +1,7 @@
 //! The programs that the tests run, installed from conda-forge at first use.
 //!
-//! `RIG_TOOLS` names their folder, and `RIG_ARGOCD` another version of Argo CD.
+//! `RIG_TOOLS` names their folder, `RIG_ARGOCD` another version of Argo CD, and `RIG_PLUGIN` the absolute path of
+//! another build of the program under test.
 
 use std::env;
 use std::ffi::OsStr;
@@ -23,7 +24,7 @@ const PACKAGES: &[&str] = &[
 
 /// The program under test, in an environment that holds no credentials.
 pub fn plugin() -> Command {
-    command(env!("CARGO_BIN_EXE_argocd-templating"))
+    command(env::var_os("RIG_PLUGIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_argocd-templating").into()))
 }
 
 /// A program, found among the tools or on `PATH`, with an empty home and nothing else from the environment.
