@@ -126,21 +126,19 @@ impl Document {
             return Ok(());
         }
         let object = yaml::read(&self.text, Numbers::Whole).map_err(|error| error.to_string())?;
-        let lacking = |object: &Value, paths: &[&[&str]]| {
-            let has = |path: &[&str]| object.at(path).is_some_and(|value| value.is_true());
-            let lacking =
-                paths.iter().find(|path| !has(path) && !(path.len() > 1 && has(&["metadata", "generateName"])));
-            lacking.map(|path| path.join("."))
-        };
-        let required: [&[&str]; 3] = [&["apiVersion"], &["kind"], &["metadata", "name"]];
-        let items = items(&object);
-        if let Some(field) = lacking(&object, if items.is_some() { &required[..2] } else { &required }) {
+        if let Some(field) = lacking_field(&object) {
             return Err(format!("it has no {field}"));
         }
-        let mut numbered = items.iter().flatten().zip(1..);
-        let problem = numbered.find_map(|(item, number)| Some((number, lacking(item, &required)?)));
+        let mut numbered = items(&object).into_iter().flatten().zip(1..);
+        let problem = numbered.find_map(|(item, number)| Some((number, lacking_field(&item)?)));
         problem.map_or(Ok(()), |(number, field)| Err(format!("item {number} of the list has no {field}")))
     }
+}
+
+fn lacking_field(object: &Value) -> Option<&'static str> {
+    let has = |path: &[&str]| object.at(path).is_some_and(|value| value.is_true());
+    let is_named = has(&["metadata", "name"]) || has(&["metadata", "generateName"]) || items(object).is_some();
+    ["apiVersion", "kind"].into_iter().find(|field| !has(&[field])).or((!is_named).then_some("metadata.name"))
 }
 
 /// The objects that Argo CD takes in place of a list.

@@ -24,7 +24,7 @@ pub use glob::Glob;
 pub use inputs::{Inputs, Limits, ValueFlags};
 pub use kustomize::run_as_assistant;
 pub use objects::{Discover, Served};
-pub use parameters::{Given, PARAMETERS, Parameter, Parameters, Shape};
+pub use parameters::{Given, Parameter, Parameters, Shape};
 pub use remote::{NoDownloads, Remote, RemoteChart};
 pub use repository::describe as describe_io;
 

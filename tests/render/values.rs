@@ -1,10 +1,10 @@
 //! The parameters and flags that give values, and `--app`.
 
-use std::fs::File;
+use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Outcome, config_map, program, run};
+use crate::support::{Folder, Outcome, config_map, documents, program, project, run};
 
 /// A chart in `app` that shows its values.
 fn chart() -> Folder {
@@ -85,6 +85,18 @@ fn wrong_parameters_say_what_is_right() {
     ] {
         with_parameters(&chart(), &[parameter]).fails_with(&[phrase]);
     }
+}
+
+#[test]
+fn the_plugin_announces_and_the_manual_lists_every_parameter() {
+    let refusal = with_parameters(&chart(), &["unknown=1"]).stderr;
+    let known: Vec<_> = refusal.split_once("the parameters are ").unwrap().1.trim().split(", ").collect();
+    let plugin = documents(&fs::read_to_string(project("plugin.yaml")).unwrap()).unwrap();
+    let announced = plugin[0]["spec"]["parameters"]["static"].as_array().unwrap();
+    assert_eq!(announced.iter().map(|parameter| parameter["name"].as_str().unwrap()).collect::<Vec<_>>(), known);
+    assert!(announced.iter().all(|parameter| parameter["title"].is_string() && parameter["tooltip"].is_string()));
+    let manual = fs::read_to_string(project("docs/parameters.md")).unwrap();
+    assert!(known.iter().all(|name| manual.contains(&format!("`{name}`"))));
 }
 
 #[test]
