@@ -10,10 +10,15 @@ use crate::yaml;
 
 /// A file's text in UTF-8, with no byte order mark, and with line feeds alone.
 pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Vec<u8>> {
-    Ok(match yaml::decode(&bytes).map_err(|error| Error::at(name, error))? {
+    let mut text = match yaml::decode(&bytes).map_err(|error| Error::at(name, error))? {
         Cow::Borrowed(text) if text.len() == bytes.len() => bytes,
         text => text.into_owned(),
-    })
+    };
+    if !text.contains(&b'\n') {
+        text = text.replace("\r", "\n");
+    }
+    // Files that were joined with `cat` each bring their mark along.
+    Ok(if text.contains_str("\n\u{FEFF}") { text.replace("\n\u{FEFF}", "\n") } else { text })
 }
 
 pub fn is_utf16(bytes: &[u8]) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, program, run};
+use crate::support::{Folder, config_map, program, run};
 
 const TEMPLATE: &str = "apiVersion: v1
 kind: ConfigMap
@@ -95,7 +95,22 @@ fn a_chart_takes_what_helm_takes_and_names_utf16() {
 }
 
 #[test]
-fn a_misnamed_chart_file_is_pointed_out() {
-    let folder = Folder::with(&[("Chart.YML", "apiVersion: v2\nname: app\nversion: 1.0.0\n")]);
-    folder.offline(&[]).fails_with(&["Chart.YML", "rename it to Chart.yaml"]);
+fn joined_files_and_lone_carriage_returns_give_every_document() {
+    let [a, b] = ["a", "b"].map(config_map);
+    let clean = format!("{a}---\n{b}");
+    let expected = Folder::with(&[("a.yaml", &clean)]).offline(&[]).stdout;
+    for saved in [format!("{a}---\n\u{FEFF}{b}"), format!("{a}\u{FEFF}---\n{b}"), clean.replace('\n', "\r")] {
+        let outcome = Folder::with(&[("a.yaml", &saved)]).offline(&[]);
+        assert_eq!((outcome.names().len(), &outcome.stdout), (2, &expected), "{saved:?}");
+    }
+}
+
+#[test]
+fn a_misnamed_chart_or_kustomization_is_pointed_out() {
+    for (name, text, advice) in [
+        ("Chart.YML", "apiVersion: v2\nname: app\nversion: 1.0.0\n", "rename it to Chart.yaml"),
+        ("kustomization.YAML", "resources: [a.yaml]", "rename it to kustomization.yaml"),
+    ] {
+        Folder::with(&[(name, text)]).offline(&[]).fails_with(&[name, advice]);
+    }
 }

@@ -15,7 +15,7 @@ use super::session::Session;
 use super::templates::{TemplateFile, Templates};
 use super::values::{self, Beneath};
 use crate::value::{Map, Numbers};
-use crate::yaml;
+use crate::yaml::{self, Head};
 use selection::{Role, Selection, holds_values};
 
 /// Renders the folder's files in the order of their paths.
@@ -68,10 +68,8 @@ fn read_files(session: &Session<'_>, value_files: &[PathBuf]) -> Result<Vec<(Tem
     })?;
     let mut files = Vec::new();
     for found in found.into_iter().filter(|found| !value_files.contains(&found.path)) {
-        if ["chart.yaml", "chart.yml"].contains(&found.name.to_ascii_lowercase().as_str()) {
-            refuse_misnamed_chart(session, &found)?;
-        }
         let file = read(found)?;
+        refuse_misnamed(&file)?;
         files.extend(selection.role(&file.name).filter(|_| !holds_values(&file)).map(|role| (file, role)));
     }
     selection.check_include(files.iter().map(|(_, role)| *role))?;
@@ -83,10 +81,18 @@ fn read(found: Found) -> Result<TemplateFile> {
     TemplateFile::new(found.name, bytes)
 }
 
-fn refuse_misnamed_chart(session: &Session<'_>, found: &Found) -> Result<()> {
-    let head = yaml::head(&session.repository.read(&found.path)?);
-    if head.is_ok_and(|head| head.kind.is_empty() && !head.api_version.is_empty()) {
-        return Err(Error::at(&found.name, "this looks like a chart's file").help("rename it to Chart.yaml"));
+/// A chart or a Kustomize tree that is taken for a plain folder would deploy its raw parts.
+fn refuse_misnamed(file: &TemplateFile) -> Result<()> {
+    let right_name = match file.name.to_ascii_lowercase().as_str() {
+        "chart.yaml" | "chart.yml" => "Chart.yaml",
+        "kustomization.yaml" | "kustomization.yml" => "kustomization.yaml",
+        _ => return Ok(()),
+    };
+    let describes_source =
+        |head: Head| head.kind.is_empty() || head.api_version.starts_with("kustomize.config.k8s.io/");
+    if yaml::head(&file.text).is_ok_and(|head| !head.empty && describes_source(head)) {
+        return Err(Error::at(&file.name, "under this name the file does not tell the kind of source")
+            .help(format_args!("rename it to {right_name}")));
     }
     Ok(())
 }
