@@ -109,10 +109,12 @@ impl Directory {
 
 /// If not, the request is for a spec that is being validated. Its record is checked again once that spec is stored.
 fn is_request_of(application: &Application, entry: &Entry) -> bool {
+    // A rollback is an operation that renders with the parameters of its time.
+    let may_have_other_parameters = entry.overridden == Some(Overridden::Parameters) || application.is_operating;
     let names_cluster = |source: &Source| source.cluster_parameter() == entry.cluster.as_deref();
     application.project == entry.project
         && application.destination.namespace == entry.namespace
-        && (entry.overridden == Some(Overridden::Parameters) || application.sources.iter().any(names_cluster))
+        && (may_have_other_parameters || application.sources.iter().any(names_cluster))
 }
 
 /// Only the Application's own parameters are in Argo CD's cache key.
@@ -183,6 +185,11 @@ mod tests {
             self
         }
 
+        fn rolling_back(mut self) -> Self {
+            self.application.as_mut().unwrap()["operation"] = json!({"sync": {}});
+            self
+        }
+
         fn permitting(mut self, destinations: Json) -> Self {
             self.project["spec"]["destinations"] = destinations;
             self
@@ -228,6 +235,7 @@ mod tests {
             (case().permitting(json!([{"server": "*", "namespace": "*"}, {"name": "!hub"}])), "does not permit"),
             (case().reads("mars"), "no credentials"),
             (case().stored(EDGE, ""), "`cluster` to \"https://edge.example\""),
+            (case().stored(EDGE, "edge").rolling_back(), "deploys to"),
             (case().stored("mars", ""), "`cluster` to \"mars\""),
             (case().stored(LOCAL, "edge").reads("edge"), "deploys to"),
             (case().stored(EDGE, "").reads("edge").overridden(), "only the Application may set"),

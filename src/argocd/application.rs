@@ -88,6 +88,7 @@ pub enum OnChange {
 
 impl Application {
     pub const REFRESH: &str = "argocd.argoproj.io/refresh";
+    pub const REFRESH_TIMESTAMP: &str = "argocd.argoproj.io/refresh-timestamp";
     pub const GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
     pub const ON_CHANGE: &str = "argocd-templating.io/on-change";
 

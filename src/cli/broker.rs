@@ -1,6 +1,7 @@
 //! `broker`: the entry point of the container that holds the credentials.
 
-use std::net::SocketAddr;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use super::console::Failure;
@@ -16,8 +17,9 @@ pub struct BrokerArguments {
     socket: SocketArguments,
     /// Where to serve /healthz and /metrics
     #[arg(long, env = "ARGOCD_TEMPLATING_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8085")]
+    #[arg(value_parser = address)]
     listen: SocketAddr,
-    /// Argo CD's namespace [default: the pod's, or the kubeconfig's]
+    /// Argo CD's namespace [default: the pod's or the kubeconfig's, but argocd in place of default]
     #[arg(long, env = "ARGOCD_TEMPLATING_ARGOCD_NAMESPACE", value_name = "NS")]
     argocd_namespace: Option<String>,
     /// Follow Applications only here and in Argo CD's namespace [default: everywhere]
@@ -111,6 +113,14 @@ pub fn run(arguments: BrokerArguments) -> Result<(), Failure> {
         max_chart_bytes: arguments.max_chart.0,
     };
     serve(&arguments.log, broker::run(options))
+}
+
+/// Also takes `localhost:8085`, and `:8085` for every interface.
+fn address(text: &str) -> io::Result<SocketAddr> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let mut addresses: Vec<_> = text.to_socket_addrs()?.collect();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    addresses.first().copied().ok_or_else(|| io::Error::other("that name has no address"))
 }
 
 /// The same after a restart, so that the broker finds its records and its runner's sources again. In a pod the host's

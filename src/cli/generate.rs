@@ -1,6 +1,7 @@
 //! `generate`, which Argo CD starts for each render, and `replay`, which the runner starts for each trial.
 
 use std::io::Read;
+use std::time::{Duration, Instant};
 
 use super::console::{self, Failure};
 use super::limits::RenderLimits;
@@ -31,9 +32,13 @@ impl GenerateArguments {
 }
 
 pub fn run(arguments: GenerateArguments) -> Result<(), Failure> {
-    let generation = Generation::enter(arguments.setting(), arguments.limits.max_time.0)?;
+    let (started, mut limits) = (Instant::now(), arguments.limits);
+    let generation = Generation::enter(arguments.setting(), limits.max_time.0)?;
+    // Argo CD's own deadline does not stand still in the queue either.
+    limits.max_time.0 = limits.max_time.0.saturating_sub(Duration::from_secs(started.elapsed().as_secs()));
     let render = generation.clone();
-    let generated = guard::run(&arguments.limits, move || render.run()).inspect_err(|_| generation.abandon())?;
+    let generated = guard::run(&limits, move || render.run())
+        .inspect_err(|stopped| generation.abandon(!matches!(stopped, guard::Stopped::Memory(_))))?;
     generated.warnings.iter().for_each(console::warn);
     console::print(&generated.result?)
 }

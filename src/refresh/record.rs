@@ -134,6 +134,9 @@ pub struct Status {
     /// Refreshes in a row that the Application's own syncs caused.
     #[serde(skip_serializing_if = "is_default")]
     pub self_caused: u32,
+    /// Refreshes in a row for changes that came right after a sync, whoever made them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after_syncs: u32,
     /// What else Argo CD may still have cached for the Application, which nobody watches.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub earlier_entries: BTreeSet<EarlierEntry>,

@@ -33,6 +33,8 @@ pub struct Slot {
     pub names_plugin: bool,
     pub namespace: String,
     pub location: Digest,
+    /// As in its `Chart.yaml`. Empty unless the source is a chart repository.
+    pub chart: String,
     pub parameters: Digest,
     /// `None` if Argo CD fills in variables.
     pub env: Option<Digest>,
@@ -72,10 +74,14 @@ impl Slot {
         let (status, namespace) = (&application.status, &application.destination.namespace);
         let env: BTreeMap<_, _> = source.plugin.env.iter().map(|variable| (&variable.name, &variable.value)).collect();
         let (location, parameters) = (source.location(), Digest::of(&source.plugin.parameters));
+        let has_no_place =
+            source.path.is_empty() && source.chart.is_empty() && !source.repository.starts_with("oci://");
+        let is_only_a_ref = has_no_place && application.sources.len() > 1;
         let is_compared = status.is_for_spec && status.sync != SyncStatus::Unknown;
         Self {
             digest: Digest::of(&(namespace, location, &source.chart, &source.plugin.name, parameters, &env)),
-            names_plugin: source.names_plugin(),
+            names_plugin: source.names_plugin() && !is_only_a_ref,
+            chart: source.chart.rsplit('/').next().unwrap_or_default().to_owned(),
             namespace: namespace.clone(),
             location,
             parameters,
@@ -94,6 +100,7 @@ impl Slot {
                 self.names_plugin && self.parameters == entry.parameters && self.env.is_none_or(|env| env == entry.env)
             }
         };
-        has_settings && self.namespace == entry.namespace && self.location == entry.location()
+        let is_chart = self.chart.is_empty() || entry.chart.is_empty() || self.chart == entry.chart;
+        has_settings && is_chart && self.namespace == entry.namespace && self.location == entry.location()
     }
 }

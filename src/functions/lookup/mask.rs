@@ -74,6 +74,16 @@ impl Mask {
         masked
     }
 
+    /// Whether a name was made from a value. A short one, such as `postgres`, is part of too many names to count there.
+    pub fn is_in_name(&self, name: &str) -> bool {
+        let decoded = BASE64.decode(name.as_bytes()).unwrap_or_default();
+        let mut distinct = self.values.iter().map(|value| value.trim_ascii()).filter(|value| value.len() >= DISTINCT);
+        distinct.any(|value| {
+            let is_in = |text: &[u8]| text == value || (value.len() >= FRAGMENT && text.contains_str(value));
+            is_in(name.as_bytes()) || is_in(decoded.trim_ascii())
+        })
+    }
+
     /// Whether `text` holds a whole value, plain or base64, that is too long to be there by chance.
     pub fn occurs_in(&self, text: &[u8]) -> bool {
         let mut distinct = self.values.iter().filter(|value| value.trim_ascii().len() >= DISTINCT);

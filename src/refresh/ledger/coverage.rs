@@ -5,10 +5,15 @@
 
 use std::collections::BTreeMap;
 
+use jiff::SignedDuration;
+
 use super::tracked::Tracked;
-use crate::argocd::Digest;
-use crate::refresh::record::{Claim, EarlierEntry, Outcome, Record};
+use crate::argocd::{Digest, Entry};
+use crate::refresh::record::{Claim, EarlierEntry, Outcome, Record, Render};
 use crate::refresh::subject::{Slot, Subject};
+
+const CACHE_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
+const ENTRIES_OF_A_REVISION: usize = 2;
 
 #[derive(Default)]
 pub struct Coverage {
@@ -29,16 +34,18 @@ impl Coverage {
         for slot in &subject.slots {
             let own: Vec<_> = records.iter().copied().filter(|(_, record)| belongs_to(record, slot)).collect();
             let newest = own.iter().copied().max_by_key(|(_, record)| record.render.finished_at);
-            // There are several if the cluster's versions have changed: those are in the key, but not in the status.
-            let is_in_use = |(_, record): &&Named<'_>| match &slot.revision {
-                Some(revision) => record.render.entry.revision == *revision,
+            let mut in_use = own.clone();
+            in_use.retain(|(_, record)| match &slot.revision {
+                Some(revision) => is_at(&record.render.entry, revision),
                 None => newest.is_some_and(|(_, newest)| revision_of(record) == revision_of(newest)),
-            };
-            if let Some(revision) = slot.revision.as_deref().filter(|_| !own.iter().any(|it| is_in_use(&it))) {
+            });
+            if let Some(revision) = slot.revision.as_deref().filter(|_| in_use.is_empty()) {
                 unrendered.push((slot, revision));
             }
-            for (name, record) in own.iter().filter(is_in_use) {
-                coverage.claim(name, subject, slot, slot.revision.as_deref().unwrap_or(revision_of(record)));
+            for (name, record) in in_use.iter().filter(|(_, record)| !is_superseded(record, &in_use)) {
+                let revision =
+                    if slot.revision.is_some() { &record.render.entry.revision } else { revision_of(record) };
+                coverage.claim(name, subject, slot, revision);
             }
             // Argo CD goes on showing the old revision for some minutes after a new one has failed.
             if let Some((name, failed)) = newest.filter(|(_, record)| record.render.outcome != Outcome::Rendered) {
@@ -59,6 +66,24 @@ impl Coverage {
         let claim = Claim { placement: subject.placement, source: slot.digest, revision: revision.to_owned() };
         self.claims.entry(name.to_owned()).or_insert(claim);
     }
+}
+
+/// After a cache hit, the status shows a short SHA as the spec has it.
+fn is_at(entry: &Entry, revision: &str) -> bool {
+    entry.revision == revision || (entry.target_revision == revision && entry.revision.starts_with(revision))
+}
+
+/// The cluster's API versions are in the cache key and not in the status, so one revision can have several entries.
+/// The newest is nearly always the one in use, but a validation may see other versions than the controller.
+fn is_superseded(record: &Record, others: &[Named<'_>]) -> bool {
+    let (render, entry) = (&record.render, &record.render.entry);
+    let is_later = |other: &&Render| {
+        other.finished_at > render.finished_at
+            && (other.entry.env, other.entry.parameters) == (entry.env, entry.parameters)
+    };
+    let later: Vec<_> = others.iter().map(|(_, other)| &other.render).filter(is_later).collect();
+    let has_expired = later.iter().any(|other| other.finished_at.duration_since(render.finished_at) > CACHE_LIFETIME);
+    has_expired || later.len() >= if render.depends_on_cluster() { ENTRIES_OF_A_REVISION } else { 1 }
 }
 
 fn belongs_to(record: &Record, slot: &Slot) -> bool {

@@ -8,7 +8,7 @@ use crate::argocd::ApplicationName;
 use crate::refresh::record::Staleness;
 
 /// Argo CD loses a request that is made during another refresh, so that one is waited for, though not for ever.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(10);
 /// Time for the record of a refresh that another replica rendered to arrive.
 const RECORD_DELAY: Duration = Duration::from_secs(1);
 const FIRST_REPEAT: Duration = Duration::from_secs(2);
@@ -17,8 +17,9 @@ pub struct Refreshing {
     /// Since when the Application has carried a request for a refresh, whoever made it.
     running_since: Option<Instant>,
     ended_at: Option<Instant>,
-    /// The last request that no render has answered, and how many came before it.
-    unanswered: Option<(Instant, u32)>,
+    asked_at: Option<Instant>,
+    /// Requests in a row that no render has answered.
+    unanswered: u32,
     due: Option<Staleness>,
     is_queued: bool,
     budget: Budget,
@@ -27,7 +28,7 @@ pub struct Refreshing {
 impl Refreshing {
     pub fn new() -> Self {
         let budget = Budget::new(5, Duration::from_secs(1));
-        Self { running_since: None, ended_at: None, unanswered: None, due: None, is_queued: false, budget }
+        Self { running_since: None, ended_at: None, asked_at: None, unanswered: 0, due: None, is_queued: false, budget }
     }
 
     pub fn is_running(&self) -> bool {
@@ -43,25 +44,25 @@ impl Refreshing {
     }
 
     pub fn has_asked(&self) -> bool {
-        self.unanswered.is_some()
+        self.unanswered > 0
     }
 
     pub fn answered(&mut self) {
-        self.unanswered = None;
+        self.unanswered = 0;
     }
 
-    /// When the last request was made, if Argo CD has since finished a refresh and yet more is wanted.
-    pub fn fruitless_request(&self) -> Option<Instant> {
-        let (asked_at, _) = self.unanswered?;
-        (!self.is_running() && self.ended_at > Some(asked_at)).then_some(asked_at)
+    /// When the last request was made, if Argo CD has finished a refresh since.
+    pub fn served_request(&self) -> Option<Instant> {
+        self.asked_at.filter(|asked_at| !self.is_running() && self.ended_at > Some(*asked_at))
     }
 
     /// Joins the queue if a refresh is wanted and may be asked for. `wanted` has the earliest time for it.
     pub fn review(&mut self, name: &ApplicationName, wanted: Option<(Instant, Staleness)>, review: &mut Review<'_>) {
         self.due = None;
         let Some((earliest, staleness)) = wanted else { return self.answered() };
-        let repeat = self.unanswered.map(|(asked_at, earlier)| asked_at + back_off(FIRST_REPEAT, earlier));
-        let settled = self.unanswered.and(self.ended_at).map(|ended_at| ended_at + RECORD_DELAY);
+        let asked_at = self.asked_at.filter(|_| self.has_asked());
+        let repeat = asked_at.map(|asked_at| asked_at + back_off(FIRST_REPEAT, self.unanswered - 1));
+        let settled = asked_at.and(self.ended_at).map(|ended_at| ended_at + RECORD_DELAY);
         let given_up = self.running_since.map(|since| since + PATIENCE);
         let moment = [repeat, settled, given_up, self.budget.next()].into_iter().flatten().fold(earliest, Instant::max);
         if !review.common.paused && review.has_reached(moment) {
@@ -76,7 +77,7 @@ impl Refreshing {
     pub fn ask(&mut self, now: Instant) -> Option<Staleness> {
         self.is_queued = false;
         let staleness = self.due.take()?;
-        self.unanswered = Some((now, self.unanswered.map_or(0, |(_, earlier)| earlier.saturating_add(1))));
+        (self.asked_at, self.unanswered) = (Some(now), self.unanswered.saturating_add(1));
         self.budget.spend(now);
         Some(staleness)
     }

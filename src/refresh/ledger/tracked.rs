@@ -7,10 +7,11 @@ use super::pace::back_off;
 use super::trials::{Lane, Ticket};
 use super::watches::Change;
 use super::{Action, Review, Verdict, WatchKey};
-use crate::refresh::record::{Outcome, Read, Reason, Record, RecordKey, RenderId, Staleness, Stored};
+use crate::refresh::record::{Outcome, Read, Reason, Record, RecordKey, RenderId, Staleness, Status, Stored};
 
 /// The least time after a trial that found nothing, so that an object that changes all the time costs little.
 const TRIAL_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_TRIAL_INTERVAL: Duration = Duration::from_secs(15);
 /// Sources that take longer than this are tried apart from the others.
 pub const SLOW: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
@@ -57,6 +58,7 @@ enum Trial {
 #[derive(Clone, Copy, Default)]
 pub struct Write {
     pub is_running: bool,
+    failures: u32,
     retry_at: Option<Instant>,
     fingerprints_at: Option<Instant>,
 }
@@ -129,7 +131,11 @@ impl Tracked {
                 queued_at: review.now,
                 key: key.clone(),
                 id: self.record.render.id,
-                lane: if self.is_slow { Lane::Slow } else { Lane::Quick(entry.project.clone(), entry.cluster.clone()) },
+                lane: if self.is_slow {
+                    Lane::Slow(entry.cluster.clone())
+                } else {
+                    Lane::Quick(entry.project.clone(), entry.cluster.clone())
+                },
             });
             self.trial = Trial::Queued(change);
         }
@@ -158,7 +164,7 @@ impl Tracked {
         self.checked = Some(started);
         self.is_slow = now - started > SLOW;
         // A source that is slow to render is tried less often, in proportion.
-        self.trial_after = now + TRIAL_INTERVAL.max((now - started) * 4);
+        self.trial_after = now + ((now - started) * 4).clamp(TRIAL_INTERVAL, LONGEST_TRIAL_INTERVAL);
         let is_blocked = self.record.render.outcome == Outcome::Blocked;
         match (verdict, change) {
             (Verdict::Same(reads), _) => {
@@ -175,8 +181,9 @@ impl Tracked {
                     _ => (Reason::Doubt, true),
                 };
                 let follows_sync = synced_at.is_some_and(|synced_at| change.seen_at <= synced_at + SYNC_ECHO);
-                let streak = &mut self.record.status.self_caused;
-                *streak = if may_be_own && follows_sync { streak.saturating_add(1) } else { 0 };
+                let Status { self_caused, after_syncs, .. } = &mut self.record.status;
+                *self_caused = if may_be_own && follows_sync { self_caused.saturating_add(1) } else { 0 };
+                *after_syncs = if follows_sync { after_syncs.saturating_add(1) } else { 0 };
                 self.mark_stale(reason.because(change.describe()));
             }
         }
@@ -225,7 +232,8 @@ impl Tracked {
 
     pub fn write_ended(&mut self, failed: bool, now: Instant) {
         self.write.is_running = false;
-        self.write.retry_at = failed.then(|| now + WRITE_RETRY);
+        self.write.retry_at = failed.then(|| now + back_off(WRITE_RETRY, self.write.failures.min(4)));
+        self.write.failures = if failed { self.write.failures.saturating_add(1) } else { 0 };
     }
 
     fn may_write(&self, review: &mut Review<'_>) -> bool {

@@ -13,7 +13,8 @@ const AT_ONCE: usize = 4;
 pub enum Lane {
     /// Of a project and a cluster.
     Quick(String, Option<String>),
-    Slow,
+    /// Of a cluster.
+    Slow(Option<String>),
 }
 
 /// Ordered by urgency.

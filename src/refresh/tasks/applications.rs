@@ -20,7 +20,12 @@ const SYNC_ATTEMPTS: usize = 5;
 impl Refresher {
     /// A request that fails is made again, like one that Argo CD loses.
     pub(super) async fn refresh(self, application: ApplicationName, Staleness { reason, note }: Staleness) {
-        let request = json!({"metadata": {"annotations": {Application::REFRESH: "hard"}}});
+        let mut request = json!({"metadata": {"annotations": {Application::REFRESH: "hard"}}});
+        // The controller can overlook a request until the object changes again, and the same value changes nothing.
+        let is_asked = |application: &Application| application.annotation(Application::REFRESH).is_some();
+        if self.0.view.borrow().directory.applications.get(&application).is_some_and(is_asked) {
+            request["metadata"]["annotations"][Application::REFRESH_TIMESTAMP] = json!(jiff::Timestamp::now());
+        }
         if let Err(error) = self.patch(&application, request).await {
             return tracing::warn!(%application, error = describe_error(&error), "cannot ask for a refresh");
         }

@@ -1,23 +1,24 @@
 //! The loop around the ledger.
 
 use std::collections::HashMap;
-use std::pin::pin;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::{Stream, StreamExt};
+use futures::StreamExt;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::AbortHandle;
 
 use super::{Refresher, lock};
 use crate::argocd::Place;
-use crate::cluster::Observation;
+use crate::cluster::{Cause, Observation};
 use crate::refresh::ledger::{Action, Event, Verdict, WatchKey};
 use crate::refresh::record::{RecordKey, RenderId};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(30);
 /// How often the runner is told all that it should keep, in case it has missed word of what to forget.
 const RETAIN_INTERVAL: Duration = Duration::from_secs(60);
+const FINDING_RETRY: Duration = Duration::from_secs(5);
 const EVENTS_AT_ONCE: usize = 256;
 
 impl Refresher {
@@ -48,7 +49,10 @@ impl Refresher {
         let mut forgotten = Vec::new();
         for action in actions {
             match action {
-                Action::Watch { key, polled } => watches.extend(self.watch(&key, polled).map(|task| (key, task))),
+                Action::Watch { key, polled } => {
+                    let task = tokio::spawn(self.clone().watch(Arc::clone(&key), polled));
+                    watches.insert(key, task.abort_handle());
+                }
                 Action::Unwatch(key) => watches.remove(&key).iter().for_each(AbortHandle::abort),
                 Action::Trial(key, id) => self.spawn(|this| this.trial(key, id)),
                 Action::Forget(id) => forgotten.push(id),
@@ -72,24 +76,31 @@ impl Refresher {
         tokio::spawn(task(self.clone()));
     }
 
-    /// Gives `None` if the cluster has only just lost its credentials, of which the ledger is about to hear.
-    fn watch(&self, key: &Arc<WatchKey>, polled: bool) -> Option<AbortHandle> {
-        let find = |cluster| self.0.view.borrow().directory.find(cluster).ok().flatten();
-        let account = self.account(&key.cluster.as_deref().map_or(Some(Place::Local), find)?, &key.namespace);
-        let (this, key, query) = (self.clone(), Arc::clone(key), key.query.clone());
-        let task = if polled {
-            tokio::spawn(this.observe(key, account.poll(query, POLL_INTERVAL)))
-        } else {
-            tokio::spawn(this.observe(key, account.watch(query)))
-        };
-        Some(task.abort_handle())
+    /// Follows a query until the task is aborted. Its cluster may be known only later, and may get other credentials.
+    async fn watch(self, key: Arc<WatchKey>, polled: bool) {
+        loop {
+            if let Some(place) = self.find_once_known(key.cluster.as_deref()).await {
+                let (account, query) = (self.account(&place, &key.namespace), key.query.clone());
+                let mut observations =
+                    if polled { account.poll(query, POLL_INTERVAL).boxed() } else { account.watch(query).boxed() };
+                while let Some(observation) = observations.next().await {
+                    let is_retired =
+                        matches!(&observation, Observation::Failed(error) if error.cause == Cause::Refused);
+                    self.send(Event::Observed(Arc::clone(&key), observation));
+                    if is_retired {
+                        break;
+                    }
+                }
+            }
+            tokio::time::sleep(FINDING_RETRY).await;
+        }
     }
 
-    async fn observe(self, key: Arc<WatchKey>, observations: impl Stream<Item = Observation>) {
-        let mut observations = pin!(observations);
-        while let Some(observation) = observations.next().await {
-            self.send(Event::Observed(Arc::clone(&key), observation));
-        }
+    /// Until the projects are known, nothing has checked that the watch is permitted.
+    async fn find_once_known(&self, cluster: Option<&str>) -> Option<Place> {
+        let mut view = self.0.view.subscribe();
+        let view = view.wait_for(|view| view.unknown.is_empty()).await.ok()?;
+        cluster.map_or(Some(Place::Local), |cluster| view.directory.find(cluster).ok().flatten())
     }
 
     async fn trial(self, key: RecordKey, id: RenderId) {

@@ -75,6 +75,8 @@ pub async fn run(options: Options) -> io::Result<()> {
     };
     let socket = listen(&options.sockets.broker())?;
     let (replica, runner) = (options.refresh.replica.clone(), Arc::new(Runner::new(options.sockets)));
+    // A kubeconfig that names no namespace gives `default`.
+    let own_namespace = if own_namespace == "default" { "argocd".to_owned() } else { own_namespace };
     let namespace = options.argocd_namespace.unwrap_or(own_namespace);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), replica, namespace, %address, "the broker has started");
     let refresher = Refresher::start(refresh::Options {

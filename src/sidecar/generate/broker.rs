@@ -19,6 +19,10 @@ impl BrokerConnection {
         Ok(Self(BufReader::new(stream)))
     }
 
+    pub fn try_clone(&self) -> Option<Self> {
+        self.0.get_ref().try_clone().ok().map(BufReader::new).map(Self)
+    }
+
     /// Gives the body of the answer.
     pub fn post(&mut self, route: &str, message: &impl Serialize) -> Result<Vec<u8>, ReadError> {
         self.send(route, message)?;

@@ -5,15 +5,14 @@ mod outside;
 mod runner;
 
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use broker::BrokerConnection;
 use outside::Session;
 use runner::RunnerConnection;
 
-use super::protocol::{FromRender, Job, Replay, Replayed, Sockets};
+use super::protocol::{FromRender, Job, Replay, Replayed, Sockets, route};
 use crate::argocd::{Digest, Entry, Request};
 use crate::functions::Chance;
 use crate::refresh::{Outcome, RenderId};
@@ -21,6 +20,7 @@ use crate::source::{self, Error, Limits, Outside};
 
 /// `argocd-cmp-server` unpacks each request's files into a new folder within one of this name.
 const CMP_SERVER_FOLDER: &str = "_cmp_server";
+const LAST_WORD_TIME: Duration = Duration::from_secs(1);
 
 /// What a render gets from its process.
 #[derive(Clone)]
@@ -38,7 +38,8 @@ pub struct Generation {
     job: Job,
     setting: Setting,
     runner: Arc<RunnerConnection>,
-    has_reached_broker: Arc<AtomicBool>,
+    /// A second handle on the session's connection, for a render that is abandoned.
+    broker: Arc<Mutex<Option<BrokerConnection>>>,
     is_trial: bool,
 }
 
@@ -59,7 +60,7 @@ impl Generation {
             Error::new(format_args!("the render waited for its turn until its time limit of {patience:?} (--max-time)"))
                 .help("look for slow renders in the same project, or raise --max-renders")
         })?;
-        Ok(Self { job, setting, runner: Arc::new(runner), has_reached_broker: Arc::default(), is_trial: false })
+        Ok(Self { job, setting, runner: Arc::new(runner), broker: Arc::default(), is_trial: false })
     }
 
     /// Renders, and returns once the source is kept and the broker has recorded what was read.
@@ -82,15 +83,19 @@ impl Generation {
         generated
     }
 
-    /// Reports a render that was stopped at a limit. If the broker knows of it, that sees its connection close.
-    pub fn abandon(&self) {
-        let is_known = self.has_reached_broker.load(Ordering::Relaxed);
-        self.runner.tell(&FromRender::Done((!is_known).then_some(Outcome::Failed)));
+    /// Reports a render that was stopped at a limit. A busy machine may be to blame for its time, but not for more.
+    pub fn abandon(&self, may_pass_later: bool) {
+        let broker = self.broker.lock().ok().and_then(|mut broker| broker.take());
+        self.runner.tell(&FromRender::Done(broker.is_none().then_some(Outcome::Failed)));
+        // If this does not get through, the broker takes the render for blocked, and has it tried again.
+        if let Some(mut broker) = broker.filter(|_| !may_pass_later) {
+            let _ = broker.send(route::FINISH, &Outcome::Failed).and_then(|()| broker.answers_within(LAST_WORD_TIME));
+        }
     }
 
     /// Renders a kept source again, from live data.
     pub fn replay(Replay { job, mut chance }: Replay, setting: Setting) -> Result<Replayed, Error> {
-        let trial = Self { job, setting, runner: Arc::default(), has_reached_broker: Arc::default(), is_trial: true };
+        let trial = Self { job, setting, runner: Arc::default(), broker: Arc::default(), is_trial: true };
         let session = Session::new(&trial);
         let generated = trial.render(&session, &mut chance);
         session.finish(session.outcome(generated.result.is_ok())).map_err(Error::new)?;

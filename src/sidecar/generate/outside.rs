@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
-use std::sync::atomic::Ordering;
+
 use std::time::Duration;
 
 use serde::Serialize;
@@ -62,10 +62,12 @@ impl<'a> Session<'a> {
     }
 
     fn open(&self) -> Result<(RefCell<BrokerConnection>, Tracking), ReadError> {
-        let Generation { job, setting, has_reached_broker, is_trial, .. } = self.generation;
+        let Generation { job, setting, broker: spare, is_trial, .. } = self.generation;
         let mut broker = BrokerConnection::open(&setting.sockets)?;
         let tracking = broker.post(route::OPEN, &Open { id: job.id, entry: job.entry.clone(), is_trial: *is_trial })?;
-        has_reached_broker.store(true, Ordering::Relaxed);
+        if let Ok(mut spare) = spare.lock() {
+            *spare = broker.try_clone();
+        }
         Ok((RefCell::new(broker), serde_json::from_slice(&tracking).map_err(|error| away(&error))?))
     }
 
@@ -100,8 +102,10 @@ impl<'a> Session<'a> {
 impl Reader for &Session<'_> {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         let Query { api_version, kind, namespace, name, selector } = query;
-        let parts = [api_version, kind, namespace, name, selector];
-        let is_secret = parts.iter().any(|part| self.secrets.borrow().occurs_in(part.as_bytes()));
+        let other_namespace = Some(namespace.as_str()).filter(|it| *it != self.generation.job.entry.namespace);
+        let parts = [api_version, kind, name].map(String::as_str).into_iter().chain(other_namespace);
+        let mut parts = parts.chain([selector.as_str()]).chain(selector.split([',', '=', '(', ')', ' ']));
+        let is_secret = parts.any(|part| self.secrets.borrow().is_in_name(part));
         let lookup = Lookup { query: query.clone(), is_secret, max_bytes: self.generation.setting.max_answer_bytes };
         let answer = self.ask(route::LOOKUP, &lookup, self.generation.job.entry.cluster.is_some())?;
         if query.reads_secrets() {

@@ -21,6 +21,10 @@ pub async fn supervise(cmp_server: &Path, config_dir: &Path, environment: &[(OsS
     let mut command = Command::new(cmp_server);
     command.arg("--config-dir-path").arg(config_dir).kill_on_drop(true);
     command.envs(environment.iter().cloned()).env("ARGOCD_BINARY_NAME", "argocd-cmp-server");
+    // These would pass for an Application's own, and no request would then match its spec.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ARGOCD_ENV_")) {
+        command.env_remove(name);
+    }
     let mut delay = FIRST_RESTART;
     loop {
         let started = Instant::now();

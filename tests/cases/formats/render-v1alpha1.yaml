@@ -39,5 +39,6 @@ status:
   lastRefresh: "2026-12-25T11:00:00Z"
   failures: 2
   selfCaused: 1
+  afterSyncs: 4
   earlierEntries:
     - {renderedAt: "2026-12-24T09:00:00Z", digest: 3c4d5e6f7a8b9c0d, hasRead: true}

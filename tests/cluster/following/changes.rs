@@ -190,7 +190,8 @@ fn applications_of_one_account_share_a_watch_and_a_copy_and_leave_nothing_behind
       data: {found: "{{ len (lookup "v1" "ConfigMap" .Release.Namespace "a") }}{{ len (lookup "v1" "ConfigMap" .Release.Namespace "b") }}"}}"#;
     let repository = Repository::new(&[("two.yaml", two), ("plain/none.yaml", "")]);
     let [deleted, switched] = [(); 2].map(|()| argo.application(&tenant, &repository).create());
-    [&deleted, &switched].map(|application| settle(&argo, application));
+    settle(&argo, &deleted);
+    settle(&argo, &switched);
     assert_eq!((watches(&sidecar, "open"), watches(&sidecar, "polled")), (1.0, 1.0));
     assert_eq!(kept_files(&sidecar), 3, "one copy of the files, and a request for each");
 

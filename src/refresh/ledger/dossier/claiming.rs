@@ -22,7 +22,7 @@ impl Dossier {
     pub(super) fn coverage(&mut self, review: &Review<'_>) -> Coverage {
         let Some(subject) = &self.subject else { return Coverage::default() };
         let coverage = Coverage::of(subject, &self.records);
-        let Some(asked_at) = self.refreshing.fruitless_request() else { return coverage };
+        let Some(asked_at) = self.refreshing.served_request() else { return coverage };
 
         // A refresh that rendered another entry for the same source has shown that the stale one is not in use.
         let source = |name: &String| coverage.claims.get(name).map(|claim| claim.source);

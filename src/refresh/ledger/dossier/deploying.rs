@@ -61,9 +61,12 @@ impl Deploying {
             done.for_each(|record| record.status.undeployed = None);
             self.attempt = Attempt::None;
         }
+        // One refresh renders all of an Application's sources, and one sync deploys them.
+        if records.iter().any(|record| record.status.unconfirmed) {
+            return;
+        }
         records.retain(|Record { render, status }| {
-            let is_cached = status.stale.is_none() && !status.unconfirmed && render.outcome == Outcome::Rendered;
-            is_cached && status.undeployed.is_some()
+            status.stale.is_none() && render.outcome == Outcome::Rendered && status.undeployed.is_some()
         });
         if records.is_empty() || !self.is_ready(review) {
             return;

@@ -25,6 +25,8 @@ const GAP_DELAY: Duration = Duration::from_secs(2);
 const CACHED_AFTER: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(10)];
 /// So many self-caused refreshes in a row are flapping.
 const FLAPPING: u32 = 3;
+/// A loop through a controller or another Application looks like a busy input, so it takes many more.
+const FLAPPING_THROUGH_OTHERS: u32 = 100;
 const FIRST_FLAPPING_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Dossier {
@@ -117,7 +119,10 @@ impl Dossier {
             let is_blocked = render.outcome == Outcome::Blocked;
             let is_permitted = render.reads.is_empty() || review.policy.permits(render);
             let mut change = None;
-            for (key, read) in tracked.watch_keys().filter(|_| is_permitted && (follows_changes || is_blocked)) {
+            for (key, read) in tracked
+                .watch_keys()
+                .filter(|_| is_permitted && (follows_changes || render.outcome != Outcome::Rendered))
+            {
                 let common = &mut *review.common;
                 if !self.watching.contains(&key) {
                     common.watches.join(&key, &self.name, &render.entry.project, &mut common.actions);
@@ -218,7 +223,9 @@ fn held_in_use<'a>(
 fn flapping_delay(tracked: &Tracked) -> Option<Duration> {
     let status = &tracked.record.status;
     status.stale.as_ref().filter(|staleness| matches!(staleness.reason, Reason::Changed | Reason::Doubt))?;
-    Some(back_off(FIRST_FLAPPING_DELAY, status.self_caused.checked_sub(FLAPPING)?))
+    let excess =
+        status.self_caused.checked_sub(FLAPPING).max(status.after_syncs.checked_sub(FLAPPING_THROUGH_OTHERS))?;
+    Some(back_off(FIRST_FLAPPING_DELAY, excess))
 }
 
 fn state(tracked: &Tracked, on_change: Option<OnChange>, paused: bool) -> State {

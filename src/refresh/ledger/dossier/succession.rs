@@ -159,7 +159,7 @@ fn succeed(record: &mut Record, earlier: &Record, overlap: bool) {
     });
     status.last_refresh = status.last_refresh.max(before.last_refresh);
     status.after_failure = before.after_failure || earlier.render.outcome != Outcome::Rendered;
-    status.self_caused = before.self_caused;
+    (status.self_caused, status.after_syncs) = (before.self_caused, before.after_syncs);
     status.earlier_entries.clone_from(&before.earlier_entries);
     let both_blocked = record.render.outcome == Outcome::Blocked && earlier.render.outcome == Outcome::Blocked;
     status.failures = if both_blocked { before.failures.saturating_add(1) } else { 0 };

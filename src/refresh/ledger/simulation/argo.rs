@@ -19,6 +19,8 @@ pub struct Application {
     /// The template in each commit.
     commits: Vec<u64>,
     head: u64,
+    /// Stands for the API versions of its cluster.
+    capabilities: u64,
     /// The revision in the status, unless that shows an error.
     compared: Option<u64>,
     shows_our_error: bool,
@@ -102,6 +104,12 @@ impl World {
     pub fn move_elsewhere(&mut self, index: usize) {
         let (placement, project) = (self.serial(), self.pick(2) as u64);
         self.edit(index, "moved", |application| (application.placement, application.project) = (placement, project));
+    }
+
+    /// What was cached for the old versions is never used again.
+    pub fn define_kind(&mut self, index: usize) {
+        self.cache.retain(|&(application, _), _| application != index);
+        self.edit(index, "a new CRD", |application| application.capabilities += 1);
     }
 
     pub fn request_refresh(&mut self, index: usize) {
@@ -191,17 +199,20 @@ impl World {
         is_cancelled: bool,
         then: impl FnOnce(&mut Self, Generated) + 'static,
     ) {
-        let project = self.applications[index].project;
+        let Application { project, capabilities, .. } = self.applications[index];
         let template = self.applications[index].commits[revision as usize];
         let request = Entry {
             application: name(index),
             project: project.to_string(),
             revision: revision.to_string(),
             target_revision: target.to_owned(),
+            capabilities: Digest(capabilities),
             ..entry()
         };
         self.generate(request, template, move |world, generated| {
-            if let Generated::Output(output) = &generated {
+            if let Generated::Output(output) = &generated
+                && world.applications[index].capabilities == capabilities
+            {
                 let fresh = Cached { output: output.clone().filter(|_| !is_cancelled), project, failures: 0 };
                 world.trace(format_args!("application {index}: caches {:?} for {revision}", fresh.output));
                 let cached = world.cache.entry((index, revision)).or_insert(fresh.clone());

@@ -57,7 +57,8 @@ fn live(seed: u64, is_traced: bool) -> Result<(), String> {
 fn incident(world: &mut World) {
     let (application, object, replica) = (world.pick(APPLICATIONS), world.pick(OBJECTS), world.pick(2));
     match world.pick(24) {
-        0..=5 => world.change_value(object),
+        0..=4 => world.change_value(object),
+        5 => world.define_kind(application),
         6..=7 => world.change_unread_field(object),
         8..=9 => world.create_or_delete(object),
         10 => world.grant_or_revoke(),
