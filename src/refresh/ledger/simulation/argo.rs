@@ -59,6 +59,9 @@ impl World {
 
     pub fn create(&mut self, index: usize) {
         if !self.applications[index].exists {
+            // The one known gap: an Application with moving entries cannot know what an earlier one of its name has left.
+            let Application { moves_entries, head, .. } = self.applications[index];
+            self.cache.retain(|&(application, revision), _| application != index || revision == head || !moves_entries);
             let placement = self.serial();
             self.edit(index, "created", |application| {
                 (application.exists, application.placement) = (true, placement);
@@ -68,9 +71,6 @@ impl World {
     }
 
     pub fn delete(&mut self, index: usize) {
-        // The one known gap: an Application with moving entries cannot know what an earlier one of its name has left.
-        let Application { moves_entries, head, .. } = self.applications[index];
-        self.cache.retain(|&(application, revision), _| application != index || revision == head || !moves_entries);
         self.edit(index, "deleted", |application| application.exists = false);
     }
 
