@@ -7,6 +7,7 @@ use super::pace::back_off;
 use super::trials::{Lane, Ticket};
 use super::watches::Change;
 use super::{Action, Review, Verdict, WatchKey};
+use crate::argocd::Digest;
 use crate::refresh::record::{Outcome, Read, Reason, Record, RecordKey, RenderId, Staleness, Status, Stored};
 
 /// The least time after a trial that found nothing, so that an object that changes all the time costs little.
@@ -31,6 +32,8 @@ pub struct Tracked {
     pub unused_since: Option<Instant>,
     /// This replica has seen it in use, without a break, since it came to the revision that it claims.
     pub is_followed: bool,
+    /// A revision that its entry has moved to while its holder was not there to note that.
+    pub moved_to: Option<Digest>,
     /// It is known not to be in use, whatever it matches.
     pub is_obsolete: bool,
     /// `generate` is waiting for it to be stored.
@@ -71,6 +74,7 @@ impl Tracked {
             arrived: now,
             unused_since: None,
             is_followed: false,
+            moved_to: None,
             is_obsolete: false,
             is_awaited: false,
             refusal: None,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Dossier;
+use crate::argocd::Digest;
 use crate::refresh::ledger::Review;
 use crate::refresh::ledger::coverage::{Coverage, earlier_entry};
 use crate::refresh::ledger::tracked::Tracked;
@@ -53,6 +54,9 @@ impl Dossier {
                 tracked.record.status.claim = Some(claim.clone());
                 tracked.record.status.earlier_entries.clone_from(&earlier);
             }
+            if let Some(claim) = claim {
+                tracked.moved_to = moves(tracked, claim).then(|| Digest::of(&claim.revision));
+            }
             tracked.is_followed = claim.is_some_and(|claim| tracked.is_followed || !moves(tracked, claim));
         }
     }
@@ -64,7 +68,11 @@ impl Dossier {
             // A moved entry is gone from its old revision, but that it read nothing there is still worth knowing.
             let is_quiet = !tracked.record.render.depends_on_cluster();
             let is_left = coverage.claims.get(name).is_none_or(|claim| is_quiet && moves(tracked, claim));
-            earlier.extend(is_left.then(|| earlier_entry(&tracked.record)));
+            if is_left {
+                let entry = earlier_entry(&tracked.record);
+                earlier.insert(entry);
+                earlier.extend(tracked.moved_to.filter(|_| !is_quiet).map(|digest| EarlierEntry { digest, ..entry }));
+            }
         }
         while earlier.len() > EARLIER_ENTRIES {
             earlier.pop_first();

@@ -90,7 +90,7 @@ impl Dossier {
         let mut tracked = Tracked::new(stored.record.clone(), Some(stored), 0, now);
         match self.records.remove(&key.name) {
             Some(mut known) if known.record.render.id == tracked.record.render.id => {
-                (tracked.arrived, tracked.write) = (known.arrived, known.write);
+                (tracked.arrived, tracked.write, tracked.moved_to) = (known.arrived, known.write, known.moved_to);
                 (tracked.unused_since, tracked.is_followed) = (known.unused_since, known.is_followed);
                 let_go(&mut known, common);
             }
