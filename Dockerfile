@@ -7,7 +7,7 @@ FROM ${BUILDER} AS build
 ARG PROFILE=release
 WORKDIR /source
 COPY . .
-RUN cargo rustc --locked --profile "$PROFILE" --bin argocd-templating -- -C target-feature=+crt-static \
+RUN cargo rustc --locked --profile "$PROFILE" --bin argocd-templating -- -C target-feature=+crt-static -C relocation-model=static \
     && "${CARGO_TARGET_DIR:-target}/$(echo "$PROFILE" | sed 's/^dev$/debug/')/argocd-templating" install /installed
 
 FROM scratch
