@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, getrlimit};
+
 use super::allocator;
 use super::limits::{RenderLimits, Size};
 
@@ -27,7 +29,7 @@ pub fn run<T: Send + 'static>(
         *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
         waiter.unpark();
     };
-    thread::Builder::new().stack_size(STACK_BYTES).spawn(limited).map_err(Stopped::NotStarted)?;
+    thread::Builder::new().stack_size(stack_bytes()).spawn(limited).map_err(Stopped::NotStarted)?;
 
     loop {
         if let Some(value) = result.lock().unwrap_or_else(PoisonError::into_inner).take() {
@@ -38,6 +40,12 @@ pub fn run<T: Send + 'static>(
         }
         thread::park_timeout(time.checked_sub(started.elapsed()).ok_or(Stopped::Time(time))?);
     }
+}
+
+/// Under a cap on address space, most of that is left to the heap. Deep recursion then grows the stack as it goes.
+fn stack_bytes() -> usize {
+    let cap = getrlimit(Resource::As).current.and_then(|cap| usize::try_from(cap).ok());
+    cap.map_or(STACK_BYTES, |cap| STACK_BYTES.min(cap / 8))
 }
 
 /// Why a render has no result.
