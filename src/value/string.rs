@@ -10,6 +10,8 @@ use std::rc::Rc;
 use bstr::ByteSlice;
 
 const INLINE: usize = 22;
+/// Each window of this keeps the first so many bytes of a string, and clears the rest.
+static MASKS: &[u8] = [[0xFF; INLINE], [0; INLINE]].as_flattened();
 
 /// A string that dereferences to `[u8]`. Cloning and slicing allocate nothing, and a `Vec` or `String` is taken over
 /// without a copy.
@@ -55,6 +57,14 @@ impl Str {
     pub fn slice(&self, range: Range<usize>) -> Self {
         let offset = range.start;
         let part = self.get(range).unwrap_or_default();
+        // Parsers cut out many short names, and a copy of a fixed size needs no call.
+        if part.len() <= INLINE
+            && let Some(window) = self.get(offset..).and_then(<[u8]>::first_chunk::<INLINE>)
+        {
+            let mask = &MASKS[INLINE - part.len()..][..INLINE];
+            let bytes = std::array::from_fn(|index| window[index] & mask[index]);
+            return Self(Storage::Inline { length: part.len() as u8, bytes });
+        }
         if part.len() > INLINE
             && let Storage::Shared { start, buffer, .. } = &self.0
             && let Ok(start) = u32::try_from(*start as usize + offset)
@@ -211,5 +221,18 @@ impl fmt::Display for Str {
 impl fmt::Debug for Str {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self.as_bstr(), formatter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_slice_equals_a_copy_of_its_bytes() {
+        let whole = Str::from(Vec::from_iter(1..=60));
+        for (start, end) in (0..=60).flat_map(|start| (start..=60).map(move |end| (start, end))) {
+            assert_eq!(whole.slice(start..end), Str::from(&whole[start..end]));
+        }
     }
 }

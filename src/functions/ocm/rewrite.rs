@@ -5,8 +5,10 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use bstr::ByteSlice;
+use memchr::memmem::Finder;
 
 /// These remove the quotes when something is piped into them.
 const CONVERSIONS: [&str; 3] = ["toInt", "toBool", "toLiteral"];
@@ -18,7 +20,9 @@ const AUTOINDENT: &str = "autoindent";
 ///
 /// Only calls count, not names in text, strings or comments, so a template that Helm accepts is never changed.
 pub fn prepare(source: &[u8]) -> Cow<'_, [u8]> {
-    if !CONVERSIONS.iter().chain(&COPIES).chain(&[AUTOINDENT]).any(|name| source.contains_str(name)) {
+    static NAMES: LazyLock<Vec<Finder>> =
+        LazyLock::new(|| CONVERSIONS.into_iter().chain(COPIES).chain([AUTOINDENT]).map(Finder::new).collect());
+    if NAMES.iter().all(|name| name.find(source).is_none()) {
         return Cow::Borrowed(source);
     }
     let actions = actions(source);

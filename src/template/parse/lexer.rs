@@ -150,15 +150,30 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads letters and digits after a prefix. What follows them must be able to end a word.
-    #[inline]
+    #[inline(always)]
     fn name(&mut self, prefix: usize) -> Result<()> {
         self.position += prefix;
+        if self.skip_ascii_name() { Ok(()) } else { self.foreign_name() }
+    }
+
+    /// Tells whether that was the whole name.
+    #[inline(always)]
+    fn skip_ascii_name(&mut self) -> bool {
+        let rest = self.rest();
+        let length = rest.iter().position(|byte| !IS_WORD_BYTE[usize::from(*byte)]).unwrap_or(rest.len());
+        self.position += length;
+        matches!(
+            rest[length..],
+            [] | [b' ' | b'\t' | b'\r' | b'\n' | b'.' | b',' | b'|' | b':' | b'(' | b')', ..] | [b'}', b'}', ..]
+        )
+    }
+
+    #[cold]
+    fn foreign_name(&mut self) -> Result<()> {
         loop {
-            self.position += self.rest().iter().take_while(|byte| IS_WORD_BYTE[usize::from(**byte)]).count();
-            match self.rest() {
-                [] | [b' ' | b'\t' | b'\r' | b'\n' | b'.' | b',' | b'|' | b':' | b'(' | b')', ..] => return Ok(()),
-                [b'}', b'}', ..] => return Ok(()),
-                _ => self.position += self.foreign_letter().ok_or_else(|| self.bad_character())?,
+            self.position += self.foreign_letter().ok_or_else(|| self.bad_character())?;
+            if self.skip_ascii_name() {
+                return Ok(());
             }
         }
     }
@@ -187,6 +202,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads a number, or the two parts of a complex one.
+    #[inline(never)]
     fn number(&mut self) -> Result<Kind> {
         let start = self.position;
         let mut well_formed = self.number_part();
@@ -220,6 +236,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    #[inline(never)]
     fn quoted(&mut self, quote: u8, unterminated: &str) -> Result<Kind> {
         let start = self.position;
         let mut kind = Kind::PlainString;
@@ -235,6 +252,7 @@ impl<'a> Lexer<'a> {
         Ok(if self.source[start..self.position].is_ascii() { kind } else { Kind::String })
     }
 
+    #[inline(never)]
     fn raw_string(&mut self) -> Result<Kind> {
         let length = memchr(b'`', &self.rest()[1..]);
         let length = length.ok_or_else(|| Mistake::at(self.position, "unterminated raw quoted string"))?;
