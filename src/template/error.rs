@@ -72,10 +72,6 @@ impl Error {
         self.0.kind
     }
 
-    pub fn file(&self) -> &str {
-        &self.0.file
-    }
-
     /// Adds a fact below the excerpt.
     pub fn with_note(mut self, note: impl Into<String>) -> Self {
         self.0.notes.push(note.into());

@@ -13,7 +13,9 @@ mod types;
 
 use std::rc::Rc;
 
-pub use depth::{DEFAULT_MAX_DEPTH, Depth, LEVELS_PER_STACK_CHECK, TooDeep, max_depth, set_max_depth, with_stack};
+#[cfg(test)]
+pub use depth::DEFAULT_MAX_DEPTH;
+pub use depth::{Depth, LEVELS_PER_STACK_CHECK, TooDeep, max_depth, set_max_depth, with_stack};
 pub use list::List;
 pub use map::Map;
 pub use object::{Method, Object};
