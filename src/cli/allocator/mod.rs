@@ -1,5 +1,7 @@
 //! The process's allocator, which counts what the rendering thread holds and stops it at its limit.
 
+mod arena;
+
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::sync::OnceLock;
@@ -66,32 +68,58 @@ fn stop_this_thread() -> ! {
     }
 }
 
-// SAFETY: every call goes to mimalloc with its arguments unchanged, and the counting neither allocates nor unwinds.
+// SAFETY: a block goes back to where it came from, the arena or mimalloc, and nothing here allocates or unwinds.
 #[expect(unsafe_code)]
 unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's contract is mimalloc's.
-        Self::charged(layout.size().cast_signed(), || unsafe { MiMalloc.alloc(layout) })
+        Self::charged(layout.size().cast_signed(), || {
+            let block = arena::take(layout);
+            // SAFETY: the caller's contract is mimalloc's.
+            if block.is_null() { unsafe { MiMalloc.alloc(layout) } } else { block }
+        })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's contract is mimalloc's.
-        Self::charged(layout.size().cast_signed(), || unsafe { MiMalloc.alloc_zeroed(layout) })
+        Self::charged(layout.size().cast_signed(), || {
+            let block = arena::take(layout);
+            if block.is_null() {
+                // SAFETY: the caller's contract is mimalloc's.
+                return unsafe { MiMalloc.alloc_zeroed(layout) };
+            }
+            // SAFETY: the block is ours, and at least this large.
+            unsafe { block.write_bytes(0, layout.size()) };
+            block
+        })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let growth = size.cast_signed() - layout.size().cast_signed();
-        // SAFETY: the caller's contract is mimalloc's.
-        Self::charged(growth, || unsafe { MiMalloc.realloc(block, layout, size) })
+        if !arena::holds(block) {
+            // SAFETY: the block is mimalloc's, and so is the caller's contract.
+            return Self::charged(growth, || unsafe { MiMalloc.realloc(block, layout, size) });
+        } else if arena::same_class(layout.size(), size) {
+            return Self::charged(growth, || block);
+        }
+        // SAFETY: the caller vouches for the new layout, both blocks hold what is copied, and the old one is spent.
+        unsafe {
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, layout.size().min(size));
+                self.dealloc(block, layout);
+            }
+            moved
+        }
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         HELD.set(HELD.get().wrapping_sub(layout.size().cast_signed()));
-        // SAFETY: the caller's contract is mimalloc's.
-        unsafe { MiMalloc.dealloc(block, layout) }
+        // SAFETY: the caller gives up a block of this layout, and its address tells where it came from.
+        unsafe {
+            if arena::holds(block) { arena::give_back(block, layout.size()) } else { MiMalloc.dealloc(block, layout) }
+        }
     }
 }
