@@ -30,7 +30,7 @@ FIELDS = ["text", "empty", "number", "million", "fraction", "zero", "truth", "un
 COMPUTED = ["(int64 2)", "(index `a` 0)", "(list)", "(rest list)", "(dict)", "(list 1 nil `a`)", "(until 2)", "dict",
             "(splitList `,` `a,b`)", "(split `,` `a,b`)", "(float64 `inf`)", "(float64 `nan`)", "($.Values.gone)",
             "($.Values.gone).child", "(index $.Values.list 2)", "$.Release.Name", "$.Release", "$.Chart.Annotations",
-            "$.Chart.Keywords", "$.Capabilities.HelmVersion.Version", "$.Capabilities.KubeVersion.Minor", "(semver `1.2.3`).Major",
+            "$.Chart.Keywords", "$.Capabilities.KubeVersion.Version", "$.Capabilities.KubeVersion.Minor", "(semver `1.2.3`).Major",
             "($.Capabilities.APIVersions.Has `v1`)", "($.Files.GetBytes `gone`)", "($.Values.Table `map`)",
             "($.Values.PathValue `map.b`)", "$.Values.AsMap.text", "(toDate `2006-01-02` `2024-03-05`).Month"]
 TEXTS = ["a", " b ", "\n", " \t\r\n", "é", "{", "}}", "-", "\u00a0", "<no value>", "\x0c"]
