@@ -24,6 +24,8 @@ pub use glob::Glob;
 pub use inputs::{Inputs, Limits, ValueFlags};
 pub use kustomize::run_as_assistant;
 pub use objects::{Discover, Served};
+#[cfg(test)]
+pub use parameters::PARAMETERS;
 pub use parameters::{Given, Parameter, Parameters, Shape};
 pub use remote::{NoDownloads, Remote, RemoteChart};
 pub use repository::describe as describe_io;

@@ -41,7 +41,7 @@ pub enum Shape {
 
 /// A parameter's name, and where its value goes.
 pub struct Parameter {
-    name: &'static str,
+    pub name: &'static str,
     field: Field,
 }
 
@@ -54,7 +54,7 @@ enum Field {
     Map(fn(&mut Parameters) -> &mut BTreeMap<String, String>),
 }
 
-const PARAMETERS: &[Parameter] = &[
+pub const PARAMETERS: &[Parameter] = &[
     Parameter { name: "valueFiles", field: Field::Array(|all| &mut all.value_files) },
     Parameter { name: "ignoreMissingValueFiles", field: Field::Switch(|all| &mut all.ignore_missing_value_files) },
     Parameter { name: "valuesFrom", field: Field::Text(|all| &mut all.values_from) },
