@@ -140,6 +140,19 @@ fn errors_have_a_position_and_a_cause() {
 }
 
 #[test]
+fn positions_hold_far_into_a_file() {
+    let padding = "# {{Release.Name}}\n".repeat(1000);
+    for (tag, position) in [
+        ("{{gone}}", ":1005:1"),
+        ("{{#if true}}\n {{gone}}{{/if}}", ":1006:2"),
+        ("{{uper 1}}", ":1005:1"),
+        ("{{#if true}}{{/each}}", ":1005:13"),
+    ] {
+        render(&[&padding, tag].concat(), &[], &[]).fails_with(&[position]);
+    }
+}
+
+#[test]
 fn nesting_and_output_are_bounded() {
     let nested =
         |open: &str, middle: &str, close: &str, times| [&open.repeat(times), middle, &close.repeat(times)].concat();
@@ -147,6 +160,7 @@ fn nesting_and_output_are_bounded() {
     for template in [
         format!("{{{{not {}}}}}", nested("(not ", "true", ")", 200_000)),
         format!("{{{{not {}}}}}", nested("(not ", "true", ")", 11_000)),
+        nested("{{#if true}}", "deep", "{{/if}}", 200_000),
         format!("{{{{not {}}}}}", nested("[", "", "]", 200_000)),
     ] {
         render(&template, &[], &[]).fails_with(&["--max-depth"]);

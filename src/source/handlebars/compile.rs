@@ -9,6 +9,7 @@ use ::handlebars::template::{
 use ::handlebars::{TemplateError, TemplateErrorReason};
 use serde_json::json;
 
+use super::pieces;
 use super::run::{HELPER, STEP};
 use crate::source::error::{self, Error};
 use crate::source::templates::TemplateFile;
@@ -33,6 +34,8 @@ pub struct Compiled {
     number: usize,
     text: String,
     line_starts: Vec<usize>,
+    /// Where the piece that is being rewritten starts.
+    lines_before: usize,
     pub deepest: usize,
 }
 
@@ -60,12 +63,18 @@ impl Compiled {
         let text = String::from_utf8(file.text.to_vec())
             .map_err(|_| Error::at(&file.name, "this file is not UTF-8 text").help("save it as UTF-8"))?;
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(newline, _)| newline + 1)).collect();
-        let (template, steps) = Default::default();
-        let mut compiled = Self { name: file.name.clone(), template, steps, number, text, line_starts, deepest: 0 };
-        let mut template =
-            Template::compile(&compiled.text).map_err(|error| Error::new(compiled.syntax_error(&error)))?;
-        compiled.block(&mut template, 0, 0).map_err(Error::new)?;
-        compiled.template = template;
+        let (name, (template, steps, lines_before, deepest)) = (file.name.clone(), Default::default());
+        let mut compiled = Self { name, template, steps, number, text, line_starts, lines_before, deepest };
+        if let Some(offset) = pieces::find_too_deep(&compiled.text, value::max_depth()) {
+            return Err(Error::new(compiled.too_deep(offset)));
+        }
+        compiled.template = compiled.block_of(Vec::new());
+        for mut piece in pieces::parse(&compiled.text).map_err(|error| Error::new(compiled.syntax_error(&error)))? {
+            compiled.lines_before = piece.lines_before;
+            compiled.block(&mut piece.template, 0, 0).map_err(Error::new)?;
+            compiled.template.elements.append(&mut piece.template.elements);
+            compiled.template.mapping.append(&mut piece.template.mapping);
+        }
         Ok(compiled)
     }
 
@@ -122,6 +131,9 @@ impl Compiled {
     fn block(&mut self, block: &mut Template, outer_offset: usize, depth: usize) -> Result<()> {
         let depth = self.descend(outer_offset, depth)?;
         block.name = Some(self.number.to_string());
+        for position in &mut block.mapping {
+            position.0 += self.lines_before;
+        }
         for (index, element) in block.elements.iter_mut().enumerate() {
             let offset = block.mapping.get(index).map_or(outer_offset, |at| self.offset(at.0, at.1));
             value::with_stack(|| self.element(element, offset, depth))?;

@@ -5,6 +5,7 @@
 
 mod compile;
 mod json;
+mod pieces;
 mod run;
 
 use std::path::Path;
