@@ -34,7 +34,7 @@ fn parse_apart(text: &str, piece_bytes: usize) -> Result<Vec<Piece>, TemplateErr
     let mut scanner = Scanner::default();
     let (mut start, mut end, mut lines_before) = (0, 0, 0);
     for (number, line) in text.split_inclusive('\n').enumerate() {
-        scanner.read_line(line);
+        marks(line).for_each(|offset| scanner.read_mark(line, offset));
         end += line.len();
         let rest = &text[end..];
         if rest.is_empty() || (end - start >= piece_bytes && scanner.may_cut_before(rest)) {
@@ -46,7 +46,7 @@ fn parse_apart(text: &str, piece_bytes: usize) -> Result<Vec<Piece>, TemplateErr
 }
 
 fn marks(text: &str) -> impl Iterator<Item = usize> {
-    text.match_indices(['{', '}', '(', ')', '[', ']']).map(|(offset, _)| offset)
+    text.match_indices(['{', '}', '(', ')', '[', ']', '~']).map(|(offset, _)| offset)
 }
 
 /// Follows the tags just closely enough to tell how deep in them a place is.
@@ -57,18 +57,11 @@ struct Scanner {
     in_tag: bool,
     /// Half of a `{{!-- --}}` could parse as a short comment, so this errs towards true.
     in_long_comment: bool,
-    /// The last text was `~}}`.
+    /// After `~}}` the crate trims every text up to the next tag that is no comment.
     trims_what_follows: bool,
 }
 
 impl Scanner {
-    fn read_line(&mut self, line: &str) {
-        marks(line).for_each(|offset| self.read_mark(line, offset));
-        if let Some(last) = line.chars().rfind(|&character| character != '}' && !character.is_whitespace()) {
-            self.trims_what_follows = last == '~';
-        }
-    }
-
     fn read_mark(&mut self, text: &str, offset: usize) {
         let (before, from) = text.split_at(offset);
         if let Some(tag) = from.strip_prefix("{{") {
@@ -76,6 +69,8 @@ impl Scanner {
         } else if from.starts_with("}}") {
             (self.in_tag, self.open_brackets) = (false, 0);
             self.in_long_comment &= !before.ends_with("--") || before.trim_end_matches('-').ends_with('!');
+        } else if let Some(after) = from.strip_prefix('~') {
+            self.trims_what_follows |= after.trim_start().chars().next().is_none_or(|next| next == '}');
         } else if from.starts_with([')', ']']) {
             self.open_brackets = self.open_brackets.saturating_sub(1);
         } else if self.in_tag && from.starts_with(['(', '[']) {
@@ -90,6 +85,7 @@ impl Scanner {
             return;
         }
         self.in_tag = true;
+        self.trims_what_follows &= comment.is_some();
         match tag.trim_start_matches(['~', ' ']).chars().next() {
             Some('#') => self.open_blocks += 1,
             Some('/') => self.open_blocks = self.open_blocks.saturating_sub(1),
@@ -111,7 +107,7 @@ mod tests {
 
     use super::*;
 
-    const LINES: [&str; 12] = [
+    const LINES: [&str; 13] = [
         "a: {{x}}\n",
         "  {{x}} \r\n",
         "\n",
@@ -121,6 +117,7 @@ mod tests {
         "  {{#if x}}\nb\n{{else}}\nc\n  {{/if}}\n",
         "{{~#if x}}d{{/if~}}\n",
         "{{!-- {{#if x}}\ne --}}\n",
+        "{{! g}} h\n",
         "{{len\nx}}\n",
         "\\{{#if x}}\n",
         "f",
