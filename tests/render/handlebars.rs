@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Outcome};
+use crate::support::{Folder, Outcome, config_map};
 
 const STATE: &str = "
 {apiVersion: v1, kind: Namespace, metadata: {name: blue, labels: {team: a}}}
@@ -137,6 +137,13 @@ fn errors_have_a_position_and_a_cause() {
     for (template, phrases) in cases {
         render(template, &partials, &[]).fails_with(phrases);
     }
+}
+
+#[test]
+fn each_file_has_its_own_name_and_what_it_mentions() {
+    let (first, second) = ("{{Template.Name}}", "{{Template.Name}}-{{Capabilities.KubeVersion.Major}}");
+    let folder = Folder::with(&[("a.hbs", &config_map(first)), ("b.hbs", &config_map(second))]);
+    assert_eq!(folder.offline(&[]).names(), ["a.hbs", "b.hbs-1"]);
 }
 
 #[test]

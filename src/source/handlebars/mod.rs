@@ -8,6 +8,7 @@ mod json;
 mod pieces;
 mod run;
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use ::handlebars::{Context, RenderContext, RenderError, RenderErrorReason, Renderable};
@@ -23,6 +24,8 @@ use run::{BoundedOutput, Runner};
 pub struct Handlebars {
     registry: ::handlebars::Handlebars<'static>,
     partials: Vec<Compiled>,
+    /// The context as JSON. It is kept from file to file, as the values may be large.
+    context: RefCell<Context>,
 }
 
 impl Handlebars {
@@ -31,20 +34,16 @@ impl Handlebars {
         registry.set_strict_mode(true);
         registry.register_escape_fn(::handlebars::no_escape);
         let partials = partials.iter().enumerate().map(|(number, file)| Compiled::new(file, number));
-        Ok(Self { registry, partials: partials.collect::<Result<_>>()? })
+        let context = RefCell::new(Context::from(serde_json::json!({})));
+        Ok(Self { registry, partials: partials.collect::<Result<_>>()?, context })
     }
 
-    /// `context` is what a Go template would get as its dot.
+    /// `context` is what a Go template would get as its dot. Only its `Template` may differ from call to call.
     pub fn render(&self, session: &mut Session<'_>, file: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
         let main = Compiled::new(file, self.partials.len())?;
         let files: Vec<&Compiled> = self.partials.iter().chain([&main]).collect();
-        // `Files` is of no use without its methods, and `Capabilities` may take a call to the cluster.
-        let is_needed =
-            |name: &str| name != "Files" && (name != "Capabilities" || files.iter().any(|file| file.mentions(name)));
-        let entries = context.entries().into_iter().filter(|(name, _)| name.to_str().is_some_and(is_needed));
-        let context =
-            json::from_value(&entries.collect::<Map>().into()).map_err(|problem| Error::at(&file.name, problem))?;
-        let context = Context::from(context);
+        self.update_context(context, &files).map_err(|problem| Error::at(&file.name, problem))?;
+        let context = self.context.borrow();
         let limits = session.inputs.limits;
 
         let mut output = BoundedOutput::new(limits.output_bytes);
@@ -76,6 +75,25 @@ impl Handlebars {
             report = report.with_note(format!("an earlier lookup found nothing: {query} was not found"));
         }
         Err(Error::new(report))
+    }
+
+    fn update_context(&self, given: &Map, files: &[&Compiled]) -> Result<(), String> {
+        let mut context = self.context.borrow_mut();
+        for (name, value) in given.entries() {
+            let is_needed = |name: &&str| match *name {
+                // It is of no use without its methods.
+                "Files" => false,
+                "Template" => true,
+                _ if context.data().get(name).is_some() => false,
+                // It may take a call to the cluster.
+                "Capabilities" => files.iter().any(|file| file.mentions(name)),
+                _ => true,
+            };
+            if let Some(name) = name.to_str().filter(is_needed) {
+                context.data_mut()[name] = json::from_value(&value)?;
+            }
+        }
+        Ok(())
     }
 }
 
