@@ -5,6 +5,8 @@ use crate::support::{Folder, Outcome};
 const STATE: &str = "
 {apiVersion: v1, kind: Secret, metadata: {name: keys, namespace: team-a}, stringData: {token: s3cr3t-marker}}
 ---
+{apiVersion: v1, kind: Secret, metadata: {name: file, namespace: team-a}, stringData: {f: 'db: {scheme: http, keys: [inner-marker]}'}}
+---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: team-a}}
 ";
 
@@ -83,5 +85,14 @@ fn a_secrets_value_elsewhere_is_pointed_out() {
     for value in [format!("https://user:{{{{ {TOKEN} }}}}@host"), format!("{{{{ b64enc {TOKEN} }}}}")] {
         let text = explanation(&object("ConfigMap", "data", &value));
         assert!(text.contains("Secret values outside a Secret:\n ConfigMap out: data.value\n"), "{text}");
+    }
+}
+
+#[test]
+fn so_is_a_setting_from_a_secrets_file_unless_it_is_a_short_word() {
+    for (field, is_reported) in [("keys", true), ("scheme", false)] {
+        let value = format!(r#"{{{{ (fromSecret "team-a" "file" "f" | b64dec | fromYaml).db.{field} }}}}"#);
+        let text = explanation(&object("ConfigMap", "data", &value));
+        assert_eq!(text.contains("outside a Secret:\n ConfigMap out: data.value"), is_reported, "{text}");
     }
 }

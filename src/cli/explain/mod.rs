@@ -20,7 +20,7 @@ pub fn explain(job: &Job, report: &Report, chance: &Chance, recording: &mut Reco
         if chance.usage().next().is_some() {
             sections.extend(changing_output(unstable::find(job, &objects, recording), chance));
         }
-        sections.extend(exposed_secrets(&objects, &report.mask));
+        sections.extend(exposed_secrets(&objects, &report.mask.with_settings()));
         let kept = report.kept.iter().map(objects::describe);
         sections.extend(section("Left out by the templates because they exist, and output as they are live:", kept));
     }

@@ -8,6 +8,7 @@ use data_encoding::BASE64;
 use foldhash::HashSet;
 
 use crate::value::{Map, Numbers, Value, fmt::write_quoted, json};
+use crate::yaml;
 
 const STAND_IN: &str = "***";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -15,6 +16,8 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const FRAGMENT: usize = 12;
 /// Anything shorter occurs in ordinary words, so it is hidden only where it stands alone.
 const DISTINCT: usize = 4;
+/// A values file has many shorter settings that are ordinary words, such as `http` and `Always`.
+const DISTINCT_SETTING: usize = 8;
 /// How much of a long scalar a YAML error shows.
 const YAML_PREVIEW: usize = 7;
 
@@ -82,6 +85,22 @@ impl Mask {
             let is_in = |text: &[u8]| text == value || (value.len() >= FRAGMENT && text.contains_str(value));
             is_in(name.as_bytes()) || is_in(decoded.trim_ascii())
         })
+    }
+
+    /// This mask, and the strings inside those of its values that are YAML or JSON maps.
+    pub fn with_settings(&self) -> Self {
+        let documents = self.values.iter().flat_map(|value| yaml::read_all(value, Numbers::Whole).unwrap_or_default());
+        let mut pending: Vec<Value> = documents.filter(|document| document.as_map().is_some()).collect();
+        let mut mask = self.clone();
+        while let Some(value) = pending.pop() {
+            match &value {
+                Value::Map(map) => pending.extend(map.unsorted_entries().into_iter().map(|(_, value)| value)),
+                Value::List(items) => pending.extend(items.to_vec()),
+                Value::String(text) if text.len() >= DISTINCT_SETTING => mask.add(text.to_vec()),
+                _ => {}
+            }
+        }
+        mask
     }
 
     /// Whether `text` holds a whole value, plain or base64, that is too long to be there by chance.
