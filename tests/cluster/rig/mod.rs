@@ -36,5 +36,5 @@ pub use repository::Repository;
 pub use scratch::{folder, free_port, project_file, unique, write_files};
 pub use sidecar::{Sidecar, SidecarOptions};
 pub use tenant::{Grant, Granted, Tenant};
-pub use tools::{command, plugin, tool};
+pub use tools::{command, plugin};
 pub use wait::{block_on, eventually, eventually_equal, eventually_within, holds_for};

@@ -37,12 +37,6 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// The path of one of the installed tools, such as `helm`.
-pub fn tool(name: &str) -> PathBuf {
-    let found = FOLDERS.iter().map(|folder| folder.join(name)).find(|path| path.exists());
-    found.unwrap_or_else(|| panic!("{name} is in none of {:?}: remove them to install anew", *FOLDERS))
-}
-
 static FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let cache = || env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), Into::into);
     let root = env::var_os("RIG_TOOLS").map_or_else(|| cache().join("argocd-templating-rig"), PathBuf::from);
