@@ -114,6 +114,9 @@ fn default_values(session: &Session<'_>) -> Result<Map> {
 
 /// Alert rules, dashboards, ApplicationSets and policies have `{{ }}` of their own. Such a file is YAML as it stands.
 fn suggest_verbatim(error: Error, file: &TemplateFile) -> Error {
+    if error.message().contains("--max-") {
+        return error;
+    }
     let is_foreign = ["not defined", "undefined variable"].iter().any(|phrase| error.message().contains(phrase));
     let uses_our_objects = [".Values", ".Release", "lookup", "include"].iter().any(|word| file.text.contains_str(word));
     let is_yaml = || yaml::read_all(&file.text, Numbers::Float).is_ok();
