@@ -107,13 +107,13 @@ data:
   values: {{ .Values.fromFile }} {{ .Values.inline }} {{ .Values.nested.set }}
 "#;
     let repository = Repository::new(&[("app/request.yaml", template)]);
-    let revision = repository.commit(&[("shared/values.yaml", "fromFile: array")]);
+    let revision = repository.commit(&[("common/values.yaml", "fromFile: array")]);
     let application = argo
         .application(&tenant, &repository)
         .in_namespace(&tenant.namespace)
         .path("app")
         .with("spec/source/plugin/env", json!([{"name": "REGION", "value": "north"}]))
-        .parameter("valueFiles", json!(["../shared/values.yaml"]))
+        .parameter("valueFiles", json!(["../common/values.yaml"]))
         .parameter("values", "inline: string")
         .parameter("set", json!({"nested.set": "map"}))
         .create();

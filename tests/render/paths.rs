@@ -12,7 +12,7 @@ const ESCAPE: &str = "leads out of the repository";
 fn repository() -> Folder {
     Folder::with(&[
         ("repository/.git/HEAD", ""),
-        ("repository/shared/a.yaml", &config_map("shared")),
+        ("repository/common/a.yaml", &config_map("common")),
         ("repository/app/b.txt", ""),
         ("outside/a.yaml", &config_map("outside")),
         ("outside/Chart.yaml", CHART),
@@ -28,10 +28,10 @@ fn link(folder: &Folder, name: &str, target: impl AsRef<std::path::Path>) {
 #[test]
 fn links_are_followed_inside_the_repository() {
     let folder = repository();
-    link(&folder, "templates", "../shared");
-    assert_eq!(folder.render("repository/app", &["--offline"]).names(), ["shared"]);
+    link(&folder, "templates", "../common");
+    assert_eq!(folder.render("repository/app", &["--offline"]).names(), ["common"]);
     folder.write("repository/app/Chart.yaml", CHART);
-    assert_eq!(folder.render("repository/app", &["--offline"]).names(), ["shared"]);
+    assert_eq!(folder.render("repository/app", &["--offline"]).names(), ["common"]);
 }
 
 #[test]

@@ -72,7 +72,7 @@ components: [component]
 configurations: [configuration.yaml]
 crds: [crd.json]
 configMapGenerator:
-- {name: settings, files: [a.txt, key=sub/b.txt, ../shared.txt, kustomization.yaml], envs: [a.env]}
+- {name: settings, files: [a.txt, key=sub/b.txt, ../common.txt, kustomization.yaml], envs: [a.env]}
 secretGenerator:
 - {name: keys, files: [a.txt], env: a.env}
 patches:
@@ -97,7 +97,7 @@ replacements:
             ("app/crd.json", "{}"),
             ("app/a.txt", "{{ untouched }}\r\n"),
             ("app/sub/b.txt", "b"),
-            ("shared.txt", "shared"),
+            ("common.txt", "shared"),
             ("app/a.env", "A=1\n"),
             ("app/patch.yaml", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 3}}"),
             ("app/operations.json", r#"[{"op": "add", "path": "/spec/paused", "value": true}]"#),
