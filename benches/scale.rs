@@ -1,0 +1,146 @@
+//! 1,000 Applications in 100 namespaces: what they cost, and how soon a change is noticed.
+
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crate::measure::{Samples, connections, milliseconds, peak_memory, resident_memory, time};
+use crate::report::{Report, Target};
+use crate::rig::{Grant, Tenant, block_on, eventually_equal};
+use crate::stage::{Refreshes, Stage, Staged, chart};
+
+const TEAMS: usize = 100;
+const APPLICATIONS_PER_TEAM: usize = 10;
+const CHANGES: usize = 100;
+const USUAL_RENDERS: usize = 200;
+/// Keeps the changes within the broker's default of ten refreshes a second.
+const BETWEEN_CHANGES: Duration = Duration::from_millis(100);
+const BETWEEN_RENDERS: Duration = Duration::from_millis(20);
+/// Two renders of one Application within a moment, on either side of a change, rightly cause a refresh.
+const RENDERED_IN_TURN: usize = 20;
+const SETTLING: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Reads a ConfigMap and a Secret that no other Application reads, and one ConfigMap that all do.
+const TEMPLATE: &str = r#"
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }}-output}
+stringData:
+  setting: {{ (lookup "v1" "ConfigMap" .Release.Namespace .Release.Name).data.value }}
+  password: {{ (lookup "v1" "Secret" .Release.Namespace .Release.Name).data.value }}
+  region: {{ (lookup "v1" "ConfigMap" "platform" "common").data.region }}
+"#;
+
+pub fn run(report: &mut Report) {
+    let (stage, chart) = (Stage::start(), chart(&[("templates/output.yaml", TEMPLATE)]));
+    let platform = stage.cluster.namespace("platform");
+    platform.put_config_map("common", &[("region", "north"), ("unused", "first")]);
+
+    let mut applications = Vec::new();
+    let requests_at_start = api_requests(&stage);
+    let [few, all] = [TEAMS / 10, TEAMS].map(|teams| {
+        while applications.len() < teams * APPLICATIONS_PER_TEAM {
+            applications.extend(add_team(&stage, &chart));
+        }
+        // A team's Applications share their watch of the common ConfigMap.
+        let watches = (applications.len() * 2 + teams) as f64;
+        eventually_equal(watches, || stage.sidecar.metric("argocd_templating_watches", &[r#"state="open""#]));
+        sleep(SETTLING);
+        Cost { memory: resident_memory(stage.sidecar.broker.id()), requests: api_requests(&stage) - requests_at_start }
+    });
+    report_cost(report, &stage, &few, &all);
+
+    one_object_changes(report, &stage, &mut applications);
+    an_unused_field_changes(report, &stage, &platform, &mut applications);
+    let basis = format!("runner {:.0} MiB", peak_memory(stage.sidecar.runner.id()));
+    let peak = peak_memory(stage.sidecar.broker.id());
+    report.check("broker's peak memory through all this", (peak, " MiB"), Target::Under(100.0), basis);
+}
+
+struct Cost {
+    memory: f64,
+    requests: f64,
+}
+
+fn add_team(stage: &Stage, chart: &Path) -> Vec<Staged> {
+    let team = stage.team();
+    team.tenant.may_read("secrets");
+    team.tenant.grant(Grant::of("configmaps").within("platform"));
+    let add = |index| {
+        let name = format!("{}-{index}", team.tenant.namespace);
+        team.tenant.put_config_map(&name, &[("value", "first")]);
+        team.tenant.put_secret(&name, &[("value", "a password")]);
+        stage.application(&team, &name, chart)
+    };
+    (0..APPLICATIONS_PER_TEAM).map(add).collect()
+}
+
+fn report_cost(report: &mut Report, stage: &Stage, few: &Cost, all: &Cost) {
+    let basis = format!("{} records, {} watches", stage.metric("records"), stage.metric("watches"));
+    report.check("broker's resident memory", (all.memory, " MiB"), Target::Under(100.0), basis);
+    let port = stage.cluster.url().rsplit_once(':').unwrap().1.parse().unwrap();
+    let open = connections(stage.sidecar.broker.id(), port) as f64;
+    report.check("its connections to the API server", (open, ""), Target::AtMost(50.0), "");
+    let basis = format!("{:.0} to {:.0} MiB", few.memory, all.memory);
+    report.check("its memory, 100 to 1000 Applications", (all.memory / few.memory, "x"), Target::AtMost(10.0), basis);
+    let (growth, basis) = (all.requests / few.requests, format!("{} to {}", few.requests, all.requests));
+    report.check("its API requests, 100 to 1000 Applications", (growth, "x"), Target::AtMost(10.0), basis);
+}
+
+/// From just before the write until a watch shows the request on the Application.
+fn one_object_changes(report: &mut Report, stage: &Stage, applications: &mut [Staged]) {
+    let refreshes = Refreshes::watch(&stage.cluster);
+    let step = applications.len() / CHANGES;
+    let change = |Staged { name, tenant, generate }: &mut Staged| {
+        sleep(BETWEEN_CHANGES);
+        let start = Instant::now();
+        tenant.put_config_map(name, &[("value", "second")]);
+        let requested = refreshes.requested_at(name, PATIENCE).expect("a change is followed by a refresh");
+        time(generate);
+        refreshes.finish(name);
+        milliseconds(requested - start)
+    };
+    let delays: Samples = applications.iter_mut().step_by(step).map(change).collect();
+    let basis = format!("{CHANGES} changes: median {:.0} ms, most {:.0} ms", delays.median(), delays.percentile(100));
+    let delay = (delays.percentile(95), " ms");
+    report.check("change to refresh request, 95th percentile", delay, Target::Under(500.0), basis);
+}
+
+fn an_unused_field_changes(report: &mut Report, stage: &Stage, platform: &Tenant, applications: &mut [Staged]) {
+    // A real render may take the place of its own Application's trial.
+    let trials = (applications.len() - RENDERED_IN_TURN) as f64;
+    let mut turn = 0;
+    let mut render = || {
+        sleep(BETWEEN_RENDERS);
+        turn += 1;
+        time(&mut applications[turn % RENDERED_IN_TURN].generate)
+    };
+    let usual: Samples = (0..USUAL_RENDERS).map(|_| render()).collect();
+
+    let (refreshes, avoided) = (stage.metric("refreshes_total"), stage.metric("refreshes_avoided_total"));
+    let tried = || stage.metric("refreshes_avoided_total") - avoided;
+    let start = Instant::now();
+    platform.put_config_map("common", &[("region", "north"), ("unused", "second")]);
+    let during: Samples =
+        std::iter::from_fn(|| (tried() < trials && start.elapsed() < PATIENCE).then(&mut render)).collect();
+
+    let basis = format!("{} trial renders in {:.1?}", tried(), start.elapsed());
+    sleep(SETTLING);
+    let refreshes = stage.metric("refreshes_total") - refreshes;
+    report.check("refreshes after an unused field has changed", (refreshes, ""), Target::AtMost(0.0), basis);
+    for (name, percent) in [("median", 50), ("95th percentile", 95)] {
+        let (usual, during) = (usual.percentile(percent), during.percentile(percent));
+        let (what, basis) = (format!("real renders meanwhile, {name}"), format!("{usual:.1} to {during:.1} ms"));
+        report.check(&what, (during / usual, "x"), Target::AtMost(2.0), basis);
+    }
+}
+
+/// As the API server counts them. Only the broker acts as a service account here.
+fn api_requests(stage: &Stage) -> f64 {
+    let request = http::Request::get("/metrics").body(Vec::new()).unwrap();
+    let metrics = block_on(stage.cluster.client().request_text(request)).unwrap();
+    let series = r#"apiserver_flowcontrol_dispatched_requests_total{flow_schema="service-accounts""#;
+    let counts = metrics.lines().filter(|line| line.starts_with(series));
+    counts.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+}

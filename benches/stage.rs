@@ -1,0 +1,169 @@
+//! An API server and a sidecar, with the benchmark in the place of Argo CD's controller and repo server.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::watcher;
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+
+use crate::measure::time;
+use crate::rig::{self, Cluster, PLUGIN, Project, Sidecar, SidecarOptions, Tenant, block_on, unique};
+
+const REFRESH: &str = "argocd.argoproj.io/refresh";
+
+pub struct Stage {
+    pub cluster: Cluster,
+    pub sidecar: Sidecar,
+}
+
+/// A tenant with a project of its own.
+#[derive(Clone)]
+pub struct Team {
+    pub tenant: Tenant,
+    project: String,
+}
+
+/// A stored Application that has been rendered.
+pub struct Staged {
+    pub name: String,
+    pub tenant: Tenant,
+    pub generate: Command,
+}
+
+impl Stage {
+    pub fn start() -> Self {
+        let cluster = Cluster::start();
+        Self { sidecar: Sidecar::start(&cluster, SidecarOptions::default()), cluster }
+    }
+
+    /// A team that may read the ConfigMaps in its namespace.
+    pub fn team(&self) -> Team {
+        let tenant = self.cluster.tenant("team");
+        tenant.may_read("configmaps");
+        Team { project: Project::of(&tenant).create(), tenant }
+    }
+
+    /// Stores an Application, renders it, and writes its status as the controller would.
+    pub fn application(&self, team: &Team, name: &str, folder: &Path) -> Staged {
+        let source =
+            json!({"repoURL": format!("file://{}", folder.display()), "path": ".", "plugin": {"name": PLUGIN}});
+        let destination = json!({"server": "https://kubernetes.default.svc", "namespace": team.tenant.namespace});
+        self.cluster.apply_object(&json!({
+            "apiVersion": "argoproj.io/v1alpha1",
+            "kind": "Application",
+            "metadata": {"name": name, "namespace": "argocd"},
+            "spec": {"project": team.project, "source": source, "destination": destination},
+        }));
+
+        // A program that is named by its path starts without a copy of this process being made first.
+        let by_name = self.sidecar.generate(name, &team.tenant, folder);
+        let mut generate = rig::plugin();
+        generate.envs(by_name.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        generate.env("ARGOCD_APP_PROJECT_NAME", &team.project).arg("generate").current_dir(folder);
+        time(&mut generate);
+
+        let compared = json!({"source": source, "destination": destination});
+        let sync = json!({"status": "Synced", "revision": "0".repeat(40), "comparedTo": compared});
+        self.cluster.patch("Application", "argocd", name, json!({"status": {"sync": sync}}));
+        Staged { name: name.to_owned(), tenant: team.tenant.clone(), generate }
+    }
+
+    pub fn metric(&self, name: &str) -> f64 {
+        self.sidecar.metric(&format!("argocd_templating_{name}"), &[])
+    }
+}
+
+/// A new chart with these further files.
+pub fn chart(files: &[(&str, &str)]) -> PathBuf {
+    let folder = rig::folder("chart");
+    rig::write_files(&folder, &[("Chart.yaml", "{apiVersion: v2, name: measured, version: 1.0.0}")]);
+    rig::write_files(&folder, files);
+    folder
+}
+
+pub fn helm_template(chart: &Path, namespace: &str) -> Command {
+    let mut helm = rig::command(rig::tool("helm"));
+    helm.args(["template", &unique("release")]).arg(chart).args(["--namespace", namespace]);
+    helm
+}
+
+/// Follows the refresh annotation of every Application, by a watch.
+pub struct Refreshes {
+    cluster: Cluster,
+    sightings: Receiver<Sighting>,
+    task: tokio::task::AbortHandle,
+}
+
+struct Sighting {
+    application: String,
+    is_requested: bool,
+    at: Instant,
+}
+
+impl Refreshes {
+    pub fn watch(cluster: &Cluster) -> Self {
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("argoproj.io", "v1alpha1", "Application"));
+        let applications = Api::<DynamicObject>::namespaced_with(cluster.client(), "argocd", &kind);
+        let (sender, sightings) = channel();
+        let task = block_on(async {
+            let mut events = watcher(applications, watcher::Config::default()).boxed();
+            while !matches!(events.next().await.unwrap().unwrap(), watcher::Event::InitDone) {}
+            let follow = events.for_each(move |event| {
+                if let Ok(watcher::Event::Apply(object)) = event {
+                    let is_requested = object.annotations().contains_key(REFRESH);
+                    sender.send(Sighting { application: object.name_any(), is_requested, at: Instant::now() }).ok();
+                }
+                std::future::ready(())
+            });
+            tokio::spawn(follow).abort_handle()
+        });
+        Self { cluster: cluster.clone(), sightings, task }
+    }
+
+    pub fn request(&self, application: &str) {
+        self.annotate(application, json!("hard"));
+    }
+
+    pub fn finish(&self, application: &str) {
+        self.annotate(application, Value::Null);
+    }
+
+    /// When the Application is next seen with a request.
+    pub fn requested_at(&self, application: &str, patience: Duration) -> Option<Instant> {
+        self.next(application, true, patience)
+    }
+
+    /// When the Application is next seen with none.
+    pub fn finished_at(&self, application: &str, patience: Duration) -> Option<Instant> {
+        self.next(application, false, patience)
+    }
+
+    pub fn forget_the_past(&self) {
+        self.sightings.try_iter().for_each(drop);
+    }
+
+    fn next(&self, application: &str, is_requested: bool, patience: Duration) -> Option<Instant> {
+        let mut sightings = std::iter::from_fn(|| self.sightings.recv_timeout(patience).ok());
+        sightings.find(|seen| seen.application == application && seen.is_requested == is_requested).map(|seen| seen.at)
+    }
+
+    fn annotate(&self, application: &str, value: Value) {
+        self.cluster.patch(
+            "Application",
+            "argocd",
+            application,
+            json!({"metadata": {"annotations": {REFRESH: value}}}),
+        );
+    }
+}
+
+impl Drop for Refreshes {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
