@@ -7,6 +7,7 @@ mod deploying;
 mod doctor;
 mod examples;
 mod failing_closed;
+mod faults;
 mod following;
 mod generated_secrets;
 mod installation;

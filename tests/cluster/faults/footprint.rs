@@ -1,0 +1,98 @@
+//! What the plugin holds when it has nothing to do.
+
+use std::fs;
+use std::time::Duration;
+
+use super::installation::Installation;
+use super::workload::Workload;
+use crate::rig::{Process, eventually, eventually_within};
+
+/// A record that is no longer used goes within a minute or so.
+const PATIENCE: Duration = Duration::from_secs(300);
+/// Watches that were opened again may be spread over more connections.
+const SPARE_DESCRIPTORS: usize = 2;
+/// The allocator keeps some of what a busy moment took.
+const SPARE_KIBIBYTES: usize = 16 << 10;
+
+#[derive(Debug)]
+pub struct Footprint {
+    counts: Counts,
+    broker: Usage,
+    runner: Usage,
+}
+
+#[derive(Debug, PartialEq)]
+struct Counts {
+    stored_records: usize,
+    /// Of the survivor and of the victim.
+    held_records: [usize; 2],
+    watches: [usize; 2],
+    failing_watches: usize,
+}
+
+#[derive(Debug)]
+struct Usage {
+    descriptors: usize,
+    /// Without the program's own pages, which come in as more of its code runs.
+    anonymous_kibibytes: usize,
+}
+
+impl Footprint {
+    pub fn at_rest(installation: &Installation, workload: &Workload) -> Self {
+        gather_on_survivor(installation, workload);
+        let count = workload.applications.len();
+        eventually("each Application has one record, and each read a watch", || {
+            let footprint = Self::now(installation);
+            let (held_records, watches) = ([count, 0], [workload.distinct_reads(), 0]);
+            let expected = Counts { stored_records: count, held_records, watches, failing_watches: 0 };
+            if footprint.counts == expected { Ok(footprint) } else { Err(footprint) }
+        })
+    }
+
+    pub fn expect_again(&self, installation: &Installation, workload: &Workload) {
+        gather_on_survivor(installation, workload);
+        let after = eventually_within(PATIENCE, &format!("the plugin is back at {self:?}"), || {
+            let now = Self::now(installation);
+            let is_back =
+                now.counts == self.counts && now.broker.is_near(&self.broker) && now.runner.is_near(&self.runner);
+            if is_back { Ok(now) } else { Err(now) }
+        });
+        println!("before: {self:?}\nafter:  {after:?}");
+    }
+
+    fn now(installation: &Installation) -> Self {
+        let sidecars @ [survivor, _] = [&installation.survivor.sidecar, &installation.victim.sidecar];
+        let metric = |name: &str, labels: &[&str]| {
+            sidecars.map(|sidecar| sidecar.metric(&format!("argocd_templating_{name}"), labels) as usize)
+        };
+        let counts = Counts {
+            stored_records: installation.argo.cluster.list("Render", "argocd").len(),
+            held_records: metric("records", &[]),
+            watches: metric("watches", &[]),
+            failing_watches: metric("watches", &[r#"state="failing""#]).iter().sum(),
+        };
+        Self { counts, broker: Usage::of(&survivor.broker), runner: Usage::of(&survivor.runner) }
+    }
+}
+
+/// Footprints can be compared only if the same replica holds the same records.
+fn gather_on_survivor(installation: &Installation, workload: &Workload) {
+    installation.argo.route_to(&installation.survivor.sidecar);
+    workload.applications.iter().for_each(|(_, application)| application.hard_refresh());
+}
+
+impl Usage {
+    fn of(process: &Process) -> Self {
+        let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+        let anonymous = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        Self {
+            descriptors: fs::read_dir(format!("/proc/{}/fd", process.id())).unwrap().count(),
+            anonymous_kibibytes: anonymous.trim_end_matches("kB").trim().parse().unwrap(),
+        }
+    }
+
+    fn is_near(&self, before: &Self) -> bool {
+        self.descriptors <= before.descriptors + SPARE_DESCRIPTORS
+            && self.anonymous_kibibytes <= before.anonymous_kibibytes + SPARE_KIBIBYTES
+    }
+}
