@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
@@ -87,7 +88,10 @@ pub fn chart(files: &[(&str, &str)]) -> PathBuf {
 }
 
 pub fn helm_template(chart: &Path, namespace: &str) -> Command {
-    let mut helm = rig::command(rig::tool("helm"));
+    // By its path, so that it starts as quickly as the plugin does.
+    static HELM: LazyLock<String> =
+        LazyLock::new(|| rig::run(rig::command("sh").args(["-c", "command -v helm"])).success());
+    let mut helm = rig::command(HELM.trim());
     helm.args(["template", &unique("release")]).arg(chart).args(["--namespace", namespace]);
     helm
 }
