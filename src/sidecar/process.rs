@@ -30,7 +30,7 @@ pub fn runtime() -> io::Result<Runtime> {
 
 /// Keeps a static glibc from loading the resolver modules that the image names, which belong to another glibc.
 pub fn use_built_in_resolver() {
-    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[expect(unsafe_code)]
     {
         unsafe extern "C" {

@@ -1,17 +1,18 @@
-//! The first few megabytes that the process allocates, packed densely.
+//! The first megabytes that a render allocates, packed densely into huge pages.
 //!
-//! A typical render needs about one huge page. mimalloc, which gives each size and each thread pages of their own,
-//! spreads that over five, and the kernel's clearing of them takes a quarter of a small chart's time.
+//! A typical render needs about one huge page, and spends more time on page faults than on anything else. Nothing here
+//! goes back to the system, so the arena stays closed in the processes that live long.
 
 #![expect(unsafe_code)]
 
 use std::alloc::Layout;
 use std::cell::{Cell, UnsafeCell};
 use std::ptr::null_mut;
+use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 const HUGE_PAGE: usize = 2 << 20;
-const CAPACITY: usize = 4 * HUGE_PAGE;
+const CAPACITY: usize = 12 * HUGE_PAGE;
 const LARGEST_BLOCK: usize = HUGE_PAGE;
 const ALIGNMENT: usize = 16;
 const CLASSES: usize = Class::of(LARGEST_BLOCK).index + 1;
@@ -23,11 +24,24 @@ struct Region(UnsafeCell<[u8; CAPACITY + HUGE_PAGE]>);
 unsafe impl Sync for Region {}
 
 static REGION: Region = Region(UnsafeCell::new([0; CAPACITY + HUGE_PAGE]));
-static USED: AtomicUsize = AtomicUsize::new(0);
+static USED: AtomicUsize = AtomicUsize::new(CAPACITY);
+static OPENED: Once = Once::new();
 
 thread_local! {
     /// For each class, the blocks that this thread has freed. Each begins with the address of the next.
     static FREE: [Cell<*mut u8>; CLASSES] = const { [const { Cell::new(null_mut()) }; CLASSES] };
+}
+
+/// Until this is called, the arena counts as full.
+pub fn open() {
+    OPENED.call_once(|| {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range lies within the region, and this advice changes no byte. A refusal only costs speed.
+        unsafe {
+            libc::madvise(start().cast(), CAPACITY, libc::MADV_HUGEPAGE)
+        };
+        USED.store(0, Ordering::Relaxed);
+    });
 }
 
 /// A block for `layout`, or null if the arena has none.
@@ -71,14 +85,12 @@ pub fn same_class(size: usize, other: usize) -> bool {
 #[inline]
 fn carve(bytes: usize) -> *mut u8 {
     let claim = |used: usize| Some(used + bytes).filter(|end| *end <= CAPACITY);
-    let Ok(offset) = USED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim) else { return null_mut() };
-    let start = REGION.0.get().cast::<u8>().map_addr(|address| address.next_multiple_of(HUGE_PAGE));
-    #[cfg(target_os = "linux")]
-    if offset == 0 {
-        // SAFETY: the range lies within the region, and this advice changes no byte. A refusal only costs speed.
-        unsafe { libc::madvise(start.cast(), CAPACITY, libc::MADV_HUGEPAGE) };
-    }
-    start.wrapping_add(offset)
+    USED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim).map_or(null_mut(), |used| start().wrapping_add(used))
+}
+
+#[inline]
+fn start() -> *mut u8 {
+    REGION.0.get().cast::<u8>().map_addr(|address| address.next_multiple_of(HUGE_PAGE))
 }
 
 /// Sizes are rounded up: in steps of 16 bytes up to 128, and then in four steps to each doubling.
@@ -113,6 +125,7 @@ mod tests {
 
     #[test]
     fn contents_survive_growing_out_of_the_arena_and_changing_threads() {
+        open();
         let byte_at = |position: usize| (position % 251) as u8;
         let fill = move || {
             let mut bytes = Vec::new();

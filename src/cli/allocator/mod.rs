@@ -2,14 +2,12 @@
 
 mod arena;
 
-use std::alloc::{GlobalAlloc, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
-
-use mimalloc::MiMalloc;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -26,6 +24,7 @@ thread_local! {
 /// Once the calling thread holds more than `bytes`, it sleeps for ever and `waiter` is woken.
 pub fn limit_this_thread(bytes: usize, waiter: Thread) {
     WAITER.get_or_init(|| waiter);
+    arena::open();
     LIMIT.set(Some(isize::try_from(bytes).unwrap_or(isize::MAX)));
 }
 
@@ -68,15 +67,15 @@ fn stop_this_thread() -> ! {
     }
 }
 
-// SAFETY: a block goes back to where it came from, the arena or mimalloc, and nothing here allocates or unwinds.
+// SAFETY: a block goes back to where it came from, the arena or the system, and nothing here allocates or unwinds.
 #[expect(unsafe_code)]
 unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         Self::charged(layout.size().cast_signed(), || {
             let block = arena::take(layout);
-            // SAFETY: the caller's contract is mimalloc's.
-            if block.is_null() { unsafe { MiMalloc.alloc(layout) } } else { block }
+            // SAFETY: the caller's contract is the system's.
+            if block.is_null() { unsafe { System.alloc(layout) } } else { block }
         })
     }
 
@@ -85,8 +84,8 @@ unsafe impl GlobalAlloc for Counting {
         Self::charged(layout.size().cast_signed(), || {
             let block = arena::take(layout);
             if block.is_null() {
-                // SAFETY: the caller's contract is mimalloc's.
-                return unsafe { MiMalloc.alloc_zeroed(layout) };
+                // SAFETY: the caller's contract is the system's.
+                return unsafe { System.alloc_zeroed(layout) };
             }
             // SAFETY: the block is ours, and at least this large.
             unsafe { block.write_bytes(0, layout.size()) };
@@ -98,8 +97,8 @@ unsafe impl GlobalAlloc for Counting {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let growth = size.cast_signed() - layout.size().cast_signed();
         if !arena::holds(block) {
-            // SAFETY: the block is mimalloc's, and so is the caller's contract.
-            return Self::charged(growth, || unsafe { MiMalloc.realloc(block, layout, size) });
+            // SAFETY: the block is the system's, and so is the caller's contract.
+            return Self::charged(growth, || unsafe { System.realloc(block, layout, size) });
         } else if arena::same_class(layout.size(), size) {
             return Self::charged(growth, || block);
         }
@@ -119,7 +118,7 @@ unsafe impl GlobalAlloc for Counting {
         HELD.set(HELD.get().wrapping_sub(layout.size().cast_signed()));
         // SAFETY: the caller gives up a block of this layout, and its address tells where it came from.
         unsafe {
-            if arena::holds(block) { arena::give_back(block, layout.size()) } else { MiMalloc.dealloc(block, layout) }
+            if arena::holds(block) { arena::give_back(block, layout.size()) } else { System.dealloc(block, layout) }
         }
     }
 }
