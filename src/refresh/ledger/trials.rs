@@ -30,7 +30,7 @@ pub struct Ticket {
 #[derive(Default)]
 pub struct Trials {
     waiting: BTreeMap<Lane, BTreeSet<Ticket>>,
-    running: BTreeMap<RenderId, Lane>,
+    running: BTreeMap<RenderId, Ticket>,
 }
 
 impl Trials {
@@ -43,8 +43,14 @@ impl Trials {
         if self.running.len() >= AT_ONCE {
             return None;
         }
-        let free = self.waiting.iter_mut().filter(|(lane, _)| self.running.values().all(|busy| busy != *lane));
-        let tickets = free.map(|(_, tickets)| tickets).min_by(|a, b| a.first().cmp(&b.first()))?;
+        // The lookups of a flood of trials compete with those of real renders, so it gets one turn only.
+        let competes = |ticket: &Ticket, running: &Ticket| {
+            let is_flood = |ticket: &Ticket| ticket.is_bulk && matches!(ticket.lane, Lane::Quick(_, None));
+            ticket.lane == running.lane || (is_flood(ticket) && is_flood(running))
+        };
+        let may_start = |ticket: &Ticket| !self.running.values().any(|running| competes(ticket, running));
+        let free = self.waiting.values_mut().filter(|tickets| tickets.first().is_some_and(may_start));
+        let tickets = free.min_by(|a, b| a.first().cmp(&b.first()))?;
         let ticket = tickets.pop_first()?;
         if tickets.is_empty() {
             self.waiting.remove(&ticket.lane);
@@ -53,7 +59,7 @@ impl Trials {
     }
 
     pub fn started(&mut self, ticket: &Ticket) {
-        self.running.insert(ticket.id, ticket.lane.clone());
+        self.running.insert(ticket.id, ticket.clone());
     }
 
     pub fn ended(&mut self, id: RenderId) {
