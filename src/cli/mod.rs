@@ -14,8 +14,8 @@ mod install;
 mod limits;
 mod rbac;
 mod render;
-mod save_state;
 mod runner;
+mod save_state;
 mod sidecar;
 
 use std::process::ExitCode;
