@@ -28,6 +28,8 @@ pub struct Tracked {
     pub stored: Option<Stored>,
     /// When this replica learnt of the render.
     pub arrived: Instant,
+    /// When its holder was seen to have gone.
+    pub orphaned_at: Option<Instant>,
     /// Since when the Application has not used it.
     pub unused_since: Option<Instant>,
     /// This replica has seen it in use, without a break, since it came to the revision that it claims.
@@ -72,6 +74,7 @@ impl Tracked {
             record,
             stored,
             arrived: now,
+            orphaned_at: None,
             unused_since: None,
             is_followed: false,
             moved_to: None,

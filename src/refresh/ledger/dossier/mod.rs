@@ -21,6 +21,8 @@ use crate::refresh::subject::Subject;
 
 /// Time for another replica's record to arrive before its absence counts.
 const GAP_DELAY: Duration = Duration::from_secs(2);
+/// After this any replica adopts an orphan, because its steward may be dead too, with a Lease that has yet to run out.
+const STEWARDS_TIME: Duration = Duration::from_secs(2);
 /// When Argo CD has cached a render: this long after it if no refresh is running, and at the latest.
 const CACHED_AFTER: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(10)];
 /// So many self-caused refreshes in a row are flapping.
@@ -191,9 +193,11 @@ impl Dossier {
         self.records.retain(|name, tracked| {
             let key = RecordKey { application: self.name.clone(), name: name.clone() };
             if !review.holds(tracked) {
-                let common = &review.common;
-                let is_orphan = common.replicas.has_gone(&tracked.record.status.holder);
-                if is_orphan && !common.leaving && common.replicas.is_steward_of(&self.name) {
+                let is_orphan = review.common.replicas.has_gone(&tracked.record.status.holder);
+                tracked.orphaned_at = is_orphan.then(|| tracked.orphaned_at.unwrap_or(review.now));
+                let wait =
+                    if review.common.replicas.is_steward_of(&self.name) { Duration::ZERO } else { STEWARDS_TIME };
+                if !review.common.leaving && tracked.orphaned_at.is_some_and(|at| review.has_reached(at + wait)) {
                     tracked.adopt(&key, review);
                 }
             } else if expired.contains(name) {
