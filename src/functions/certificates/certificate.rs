@@ -6,7 +6,6 @@
 use std::any::Any;
 use std::cell::OnceCell;
 use std::rc::Rc;
-use std::thread;
 
 use aws_lc_rs::rsa::KeySize;
 
@@ -40,7 +39,7 @@ impl Certificate {
     /// A certificate for a new key. Whatever can go wrong does so now, as in Helm, and not at the first use.
     pub fn with_new_key(order: Order) -> Result<Self> {
         if let Some(authority) = &order.authority
-            && authority.pending_authority().is_none()
+            && !authority.is_waiting_root()
         {
             authority.issuer()?;
         }
@@ -56,18 +55,18 @@ impl Certificate {
             Self::Ready(pair) => Ok(pair),
             Self::Ordered(order, issued) => match issued.get() {
                 Some(pair) => Ok(pair),
-                None => order.fill(&order.new_key()?).map(|pair| issued.get_or_init(|| pair)),
+                None => {
+                    let pair = order.fill(&PrivateKey::generate_rsa(&order.draw, KeySize::Rsa2048)?)?;
+                    Ok(issued.get_or_init(|| pair))
+                }
             },
         }
     }
 
-    /// The order of a self-signed certificate that is yet to be issued. Only those are left waiting when they are
-    /// named as an authority, so no chain of waiting certificates is longer than two.
-    fn pending_authority(&self) -> Option<&Order> {
-        match self {
-            Self::Ordered(order, issued) if issued.get().is_none() && order.authority.is_none() => Some(order),
-            _ => None,
-        }
+    /// Whether this is self-signed and yet to be issued. Any other is issued as soon as it is named as an authority, so
+    /// no chain of waiting certificates is longer than two.
+    fn is_waiting_root(&self) -> bool {
+        matches!(self, Self::Ordered(order, issued) if issued.get().is_none() && order.authority.is_none())
     }
 
     fn issuer(&self) -> Result<Issuer> {
@@ -80,18 +79,6 @@ impl Order {
         let issuer = self.authority.as_deref().map(Certificate::issuer).transpose()?;
         let certificate = self.profile.issue(&self.draw, key, issuer.as_ref())?;
         Ok(Pair { certificate: certificate.into(), key: key.to_pem()?.into() })
-    }
-
-    /// Meanwhile, another core makes the key that the authority is about to need, which its draw then remembers.
-    fn new_key(&self) -> Result<PrivateKey> {
-        let generate = |draw| PrivateKey::generate_rsa(draw, KeySize::Rsa2048);
-        thread::scope(|scope| {
-            if let Some(Order { draw, .. }) = self.authority.as_deref().and_then(Certificate::pending_authority) {
-                // If no thread can start, that key is made in its turn.
-                let _ = thread::Builder::new().spawn_scoped(scope, move || generate(draw).is_ok());
-            }
-            generate(&self.draw)
-        })
     }
 }
 

@@ -4,6 +4,7 @@ mod certificate;
 mod der;
 mod dsa;
 mod key;
+mod rsa_supply;
 #[cfg(test)]
 mod tests;
 mod x509;
