@@ -52,8 +52,11 @@ fn lines(mut text: &[u8], width: i64, long_words: LongWords) -> Vec<&[u8]> {
     let width = usize::try_from(width).unwrap_or(0).max(1);
     let mut lines = Vec::new();
     while let Some(window) = text.get(..=width) {
+        if let Some(rest) = text.strip_prefix(b" ") {
+            text = rest;
+            continue;
+        }
         let (length, gap) = match (window.rfind_byte(b' '), long_words) {
-            _ if window.starts_with(b" ") => (0, 1),
             (Some(space), _) => (space, 1),
             (None, LongWords::Break) => (width, 0),
             (None, LongWords::Keep) => match text.find_byte(b' ') {
@@ -61,9 +64,7 @@ fn lines(mut text: &[u8], width: i64, long_words: LongWords) -> Vec<&[u8]> {
                 None => break,
             },
         };
-        if length > 0 {
-            lines.push(&text[..length]);
-        }
+        lines.push(&text[..length]);
         text = &text[length + gap..];
     }
     lines.push(text);

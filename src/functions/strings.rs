@@ -31,7 +31,9 @@ pub static FUNCTIONS: &[Function] = functions! {
 };
 
 fn trim_all(unwanted: Str, text: Str) -> Str {
-    text.share(runes::trim(&text, |rune| runes::decode(&unwanted).any(|other| other == rune)))
+    let mut unwanted: Vec<char> = runes::decode(&unwanted).collect();
+    unwanted.sort_unstable();
+    text.share(runes::trim(&text, |rune| unwanted.binary_search(&rune).is_ok()))
 }
 
 /// Keeps the first `length` bytes, or the last if that is negative.

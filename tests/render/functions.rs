@@ -52,6 +52,21 @@ fn a_result_past_the_output_limit_is_refused_before_it_is_built() {
     }
 }
 
+/// Work in the square of these sizes would pass the render's limit on time or memory.
+#[test]
+fn long_arguments_cost_no_more_than_their_length() {
+    let class =
+        r#"{{ define "class" }}[{{ range until 300000 }}{{ mul 2 . | add 70000 | printf "%c" }}{{ end }}]{{ end }}"#;
+    for (template, expected) in [
+        (r#"{{ trimAll (print (repeat 300000 "b") "a") (repeat 300000 "a") }}"#, ""),
+        (r#"{{ (toDate (repeat 300000 "02") (repeat 300000 "17")).Day }}"#, "17"),
+        (r#"{{ regexReplaceAll (repeat 5000 "(a?)") "b" "-" }}"#, "-b-"),
+        (&[class, r#"{{ regexMatch (include "class" .) (printf "%c" 70002) }}"#].concat(), "true"),
+    ] {
+        assert_eq!(text(template), expected, "{template}");
+    }
+}
+
 #[test]
 fn steps_end_at_the_largest_integer() {
     assert_eq!(text("{{ untilStep 9223372036854775805 9223372036854775807 9 }}"), "[9223372036854775805]");

@@ -144,7 +144,7 @@ impl<'a> Parser<'a> {
     }
 
     fn digits(&mut self, fewest: usize, most: usize) -> Option<i64> {
-        let count = count_digits(self.rest).min(most);
+        let count = count_digits(self.rest.get(..most).unwrap_or(self.rest));
         if count < fewest { None } else { self.take(count)?.parse().ok() }
     }
 

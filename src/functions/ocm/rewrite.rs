@@ -57,9 +57,9 @@ impl Edit {
 /// The edits for the actions that share a line.
 fn edits_for(source: &[u8], line: &[Action]) -> Vec<Edit> {
     let (Some(first), Some(last)) = (line.first(), line.last()) else { return Vec::new() };
-    let width = || indentation(last_line(&source[..first.span.start]));
+    let width = indentation(last_line(&source[..first.span.start]));
     let mut edits: Vec<_> = (line.iter().flat_map(|action| &action.autoindents))
-        .map(|&end| Edit { span: end..end, text: format!(" {}", width()) })
+        .map(|&end| Edit { span: end..end, text: format!(" {width}") })
         .collect();
     if line.iter().any(|action| action.unquotes) {
         edits.extend(unquote(source, first.span.start..last.span.end).unwrap_or_default());

@@ -9,9 +9,11 @@ use foldhash::HashMap;
 use super::cursor::SyntaxError;
 use super::subject::Subject;
 use super::syntax::{self, Translation};
+use crate::value::Str;
 
-/// `regex-lite` compiles in microseconds and searches slowly, and `regex` is the reverse. A pattern changes over once
-/// it has been given this many bytes, which take about as long to search as the second compilation does.
+/// Why there are two engines: `regex-lite` compiles a chart's usual pattern in 2 to 12 µs, where `regex` takes 30 µs to
+/// several milliseconds, but it searches many times more slowly. A pattern changes over once it has been given this
+/// many bytes, which take about as long to search as the second compilation does.
 const BYTES_WORTH_OPTIMISING: usize = 8 * 1024;
 /// Go's bound on a compiled pattern.
 const MAX_COMPILED_BYTES: usize = 128 << 20;
@@ -22,7 +24,14 @@ const MAX_CACHED: usize = 256;
 type Compiled = Result<Rc<Pattern>, SyntaxError>;
 
 thread_local! {
-    static CACHE: RefCell<HashMap<Box<[u8]>, Compiled>> = RefCell::default();
+    static CACHE: RefCell<HashMap<(Str, Captures), Compiled>> = RefCell::default();
+}
+
+/// Whether a match tells where its groups stand. That takes time, and memory in the square of their number.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Captures {
+    Kept,
+    Dropped,
 }
 
 pub struct Pattern {
@@ -47,20 +56,24 @@ macro_rules! with_engine {
 }
 
 impl Pattern {
-    pub fn cached(source: &[u8]) -> Compiled {
+    pub fn cached(source: &Str, captures: Captures) -> Compiled {
         CACHE.with_borrow_mut(|cache| {
-            if let Some(known) = cache.get(source) {
+            let key = (source.clone(), captures);
+            if let Some(known) = cache.get(&key) {
                 return known.clone();
             }
             if cache.len() >= MAX_CACHED {
                 cache.clear();
             }
-            cache.entry(source.into()).or_insert(Self::compile(source)).clone()
+            cache.entry(key).or_insert(Self::compile(source, captures)).clone()
         })
     }
 
-    fn compile(source: &[u8]) -> Compiled {
-        let translation = syntax::translate(source)?;
+    fn compile(source: &[u8], captures: Captures) -> Compiled {
+        let translation = match captures {
+            Captures::Kept => syntax::translate(source)?,
+            Captures::Dropped => syntax::translate(source)?.without_captures(),
+        };
         let simple = regex_lite::RegexBuilder::new(&translation.pattern)
             .size_limit(MAX_COMPILED_BYTES)
             .nest_limit(MAX_ENGINE_NESTING)

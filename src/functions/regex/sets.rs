@@ -20,11 +20,11 @@ pub fn read(cursor: &mut Cursor<'_>, ignore_case: bool) -> Result<Option<Set>, S
 fn read_bracketed(cursor: &mut Cursor<'_>, ignore_case: bool) -> Result<Set, SyntaxError> {
     let negated = cursor.eat("^");
     // The first member may be a `]`.
-    let mut set = read_member(cursor, ignore_case)?;
+    let mut ranges = read_member(cursor, ignore_case)?.ranges().to_vec();
     while !cursor.eat("]") {
-        set.union(&read_member(cursor, ignore_case)?);
+        ranges.extend(read_member(cursor, ignore_case)?.ranges());
     }
-    Ok(adjusted(set, false, negated))
+    Ok(adjusted(Set::new(ranges), false, negated))
 }
 
 fn read_member(cursor: &mut Cursor<'_>, ignore_case: bool) -> Result<Set, SyntaxError> {

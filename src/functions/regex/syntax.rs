@@ -26,6 +26,14 @@ pub fn translate(pattern: &[u8]) -> Result<Translation, SyntaxError> {
     Ok(Translation { pattern: translator.output, names: translator.names })
 }
 
+impl Translation {
+    /// The same pattern, with groups that capture nothing.
+    pub fn without_captures(self) -> Self {
+        // A literal parenthesis is written by its code point, so each one here opens a group.
+        Self { pattern: self.pattern.replace('(', "(?:").replace("(?:?", "(?"), names: Vec::new() }
+    }
+}
+
 #[derive(Default)]
 struct Translator<'a> {
     cursor: Cursor<'a>,
