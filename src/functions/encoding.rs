@@ -1,8 +1,6 @@
 //! Sprig's Base64, Base32 and checksums.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use data_encoding::{BASE32, HEXLOWER};
+use data_encoding::{BASE32, BASE64, HEXLOWER};
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
@@ -10,8 +8,9 @@ use super::{Function, functions};
 use crate::value::Str;
 
 pub static FUNCTIONS: &[Function] = functions! {
-    "b64enc" => |bytes: Str| STANDARD.encode(bytes),
-    "b64dec" => |text: Str| decode_base64(&text).unwrap_or_else(|offset| complaint("base64", offset)),
+    // The longer names are Open Cluster Management's.
+    "b64enc" | "base64enc" => |bytes: Str| BASE64.encode(&bytes),
+    "b64dec" | "base64dec" => |text: Str| decode_base64(&text).unwrap_or_else(|offset| complaint("base64", offset)),
     "b32enc" => |bytes: Str| BASE32.encode(&bytes),
     "b32dec" => |text: Str| decode_base32(&text).unwrap_or_else(|offset| complaint("base32", offset)),
     "sha1sum" => |bytes: Str| HEXLOWER.encode(&Sha1::digest(bytes)),
