@@ -3,7 +3,7 @@
 use crate::support::{Folder, Outcome};
 
 const STATE: &str = "
-{apiVersion: v1, kind: Secret, metadata: {name: keys, namespace: team-a}, stringData: {token: s3cr3t-marker}}
+{apiVersion: v1, kind: Secret, metadata: {name: keys, namespace: team-a}, stringData: {token: s3cr3t-marker, pin: '90210'}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: file, namespace: team-a}, stringData: {f: 'db: {scheme: http, keys: [inner-marker]}'}}
 ---
@@ -86,6 +86,16 @@ fn a_secrets_value_elsewhere_is_pointed_out() {
         let text = explanation(&object("ConfigMap", "data", &value));
         assert!(text.contains("Secret values outside a Secret:\n ConfigMap out: data.value\n"), "{text}");
     }
+}
+
+#[test]
+fn so_is_a_number_and_each_object_with_a_generated_name() {
+    let job = |prefix| {
+        let pin = r#"{{ fromSecret "team-a" "keys" "pin" | b64dec }}"#;
+        format!("---\napiVersion: batch/v1\nkind: Job\nmetadata: {{generateName: {prefix}}}\npin: {pin}\n")
+    };
+    let text = explanation(&(job("migrate-") + &job("seed-")));
+    assert!(text.contains("outside a Secret:\n Job migrate-: pin\n Job seed-: pin\n"), "{text}");
 }
 
 #[test]

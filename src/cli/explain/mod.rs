@@ -5,6 +5,8 @@ mod unstable;
 
 use std::fmt::Write;
 
+use serde_json::Value as Json;
+
 use super::render::{Job, Recording};
 use crate::cluster::{ACCOUNT_NAME, Cause};
 use crate::functions::lookup::{Lookup, Mask, Outcome};
@@ -73,8 +75,11 @@ fn changing_output(changes: Result<Vec<String>, String>, chance: &Chance) -> Opt
 fn exposed_secrets(objects: &Objects, mask: &Mask) -> Option<String> {
     let others = objects.iter().filter(|(id, _)| !(id.group.is_empty() && id.kind == "Secret"));
     let exposed = others.filter_map(|(id, object)| {
-        let holds_secret =
-            |value: &serde_json::Value| value.as_str().is_some_and(|text| mask.occurs_in(text.as_bytes()));
+        let holds_secret = |value: &Json| match value {
+            Json::String(text) => mask.occurs_in(text.as_bytes()),
+            Json::Number(number) => mask.occurs_in(number.to_string().as_bytes()),
+            _ => false,
+        };
         let fields = objects::leaves(object).into_iter().filter(|(_, value)| holds_secret(value));
         objects::list_fields(id, fields.map(|(path, _)| path))
     });

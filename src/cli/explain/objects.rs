@@ -19,7 +19,10 @@ impl Objects {
         let mut pending = yaml::read_all(manifests, Numbers::Whole).unwrap_or_default();
         let mut objects = BTreeMap::new();
         while let Some(document) = pending.pop() {
-            let Some(id) = document.as_map().map(ObjectId::of) else { continue };
+            let Some(mut id) = document.as_map().map(ObjectId::of) else { continue };
+            if let ("", Some(Value::String(prefix))) = (&*id.name, document.at(&["metadata", "generateName"])) {
+                id.name = prefix.to_string();
+            }
             match document.at(&["items"]) {
                 Some(Value::List(items)) if id.kind.ends_with("List") => pending.extend(items.into_vec()),
                 _ => objects.extend(json::to_serde(&document).ok().map(|object| (id, object))),

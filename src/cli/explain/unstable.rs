@@ -3,6 +3,8 @@
 //! That a template draws a random value proves nothing: it may be a default that goes unused, or be kept by a lookup
 //! from then on.
 
+use std::collections::BTreeSet;
+
 use data_encoding::BASE64;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value as Json;
@@ -28,13 +30,13 @@ pub fn find(job: &Job, first: &Objects, cluster: &mut Recording) -> Result<Vec<S
         job.render_with(cluster.discover(), &mut Deployed { cluster, objects: first }, &mut Chance::new(seed, later));
     let second = Objects::parse(&report.result.map_err(|error| error.to_string())?);
 
-    let is_replaced =
-        |id: &ObjectId| second.iter().any(|(other, _)| other.kind == id.kind && first.get(other).is_none());
+    let kinds_with_new_names: BTreeSet<_> =
+        second.iter().filter(|(id, _)| first.get(id).is_none()).map(|(id, _)| &id.kind).collect();
     let changes = first.iter().filter_map(|(id, before)| match second.get(id) {
         // An object that was kept has gained what the cluster adds.
         Some(_) if report.kept.contains(id) => None,
         Some(after) => objects::list_fields(id, changed_fields(before, after).into_iter()),
-        None => is_replaced(id).then(|| format!("{}: metadata.name", objects::describe(id))),
+        None => kinds_with_new_names.contains(&id.kind).then(|| format!("{}: metadata.name", objects::describe(id))),
     });
     Ok(changes.collect())
 }
