@@ -21,6 +21,7 @@ Only the lookups that this render makes are seen, so give it the values that Arg
 #[derive(clap::Args)]
 #[command(
     after_help = EXAMPLES,
+    args_override_self = true,
     mut_arg("offline", |flag| flag.hide(true)),
     mut_arg("as_plugin", |flag| flag.hide(true))
 )]
