@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Argo, Cluster, Grant, Outcome, Project, Repository, eventually, run};
+use crate::rig::{Argo, Cluster, Grant, Outcome, Project, Repository, eventually, project_file, run};
 
 const TEMPLATE: &str = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: out},
   data: {city: '{{ (lookup "v1" "ConfigMap" .Release.Namespace "site").data.city }}'}}"#;
@@ -30,7 +30,11 @@ fn it_follows_an_installation_from_nothing() {
 
     cluster.install();
     says(cluster, &[], 1, &["is installed", "has its rights", "ok       it may mint", "no replica"]);
-    says(cluster, &["--service-account", "default"], 1, &["argocd/default lacks"]);
+
+    says(cluster, &[], 1, &["no admission policy"]);
+    cluster.apply_kustomization(&project_file("manifests/admission-policy"));
+    says(cluster, &[], 1, &["the admission policy is installed"]);
+    says(cluster, &["--service-account", "default"], 1, &["argocd/default lacks", "and not default"]);
 
     cluster.namespace("argocd").put_config_map("argocd-templating", &[("paused", "true")]);
     says(cluster, &["absent"], 1, &["refreshing is paused", "no such Application"]);

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
 use super::finding::Findings;
-use super::survey::{Action, Survey};
+use super::survey::{Action, Survey, USUAL_BROKER};
 use crate::argocd::Settings;
 use crate::cluster::{ACCOUNT_NAME, ReadError};
 use crate::refresh::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
@@ -38,11 +38,7 @@ pub async fn check(survey: &Survey, findings: &mut Findings) -> Vec<String> {
         let fix = "Run this as someone who may create subjectaccessreviews.";
         findings.unknown(format_args!("cannot check the broker's RBAC: {reason}"), fix);
     }
-    let policies = survey.list::<ValidatingAdmissionPolicyBinding>("", "").await;
-    if policies.is_ok_and(|bindings| !bindings.iter().any(|binding| binding.name_any().contains("argocd-templating"))) {
-        let fix = "kubectl apply -k manifests/admission-policy";
-        findings.warning("no admission policy narrows what the broker may patch in an Application", fix);
-    }
+    check_policy(survey, findings).await;
     let replicas = check_replicas(survey, findings).await;
     let replicas = findings.unless_unreadable("the replicas", replicas).unwrap_or_default();
     let switch = survey.get::<ConfigMap>(&survey.namespace, PAUSE_CONFIG_MAP).await;
@@ -90,6 +86,22 @@ async fn check_rights(survey: &Survey, findings: &mut Findings) -> Result<(), St
     Ok(())
 }
 
+async fn check_policy(survey: &Survey, findings: &mut Findings) {
+    let is_ours = |binding: &ValidatingAdmissionPolicyBinding| binding.name_any().contains("argocd-templating");
+    match survey.list("", "").await.map(|bindings| bindings.iter().any(is_ours)) {
+        Err(error) => findings.unknown("cannot check the admission policy, which needs Kubernetes 1.30", error),
+        Ok(false) => findings.warning(
+            "no admission policy narrows what the broker may patch in an Application",
+            "kubectl apply -k manifests/admission-policy",
+        ),
+        Ok(true) if survey.broker == USUAL_BROKER => findings.fine("the admission policy is installed"),
+        Ok(true) => findings.warning(
+            format_args!("the admission policy, as shipped, covers {USUAL_BROKER} and not {}", survey.broker),
+            "Make sure that its matchConditions name the broker's account.",
+        ),
+    }
+}
+
 async fn check_replicas(survey: &Survey, findings: &mut Findings) -> Result<Vec<String>, ReadError> {
     let leases = survey.list::<Lease>(&survey.namespace, LEASE_SELECTOR).await?;
     let now = Timestamp::now();
@@ -117,4 +129,36 @@ fn is_current(lease: &Lease, now: Timestamp) -> bool {
     let Some(spec) = &lease.spec else { return false };
     let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or_default().into());
     spec.renew_time.as_ref().is_some_and(|renewed| now.duration_since(renewed.0) <= duration)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use k8s_openapi::api::rbac::v1::Role;
+    use serde::Deserialize;
+
+    use super::*;
+
+    #[test]
+    fn the_manifests_grant_what_is_checked_here_and_no_more() {
+        let mut granted = BTreeSet::new();
+        for file in ["role.yaml", "cluster-role.yaml"] {
+            let text = std::fs::read_to_string(format!("{}/manifests/base/{file}", env!("CARGO_MANIFEST_DIR")));
+            let text = text.unwrap().replace("kind: ClusterRole\n", "kind: Role\n");
+            let role = Role::deserialize(serde_yaml::Deserializer::from_str(&text).next().unwrap()).unwrap();
+            for rule in role.rules.unwrap() {
+                let (group, resource) = (rule.api_groups.unwrap().concat(), rule.resources.unwrap().concat());
+                for name in rule.resource_names.unwrap_or_else(|| vec![String::new()]) {
+                    granted.extend(rule.verbs.iter().map(|verb| format!("{verb} {group}/{resource} {name}")));
+                }
+            }
+        }
+        let Action { verb, group, resource, name, .. } = minting_in("");
+        let mut checked = BTreeSet::from([format!("{verb} {group}/{resource} {name}")]);
+        for (group, resource, name, verbs) in RIGHTS {
+            checked.extend(verbs.iter().map(|verb| format!("{verb} {group}/{resource} {name}")));
+        }
+        assert_eq!(granted, checked);
+    }
 }

@@ -15,6 +15,8 @@ use crate::argocd::Settings;
 use crate::cluster::{self, Cause, Cluster, Options, Query, ReadError};
 
 pub const MAX_ANSWER: usize = 1 << 30;
+/// The broker's service account in the manifests.
+pub const USUAL_BROKER: &str = "argocd-repo-server";
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Survey {
@@ -48,7 +50,7 @@ impl Survey {
         };
         survey.broker = match &arguments.service_account {
             Some(name) => name.clone(),
-            None => survey.find_broker().await.unwrap_or_else(|| "argocd-repo-server".into()),
+            None => survey.find_broker().await.unwrap_or_else(|| USUAL_BROKER.into()),
         };
         Ok(survey)
     }
