@@ -324,6 +324,16 @@ mod tests {
     }
 
     #[test]
+    fn values_of_any_depth_hide_neither_their_application_nor_its_list() {
+        let mut chart = source("a");
+        chart["helm"] = json!({"valuesObject": (0..200).fold(json!(1), |inner, _| json!({"a": [inner]}))});
+        let spec = json!({"project": "shop", "sources": [chart, source("b")]});
+        let application = stored(spec.clone(), json!({"sync": {"comparedTo": spec}}));
+        assert_eq!((application.project.as_str(), application.sources.len()), ("shop", 2));
+        assert!(application.status.is_for_spec);
+    }
+
+    #[test]
     fn a_malformed_spec_is_empty_in_a_cluster_and_an_error_in_a_file() {
         assert!(stored(json!({"source": 7}), json!({})).sources.is_empty());
         let error =

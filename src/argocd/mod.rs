@@ -7,6 +7,7 @@ mod cron;
 mod digest;
 mod directory;
 mod entry;
+mod lenient;
 mod patterns;
 mod project;
 mod request;
@@ -16,16 +17,13 @@ mod sync;
 mod tracking;
 mod windows;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
-use serde_json::Value as Json;
-
 pub use admission::Admission;
 pub use application::{Application, Destination, OnChange, SyncStatus};
 pub use cluster_secret::ClusterSecret;
 pub use digest::Digest;
 pub use directory::{Directory, Place};
 pub use entry::{ApplicationName, Entry, Overridden};
+use lenient::{from_json, or_empty};
 pub use project::{AppProject, Permissions};
 pub use request::Request;
 pub use settings::Settings;
@@ -68,24 +66,3 @@ macro_rules! argo_resource {
 
 argo_resource!(Application, "applications");
 argo_resource!(AppProject, "appprojects");
-
-/// One malformed object must not stop the list or watch that carries it. It is taken as empty, which permits nothing.
-fn or_empty<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(from_json(Json::deserialize(deserializer)?).unwrap_or_default())
-}
-
-/// As in Go, null is the same as absent.
-fn from_json<T: DeserializeOwned>(mut json: Json) -> Result<T, serde_json::Error> {
-    let mut pending = vec![&mut json];
-    while let Some(value) = pending.pop() {
-        match value {
-            Json::Array(items) => pending.extend(items),
-            Json::Object(fields) => {
-                fields.retain(|_, field| !field.is_null());
-                pending.extend(fields.values_mut());
-            }
-            _ => {}
-        }
-    }
-    serde_json::from_value(json)
-}
