@@ -180,14 +180,19 @@ pub fn documents(text: &[u8]) -> Result<Vec<Json>, String> {
     values.iter().map(|value| to_serde(value).map_err(|error| error.to_string())).collect()
 }
 
-/// The objects in a document: itself, or the items of a `List` such as `kubectl get -o yaml` prints.
+/// The objects in a document: itself, or the items of a `List` from kubectl or a `NodeList` from the API server.
 pub fn unwrap_lists(document: Json) -> Vec<Json> {
     let (mut objects, mut pending) = (Vec::new(), vec![document]);
     while let Some(mut document) = pending.pop() {
-        let is_list = text_at(&document, "/kind").is_some_and(|kind| kind.ends_with("List"))
-            && text_at(&document, "/metadata/name").is_none();
-        if is_list {
-            pending.extend(document["items"].as_array_mut().map(std::mem::take).into_iter().flatten().rev());
+        let item_kind = text_at(&document, "/kind").and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+        if let Some(item_kind) = item_kind.filter(|_| text_at(&document, "/metadata/name").is_none()) {
+            let mut items = document["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
+            // The API server leaves it to the list to say what its items are.
+            for item in items.iter_mut().filter_map(Json::as_object_mut).filter(|_| !item_kind.is_empty()) {
+                item.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
+                item.entry("kind").or_insert_with(|| item_kind.as_str().into());
+            }
+            pending.extend(items.into_iter().rev());
         } else if !document.is_null() {
             objects.push(document);
         }
@@ -288,6 +293,8 @@ mod tests {
     const STATE: &str = "
 {apiVersion: demo.example/v1, kind: Pool, metadata: {name: blue, namespace: dropped}}
 ---
+{apiVersion: v1, kind: NodeList, metadata: {resourceVersion: '7'}, items: [{metadata: {name: raw}}]}
+---
 # nothing
 ---
 kind: List
@@ -332,6 +339,7 @@ spec:
             (maps("shop", "site"), "shop/site"),
             (maps("shop", "sit"), ""),
             (maps("", "site"), ""),
+            (Query::new("v1", "Node", "", ""), "/raw"),
             (maps("", "").with_selector("app=web"), "shop/site"),
             (maps("shop", "site").with_selector("!app"), ""),
             (Query::new("v1", "Namespace", "", "").with_selector("kubernetes.io/metadata.name=shop"), "/shop"),
