@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::console::Failure;
 use super::limits::{Size, Time};
-use super::sidecar::{LogArguments, SocketArguments, serve};
+use super::sidecar::{LogArguments, SocketArguments};
 use crate::argocd::Digest;
 use crate::refresh;
 use crate::sidecar::{Sockets, broker};
@@ -112,7 +112,8 @@ pub fn run(arguments: BrokerArguments) -> Result<(), Failure> {
         max_answer_bytes: arguments.max_answer.0,
         max_chart_bytes: arguments.max_chart.0,
     };
-    serve(&arguments.log, broker::run(options))
+    arguments.log.start_logging();
+    Ok(broker::run(options)?)
 }
 
 /// Also takes `localhost:8085`, and `:8085` for every interface.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::console::Failure;
 use super::limits::{RenderLimits, Size};
-use super::sidecar::{LogArguments, SocketArguments, serve};
+use super::sidecar::{LogArguments, SocketArguments};
 use crate::sidecar::runner;
 
 #[derive(clap::Args)]
@@ -55,5 +55,6 @@ pub fn run(arguments: RunnerArguments) -> Result<(), Failure> {
         max_kept_bytes: arguments.max_kept.0,
         limits: arguments.limits.to_environment(),
     };
-    serve(&arguments.log, runner::run(options))
+    arguments.log.start_logging();
+    Ok(runner::run(options)?)
 }

@@ -1,9 +1,7 @@
 //! What the sidecar's commands have in common.
 
-use std::io;
 use std::path::PathBuf;
 
-use super::console::Failure;
 use crate::sidecar::{self, Sockets};
 
 #[derive(Clone, clap::Args)]
@@ -26,11 +24,8 @@ pub struct LogArguments {
     log_level: tracing::Level,
 }
 
-/// Runs a container's main task, and does not wait for the others when it has ended.
-pub fn serve(log: &LogArguments, task: impl Future<Output = io::Result<()>>) -> Result<(), Failure> {
-    sidecar::log_as_json(log.log_level);
-    let runtime = sidecar::runtime()?;
-    let result = runtime.block_on(task);
-    runtime.shutdown_background();
-    Ok(result?)
+impl LogArguments {
+    pub fn start_logging(&self) {
+        sidecar::log_as_json(self.log_level);
+    }
 }

@@ -5,9 +5,10 @@
 
 pub mod broker;
 pub mod generate;
+mod memory;
 mod process;
 mod protocol;
 pub mod runner;
 
-pub use process::{log_as_json, runtime};
+pub use process::log_as_json;
 pub use protocol::Sockets;

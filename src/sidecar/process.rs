@@ -2,18 +2,22 @@
 
 use std::io;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::net::UnixListener;
-use tokio::runtime::Runtime;
+use tokio::runtime::Builder;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use super::memory;
+
 /// Kubernetes kills a container 30 s after it has asked it to stop.
-pub const DRAIN_TIME: Duration = Duration::from_secs(20);
+const DRAIN_TIME: Duration = Duration::from_secs(20);
+const QUIET_TIME: Duration = Duration::from_millis(500);
+const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Writes one JSON object a line to stderr.
 pub fn log_as_json(level: Level) {
@@ -23,9 +27,14 @@ pub fn log_as_json(level: Level) {
     tracing_subscriber::registry().with(lines).with(targets).init();
 }
 
-/// The work is nearly all waiting, so more threads would only cost memory on a large node.
-pub fn runtime() -> io::Result<Runtime> {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()
+/// Runs a container's main task, and does not wait for the others when it has ended.
+pub fn serve(runtime: &mut Builder, task: impl Future<Output = io::Result<()>>) -> io::Result<()> {
+    memory::use_one_heap();
+    let runtime = runtime.enable_all().build()?;
+    runtime.spawn(memory::keep_trimming());
+    let result = runtime.block_on(task);
+    runtime.shutdown_background();
+    result
 }
 
 /// Keeps a static glibc from loading the resolver modules that the image names, which belong to another glibc.
@@ -76,12 +85,14 @@ impl StopSignals {
 /// Returns when `is_busy` has been false for a moment, or when there is no time left.
 ///
 /// The moment is for requests that the repo server, which is draining too, has accepted and not yet passed on.
-pub async fn drain(is_busy: impl Fn() -> bool) {
+pub async fn drain(is_busy: impl AsyncFn() -> bool) {
     let quiet = async {
-        let mut idle_checks = 0;
-        while idle_checks < 10 {
-            idle_checks = if is_busy() { 0 } else { idle_checks + 1 };
-            tokio::time::sleep(Duration::from_millis(50)).await;
+        let mut busy_at = Instant::now();
+        while busy_at.elapsed() < QUIET_TIME {
+            tokio::time::sleep(DRAIN_CHECK_INTERVAL).await;
+            if is_busy().await {
+                busy_at = Instant::now();
+            }
         }
     };
     if tokio::time::timeout(DRAIN_TIME, quiet).await.is_err() {

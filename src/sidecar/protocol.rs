@@ -81,6 +81,8 @@ pub enum ToRunner {
     Forget(Vec<RenderId>),
     /// Forget all but these, and those that the broker may not have heard of yet.
     Retain(Vec<RenderId>),
+    /// Answered with whether any render for Argo CD is under way.
+    HasRenders,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! Argo CD prunes what a render leaves out, so a lookup that cannot be answered must fail the render.
 
+use std::fs;
+use std::process::Stdio;
 use std::time::Duration;
 
 use http::Method;
@@ -136,6 +138,42 @@ fn a_render_under_way_is_finished_before_the_containers_end() {
     });
 
     eventually_equal("read after TERM", || tenant.config("output", "key"));
+}
+
+#[test]
+fn the_broker_also_waits_for_a_render_that_has_yet_to_look_something_up() {
+    let argo = Argo::exclusive();
+    let (tenant, sidecar) = (argo.cluster.tenant("late"), argo.sidecar());
+    tenant.may_read("configmaps");
+    tenant.put_config_map("input", &[("key", "read after TERM")]);
+    let slow = format!(r#"{{{{ range 30 }}}}{{{{ $_ := bcrypt "takes time" }}}}{{{{ end }}}}{}"#, FILES[1].1);
+    let source = Repository::new(&[("slow.yaml", &slow)]);
+    let render = sidecar.generate("late", &tenant, source.path()).stdout(Stdio::piped()).spawn().unwrap();
+    eventually("it has called the runner", || {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", render.id())).unwrap().flatten();
+        descriptors.flat_map(|it| fs::read_link(it.path())).any(|to| to.to_string_lossy().starts_with("socket:"))
+    });
+
+    assert!(sidecar.broker.terminate().success());
+
+    let output = render.wait_with_output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("read after TERM"), "{output:?}");
+}
+
+#[test]
+fn a_render_whose_time_runs_out_at_a_frozen_broker_counts_as_blocked() {
+    let argo = Argo::exclusive();
+    let sidecar = argo.replace_sidecar(SidecarOptions::default().runner(&["--max-time=1s"]));
+    let (tenant, source) = (argo.cluster.tenant("frozen"), Repository::new(&FILES));
+
+    sidecar.broker.signal(Signal::STOP);
+    let error = run(&mut sidecar.generate("frozen", &tenant, source.path())).failure();
+    sidecar.broker.signal(Signal::CONT);
+
+    assert!(error.contains("--max-time"), "{error}");
+    let renders = |outcome| sidecar.metric("argocd_templating_renders_total", &[&format!("outcome=\"{outcome}\"")]);
+    eventually("it is to be tried again", || renders("blocked") > 0.0);
+    assert_eq!(renders("failed"), 0.0);
 }
 
 /// Were a failed lookup taken for an empty one, `output` would be pruned. `constant` keeps the output from being

@@ -19,9 +19,10 @@ use std::time::Duration;
 use metrics::Metrics;
 use runner::Runner;
 use tokio::net::TcpListener;
+use tokio::runtime::Builder;
 
 use super::Sockets;
-use super::process::{StopSignals, drain, listen, use_built_in_resolver};
+use super::process::{self, StopSignals, drain, listen, use_built_in_resolver};
 use crate::cluster::{self, Cluster, Fleet};
 use crate::refresh::{self, Refresher};
 use crate::registry::{self, Credentials, Downloader};
@@ -57,8 +58,13 @@ struct Broker {
 }
 
 /// Runs until the process is asked to end.
-pub async fn run(options: Options) -> io::Result<()> {
+pub fn run(options: Options) -> io::Result<()> {
     use_built_in_resolver();
+    // The work is nearly all waiting. The second thread goes on with it while one is busy with a large answer.
+    process::serve(Builder::new_multi_thread().worker_threads(2), serve(options))
+}
+
+async fn serve(options: Options) -> io::Result<()> {
     let mut stop = StopSignals::new()?;
     let (metrics, started) = (Arc::new(Metrics::new()), Arc::new(OnceLock::new()));
     let health = TcpListener::bind(options.listen).await.map_err(|error| {
@@ -89,8 +95,8 @@ pub async fn run(options: Options) -> io::Result<()> {
         uses_cluster_secrets: options.uses_cluster_secrets,
         sources: runner.clone(),
         counters: metrics.refreshing.clone(),
-    });
-    let refresher = refresher.await;
+    })
+    .await;
     started.get_or_init(|| refresher.clone());
     let downloader = Downloader::new(registry::Options {
         credentials: Credentials::mounted(options.chart_credentials_dir),
@@ -104,7 +110,8 @@ pub async fn run(options: Options) -> io::Result<()> {
 
     stop.next().await;
     tracing::info!("draining");
-    drain(|| broker.open_sessions.load(Ordering::Relaxed) > 0).await;
+    // A render connects only at its first lookup. Until then, only the runner knows of it.
+    drain(async || broker.open_sessions.load(Ordering::Relaxed) > 0 || broker.runner.has_renders().await).await;
     broker.refresher.leave().await;
     Ok(())
 }

@@ -32,6 +32,12 @@ impl Runner {
         self.trials().entry(id).and_modify(|known| *known = Some(reads));
     }
 
+    /// Whether any render for Argo CD is running, or waiting for its turn.
+    pub async fn has_renders(&self) -> bool {
+        let answer = self.ask(ToRunner::HasRenders).await;
+        answer.is_ok_and(|answer| serde_json::from_slice(&answer).unwrap_or(false))
+    }
+
     /// Gives all that the runner answers.
     async fn ask(&self, message: ToRunner) -> io::Result<Vec<u8>> {
         let exchange = async {

@@ -5,8 +5,9 @@ mod outside;
 mod runner;
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use broker::BrokerConnection;
 use outside::Session;
@@ -20,6 +21,8 @@ use crate::source::{self, Error, Limits, Outside};
 
 /// `argocd-cmp-server` unpacks each request's files into a new folder within one of this name.
 const CMP_SERVER_FOLDER: &str = "_cmp_server";
+/// A longer wait for its turn may be why a render runs out of time.
+const SHORT_WAIT: Duration = Duration::from_secs(1);
 const LAST_WORD_TIME: Duration = Duration::from_secs(1);
 
 /// What a render gets from its process.
@@ -40,6 +43,8 @@ pub struct Generation {
     runner: Arc<RunnerConnection>,
     /// A second handle on the session's connection, for a render that is abandoned.
     broker: Arc<Mutex<Option<BrokerConnection>>>,
+    /// Whether some of its time has gone into waiting for its turn or for the broker.
+    has_waited: Arc<AtomicBool>,
     is_trial: bool,
 }
 
@@ -56,11 +61,13 @@ impl Generation {
         let (repository, folder) = split_repository(&working_folder, &request.path);
         let id = RenderId(Digest(getrandom::u64().map_err(|error| Error::at("random numbers", error))?));
         let job = Job { id, entry: Entry::new(&request, &working_folder), request, repository, folder };
+        let queued_at = Instant::now();
         let runner = RunnerConnection::enter(&setting.sockets, &job, patience).ok_or_else(|| {
             Error::new(format_args!("the render waited for its turn until its time limit of {patience:?} (--max-time)"))
                 .help("look for slow renders in the same project, or raise --max-renders")
         })?;
-        Ok(Self { job, setting, runner: Arc::new(runner), broker: Arc::default(), is_trial: false })
+        let has_waited = Arc::new(AtomicBool::new(queued_at.elapsed() > SHORT_WAIT));
+        Ok(Self { job, setting, runner: Arc::new(runner), broker: Arc::default(), has_waited, is_trial: false })
     }
 
     /// Renders, and returns once the source is kept and the broker has recorded what was read.
@@ -83,10 +90,12 @@ impl Generation {
         generated
     }
 
-    /// Reports a render that was stopped at a limit. A busy machine may be to blame for its time, but not for more.
+    /// Reports a render that was stopped at a limit. One that ran out of time may pass later, if others held it up.
     pub fn abandon(&self, may_pass_later: bool) {
+        let was_held_up = may_pass_later && self.has_waited.load(Ordering::Relaxed);
+        let outcome = if was_held_up { Outcome::Blocked } else { Outcome::Failed };
         let broker = self.broker.lock().ok().and_then(|mut broker| broker.take());
-        self.runner.tell(&FromRender::Done(broker.is_none().then_some(Outcome::Failed)));
+        self.runner.tell(&FromRender::Done(broker.is_none().then_some(outcome)));
         // If this does not get through, the broker takes the render for blocked, and has it tried again.
         if let Some(mut broker) = broker.filter(|_| !may_pass_later) {
             let _ = broker.send(route::FINISH, &Outcome::Failed).and_then(|()| broker.answers_within(LAST_WORD_TIME));
@@ -95,11 +104,11 @@ impl Generation {
 
     /// Renders a kept source again, from live data.
     pub fn replay(Replay { job, mut chance }: Replay, setting: Setting) -> Result<Replayed, Error> {
-        let trial = Self { job, setting, runner: Arc::default(), broker: Arc::default(), is_trial: true };
+        let (runner, broker, has_waited) = Default::default();
+        let trial = Self { job, setting, runner, broker, has_waited, is_trial: true };
         let session = Session::new(&trial);
         let generated = trial.render(&session, &mut chance);
         session.finish(session.outcome(generated.result.is_ok())).map_err(Error::new)?;
-
         Ok(Replayed { digest: generated.digest(), own: session.into_own_objects() })
     }
 

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
-
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -62,7 +62,8 @@ impl<'a> Session<'a> {
     }
 
     fn open(&self) -> Result<(RefCell<BrokerConnection>, Tracking), ReadError> {
-        let Generation { job, setting, broker: spare, is_trial, .. } = self.generation;
+        let Generation { job, setting, broker: spare, has_waited, is_trial, .. } = self.generation;
+        has_waited.store(true, Ordering::Relaxed);
         let mut broker = BrokerConnection::open(&setting.sockets)?;
         let tracking = broker.post(route::OPEN, &Open { id: job.id, entry: job.entry.clone(), is_trial: *is_trial })?;
         if let Ok(mut spare) = spare.lock() {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -25,15 +26,13 @@ pub async fn serve(runner: Arc<Runner>, stream: UnixStream) -> io::Result<()> {
     match peer.receive().await? {
         ToRunner::Enter(id, entry) => {
             let started = Instant::now();
+            runner.renders.fetch_add(1, Ordering::Relaxed);
             // A render that vanishes was killed, which says nothing about its source.
-            if let Some(outcome) = attend(&runner, &mut peer, &entry).await.unwrap_or(Some(Outcome::Blocked)) {
-                runner.relay.report(Unseen {
-                    id,
-                    entry: *entry,
-                    outcome,
-                    took: started.elapsed(),
-                    age: Duration::ZERO,
-                });
+            let unreported = attend(&runner, &mut peer, &entry).await.unwrap_or(Some(Outcome::Blocked));
+            runner.renders.fetch_sub(1, Ordering::Relaxed);
+            if let Some(outcome) = unreported {
+                let (took, age) = (started.elapsed(), Duration::ZERO);
+                runner.relay.report(Unseen { id, entry: *entry, outcome, took, age });
             }
         }
         ToRunner::Trial(id) => {
@@ -45,6 +44,7 @@ pub async fn serve(runner: Arc<Runner>, stream: UnixStream) -> io::Result<()> {
             let wanted: HashSet<_> = ids.into_iter().collect();
             spawn_blocking(move || runner.kept.forget(|id, age| age > RECORDING_TIME && !wanted.contains(&id))).await?;
         }
+        ToRunner::HasRenders => peer.send(&runner.has_renders()).await?,
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ mod trial;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{env, io};
 
@@ -19,9 +20,10 @@ use kept::Kept;
 use queue::Queue;
 use relay::Relay;
 use tokio::net::UnixListener;
+use tokio::runtime::Builder;
 
 use super::Sockets;
-use super::process::{StopSignals, drain, listen};
+use super::process::{self, StopSignals, drain, listen};
 
 pub struct Options {
     pub sockets: Sockets,
@@ -42,10 +44,22 @@ struct Runner {
     queue: Queue,
     kept: Kept,
     relay: Relay,
+    /// Those for Argo CD that are running, or waiting for their turn.
+    renders: AtomicUsize,
+}
+
+impl Runner {
+    fn has_renders(&self) -> bool {
+        self.renders.load(Ordering::Relaxed) > 0
+    }
 }
 
 /// Runs until the process is asked to end.
-pub async fn run(options: Options) -> io::Result<()> {
+pub fn run(options: Options) -> io::Result<()> {
+    process::serve(&mut Builder::new_current_thread(), serve(options))
+}
+
+async fn serve(options: Options) -> io::Result<()> {
     let program = env::current_exe()?;
     if std::process::id() == 1 {
         return children::act_as_init(&program).await;
@@ -64,6 +78,7 @@ pub async fn run(options: Options) -> io::Result<()> {
         queue: Queue::new(options.max_renders),
         kept,
         relay: Relay::start(options.sockets),
+        renders: AtomicUsize::new(0),
     });
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "the runner has started");
 
@@ -71,8 +86,7 @@ pub async fn run(options: Options) -> io::Result<()> {
     let drained = async {
         stop.next().await;
         tracing::info!("draining");
-        // Each open connection holds a reference.
-        drain(|| Arc::strong_count(&runner) > 1).await;
+        drain(async || runner.has_renders()).await;
     };
     tokio::select! {
         () = children::supervise(&options.cmp_server, &config_dir, &runner.environment) => {}

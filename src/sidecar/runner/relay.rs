@@ -19,14 +19,10 @@ pub struct Relay(mpsc::Sender<(Unseen, Instant)>);
 impl Relay {
     pub fn start(sockets: Sockets) -> Self {
         let (sender, mut reports) = mpsc::channel::<(Unseen, Instant)>(BACKLOG);
-        std::thread::spawn(move || {
-            while let Some((mut unseen, ended)) = reports.blocking_recv() {
-                loop {
-                    unseen.age = ended.elapsed();
-                    match BrokerConnection::open(&sockets).and_then(|mut broker| broker.post(route::UNSEEN, &unseen)) {
-                        Ok(_) => break,
-                        Err(_) => std::thread::sleep(RETRY),
-                    }
+        tokio::spawn(async move {
+            while let Some((unseen, ended)) = reports.recv().await {
+                while !deliver(sockets.clone(), Unseen { age: ended.elapsed(), ..unseen.clone() }).await {
+                    tokio::time::sleep(RETRY).await;
                 }
             }
         });
@@ -38,4 +34,9 @@ impl Relay {
             tracing::warn!("the broker has been away for too many renders to keep track of");
         }
     }
+}
+
+async fn deliver(sockets: Sockets, unseen: Unseen) -> bool {
+    let post = move || BrokerConnection::open(&sockets)?.post(route::UNSEEN, &unseen);
+    matches!(tokio::task::spawn_blocking(post).await, Ok(Ok(_)))
 }

@@ -1,0 +1,28 @@
+//! Giving memory back to the system. Left alone, glibc keeps what the busiest moment took, once for each thread.
+
+use std::time::Duration;
+
+const INTERVAL: Duration = Duration::from_secs(10);
+
+/// Call this before any thread is started. Only the first heap can be trimmed whole.
+pub fn use_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code)]
+    // SAFETY: it takes two numbers, and no other thread is allocating yet.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
+/// Runs for ever.
+pub async fn keep_trimming() {
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        #[expect(unsafe_code)]
+        // SAFETY: it releases only pages that are free, under glibc's own lock.
+        unsafe {
+            libc::malloc_trim(0);
+        }
+    }
+}
