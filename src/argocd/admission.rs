@@ -69,8 +69,7 @@ impl Directory {
             self.check_is_destination(&place, entry, application)?;
         }
         if !is_permitted {
-            let cluster =
-                entry.cluster.as_ref().map_or("the local cluster".into(), |name| format!("the cluster {name:?}"));
+            let cluster = cluster_read_by(entry);
             return refuse(format!(
                 "the AppProject {project} does not permit the namespace {namespace:?} of {cluster}\n\
                  Add it to its destinations. If the Application deploys to another cluster, set the parameter `cluster`."
@@ -98,7 +97,7 @@ impl Directory {
         if self.find(destination).ok().flatten().as_ref() == Some(place) {
             return Ok(());
         }
-        let read = entry.cluster.as_deref().map_or("the local cluster".into(), |name| format!("the cluster {name:?}"));
+        let read = cluster_read_by(entry);
         refuse(format!(
             "the Application deploys to {destination:?}, but its lookups would read {read}\n\
              Set its plugin parameter `cluster` to {destination:?}. To read the local cluster from anywhere, annotate \
@@ -107,7 +106,9 @@ impl Directory {
     }
 }
 
-/// If not, the request is for a spec that is being validated. Its record is checked again once that spec is stored.
+/// Whether the request is for the Application as it is stored.
+///
+/// If not, it is for a spec that is being validated, and its record is checked again once that spec is stored.
 fn is_request_of(application: &Application, entry: &Entry) -> bool {
     // A rollback is an operation that renders with the parameters of its time.
     let may_have_other_parameters = entry.overridden == Some(Overridden::Parameters) || application.is_operating;
@@ -130,6 +131,10 @@ fn check_parameter_is_the_applications(entry: &Entry, stored: Option<&Applicatio
         );
     }
     Ok(())
+}
+
+fn cluster_read_by(entry: &Entry) -> String {
+    entry.cluster.as_ref().map_or("the local cluster".into(), |name| format!("the cluster {name:?}"))
 }
 
 fn refuse<T>(message: impl Into<String>) -> Result<T, ReadError> {
@@ -204,7 +209,7 @@ mod tests {
         fn outcome(self) -> String {
             let fleet = Fleet::new(None, Options::default());
             let config = Ok(kube::Config::new(EDGE.parse().unwrap()));
-            fleet.register(vec![Registration { key: "edge".into(), name: "edge".into(), version: "1".into(), config }]);
+            fleet.register(Registration { key: "edge".into(), name: "edge".into(), version: "1".into(), config });
             let mut directory = Directory::new("argocd".into(), vec!["hub".into()], fleet);
             directory.projects.insert("shop".into(), serde_json::from_value(self.project).unwrap());
             let application = self.application.map(|stored| serde_json::from_value(stored).unwrap());

@@ -86,7 +86,7 @@ impl ClusterSecret {
     }
 
     /// Its credentials for a `Fleet`. `None` if it only gives the local cluster a name or a project.
-    pub fn registration(&self) -> Option<Registration> {
+    pub(super) fn registration(&self) -> Option<Registration> {
         (self.server != LOCAL_SERVER).then(|| Registration {
             key: self.secret_name.clone(),
             name: self.name.clone(),

@@ -13,7 +13,7 @@ pub struct Directory {
     pub projects: HashMap<String, AppProject>,
     pub settings: Settings,
     /// Empty unless the administrator has opted in to them.
-    pub cluster_secrets: BTreeMap<String, ClusterSecret>,
+    cluster_secrets: BTreeMap<String, ClusterSecret>,
     /// Further names and URLs by which Argo CD knows the local cluster.
     pub local_names: Vec<String>,
     pub fleet: Fleet,
@@ -37,6 +37,18 @@ impl Directory {
             local_names,
             fleet,
         }
+    }
+
+    /// Takes in a cluster Secret, or `None` if the one of that name is gone.
+    pub fn put_cluster_secret(&mut self, name: String, secret: Option<ClusterSecret>) {
+        match secret.as_ref().and_then(ClusterSecret::registration) {
+            Some(registration) => self.fleet.register(registration),
+            None => self.fleet.unregister(&name),
+        }
+        match secret {
+            Some(secret) => self.cluster_secrets.insert(name, secret),
+            None => self.cluster_secrets.remove(&name),
+        };
     }
 
     pub fn permissions(&self, project: &str) -> Option<Permissions> {

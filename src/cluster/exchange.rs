@@ -34,15 +34,20 @@ pub enum Failure {
 
 #[derive(Debug)]
 pub struct Rejection {
-    pub code: StatusCode,
+    code: StatusCode,
     /// The message of the API server's `Status`. A proxy's answer has none.
-    pub message: Option<String>,
+    message: Option<String>,
     retry_after: Option<Duration>,
 }
 
 impl Failure {
     pub fn is(&self, code: StatusCode) -> bool {
         matches!(self, Self::Rejected(rejection) if rejection.code == code)
+    }
+
+    /// Whether the API server itself said "not found". A proxy's 404 says nothing about objects.
+    pub fn is_missing_object(&self) -> bool {
+        matches!(self, Self::Rejected(Rejection { code: StatusCode::NOT_FOUND, message: Some(_), .. }))
     }
 
     /// How long to wait before another try, if one could end differently.

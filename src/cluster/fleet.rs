@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use kube::config::{ExecInteractiveMode, KubeConfigOptions, Kubeconfig};
 use sha2::{Digest, Sha256};
 
-use super::exchange::describe;
 use super::server::Server;
-use super::{Cause, Cluster, Options, ReadError, lock};
+use super::{Cause, Cluster, Options, ReadError, kubeconfig, lock};
 
 /// Clusters by Argo CD's name for them or by their server's URL.
 ///
@@ -91,7 +89,7 @@ impl Fleet {
         let mut changed = self.retire(Origin::File, |key| !files.contains_key(key));
         for (name, (path, version)) in files {
             if !self.is_current(Origin::File, &name, &version) {
-                let config = load(&path).await;
+                let config = kubeconfig::load(&path).await;
                 self.admit(Origin::File, Registration { key: name.clone(), name, version, config });
                 changed = true;
             }
@@ -99,14 +97,15 @@ impl Fleet {
         changed
     }
 
-    /// Replaces the clusters whose credentials come from elsewhere than the folder.
-    pub fn register(&self, registrations: Vec<Registration>) {
-        self.retire(Origin::Registered, |key| registrations.iter().all(|registration| registration.key != key));
-        for registration in registrations {
-            if !self.is_current(Origin::Registered, &registration.key, &registration.version) {
-                self.admit(Origin::Registered, registration);
-            }
+    /// Adds or replaces a cluster whose credentials come from elsewhere than the folder.
+    pub fn register(&self, registration: Registration) {
+        if !self.is_current(Origin::Registered, &registration.key, &registration.version) {
+            self.admit(Origin::Registered, registration);
         }
+    }
+
+    pub fn unregister(&self, key: &str) {
+        self.retire(Origin::Registered, |other| other == key);
     }
 
     fn is_current(&self, origin: Origin, key: &str, version: &str) -> bool {
@@ -166,23 +165,4 @@ fn digests(folder: &Path) -> std::io::Result<BTreeMap<String, (PathBuf, String)>
 /// A version for credentials that does not give them away.
 pub fn digest(credentials: &[u8]) -> String {
     data_encoding::HEXLOWER.encode(&Sha256::digest(credentials))
-}
-
-async fn load(path: &Path) -> Result<kube::Config, String> {
-    let explain = |error| without_excerpt(&describe(&error)).to_owned();
-    let mut kubeconfig = Kubeconfig::read_from(path).map_err(explain)?;
-    if let [only] = kubeconfig.contexts.as_slice() {
-        kubeconfig.current_context = Some(only.name.clone());
-    }
-    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    let mut config = config.map_err(explain)?;
-    if let Some(exec) = &mut config.auth_info.exec {
-        exec.interactive_mode = Some(ExecInteractiveMode::Never);
-    }
-    Ok(config)
-}
-
-/// A syntax error goes on to quote the lines around it, which may hold a token.
-pub(super) fn without_excerpt(message: &str) -> &str {
-    message.lines().next().unwrap_or_default()
 }

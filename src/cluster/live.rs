@@ -2,11 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use kube::config::KubeConfigOptions;
 use tokio::runtime::Runtime;
 
-use super::exchange::describe;
-use super::{Account, Capabilities, Catalog, Cause, Cluster, Options, Query, ReadError, Reader, Resource};
+use super::{Account, Capabilities, Catalog, Cause, Cluster, Options, Query, ReadError, Reader, Resource, find_config};
 
 pub struct LiveOptions {
     /// The kubeconfig's context, if not its current one.
@@ -81,18 +79,4 @@ fn connect(options: &LiveOptions) -> Result<Connected, ReadError> {
         None => cluster.own_account(),
     };
     Ok(Connected { cluster, account, runtime })
-}
-
-/// Finds a cluster as kubectl does: in the kubeconfig, or else the one that this pod runs in.
-pub async fn find_config(context: Option<&str>) -> Result<kube::Config, ReadError> {
-    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-    let error = match kube::Config::from_kubeconfig(&options).await {
-        Ok(config) => return Ok(config),
-        Err(error) => error,
-    };
-    if let Some(config) = kube::Config::incluster().ok().filter(|_| context.is_none()) {
-        return Ok(config);
-    }
-    let reason = super::fleet::without_excerpt(&describe(&error)).to_owned();
-    Err(ReadError::new(Cause::Unreachable, format!("no cluster to read from: the kubeconfig is unusable ({reason}).")))
 }

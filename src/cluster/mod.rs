@@ -10,6 +10,7 @@ mod exchange;
 mod fingerprint;
 mod fleet;
 mod grant;
+mod kubeconfig;
 mod live;
 mod own;
 mod page;
@@ -31,7 +32,8 @@ pub use exchange::describe as describe_error;
 pub use fingerprint::Fingerprint;
 pub use fleet::{Fleet, Member, Registration, digest};
 pub use grant::{Grant, roles, service_account};
-pub use live::{LiveOptions, LiveReader, find_config};
+pub use kubeconfig::find_config;
+pub use live::{LiveOptions, LiveReader};
 pub use page::Reading;
 pub use query::Query;
 pub use selection::Resource;
@@ -70,6 +72,8 @@ pub enum Observation {
         fingerprint: Fingerprint,
         /// The object whose change led to this, where it is known: `ConfigMap shop/settings`.
         changed: Option<String>,
+        /// No watch is open, so the next change will be seen only by the next list.
+        is_polled: bool,
     },
     /// The query cannot be answered at present. The watch keeps trying.
     Failed(ReadError),

@@ -5,14 +5,19 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt, Shared};
 use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
 use kube::client::{AuthError, Body, ConfigExt};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tower::{BoxError, ServiceBuilder};
 
-use super::connection::{Connection, Connector};
-use super::exchange::describe;
+use super::connection::{Connection, Connector, WatchPool};
+use super::exchange::{ResponseBody, describe};
 use super::lock;
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
+/// An exec provider that hangs cannot be stopped, and each try would leave one more thread and process behind.
+const LOGINS_AT_ONCE: usize = 4;
+const UNFINISHED: &str = "the credentials' exec provider did not finish";
 
 type Login = Shared<BoxFuture<'static, Result<kube::Client, String>>>;
 
@@ -20,16 +25,18 @@ type Login = Shared<BoxFuture<'static, Result<kube::Client, String>>>;
 pub struct OwnCredentials {
     config: kube::Config,
     login: Mutex<Option<Login>>,
+    running_logins: Arc<Semaphore>,
 }
 
 impl OwnCredentials {
     pub fn new(config: kube::Config) -> Self {
-        Self { config, login: Mutex::default() }
+        Self { config, login: Mutex::default(), running_logins: Arc::new(Semaphore::new(LOGINS_AT_ONCE)) }
     }
 
     /// Sends a request whose URI is a path. An error's text holds no credentials.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, String> {
-        let login = lock(&self.login).get_or_insert_with(|| log_in(self.config.clone()).boxed().shared()).clone();
+        let start = || log_in(self.config.clone(), Arc::clone(&self.running_logins).try_acquire_owned().ok());
+        let login = lock(&self.login).get_or_insert_with(|| start().boxed().shared()).clone();
         let (result, rejected) = match login.clone().await {
             Err(reason) => (Err(reason), true),
             Ok(client) => {
@@ -49,32 +56,47 @@ impl OwnCredentials {
 }
 
 /// Runs on a thread of its own, since an exec provider blocks, and may do so for ever.
-async fn log_in(config: kube::Config) -> Result<kube::Client, String> {
+async fn log_in(config: kube::Config, permit: Option<OwnedSemaphorePermit>) -> Result<kube::Client, String> {
+    let permit = permit.ok_or(UNFINISHED)?;
     let (sender, receiver) = tokio::sync::oneshot::channel();
     let runtime = tokio::runtime::Handle::current();
     let work = move || {
         let _context = runtime.enter();
-        sender.send(client(&config).map_err(|error| describe_safely(&*error))).ok();
+        let client = client(&config).map_err(|error| describe_safely(&*error));
+        drop(permit);
+        sender.send(client).ok();
     };
     std::thread::Builder::new().name("login".into()).spawn(work).map_err(|error| error.to_string())?;
     match tokio::time::timeout(LOGIN_TIMEOUT, receiver).await {
         Ok(Ok(result)) => result,
-        _ => Err("the credentials' exec provider did not finish".into()),
+        _ => Err(UNFINISHED.into()),
     }
 }
 
 fn client(config: &kube::Config) -> Result<kube::Client, BoxError> {
     let authorization = config.auth_layer()?;
-    let connection = Arc::new(Connection::new(Connector::identified(config)?));
+    let pool = Arc::new(WatchPool::new(Connector::identified(config)?));
+    let first = pool.seat();
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(authorization)
         .layer(config.extra_headers_layer()?)
-        .service_fn(move |request| {
-            let connection = Arc::clone(&connection);
-            async move { connection.send(request).await }.boxed()
+        .service_fn(move |request: Request<Body>| {
+            // With a watch for each of many namespaces, one connection would have no stream left for other requests.
+            let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "watch=true"));
+            send_seated(if is_watch { pool.seat() } else { Arc::clone(&first) }, request).boxed()
         });
     Ok(kube::Client::new(service, &config.default_namespace))
+}
+
+/// Keeps the seat for as long as the answer lasts.
+async fn send_seated(seat: Arc<Connection>, request: Request<Body>) -> Result<Response<ResponseBody>, BoxError> {
+    let response = seat.send(request).await?;
+    let keep_seat = move |error: hyper::Error| {
+        let _kept = &seat;
+        BoxError::from(error)
+    };
+    Ok(response.map(|body| body.map_err(keep_seat).boxed_unsync()))
 }
 
 /// kube quotes an exec provider's output in its errors, and ours are shown to tenants.

@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use http::{StatusCode, Uri};
 use prometheus_client::metrics::counter::Counter;
+use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tower::BoxError;
 
 use super::account::{Account, WeakAccount};
 use super::connection::{Connection, Connector, WatchPool};
 use super::discovery::Discovery;
-use super::exchange::{Failure, describe};
+use super::exchange::{self, Failure, SMALL_ANSWER, describe};
 use super::own::OwnCredentials;
+use super::session::JSON;
 use super::{Cause, ReadError, lock};
 
 /// A handle on one cluster. It shares nothing with another, so a slow one delays no other.
@@ -64,6 +66,15 @@ impl Cluster {
     /// A client with our own credentials. It neither retries nor times out.
     pub fn client(&self) -> kube::Client {
         self.0.client.clone()
+    }
+
+    /// The object at a path, read with our own credentials and with retries. An error is the bare cause.
+    pub async fn get<K: DeserializeOwned>(&self, path: &str) -> Result<Option<K>, String> {
+        let session = self.own_account().session().map_err(|error| error.message)?;
+        match session.fetch(path, JSON, SMALL_ANSWER).await.and_then(|json| exchange::parse(&json)) {
+            Err(failure) if failure.is_missing_object() => Ok(None),
+            outcome => outcome.map(Some).map_err(|failure| failure.to_string()),
+        }
     }
 
     /// The service account `argocd-templating` of a namespace.

@@ -8,7 +8,7 @@ use kube::client::Body;
 
 use super::account::Account;
 use super::connection::Connection;
-use super::exchange::{self, Failure, Rejection, ResponseBody};
+use super::exchange::{self, Failure, ResponseBody};
 use super::grant::Grant;
 use super::page::{Gather, Page};
 use super::selection::{self, Resource, Selection};
@@ -76,7 +76,7 @@ impl Session {
                 outcome => return outcome,
             }
             match self.list_as_discovered(query, purpose, gather).await {
-                Err(Failure::Rejected(Rejection { code: StatusCode::NOT_FOUND, message: Some(_), .. })) => Ok(None),
+                Err(failure) if failure.is_missing_object() => Ok(None),
                 outcome => outcome,
             }
         })

@@ -12,9 +12,10 @@ use futures::{Stream, StreamExt, stream};
 use http::HeaderMap;
 use serde_json::{Value as Json, json};
 
+use super::session::JSON;
 use super::*;
 
-/// Mints numbered tokens, knows ConfigMaps, and answers lists and watches from a script. After that it hangs.
+/// Mints numbered tokens, knows two kinds, and answers lists and watches from a script. After that it hangs.
 #[derive(Clone, Default)]
 struct Stage {
     url: String,
@@ -44,8 +45,9 @@ impl Stage {
         lock(&stage.requests).push((request.uri().to_string(), request.headers().clone()));
         let config_maps =
             json!({"name": "configmaps", "kind": "ConfigMap", "namespaced": true, "verbs": ["list", "watch"]});
+        let gauges = json!({"name": "gauges", "kind": "Gauge", "verbs": ["list"]});
         let reply = match request.uri().path() {
-            "/api/v1" => Some(Reply::Body(json!({"groupVersion": "v1", "resources": [config_maps]}))),
+            "/api/v1" => Some(Reply::Body(json!({"groupVersion": "v1", "resources": [config_maps, gauges]}))),
             path if path.contains("/nobody/") => Some(Reply::Status(404)),
             path if path.ends_with("/token") => {
                 Some(Reply::Body(json!({"status": {"token": format!("minted-{}", stage.sent("/token").len())}})))
@@ -115,7 +117,16 @@ async fn read(script: impl IntoIterator<Item = Reply>, name: &str) -> Result<Jso
 fn seen(objects: &[(&str, u32)], changed: Option<&str>) -> Observation {
     let mut fingerprint = Fingerprint::default();
     objects.iter().for_each(|(name, version)| fingerprint.add(Fingerprint::of(name, &version.to_string())));
-    Observation::Seen { fingerprint, changed: changed.map(|name| format!("ConfigMap shop/{name}")) }
+    Observation::Seen { fingerprint, changed: changed.map(|name| format!("ConfigMap shop/{name}")), is_polled: false }
+}
+
+fn polled(objects: &[(&str, u32)]) -> Observation {
+    let Observation::Seen { fingerprint, .. } = seen(objects, None) else { unreachable!() };
+    Observation::Seen { fingerprint, changed: None, is_polled: true }
+}
+
+fn quiet_watch() -> Reply {
+    Reply::Events(Vec::new(), Duration::from_secs(60))
 }
 
 async fn first(count: usize, observations: impl Stream<Item = Observation>) -> Vec<Observation> {
@@ -201,6 +212,7 @@ async fn a_watch_resumes_where_it_ended_and_lists_again_when_it_cannot() {
         Reply::Events(changes, Duration::from_secs(1)),
         Reply::Events(expiry, Duration::from_secs(60)),
         page(&[object("c", 30)], ""),
+        quiet_watch(),
     ];
     let stage = Stage::new(script).await;
     let expected = [
@@ -221,10 +233,10 @@ async fn a_watch_resumes_where_it_ended_and_lists_again_when_it_cannot() {
 #[tokio::test]
 async fn a_watch_reports_each_cause_once_and_polls_where_it_may_only_list() {
     let (forbidden, list) = (|| Reply::Status(403), |version| page(&[object("a", version)], ""));
-    let stage = Stage::new([forbidden(), forbidden(), list(1), forbidden(), list(2)]).await;
+    let stage = Stage::new([forbidden(), forbidden(), list(1), forbidden(), list(2), quiet_watch()]).await;
     let observations = first(3, stage.account().watch(maps("a"))).await;
     assert!(matches!(&observations[0], Observation::Failed(error) if error.cause == Cause::Forbidden));
-    assert_eq!(observations[1..], [seen(&[("a", 1)], None), seen(&[("a", 2)], None)]);
+    assert_eq!(observations[1..], [polled(&[("a", 1)]), seen(&[("a", 2)], None)]);
 }
 
 #[tokio::test]
@@ -232,8 +244,27 @@ async fn a_poll_tells_of_every_list_with_the_fingerprint_of_a_read() {
     let stage = Stage::new([1, 2, 3].map(|_| page(&[object("a", 1), object("b", 2)], ""))).await;
     let fingerprint = stage.account().read(&maps(""), 1000).await.unwrap().fingerprint;
     let observations = first(2, stage.account().poll(maps(""), Duration::ZERO)).await;
-    assert_eq!(observations, vec![Observation::Seen { fingerprint, changed: None }; 2]);
+    assert_eq!(observations, vec![Observation::Seen { fingerprint, changed: None, is_polled: true }; 2]);
     assert!(stage.sent("watch=true").is_empty());
+}
+
+#[tokio::test]
+async fn a_kind_without_watch_or_versions_is_polled_and_compared_by_content() {
+    let gauge = |load| page(&[json!({"metadata": {"name": "a"}, "load": load})], "");
+    let stage = Stage::new([1, 1, 2].map(gauge)).await;
+    let observations = first(3, stage.account().watch(Query::new("v1", "Gauge", "", "a"))).await;
+    assert!(observations.iter().all(|observation| matches!(observation, Observation::Seen { is_polled: true, .. })));
+    assert!(observations[0] == observations[1] && observations[1] != observations[2]);
+    assert!(stage.sent("/gauges").iter().all(|(uri, headers)| !uri.contains("watch") && headers["accept"] == JSON));
+}
+
+#[tokio::test]
+async fn our_own_reads_are_tried_again_too() {
+    let stage = Stage::new([Reply::Status(429), Reply::Body(json!(7)), Reply::Status(404), Reply::Status(403)]).await;
+    let cluster = Cluster::new(stage.config(), &Options::default()).unwrap();
+    for expected in [Ok(Some(7)), Ok(None), Err("403 Forbidden: no".to_owned())] {
+        assert_eq!(cluster.get::<u8>("/seven").await, expected);
+    }
 }
 
 fn kubeconfig(stage: &Stage, user: Json) -> String {
@@ -248,7 +279,8 @@ fn kubeconfig(stage: &Stage, user: Json) -> String {
 
 #[tokio::test]
 async fn watches_follow_a_fleet_s_kubeconfig_as_it_changes() {
-    let (old, new) = (Stage::new([page(&[], "")]).await, Stage::new([page(&[object("a", 1)], "")]).await);
+    let old = Stage::new([page(&[], ""), quiet_watch()]).await;
+    let new = Stage::new([page(&[object("a", 1)], ""), quiet_watch()]).await;
     let folder = tempfile::tempdir().unwrap();
     let (file, fleet) = (folder.path().join("east"), Fleet::new(Some(folder.path().into()), Options::default()));
     std::fs::write(&file, kubeconfig(&old, json!({"token": "old"}))).unwrap();

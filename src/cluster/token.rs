@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::exchange::{self, Failure, Rejection, SMALL_ANSWER};
+use super::exchange::{self, Failure, SMALL_ANSWER};
 use super::server::Server;
 use super::{ACCOUNT_NAME, Cause, ReadError};
 
@@ -113,7 +113,7 @@ impl Token {
     fn explain(&self, server: &Server, failure: Failure) -> ReadError {
         let namespace = &self.namespace;
         match failure {
-            Failure::Rejected(Rejection { code: StatusCode::NOT_FOUND, message: Some(_), .. }) => ReadError::new(
+            _ if failure.is_missing_object() => ReadError::new(
                 Cause::NoAccount,
                 format!(
                     "the service account {namespace}/{ACCOUNT_NAME}, which lookups run as, does not exist. \
@@ -140,7 +140,7 @@ async fn forget_later(latest: Weak<Mutex<Option<Mint>>>) {
     }
 }
 
-pub fn is_namespace_name(name: &str) -> bool {
+fn is_namespace_name(name: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     (1..=63).contains(&name.len()) && name.bytes().all(allowed) && !name.starts_with('-') && !name.ends_with('-')
 }

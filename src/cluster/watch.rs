@@ -68,7 +68,7 @@ impl Watch {
             match Box::pin(self.list()).await {
                 Ok(fingerprint) => {
                     self.failing = None;
-                    return Observation::Seen { fingerprint, changed: None };
+                    return Observation::Seen { fingerprint, changed: None, is_polled: self.following.is_none() };
                 }
                 Err(error) if self.failing.replace(error.cause) != Some(error.cause) => {
                     return Observation::Failed(error);
@@ -109,8 +109,9 @@ impl Watch {
         };
     }
 
+    /// Lists, and then opens a watch if it can.
     async fn list(&mut self) -> Result<Fingerprint, ReadError> {
-        let _permit = self.account.listing().acquire().await;
+        let permit = self.account.listing().acquire().await;
         let server = self.redirections.borrow_and_update().clone()?;
         // Lists share a connection, lest each try of a failing watch should open and close one.
         let mut session = Session { account: self.account.clone(), connection: Arc::clone(&server.polls), server };
@@ -119,10 +120,11 @@ impl Watch {
         let Some(listed) = listed.map_err(|failure| session.explain(&self.query, failure))? else {
             return Ok(Fingerprint::default());
         };
+        drop(permit);
         let fingerprint = members.total;
         if matches!(self.manner, Manner::Watch) && listed.selection.resource.watchable {
             session.connection = session.server.watches.seat();
-            self.following = Some(Box::new(Following::new(session, listed, members)));
+            self.following = Following::start(session, listed, members).await.ok().map(Box::new);
         }
         Ok(fingerprint)
     }
@@ -135,30 +137,24 @@ struct Following {
     resource_version: String,
     members: Members,
     listed_at: Instant,
-    events: Option<Events>,
+    events: Events,
 }
 
 impl Following {
-    fn new(session: Session, Listed { selection, resource_version }: Listed, members: Members) -> Self {
-        Self { session, selection, resource_version, members, listed_at: Instant::now(), events: None }
+    async fn start(session: Session, listed: Listed, members: Members) -> Result<Self, Failure> {
+        let Listed { selection, resource_version } = listed;
+        let events = Events::open(&session, &selection, &resource_version).await?;
+        Ok(Self { session, selection, resource_version, members, listed_at: Instant::now(), events })
     }
 
     async fn next_change(&mut self) -> Result<Observation, Failure> {
         loop {
-            let events = match &mut self.events {
-                Some(events) => events,
-                None => {
-                    let events = Box::pin(Events::open(&self.session, &self.selection, &self.resource_version)).await?;
-                    self.events.insert(events)
-                }
+            let Some(line) = self.events.next_line().await? else {
+                self.events = Box::pin(Events::open(&self.session, &self.selection, &self.resource_version)).await?;
+                continue;
             };
-            match events.next_line().await? {
-                Some(line) => {
-                    if let Some(observation) = self.apply(&line)? {
-                        return Ok(observation);
-                    }
-                }
-                None => self.events = None,
+            if let Some(observation) = self.apply(&line)? {
+                return Ok(observation);
             }
         }
     }
@@ -185,7 +181,7 @@ impl Following {
         }
         Ok((self.members.total != before).then(|| {
             let object = Query::new("", &self.selection.resource.kind, &item.metadata.namespace, &item.metadata.name);
-            Observation::Seen { fingerprint: self.members.total, changed: Some(object.to_string()) }
+            Observation::Seen { fingerprint: self.members.total, changed: Some(object.to_string()), is_polled: false }
         }))
     }
 }

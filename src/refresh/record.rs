@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::argocd::{ApplicationName, Digest, Entry};
 use crate::cluster::{Fingerprint, Query};
 
+/// Half of the 1.5 MiB that etcd allows an object. The other half is for fingerprints and the rest of the record.
+const STORED_QUERY_BYTES: usize = 768 << 10;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     #[serde(rename = "spec")]
@@ -65,7 +68,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Read {
-    /// Absent if the query was made from a Secret's value, which must not be stored.
+    /// Absent if the query was made from a Secret's value, which must not be stored, or if there is no room for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     query: Option<Query>,
     /// Such a query. Only the replica that served it knows it.
@@ -84,6 +87,19 @@ impl Read {
     /// A read whose query is neither stored nor shown.
     pub fn withheld(query: Query, fingerprint: Option<Fingerprint>) -> Self {
         Self { query: None, withheld: Some(query), fingerprint }
+    }
+
+    /// The same reads, with the queries withheld that would make their record too large to store.
+    pub fn fit_for_storing(reads: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut bytes = 0;
+        let fit = |read: Self| {
+            bytes += serde_json::to_vec(&read.query).map_or(0, |json| json.len());
+            match read.query {
+                Some(query) if bytes > STORED_QUERY_BYTES => Self::withheld(query, read.fingerprint),
+                _ => read,
+            }
+        };
+        reads.map(fit).collect()
     }
 
     /// What to watch, if this replica knows.
@@ -205,6 +221,19 @@ pub enum Reason {
 }
 
 impl Reason {
+    pub const ALL: [Self; 5] = [Self::Changed, Self::Retry, Self::Moved, Self::Unrecorded, Self::Doubt];
+
+    /// As metrics and logs have it.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::Retry => "retry",
+            Self::Moved => "moved",
+            Self::Unrecorded => "unrecorded",
+            Self::Doubt => "doubt",
+        }
+    }
+
     pub fn because(self, note: impl Into<String>) -> Staleness {
         Staleness { reason: self, note: note.into() }
     }

@@ -275,3 +275,12 @@ fn a_server_on_this_machine_is_not_reached_through_the_environments_proxy() {
     assert_eq!(values(run(&mut render)), ["ConfigMapList"]);
     assert_eq!(heads.try_iter().count(), 0);
 }
+
+#[test]
+fn a_file_in_kubeconfig_that_does_not_exist_is_skipped_as_by_kubectl() {
+    let tenant = Cluster::shared().tenant("merged");
+    let files = std::env::join_paths([&folder("empty").join("config"), tenant.cluster.kubeconfig()]).unwrap();
+    run(tenant.cluster.kubectl().args(["get", "namespaces"]).env("KUBECONFIG", &files)).success();
+    let mut render = command(&tenant, &[r#"(lookup "v1" "ConfigMap" .Release.Namespace "").kind"#]);
+    assert_eq!(values(run(render.env("KUBECONFIG", &files))), ["ConfigMapList"]);
+}

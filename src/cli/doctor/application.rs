@@ -222,9 +222,7 @@ async fn directory(survey: &Survey, arguments: &FleetArguments) -> Result<Direct
     directory.settings = Settings::from_data(&settings.and_then(|settings| settings.data).unwrap_or_default());
     if arguments.argocd_cluster_secrets {
         let secrets = survey.list::<Secret>(namespace, ClusterSecret::SELECTOR).await?;
-        directory.cluster_secrets =
-            secrets.iter().map(|secret| (secret.name_any(), ClusterSecret::new(secret))).collect();
-        directory.fleet.register(directory.cluster_secrets.values().filter_map(ClusterSecret::registration).collect());
+        secrets.iter().for_each(|it| directory.put_cluster_secret(it.name_any(), Some(ClusterSecret::new(it))));
     }
     Ok(directory)
 }

@@ -88,6 +88,10 @@ fn is_superseded(record: &Record, others: &[Named<'_>]) -> bool {
 
 fn belongs_to(record: &Record, slot: &Slot) -> bool {
     let entry = &record.render.entry;
+    // Argo CD caches a chart once for `1.*` and once for `1.2.3`, and a record tells only of the last of these renders.
+    if !slot.chart.is_empty() && slot.target_revision != entry.target_revision && record.render.depends_on_cluster() {
+        return false;
+    }
     match &record.status.claim {
         // An override hides the spec's parameters from the request, so only the claim tells two specs apart.
         Some(claim) => claim.source == slot.digest || (entry.overridden.is_none() && slot.describes(entry)),

@@ -44,12 +44,14 @@ struct Bench {
     verdict: Verdict,
     trials: Vec<(Duration, ApplicationName)>,
     refreshes: Vec<(Duration, Reason)>,
+    polled: BTreeSet<Query>,
 }
 
 impl Bench {
     fn new(verdict: Verdict) -> Self {
         let (ledger, now) = (Ledger::new(settings("me")), Instant::now());
-        let mut bench = Self { ledger, began: now, now, serial: 0, verdict, trials: Vec::new(), refreshes: Vec::new() };
+        let (trials, refreshes, polled) = Default::default();
+        let mut bench = Self { ledger, began: now, now, serial: 0, verdict, trials, refreshes, polled };
         bench.note([Event::ApplicationsListed, Event::RecordsListed]);
         bench
     }
@@ -84,6 +86,8 @@ impl Bench {
                 return Some(Event::TrialEnded(key, id, self.verdict.clone()));
             }
             Action::Refresh(_, staleness) => self.refreshes.push((self.now - self.began, staleness.reason)),
+            Action::Watch { key, polled: true } => assert!(self.polled.insert(key.query.clone())),
+            Action::Unwatch(key) => self.polled.retain(|query| *query != key.query),
             _ => {}
         }
         None
@@ -120,7 +124,7 @@ fn observed(name: &str, observation: Observation) -> Event {
 }
 
 fn changed(name: &str) -> Event {
-    observed(name, Observation::Seen { fingerprint: Fingerprint::of("uid", "2"), changed: None })
+    observed(name, Observation::Seen { fingerprint: Fingerprint::of("uid", "2"), changed: None, is_polled: false })
 }
 
 #[test]
@@ -198,6 +202,39 @@ fn two_renders_at_once_are_doubted_only_if_they_read_different_data() {
         bench.render("shop", Outcome::Rendered, read(second));
         assert_eq!(bench.refreshes, refreshes);
     }
+}
+
+#[test]
+fn a_read_that_is_polled_for_lack_of_room_is_watched_once_there_is_some() {
+    let mut bench = Bench::new(different());
+    bench.render("large", Outcome::Rendered, (0..100).flat_map(|number| read(&number.to_string())).collect());
+    bench.render("late", Outcome::Rendered, read("a"));
+    assert_eq!(bench.polled, [query("a")].into());
+    bench.note([Event::Application(ApplicationName("large".into()), None)]);
+    assert_eq!((bench.polled.len(), bench.ledger.summary(bench.now).open_watches), (0, 1));
+}
+
+#[test]
+fn a_chart_that_comes_to_the_same_version_by_another_range_is_rendered_anew() {
+    for (target_revision, reads, expected) in
+        [("HEAD", read("a"), vec![]), ("1.*", read("a"), vec![Reason::Unrecorded]), ("1.*", Vec::new(), vec![])]
+    {
+        let mut bench = Bench::new(different());
+        bench.render("shop", Outcome::Rendered, reads);
+        let (mut subject, target_revision) = (subject(), target_revision.to_owned());
+        let (chart, revision) = ("web".to_owned(), Some(entry().revision));
+        subject.slots[0] = Slot { chart, target_revision, revision, ..subject.slots[0].clone() };
+        bench.note([Event::Application(ApplicationName("shop".into()), Some(subject))]);
+        bench.wait(3 * SECOND);
+        assert_eq!(bench.refreshes.iter().map(|(_, reason)| *reason).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn a_record_fits_into_etcd_however_long_its_queries_and_all_are_still_watched() {
+    let reads = Read::fit_for_storing((0..5000).flat_map(|number| read(&format!("{number:0253}"))));
+    assert!(serde_json::to_vec(&reads).unwrap().len() < 1 << 20);
+    assert!(reads.iter().all(|read| read.query().is_some()) && reads[0].public_query().is_some());
 }
 
 #[test]

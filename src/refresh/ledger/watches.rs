@@ -15,13 +15,21 @@ const POPULAR: usize = 10;
 pub struct Watches {
     limit: usize,
     watches: HashMap<Arc<WatchKey>, Watch>,
-    open_by_project: HashMap<String, usize>,
+    shares: HashMap<String, Share>,
+}
+
+/// What counts against one project's limit.
+#[derive(Default)]
+struct Share {
+    open: usize,
+    /// Polled until there is room.
+    waiting: BTreeSet<Arc<WatchKey>>,
 }
 
 struct Watch {
     users: BTreeSet<ApplicationName>,
-    /// The project whose limit it counts against, or `None` if it is polled.
-    project: Option<String>,
+    /// That of its first user.
+    project: String,
     latest: Option<(Instant, Observation)>,
 }
 
@@ -43,17 +51,20 @@ impl Change {
 
 impl Watches {
     pub fn new(limit: usize) -> Self {
-        Self { limit, watches: HashMap::new(), open_by_project: HashMap::new() }
+        Self { limit, watches: HashMap::new(), shares: HashMap::new() }
     }
 
     pub fn join(&mut self, key: &Arc<WatchKey>, user: &ApplicationName, project: &str, actions: &mut Vec<Action>) {
         let watch = self.watches.entry(Arc::clone(key)).or_insert_with(|| {
-            let polled = self.open_by_project.get(project).copied().unwrap_or(0) >= self.limit;
-            if !polled {
-                *self.open_by_project.entry(project.to_owned()).or_default() += 1;
+            let share = self.shares.entry(project.to_owned()).or_default();
+            let polled = share.open >= self.limit;
+            if polled {
+                share.waiting.insert(Arc::clone(key));
+            } else {
+                share.open += 1;
             }
             actions.push(Action::Watch { key: Arc::clone(key), polled });
-            Watch { users: BTreeSet::new(), project: (!polled).then(|| project.to_owned()), latest: None }
+            Watch { users: BTreeSet::new(), project: project.to_owned(), latest: None }
         });
         watch.users.insert(user.clone());
     }
@@ -65,11 +76,16 @@ impl Watches {
             return;
         }
         actions.push(Action::Unwatch(Arc::clone(key)));
-        if let Some(project) = self.watches.remove(key).and_then(|watch| watch.project)
-            && let Some(open) = self.open_by_project.remove(&project)
-            && open > 1
-        {
-            self.open_by_project.insert(project, open - 1);
+        let Some(Watch { project, .. }) = self.watches.remove(key) else { return };
+        let Some(share) = self.shares.get_mut(&project) else { return };
+        if !share.waiting.remove(key) {
+            match share.waiting.pop_first() {
+                Some(key) => actions.extend([Action::Unwatch(Arc::clone(&key)), Action::Watch { key, polled: false }]),
+                None => share.open -= 1,
+            }
+        }
+        if share.open == 0 && share.waiting.is_empty() {
+            self.shares.remove(&project);
         }
     }
 
@@ -94,7 +110,9 @@ impl Watches {
         let watch = self.watches.get(key)?;
         let (seen_at, observation) = watch.latest.as_ref().filter(|(seen_at, _)| Some(*seen_at) >= checked)?;
         let (object, is_unreadable) = match observation {
-            Observation::Seen { fingerprint, changed } if Some(*fingerprint) != read.fingerprint => (changed, false),
+            Observation::Seen { fingerprint, changed, .. } if Some(*fingerprint) != read.fingerprint => {
+                (changed, false)
+            }
             // A cluster that is out of reach has not changed as far as anyone knows, and a render could only fail.
             Observation::Failed(error) if read.fingerprint.is_some() && error.cause != Cause::Unreachable => {
                 (&None, true)
@@ -103,7 +121,7 @@ impl Watches {
         };
         let object = match read.public_query() {
             Some(query) => object.clone().unwrap_or_else(|| query.to_string()),
-            None => "An object that a Secret names".to_owned(),
+            None => "An object whose name is withheld".to_owned(),
         };
         Some(Change { object, is_unreadable, is_popular: watch.users.len() >= POPULAR, seen_at: *seen_at })
     }
@@ -111,9 +129,9 @@ impl Watches {
     pub fn summary(&self) -> Summary {
         let mut summary = Summary::default();
         for watch in self.watches.values() {
-            match watch {
-                Watch { latest: Some((_, Observation::Failed(_))), .. } => summary.failing_watches += 1,
-                Watch { project: None, .. } => summary.polled_watches += 1,
+            match &watch.latest {
+                Some((_, Observation::Failed(_))) => summary.failing_watches += 1,
+                Some((_, Observation::Seen { is_polled: true, .. })) => summary.polled_watches += 1,
                 _ => summary.open_watches += 1,
             }
         }

@@ -10,7 +10,7 @@ use super::{Refresher, has_status, in_time};
 use crate::argocd::{Application, ApplicationName, Digest, NoSync};
 use crate::cluster::describe_error;
 use crate::refresh::ledger::{Event, Notice};
-use crate::refresh::record::{Reason, Staleness};
+use crate::refresh::record::Staleness;
 
 /// The API server's limit is 1,024.
 const LONGEST_NOTE: usize = 1000;
@@ -105,15 +105,9 @@ impl Refresher {
     }
 
     async fn publish(&self, name: &ApplicationName, type_: EventType, reason: &str, mut note: String) {
-        let regarding = self
-            .0
-            .view
-            .borrow()
-            .directory
-            .applications
-            .get(name)
-            .map(|application| ObjectReference { resource_version: None, ..application.object_ref(&()) });
-        let Some(regarding) = regarding else { return };
+        let reference = self.0.view.borrow().directory.applications.get(name).map(|it| it.object_ref(&()));
+        let Some(reference) = reference else { return };
+        let regarding = ObjectReference { resource_version: None, ..reference };
         note.truncate(note.floor_char_boundary(LONGEST_NOTE));
         // The recorder folds Events into one series whatever their notes, unless their actions differ.
         let action = format!("Follow-{}", Digest::of(&note));
@@ -141,19 +135,5 @@ impl Refresher {
         };
         (is_name(namespace) && is_name(name))
             .then(|| (Api::namespaced(self.0.options.cluster.client(), namespace), name))
-    }
-}
-
-impl Reason {
-    pub const ALL: [Self; 5] = [Self::Changed, Self::Retry, Self::Moved, Self::Unrecorded, Self::Doubt];
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Changed => "changed",
-            Self::Retry => "retry",
-            Self::Moved => "moved",
-            Self::Unrecorded => "unrecorded",
-            Self::Doubt => "doubt",
-        }
     }
 }

@@ -1,7 +1,6 @@
 //! The loop around the ledger.
 
 use std::collections::HashMap;
-
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

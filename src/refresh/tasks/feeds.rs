@@ -108,13 +108,7 @@ impl Refresher {
     async fn cluster_secrets(self) {
         follow(self.api::<Secret>(), Config::default().labels(ClusterSecret::SELECTOR), |change| {
             self.change_policy(CLUSTER_SECRETS, change, |directory, name, secret| {
-                match secret {
-                    Some(secret) => directory.cluster_secrets.insert(name, ClusterSecret::new(&secret)),
-                    None => directory.cluster_secrets.remove(&name),
-                };
-                directory
-                    .fleet
-                    .register(directory.cluster_secrets.values().filter_map(ClusterSecret::registration).collect());
+                directory.put_cluster_secret(name, secret.as_ref().map(ClusterSecret::new));
             });
         })
         .await;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::feeds::{CLUSTER_SECRETS, PROJECTS, SETTINGS};
-use super::{Refresher, in_time};
+use super::{REQUEST_TIME, Refresher};
 use crate::argocd::{Admission, Application, Directory, Entry, Permissions, Place, Tracking};
 use crate::cluster::{Account, Cause, ReadError};
 use crate::refresh::ledger::Policy;
@@ -94,9 +94,10 @@ impl Refresher {
     /// The controller may render a new spec before our watch has shown it, and the destination is only there.
     async fn fetch_application(&self, entry: &Entry) -> Result<Option<Application>, ReadError> {
         let Some((api, name)) = self.application_api(&entry.application) else { return Ok(None) };
-        in_time(api.get_opt(name)).await.map_err(|error| {
+        let path = format!("{}/{name}", api.resource_url());
+        let fetched = tokio::time::timeout(REQUEST_TIME, self.0.options.cluster.get(&path)).await;
+        fetched.unwrap_or_else(|_| Err("timed out".to_owned())).map_err(|cause| {
             let fix = "The API server is unreachable, or the broker lacks the RBAC of manifests/base.";
-            let cause = crate::cluster::describe_error(&error);
             ReadError::new(Cause::Unreachable, format!("the broker cannot read the Application {name}: {cause}\n{fix}"))
         })
     }

@@ -70,9 +70,8 @@ impl Session {
     pub fn permit_source(&self, url: &str) -> Result<(), ReadError> {
         let permissions = self.source.as_ref().map_err(Clone::clone)?;
         // Argo CD writes a Helm registry without its scheme.
-        if permissions.permits_repository(
-            url.strip_prefix("oci://").filter(|_| !permissions.permits_repository(url)).unwrap_or(url),
-        ) {
+        let mut spellings = std::iter::once(url).chain(url.strip_prefix("oci://"));
+        if spellings.any(|url| permissions.permits_repository(url)) {
             return Ok(());
         }
         let project = &self.open.entry.project;
@@ -84,7 +83,7 @@ impl Session {
     /// Hands over what was read. The future, if there is one, ends when the output may go to Argo CD.
     pub fn finish(&self, outcome: Outcome) -> Option<impl Future<Output = ()> + use<>> {
         let Log { reads, refusal } = self.log().take()?;
-        let (Open { id, entry, is_trial }, reads) = (&*self.open, reads.into_values().collect());
+        let (Open { id, entry, is_trial }, reads) = (&*self.open, Read::fit_for_storing(reads.into_values()));
         if *is_trial {
             self.broker.runner.trial_has_read(*id, reads);
             return None;

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use super::installation::Installation;
 use super::workload::Workload;
-use crate::rig::{Process, eventually, eventually_within};
+use crate::rig::{Process, Sidecar, eventually, eventually_within};
 
 /// A record that is no longer used goes within a minute or so.
 const PATIENCE: Duration = Duration::from_secs(300);
 /// Watches that were opened again may be spread over more connections.
 const SPARE_DESCRIPTORS: usize = 2;
-/// The allocator keeps some of what a busy moment took.
-const SPARE_KIBIBYTES: usize = 16 << 10;
+/// For pages that are only partly free, and for the Events of the last minutes, which are kept to count repeats.
+const SPARE_KIBIBYTES: usize = 2 << 10;
+/// Both containers give freed memory back within this time.
+const TRIMMING_TIME: Duration = Duration::from_secs(11);
 
 #[derive(Debug)]
 pub struct Footprint {
@@ -28,23 +30,25 @@ struct Counts {
     held_records: [usize; 2],
     watches: [usize; 2],
     failing_watches: usize,
+    kept_files: [usize; 2],
 }
 
 #[derive(Debug)]
 struct Usage {
     descriptors: usize,
-    /// Without the program's own pages, which come in as more of its code runs.
     anonymous_kibibytes: usize,
 }
 
 impl Footprint {
     pub fn at_rest(installation: &Installation, workload: &Workload) -> Self {
         gather_on_survivor(installation, workload);
+        std::thread::sleep(TRIMMING_TIME);
         let count = workload.applications.len();
         eventually("each Application has one record, and each read a watch", || {
             let footprint = Self::now(installation);
             let (held_records, watches) = ([count, 0], [workload.distinct_reads(), 0]);
-            let expected = Counts { stored_records: count, held_records, watches, failing_watches: 0 };
+            let kept_files = [count + 1, 0];
+            let expected = Counts { stored_records: count, held_records, watches, failing_watches: 0, kept_files };
             if footprint.counts == expected { Ok(footprint) } else { Err(footprint) }
         })
     }
@@ -70,6 +74,7 @@ impl Footprint {
             held_records: metric("records", &[]),
             watches: metric("watches", &[]),
             failing_watches: metric("watches", &[r#"state="failing""#]).iter().sum(),
+            kept_files: sidecars.map(Sidecar::kept_files),
         };
         Self { counts, broker: Usage::of(&survivor.broker), runner: Usage::of(&survivor.runner) }
     }
@@ -83,11 +88,9 @@ fn gather_on_survivor(installation: &Installation, workload: &Workload) {
 
 impl Usage {
     fn of(process: &Process) -> Self {
-        let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-        let anonymous = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
         Self {
             descriptors: fs::read_dir(format!("/proc/{}/fd", process.id())).unwrap().count(),
-            anonymous_kibibytes: anonymous.trim_end_matches("kB").trim().parse().unwrap(),
+            anonymous_kibibytes: process.anonymous_kibibytes(),
         }
     }
 

@@ -192,11 +192,11 @@ fn applications_of_one_account_share_a_watch_and_a_copy_and_leave_nothing_behind
     let [deleted, switched] = [(); 2].map(|()| argo.application(&tenant, &repository).create());
     settle(&argo, &deleted);
     settle(&argo, &switched);
-    assert_eq!((watches(&sidecar, "open"), watches(&sidecar, "polled")), (1.0, 1.0));
-    assert_eq!(kept_files(&sidecar), 3, "one copy of the files, and a request for each");
+    eventually_equal((1.0, 1.0), || (watches(&sidecar, "open"), watches(&sidecar, "polled")));
+    assert_eq!(sidecar.kept_files(), 3, "one copy of the files, and a request for each");
 
     argo.cluster.delete("Application", "argocd", &deleted.name);
     switched.patch(json!({"spec": {"source": {"path": "plain", "plugin": null}}}));
     eventually("no record is left", || records(&argo, &deleted).is_empty() && records(&argo, &switched).is_empty());
-    eventually_equal((0.0, 0.0, 0), || (watches(&sidecar, "open"), watches(&sidecar, "polled"), kept_files(&sidecar)));
+    eventually_equal((0.0, 0.0, 0), || (watches(&sidecar, "open"), watches(&sidecar, "polled"), sidecar.kept_files()));
 }

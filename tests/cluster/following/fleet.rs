@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::*;
 use crate::rig::{
-    ApplicationBuilder, Cluster, Grant, PLUGIN, Project, SharedArgo, SidecarOptions, folder, project_file, run, unique,
+    ApplicationBuilder, Cluster, Grant, PLUGIN, Project, SharedArgo, SidecarOptions, documents, folder, project_file,
+    run, unique, write_files,
 };
 
 /// A hub and a spoke, each with a tenant of the same name whose input says where it is.
@@ -159,6 +160,34 @@ fn argo_cds_own_cluster_secrets_serve_if_the_administrator_opts_in() {
     other.env("ARGOCD_APP_PARAMETERS", json!([{"name": "cluster", "string": name}]).to_string());
     assert!(run(&mut other).failure().contains("does not permit"));
     argo.cluster.delete("RoleBinding", "argocd", name);
+}
+
+#[test]
+fn a_certificate_or_an_exec_provider_mints_and_lends_a_lookup_none_of_its_rights() {
+    let argo = Argo::exclusive();
+    let (tenant, clusters) = (tenant(&argo, "credentials"), folder("clusters"));
+    let status = json!({"token": argo.cluster.mint("argocd", "argocd-repo-server").unwrap()});
+    let exec = json!({"command": "echo", "args": [json!({"kind": "ExecCredential", "status": status}).to_string()]});
+    let mut kubeconfig = documents(&fs::read_to_string(argo.cluster.kubeconfig()).unwrap()).remove(0);
+    let users = [("certificate", argo.cluster.user_with_certificate()), ("exec", json!({"exec": exec}))];
+    // As the kubelet mounts a Secret.
+    for (name, user) in &users {
+        kubeconfig["users"][0]["user"] = user.clone();
+        write_files(&clusters.join("..data"), &[(name, &kubeconfig.to_string())]);
+        std::os::unix::fs::symlink(format!("..data/{name}"), clusters.join(name)).unwrap();
+    }
+    let flag = format!("--clusters-dir={}", clusters.display());
+    let sidecar = argo.replace_sidecar(SidecarOptions::default().broker(&[&flag]));
+
+    for (name, _) in users {
+        let render = |source: &Repository| {
+            let parameters = json!([{"name": "cluster", "string": name}]).to_string();
+            run(sidecar.generate(name, &tenant, source.path()).env("ARGOCD_APP_PARAMETERS", parameters))
+        };
+        assert_eq!(render(&copying()).objects()[0]["data"]["value"], "first");
+        let error = render(&Repository::new(&[("output.yaml", &COPY.replace("\"ConfigMap", "\"Secret"))])).failure();
+        assert!(error.contains("may not list Secret"), "{error}");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod fleet;
 mod on_change;
 mod replicas;
 mod tenants;
+mod watches;
 
 use std::time::Duration;
 
@@ -82,8 +83,4 @@ fn expect_event(application: &Application, reason: &str) -> String {
 
 fn watches(sidecar: &Sidecar, state: &str) -> f64 {
     sidecar.metric("argocd_templating_watches", &[&format!("state=\"{state}\"")])
-}
-
-fn kept_files(sidecar: &Sidecar) -> usize {
-    std::fs::read_dir(sidecar.folder.join("state/kept")).unwrap().count()
 }

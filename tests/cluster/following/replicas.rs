@@ -1,9 +1,9 @@
-//! Restarts, several replicas, and an API server that goes away.
+//! A replica's life: restarts, handing over, an API server that goes away, and memory.
 
 use std::time::Instant;
 
 use super::*;
-use crate::rig::{Link, SidecarOptions, eventually_within};
+use crate::rig::{Link, SidecarOptions, eventually_within, run};
 
 #[test]
 fn a_new_replica_with_an_empty_disk_refreshes_what_changed_meanwhile_and_nothing_else() {
@@ -96,4 +96,24 @@ fn watches_heal_after_a_cut_connection_and_a_restart_of_the_api_server() {
     argo.controller.start();
     put_input(&tenant, "third");
     expect_output(&tenant, "third");
+}
+
+#[test]
+fn the_memory_that_large_answers_took_is_given_back() {
+    let argo = Argo::exclusive();
+    let (sidecar, tenant) = (argo.sidecar(), tenant(&argo, "large"));
+    let render = |source: &Repository| run(&mut sidecar.generate("large", &tenant, source.path())).success();
+    render(&copying());
+    let before = sidecar.broker.anonymous_kibibytes();
+
+    (0..8).for_each(|number| tenant.put_config_map(&format!("large-{number}"), &[("a", &"x".repeat(1_000_000))]));
+    let listing = Repository::new(&[("a.yaml", r#"{{ $_ := lookup "v1" "ConfigMap" .Release.Namespace "" }}"#)]);
+    // Whether an allocator would keep it depends on where other blocks happen to lie.
+    for _ in 0..6 {
+        render(&listing);
+        eventually_within(Duration::from_secs(30), &format!("the broker is back near {before} KiB"), || {
+            let now = sidecar.broker.anonymous_kibibytes();
+            if now < before + 2048 { Ok(()) } else { Err(now) }
+        });
+    }
 }

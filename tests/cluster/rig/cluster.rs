@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, Once};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::control_plane::{ControlPlane, connect, write_kubeconfig};
+use super::control_plane::{ControlPlane, compact, connect, write_kubeconfig};
 use super::process::{Process, documents, run};
 use super::scratch::project_file;
 use super::tools::{command, plugin};
@@ -31,7 +31,12 @@ impl Cluster {
     }
 
     pub fn start() -> Self {
-        let plane = Arc::new(ControlPlane::start());
+        Self::start_with(&[])
+    }
+
+    /// With further flags for its API server.
+    pub fn start_with(flags: &[&str]) -> Self {
+        let plane = Arc::new(ControlPlane::start(flags));
         let cluster =
             Self { client: plane.admin.clone(), plane, kinds: Arc::default(), installed: Arc::new(Once::new()) };
         for kind in ["Application", "AppProject", "ApplicationSet"] {
@@ -126,6 +131,12 @@ impl Cluster {
         self.send(method, path, "application/json", body)
     }
 
+    /// Drops the history of all objects, as an API server does every few minutes.
+    pub fn compact(&self) {
+        let list = self.request(Method::GET, "/api/v1/namespaces?limit=1", &Value::Null).unwrap();
+        compact(list["metadata"]["resourceVersion"].as_str().unwrap());
+    }
+
     /// A token of a service account.
     pub fn mint(&self, namespace: &str, account: &str) -> kube::Result<String> {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
@@ -146,6 +157,12 @@ impl Cluster {
     /// The administrator's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
         &self.plane.admin_kubeconfig
+    }
+
+    /// The `user` of a kubeconfig that has an administrator's client certificate.
+    pub fn user_with_certificate(&self) -> Value {
+        let folder = &self.plane.folder;
+        json!({"client-certificate": folder.join("admin.crt"), "client-key": folder.join("admin.key")})
     }
 
     /// The program under test, with the administrator's kubeconfig.

@@ -18,11 +18,13 @@ pub(super) struct ControlPlane {
     pub authority: String,
     pub admin_token: String,
     pub admin_kubeconfig: PathBuf,
+    /// Has `admin.crt` and `admin.key`.
+    pub folder: PathBuf,
     pub admin: kube::Client,
 }
 
 impl ControlPlane {
-    pub fn start() -> Self {
+    pub fn start(flags: &[&str]) -> Self {
         let (folder, port) = (folder("cluster"), free_port());
         let url = format!("https://127.0.0.1:{port}");
         let authority = write_keys(&folder);
@@ -43,6 +45,7 @@ impl ControlPlane {
             "--tls-private-key-file=server.key",
             "--authorization-mode=RBAC",
             "--token-auth-file=tokens.csv",
+            "--client-ca-file=authority.crt",
             "--service-account-issuer=https://rig.invalid",
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
@@ -51,13 +54,21 @@ impl ControlPlane {
             // Else what Argo CD prunes would wait for a garbage collector for ever, and look as if it had stayed.
             "--enable-garbage-collector=false",
         ]);
+        server.args(flags);
         let client = admin.clone();
         let api_server = Process::new("kube-apiserver", server, move || {
             block_on(client.request_text(http::Request::get("/readyz").body(Vec::new()).unwrap())).is_ok()
         });
         api_server.start();
-        Self { api_server, url, authority, admin_token, admin_kubeconfig, admin }
+        Self { api_server, url, authority, admin_token, admin_kubeconfig, folder, admin }
     }
+}
+
+/// Has etcd forget what came before a revision, in every cluster.
+pub(super) fn compact(revision: &str) {
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let request = client.post(format!("{}/v3/kv/compaction", ETCD.0)).json(&json!({"revision": revision}));
+    block_on(async { request.send().await }).unwrap().error_for_status().unwrap();
 }
 
 /// One etcd holds every cluster, each under its own prefix.
@@ -72,7 +83,7 @@ static ETCD: LazyLock<(String, Process)> = LazyLock::new(|| {
     (url, etcd)
 });
 
-/// Writes the serving certificate and the key that signs tokens, and returns the certificate authority.
+/// Writes the certificates of the server and its administrator and the key that signs tokens, and returns the certificate authority.
 fn write_keys(folder: &Path) -> String {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -80,9 +91,14 @@ fn write_keys(folder: &Path) -> String {
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let (server_key, accounts_key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
     let server = CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap();
+    let (mut admin, admin_key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
     write_files(
         folder,
         &[
+            ("authority.crt", &authority.pem()),
+            ("admin.crt", &admin.signed_by(&admin_key, &authority).unwrap().pem()),
+            ("admin.key", &admin_key.serialize_pem()),
             ("server.crt", &server.signed_by(&server_key, &authority).unwrap().pem()),
             ("server.key", &server_key.serialize_pem()),
             ("accounts.key", &accounts_key.serialize_pem()),

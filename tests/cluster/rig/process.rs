@@ -75,6 +75,13 @@ impl Process {
         id.expect("the server is stopped")
     }
 
+    /// Its resident memory in KiB, without the program's own pages, which come in as more of its code runs.
+    pub fn anonymous_kibibytes(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let anonymous = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        anonymous.trim_end_matches("kB").trim().parse().unwrap()
+    }
+
     /// All that it has printed, over all its starts.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()

@@ -130,6 +130,11 @@ impl Sidecar {
         samples.map(|(_, value)| value.parse::<f64>().unwrap()).sum()
     }
 
+    /// What the runner keeps on disk: a request for each source, and a folder for each distinct repository.
+    pub fn kept_files(&self) -> usize {
+        fs::read_dir(self.folder.join("state/kept")).unwrap().count()
+    }
+
     pub(super) fn plugins_folder(&self) -> PathBuf {
         self.folder.join("plugins")
     }

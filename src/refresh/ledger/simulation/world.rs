@@ -157,7 +157,7 @@ impl World {
 
     pub fn observe(&self, watched: &Query) -> Observation {
         match self.fingerprint(watched.name.parse().unwrap()) {
-            Some(fingerprint) => Observation::Seen { fingerprint, changed: None },
+            Some(fingerprint) => Observation::Seen { fingerprint, changed: None, is_polled: false },
             None => Observation::Failed(ReadError::new(Cause::Forbidden, "forbidden")),
         }
     }
