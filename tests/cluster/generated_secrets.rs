@@ -39,6 +39,23 @@ fn a_secret_that_is_created_if_absent_is_neither_pruned_nor_changed() {
 }
 
 #[test]
+fn a_password_is_drawn_anew_as_the_docs_say() {
+    let argo = Argo::shared();
+    let tenant = argo.cluster.tenant("rotated");
+    let application = deploy(&argo, &tenant, KEEP_PASSWORD);
+    let first = tenant.secret("database", "password");
+
+    application.patch(json!({"spec": {"syncPolicy": {"automated": null}}}));
+    application.refresh();
+    tenant.delete("Secret", "database");
+    application.hard_refresh();
+    application.sync();
+
+    let second = tenant.secret("database", "password");
+    assert!(second.is_string() && second != first, "{second}");
+}
+
+#[test]
 fn a_secret_that_another_made_is_not_taken_over() {
     let argo = Argo::shared();
     let tenant = argo.cluster.tenant("foreign");
