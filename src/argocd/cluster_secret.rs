@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use k8s_openapi::api::core::v1::Secret;
 use kube::config::AuthInfo;
 use secrecy::{ExposeSecret, SecretString};
@@ -158,7 +158,7 @@ impl From<Aws> for Exec {
 }
 
 fn certificates(encoded: &str) -> Option<Vec<Vec<u8>>> {
-    let blocks = pem::parse_many(BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok()?).ok()?;
+    let blocks = pem::parse_many(BASE64.decode(encoded.replace(['\r', '\n'], "").as_bytes()).ok()?).ok()?;
     let certificates = blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE").map(pem::Pem::into_contents);
     Some(certificates.collect::<Vec<_>>()).filter(|certificates| !certificates.is_empty())
 }
@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_token_and_tls_settings_carry_over() {
-        let authority = BASE64_STANDARD.encode(pem::encode(&pem::Pem::new("CERTIFICATE", *b"der")));
+        let authority = BASE64.encode(pem::encode(&pem::Pem::new("CERTIFICATE", *b"der")).as_bytes());
         let tls = json!({"caData": authority, "serverName": "api.internal", "certData": null});
         let stored = json!({"bearerToken": "abc", "tlsClientConfig": tls, "proxyUrl": "http://proxy.example:3128"});
         let config = config(&stored).unwrap();

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use futures::FutureExt;
 use http::{HeaderValue, Request, Response, Uri};
 use hyper::body::Incoming;
@@ -185,7 +185,7 @@ fn route(config: &kube::Config) -> Result<Dialer<Route>, BoxError> {
     let to_proxy = HttpsConnectorBuilder::new().with_tls_config(anonymous_tls(config)?).https_or_http();
     let mut tunnel = Tunnel::new(proxy.clone(), to_proxy.enable_http1().wrap_connector(tcp));
     if let Some((login, _)) = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')) {
-        let login = BASE64_STANDARD.encode(percent_decode_str(login).collect::<Vec<u8>>());
+        let login = BASE64.encode(&percent_decode_str(login).collect::<Vec<u8>>());
         tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {login}"))?);
     }
     Ok(Dialer::new(tunnel.map_err(BoxError::from)))
@@ -216,8 +216,8 @@ mod tests {
     fn a_tenants_connection_presents_no_certificate() {
         let ours = rcgen::generate_simple_self_signed(["admin".to_owned()]).unwrap();
         let mut config = config();
-        config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(ours.cert.pem()));
-        config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(ours.signing_key.serialize_pem()).into());
+        config.auth_info.client_certificate_data = Some(BASE64.encode(ours.cert.pem().as_bytes()));
+        config.auth_info.client_key_data = Some(BASE64.encode(ours.signing_key.serialize_pem().as_bytes()).into());
         assert!(!anonymous_tls(&config).unwrap().client_auth_cert_resolver.has_certs());
         assert!(config.rustls_client_config().unwrap().client_auth_cert_resolver.has_certs());
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -216,7 +216,7 @@ fn admit(object: &mut Json, resource: &Resource, namespace: Option<String>) -> R
         "Secret" => {
             let plain = object.as_object_mut().and_then(|secret| secret.remove("stringData")).unwrap_or_default();
             for (key, text) in plain.as_object().into_iter().flatten() {
-                object["data"][key] = BASE64_STANDARD.encode(text.as_str().unwrap_or_default()).into();
+                object["data"][key] = BASE64.encode(text.as_str().unwrap_or_default().as_bytes()).into();
             }
             if object["type"].is_null() {
                 object["type"] = "Opaque".into();

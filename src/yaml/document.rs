@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use data_encoding::BASE64_MIME_PERMISSIVE;
 
 use super::audit::audit;
 use super::error::{Error, Stage};
@@ -219,13 +218,11 @@ fn tagged(text: Cow<'_, [u8]>, tag: Tag) -> Result<Atom<'_>, Error> {
 }
 
 fn binary(text: &[u8]) -> Result<Atom<'static>, Error> {
-    const LENIENT: GeneralPurpose = GeneralPurpose::new(
-        &base64::alphabet::STANDARD,
-        GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
-    );
-    let digits: Vec<u8> = text.iter().copied().filter(|byte| !matches!(byte, b'\r' | b'\n')).collect();
-    match LENIENT.decode(digits) {
-        Ok(bytes) => Ok(Atom::Text(repair_utf8(&bytes).into_owned().into_bytes().into())),
-        Err(_) => Err(Error::new(Stage::Meaning, "!!binary value contains invalid base64 data")),
+    // This decoder reads on after padding, and Go's does not.
+    let mut from_padding = text.iter().skip_while(|&&byte| byte != b'=');
+    let ends_at_padding = from_padding.all(|byte| matches!(byte, b'=' | b'\r' | b'\n'));
+    match BASE64_MIME_PERMISSIVE.decode(text) {
+        Ok(bytes) if ends_at_padding => Ok(Atom::Text(repair_utf8(&bytes).into_owned().into_bytes().into())),
+        _ => Err(Error::new(Stage::Meaning, "!!binary value contains invalid base64 data")),
     }
 }

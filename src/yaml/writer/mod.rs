@@ -7,8 +7,7 @@ mod through_json;
 
 use std::io::Write;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use data_encoding::BASE64;
 
 use super::resolve::write_number;
 use crate::value::{Depth, Map, Object, Str, TooDeep, Value};
@@ -74,7 +73,7 @@ impl Writer {
             Value::Object(object) => self.object(&**object, after, indent, depth),
             Value::Bytes(bytes) => {
                 let value = match self.dialect {
-                    Dialect::Standard => STANDARD.encode(&**bytes).into(),
+                    Dialect::Standard => BASE64.encode(bytes).into(),
                     Dialect::Pretty => bytes.iter().copied().map(Value::Byte).collect::<Vec<_>>().into(),
                 };
                 self.node(&value, after, indent, depth)

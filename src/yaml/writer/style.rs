@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bstr::ByteSlice;
+use data_encoding::BASE64;
 
 use super::{Dialect, WriteError, through_json};
 use crate::yaml::resolve;
@@ -142,7 +141,7 @@ pub fn is_printable(character: char) -> bool {
 
 fn wrapped_base64(bytes: &[u8]) -> String {
     const WIDTH: usize = 70;
-    let digits = STANDARD.encode(bytes);
+    let digits = BASE64.encode(bytes);
     if digits.len() < WIDTH {
         return digits;
     }
