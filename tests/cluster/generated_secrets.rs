@@ -82,7 +82,7 @@ fn a_chart_from_a_chart_repository_renders_with_lookups() {
     run(command("helm").current_dir(&packages).args(["repo", "index", "."])).success();
     let server = FileServer::start(packages);
 
-    let _application = argo
+    let application = argo
         .application(&tenant, &chart)
         .with("spec/source/repoURL", server.url())
         .with("spec/source/path", Value::Null)
@@ -94,6 +94,20 @@ fn a_chart_from_a_chart_repository_renders_with_lookups() {
     eventually_equal("1.2.3 large first", || tenant.config("output", "key"));
     tenant.put_config_map("input", &[("key", "second")]);
     eventually_equal("1.2.3 large second", || tenant.config("output", "key"));
+
+    // Argo CD caches the same version once for each way of asking for it, so the way back leads to older data.
+    let ask_for = |version: &str| {
+        application.patch(json!({"spec": {"source": {"targetRevision": version}}}));
+        application.wait_until("is synced with that version", |application| {
+            let sync = &application["status"]["sync"];
+            sync["comparedTo"]["source"]["targetRevision"] == version && sync["status"] == "Synced"
+        });
+    };
+    ask_for("1.2.3");
+    tenant.put_config_map("input", &[("key", "third")]);
+    eventually_equal("1.2.3 large third", || tenant.config("output", "key"));
+    ask_for("1.x");
+    eventually_equal("1.2.3 large third", || tenant.config("output", "key"));
 }
 
 fn assert_the_secret_stays(template: &str) {
