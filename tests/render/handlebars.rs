@@ -66,6 +66,26 @@ fn values_and_helpers() {
 }
 
 #[test]
+fn a_function_leaves_the_context_as_it_is() {
+    for (change, expected) in [
+        ("set Values.tree 'name' 'z'", "z"),
+        ("mergeOverwrite Values.tree (dict 'name' 'z')", "z"),
+        ("get (mergeOverwrite (dict) Values (dict 'tree' (dict 'name' 'z'))) 'tree'", "z"),
+        ("get (mergeOverwrite Values (fromYaml 'tree: {name: 1000000}')) 'tree'", "1000000"),
+    ] {
+        let template = ["{{#with (", change, ")}}{{toString name}}{{/with}}-{{Values.tree.name}}"].concat();
+        assert_eq!(result(&template, &[]), format!("{expected}-a"), "{change}");
+    }
+    assert_eq!(result("{{len (unset Values.tree 'name')}}-{{len Values.tree}}", &[]), "1-2");
+}
+
+#[test]
+fn values_may_nest_as_deep_as_in_a_helm_template() {
+    let values = format!("--param=values=deep: {}{}", "[".repeat(200), "]".repeat(200));
+    assert_eq!(render("{{len Values.deep}}", &[], &[&values]).objects()[0]["result"], 1);
+}
+
+#[test]
 fn lookups_read_the_cluster() {
     for (template, expected) in [
         ("{{#with (lookup 'v1' 'Namespace' '' '')}}{{#each items}}{{metadata.name}} {{/each}}{{/with}}", "blue green"),
@@ -94,6 +114,7 @@ fn each_call_draws_its_own_random_value() {
 fn partials() {
     let partials = [
         ("_pair.hbs", "a: {{upper 'x'}}\n{{#if true}}\nb: {{Release.Name}}\n{{/if}}\n{{lower 'C'}}: 1\n"),
+        ("_release.hbs", "{{Release.Name}}"),
         ("_where.hbs", "top"),
         ("in/_where.hbs", "beside"),
         ("far/_where.hbs", "far"),
@@ -104,6 +125,7 @@ fn partials() {
         ("{{> pair}}", json!({"a": "X", "b": "demo", "c": 1})),
         ("{{> where}},{{> _where}},{{> far/where}},{{> (lower 'WHERE')}}", json!("beside,beside,far,beside")),
         ("{{> tree Values.tree}}", json!("abc")),
+        ("{{#with Values}}{{> release @root}}{{/with}}", json!("demo")),
         ("{{#> frame suffix=(upper 'b')}}{{upper 'a'}}{{/frame}}", json!("<AB>")),
         ("{{#*inline 'own'}}{{upper 'a'}}{{/inline}}{{> own}}", json!("A")),
     ] {
@@ -130,7 +152,11 @@ fn errors_have_a_position_and_a_cause() {
         ("{{> broken}}", &["_broken.hbs:2:14", "included from in/a.yaml.hbs:5:3"]),
         ("{{> gone}}", &["no partial \"gone\"", ":5:3"]),
         ("{{> loop}}", &["--max-include-depth"]),
-        ("{{#if true}}", &["ends inside"]),
+        ("{{#if true}}", &["ends inside", ":5:3"]),
+        ("{{upper 'a}}", &["ends inside", ":5:3"]),
+        ("{{else}}", &["no block that takes an else"]),
+        ("{{/if}}", &["closes no block"]),
+        ("{{Values.books.title}}", &["the key \"title\" in a list"]),
         ("{{#if true}}{{/each}}", &["\"if\" was opened"]),
         ("{{ .Values.size }}", &["not valid Handlebars", ":5:"]),
     ];

@@ -1,42 +1,38 @@
-//! Parsing a Handlebars file, and rewriting it into steps that know their position.
+//! Joining a file's texts and tags into a template of the crate's, in which each tag is a numbered step.
 
 use std::collections::HashMap;
-use std::mem;
 
 use ::handlebars::template::{
-    ExpressionSpecBuilder, HelperTemplate, Parameter, Subexpression, Template, TemplateElement,
+    DecoratorTemplate, ExpressionSpec, ExpressionSpecBuilder, HelperTemplate, Parameter, Subexpression, Template,
+    TemplateElement,
 };
-use ::handlebars::{TemplateError, TemplateErrorReason};
 use serde_json::json;
 
-use super::pieces;
-use super::run::{HELPER, STEP};
-use crate::source::error::{self, Error};
-use crate::source::templates::TemplateFile;
+use super::expression::{self, Call, Expression, Named};
+use super::tags::{Kind, Mistake, Scanner, Tag, WHITE_SPACE};
+use super::writer::HELPER;
 use crate::template::{self, ErrorKind, Site};
-use crate::{functions, value};
+use crate::value;
 
-/// The crate's helpers, which come before functions of the same name.
-const OWN_HELPERS: [&str; 16] =
-    ["if", "unless", "each", "with", "raw", "log", "eq", "ne", "gt", "gte", "lt", "lte", "and", "or", "not", "len"];
+const BLANKS: [char; 2] = [' ', '\t'];
+const LINE_BREAKS: [char; 2] = ['\n', '\r'];
 
-/// The crate recurses without a check, so each level of nesting gets this much stack beforehand.
-const STACK_PER_LEVEL: usize = if cfg!(debug_assertions) { 32 << 10 } else { 8 << 10 };
+/// The template's steps name the file by its `number`.
+pub fn file(name: &str, text: &str, number: usize) -> Result<(Compiled, Template), template::Error> {
+    let (steps, top, open, trim) = Default::default();
+    let mut compiler = Compiler { text, number, steps, top, open, trim };
+    compiler.compile().map_err(|Mistake { offset, message, help }| {
+        let error = template::Error::new(ErrorKind::Other, Site::new(name, text.as_bytes(), offset), message);
+        help.into_iter().fold(error, template::Error::with_help)
+    })?;
+    Ok((Compiled { name: name.to_owned(), steps: compiler.steps, text: text.to_owned() }, compiler.top))
+}
 
-type Result<T> = std::result::Result<T, template::Error>;
-
-/// A parsed file.
+/// What we keep of a parsed file.
 pub struct Compiled {
     pub name: String,
-    /// The crate knows it, and each block in it, by the file's number.
-    pub template: Template,
     pub steps: Vec<Step>,
-    number: usize,
     text: String,
-    line_starts: Vec<usize>,
-    /// Where the piece that is being rewritten starts.
-    lines_before: usize,
-    pub deepest: usize,
 }
 
 pub struct Step {
@@ -45,220 +41,230 @@ pub struct Step {
 }
 
 pub enum Action {
-    Print,
-    /// Fails if its argument is not defined.
-    Require,
-    /// Renders its block, which holds one partial.
-    Include,
-    Call {
-        function: String,
-        /// Which arguments are calls too. Their results stay ours, as JSON has no times, versions or bytes.
-        nested: Vec<bool>,
-        is_nested: bool,
-    },
+    Print(Expression),
+    Block(Call),
+    /// Its block holds the crate's element for one partial.
+    Include(Named),
+    /// Makes its block a partial with this name.
+    Define(Expression),
 }
 
 impl Compiled {
-    pub fn new(file: &TemplateFile, number: usize) -> error::Result<Self> {
-        let text = String::from_utf8(file.text.to_vec())
-            .map_err(|_| Error::at(&file.name, "this file is not UTF-8 text").help("save it as UTF-8"))?;
-        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(newline, _)| newline + 1)).collect();
-        let (name, (template, steps, lines_before, deepest)) = (file.name.clone(), Default::default());
-        let mut compiled = Self { name, template, steps, number, text, line_starts, lines_before, deepest };
-        if let Some(offset) = pieces::find_too_deep(&compiled.text, value::max_depth()) {
-            return Err(Error::new(compiled.too_deep(offset)));
-        }
-        compiled.template = compiled.block_of(Vec::new());
-        for mut piece in pieces::parse(&compiled.text).map_err(|error| Error::new(compiled.syntax_error(&error)))? {
-            compiled.lines_before = piece.lines_before;
-            compiled.block(&mut piece.template, 0, 0).map_err(Error::new)?;
-            compiled.template.elements.append(&mut piece.template.elements);
-            compiled.template.mapping.append(&mut piece.template.mapping);
-        }
-        Ok(compiled)
-    }
-
-    /// Runs `work` on a stack that is enough to render this file, partials apart.
-    pub fn with_stack<T>(&self, work: impl FnOnce() -> T) -> T {
-        let needed = (self.deepest + 16) * STACK_PER_LEVEL;
-        stacker::maybe_grow(needed, needed * 4, work)
-    }
-
-    pub fn mentions(&self, word: &str) -> bool {
-        self.text.contains(word)
-    }
-
     pub fn site(&self, offset: usize) -> Site<'_> {
         Site::new(&self.name, self.text.as_bytes(), offset)
     }
+}
 
-    pub fn error(&self, offset: usize, message: &str) -> template::Error {
-        template::Error::new(ErrorKind::Other, self.site(offset), message)
+struct Compiler<'a> {
+    text: &'a str,
+    number: usize,
+    steps: Vec<Step>,
+    top: Template,
+    /// The blocks around the present place, outermost first.
+    open: Vec<Block>,
+    trim: Trim,
+}
+
+/// A block whose end is still to come.
+struct Block {
+    kind: Kind,
+    offset: usize,
+    /// What the tag that closes it must say.
+    name: String,
+    step: HelperTemplate,
+    /// The crate's element, if this is a partial's block.
+    partial: Option<DecoratorTemplate>,
+    /// What has been read since it was opened, or since its `else`.
+    content: Template,
+}
+
+/// What the tags so far take from the start of the next text.
+#[derive(Default)]
+struct Trim {
+    /// After `~}}`.
+    white_space: bool,
+    /// After a tag that is alone on its line.
+    rest_of_line: bool,
+}
+
+impl Compiler<'_> {
+    fn compile(&mut self) -> Result<(), Mistake> {
+        let mut scanner = Scanner::new(self.text);
+        self.add_text(&scanner.text());
+        while let Some(tag) = scanner.tag()? {
+            self.add_tag(&tag)?;
+            self.add_text(&if tag.kind == Kind::OpenRaw { scanner.raw_text() } else { scanner.text() });
+        }
+        let unclosed = self.open.iter().rfind(|block| block.kind != Kind::Else);
+        unclosed.map_or(Ok(()), |block| Err(Mistake::unfinished(block.offset)))
     }
 
-    /// Both count from 1, and the column counts characters.
-    pub fn offset(&self, line: usize, column: usize) -> usize {
-        let start = self.line_starts.get(line.saturating_sub(1)).copied().unwrap_or(self.text.len());
-        let within = self.text[start..].char_indices().nth(column.saturating_sub(1));
-        within.map_or(self.text.len(), |(offset, _)| start + offset)
-    }
-
-    fn syntax_error(&self, error: &TemplateError) -> template::Error {
-        let (line, column) = error.pos().unwrap_or((1, 1));
-        let offset = self.offset(line, column);
-        match error.reason() {
-            TemplateErrorReason::InvalidSyntax(reason) if reason.contains("limit") => self.too_deep(offset),
-            // The parser's own reason lists the rules of its grammar.
-            TemplateErrorReason::InvalidSyntax(_) if offset >= self.text.trim_end().len() => {
-                self.error(offset, "the file ends inside a Handlebars block or expression")
-            }
-            TemplateErrorReason::InvalidSyntax(_) => self
-                .error(offset, "this is not valid Handlebars")
-                .with_help("write \\{{ for braces that are meant for another system"),
-            other => self.error(offset, &other.to_string()),
+    fn add_text(&mut self, text: &str) {
+        if text.is_empty() || (self.trim.white_space && text.trim_start_matches(WHITE_SPACE).is_empty()) {
+            return;
         }
-    }
-
-    fn too_deep(&self, offset: usize) -> template::Error {
-        self.error(offset, &format!("this nests more than {} levels deep (--max-depth)", value::max_depth()))
-    }
-
-    fn descend(&mut self, offset: usize, depth: usize) -> Result<usize> {
-        self.deepest = self.deepest.max(depth);
-        if depth < value::max_depth() { Ok(depth + 1) } else { Err(self.too_deep(offset)) }
-    }
-
-    fn block(&mut self, block: &mut Template, outer_offset: usize, depth: usize) -> Result<()> {
-        let depth = self.descend(outer_offset, depth)?;
-        block.name = Some(self.number.to_string());
-        for position in &mut block.mapping {
-            position.0 += self.lines_before;
-        }
-        for (index, element) in block.elements.iter_mut().enumerate() {
-            let offset = block.mapping.get(index).map_or(outer_offset, |at| self.offset(at.0, at.1));
-            value::with_stack(|| self.element(element, offset, depth))?;
-        }
-        Ok(())
-    }
-
-    fn element(&mut self, element: &mut TemplateElement, offset: usize, depth: usize) -> Result<()> {
-        match element {
-            TemplateElement::Expression(call) | TemplateElement::HtmlExpression(call) => {
-                let (name, parameters, hash) =
-                    (call.name.clone(), mem::take(&mut call.params), mem::take(&mut call.hash));
-                let mut printed = if parameters.is_empty() && hash.is_empty() {
-                    name
-                } else {
-                    Parameter::Subexpression(Subexpression::new(name, parameters, hash))
-                };
-                self.parameter(&mut printed, offset, depth, false)?;
-                call.params = vec![printed];
-                self.make_step(call, offset, Action::Print);
-            }
-            TemplateElement::HelperBlock(call) => self.helper_block(call, offset, depth)?,
-            TemplateElement::PartialExpression(call)
-            | TemplateElement::PartialBlock(call)
-            | TemplateElement::DecoratorExpression(call)
-            | TemplateElement::DecoratorBlock(call) => {
-                for parameter in [&mut call.name].into_iter().chain(&mut call.params).chain(call.hash.values_mut()) {
-                    self.parameter(parameter, offset, depth, false)?;
-                }
-                if let Some(block) = &mut call.template {
-                    self.block(block, offset, depth)?;
-                }
-            }
-            _ => {}
-        }
-        if matches!(element, TemplateElement::PartialExpression(_) | TemplateElement::PartialBlock(_)) {
-            let mut include = self.new_step(offset, Action::Include, Vec::new())?;
-            include.block = true;
-            include.template =
-                Some(self.block_of(vec![mem::replace(element, TemplateElement::Comment(String::new()))]));
-            *element = TemplateElement::HelperBlock(include);
-        }
-        Ok(())
-    }
-
-    fn helper_block(&mut self, call: &mut HelperTemplate, offset: usize, depth: usize) -> Result<()> {
-        let name = call.name.as_name().unwrap_or_default().to_owned();
-        if !OWN_HELPERS.contains(&name.as_str()) {
-            let error = self.error(offset, &format!("{name} cannot open a block"));
-            return Err(error.with_help(format!("pass it to if, with or each: {{{{#with ({name} ...)}}}}")));
-        }
-        for parameter in call.params.iter_mut().chain(call.hash.values_mut()) {
-            self.parameter(parameter, offset, depth, false)?;
-        }
-        for block in call.template.iter_mut().chain(&mut call.inverse) {
-            self.block(block, offset, depth)?;
-        }
-        // With no `else`, the crate's strict mode takes an empty value for an undefined one.
-        if call.inverse.is_none() && (name == "with" || name == "each") {
-            let mut otherwise = Vec::new();
-            if let Some(path @ Parameter::Path(_)) = call.params.first() {
-                otherwise.push(TemplateElement::Expression(self.new_step(
-                    offset,
-                    Action::Require,
-                    vec![path.clone()],
-                )?));
-            }
-            call.inverse = Some(self.block_of(otherwise));
-        }
-        Ok(())
-    }
-
-    /// Returns whether the parameter is a call of one of our functions.
-    fn parameter(&mut self, parameter: &mut Parameter, offset: usize, depth: usize, is_nested: bool) -> Result<bool> {
-        let Parameter::Subexpression(subexpression) = parameter else { return Ok(false) };
-        let TemplateElement::Expression(call) = subexpression.element.as_mut() else { return Ok(false) };
-        let depth = self.descend(offset, depth)?;
-        let function = call.name.as_name().unwrap_or_default().to_owned();
-        let is_ours = !OWN_HELPERS.contains(&function.as_str()) && (function != "lookup" || call.params.len() != 2);
-        let mut nested = Vec::new();
-        for argument in call.params.iter_mut().chain(call.hash.values_mut()) {
-            nested.push(value::with_stack(|| self.parameter(argument, offset, depth, is_ours))?);
-        }
-        if is_ours {
-            self.check_call(&function, call, offset)?;
-            self.make_step(call, offset, Action::Call { function, nested, is_nested });
-        }
-        Ok(is_ours)
-    }
-
-    fn check_call(&self, function: &str, call: &HelperTemplate, offset: usize) -> Result<()> {
-        if functions::signature(function).is_none() {
-            let error = self.error(offset, &format!("there is no helper {function:?}"));
-            let likeness = |name: &&str| (strsim::jaro_winkler(name, function) * 100.0) as u8;
-            let nearest = functions::names().chain(OWN_HELPERS).max_by_key(likeness).filter(|name| likeness(name) > 85);
-            Err(nearest.into_iter().fold(error, |error, name| error.with_help(format!("did you mean {name}?"))))
-        } else if !call.hash.is_empty() {
-            Err(self.error(offset, &format!("{function} takes no named arguments")))
-        } else if function == "lookup" && call.params.len() < 4 {
-            Err(self.error(offset, "lookup takes a value and a key, or an apiVersion, a kind, a namespace and a name"))
+        let kept = if self.trim.white_space {
+            text.trim_start()
+        } else if self.trim.rest_of_line {
+            let rest = text.trim_start_matches(BLANKS);
+            rest.strip_prefix("\r\n").or_else(|| rest.strip_prefix('\n')).unwrap_or(rest)
         } else {
-            Ok(())
+            text
+        };
+        self.trim.rest_of_line = false;
+        self.push(TemplateElement::RawString(kept.to_owned()));
+    }
+
+    fn add_tag(&mut self, tag: &Tag<'_>) -> Result<(), Mistake> {
+        let starts_line = self.trim_around(tag) && !tag.trims_before;
+        match tag.kind {
+            Kind::Comment => self.push(TemplateElement::Comment(String::new())),
+            Kind::Print => {
+                let step = self.step(tag, Action::Print(expression::printed(tag)?), false)?;
+                self.push(TemplateElement::HelperBlock(step.into()));
+            }
+            Kind::Partial => {
+                let block = self.partial_block(tag, starts_line)?;
+                self.finish(block);
+            }
+            Kind::OpenPartial => self.partial_block(tag, starts_line).and_then(|block| self.enter(block))?,
+            Kind::OpenHelper | Kind::OpenRaw => self.open_helper(tag, starts_line)?,
+            Kind::Decorator | Kind::OpenDecorator => self.open_inline(tag)?,
+            Kind::Else => self.open_else(tag, starts_line)?,
+            Kind::Close => self.close(tag)?,
         }
+        Ok(())
     }
 
-    fn make_step(&mut self, call: &mut HelperTemplate, offset: usize, action: Action) {
-        call.name = Parameter::Name(HELPER.to_owned());
-        call.hash = HashMap::from([(STEP.to_owned(), Parameter::Literal(json!([self.number, self.steps.len()])))]);
-        self.steps.push(Step { offset, action });
+    /// Returns whether the tag is alone on its line, which then gives no output of its own.
+    fn trim_around(&mut self, tag: &Tag<'_>) -> bool {
+        let before = self.text[..tag.span.start].trim_end_matches(BLANKS);
+        let after = &self.text[tag.span.end..];
+        let is_alone = tag.kind != Kind::Print
+            && (before.is_empty() || before.ends_with(LINE_BREAKS))
+            && (after.is_empty() || after.trim_start_matches(BLANKS).starts_with(LINE_BREAKS));
+        if let Some(TemplateElement::RawString(text)) = self.content().elements.last_mut() {
+            if tag.trims_before {
+                text.truncate(text.trim_end().len());
+            } else if is_alone {
+                text.truncate(text.trim_end_matches(BLANKS).len());
+            }
+        }
+        if tag.kind != Kind::Comment {
+            self.trim.white_space = tag.trims_after;
+        }
+        if tag.kind != Kind::Print {
+            self.trim.rest_of_line = is_alone;
+        }
+        is_alone
     }
 
-    fn new_step(&mut self, offset: usize, action: Action, parameters: Vec<Parameter>) -> Result<Box<HelperTemplate>> {
-        let mut expression = ExpressionSpecBuilder::default();
-        expression.name(Parameter::Name(String::new())).params(parameters).hash(HashMap::new());
-        let expression = expression.omit_pre_ws(false).omit_pro_ws(false).build();
-        let expression = expression.map_err(|error| self.error(offset, &error.to_string()))?;
-        let mut call = Box::new(HelperTemplate::new(expression, false, false));
-        self.make_step(&mut call, offset, action);
-        Ok(call)
+    fn open_helper(&mut self, tag: &Tag<'_>, starts_line: bool) -> Result<(), Mistake> {
+        let call = expression::block(tag)?;
+        let name = call.name.clone();
+        let step = self.step(tag, Action::Block(call), starts_line)?;
+        self.enter(Block::new(tag, name, step))
     }
 
-    fn block_of(&self, elements: Vec<TemplateElement>) -> Template {
-        let mut block = Template::new();
-        block.name = Some(self.number.to_string());
-        block.elements = elements;
-        block
+    /// `{{else if x}}` opens a block in the `else`, and the two share their end.
+    fn open_else(&mut self, tag: &Tag<'_>, starts_line: bool) -> Result<(), Mistake> {
+        let may_have_else = |block: &&mut Block| matches!(block.kind, Kind::OpenHelper | Kind::Else);
+        let Some(block) = self.open.last_mut().filter(may_have_else).filter(|it| it.step.template.is_none()) else {
+            return Err(Mistake::new(tag.span.start, "no block that takes an else is open here"));
+        };
+        block.step.template = Some(std::mem::take(&mut block.content));
+        if tag.body.is_empty() { Ok(()) } else { self.open_helper(tag, starts_line) }
     }
+
+    fn open_inline(&mut self, tag: &Tag<'_>) -> Result<(), Mistake> {
+        let decorator = expression::named(tag)?;
+        let is_inline = tag.kind == Kind::OpenDecorator && literal_name(&decorator) == "inline";
+        let Some(name) = decorator.arguments.positional.into_iter().next().filter(|_| is_inline) else {
+            return Err(Mistake::new(tag.span.start, "the only decorator is {{#*inline \"name\"}}...{{/inline}}"));
+        };
+        let step = self.step(tag, Action::Define(name), false)?;
+        self.enter(Block::new(tag, "inline".to_owned(), step))
+    }
+
+    fn partial_block(&mut self, tag: &Tag<'_>, starts_line: bool) -> Result<Block, Mistake> {
+        // The step works out the name, and hands it to the crate through this call.
+        let handed_over = Subexpression::new(Parameter::Name(HELPER.to_owned()), Vec::new(), HashMap::new());
+        let mut partial =
+            DecoratorTemplate::new(call(tag, Parameter::Subexpression(handed_over), Vec::new())?, starts_line);
+        if tag.kind == Kind::Partial && !tag.trims_before {
+            let before = &self.text[..tag.span.start];
+            let indent = &before[before.trim_end_matches(BLANKS).len()..];
+            partial.indent = (!indent.is_empty()).then(|| indent.to_owned());
+        }
+        let included = expression::named(tag)?;
+        let name = literal_name(&included).to_owned();
+        let step = self.step(tag, Action::Include(included), false)?;
+        Ok(Block { partial: Some(partial), ..Block::new(tag, name, step) })
+    }
+
+    fn enter(&mut self, block: Block) -> Result<(), Mistake> {
+        if self.open.len() >= value::max_depth() {
+            return Err(Mistake::too_deep(block.offset));
+        }
+        self.open.push(block);
+        Ok(())
+    }
+
+    fn close(&mut self, tag: &Tag<'_>) -> Result<(), Mistake> {
+        while let Some(chained) = self.open.pop_if(|block| block.kind == Kind::Else) {
+            self.finish(chained);
+        }
+        let block = self.open.pop().ok_or_else(|| Mistake::new(tag.span.start, "this closes no block"))?;
+        let needs_name = matches!(block.kind, Kind::OpenHelper | Kind::OpenRaw);
+        if tag.body != block.name && (needs_name || !tag.body.is_empty()) {
+            let problem = format!("{:?} was opened, but {:?} is closing", block.name, tag.body);
+            return Err(Mistake::new(tag.span.start, problem));
+        }
+        self.finish(block);
+        Ok(())
+    }
+
+    fn finish(&mut self, block: Block) {
+        let Block { kind, mut step, partial, content, .. } = block;
+        match partial {
+            Some(mut partial) => {
+                partial.template = (kind == Kind::OpenPartial).then_some(content);
+                step.template.insert(Template::new()).elements.push(TemplateElement::PartialBlock(partial.into()));
+            }
+            None if step.template.is_none() => step.template = Some(content),
+            None => step.inverse = Some(content),
+        }
+        self.push(TemplateElement::HelperBlock(step.into()));
+    }
+
+    /// The crate indents a block's first line as a partial around it is indented only if the block `starts_line`.
+    fn step(&mut self, tag: &Tag<'_>, action: Action, starts_line: bool) -> Result<HelperTemplate, Mistake> {
+        let numbers = [self.number, self.steps.len()].map(|number| Parameter::Literal(json!(number)));
+        self.steps.push(Step { offset: tag.span.start, action });
+        Ok(HelperTemplate::new(call(tag, Parameter::Name(HELPER.to_owned()), numbers.into())?, true, starts_line))
+    }
+
+    fn push(&mut self, element: TemplateElement) {
+        self.content().elements.push(element);
+    }
+
+    fn content(&mut self) -> &mut Template {
+        self.open.last_mut().map_or(&mut self.top, |block| &mut block.content)
+    }
+}
+
+impl Block {
+    fn new(tag: &Tag<'_>, name: String, step: HelperTemplate) -> Self {
+        Self { kind: tag.kind, offset: tag.span.start, name, step, partial: None, content: Template::new() }
+    }
+}
+
+fn call(tag: &Tag<'_>, name: Parameter, parameters: Vec<Parameter>) -> Result<ExpressionSpec, Mistake> {
+    let mut call = ExpressionSpecBuilder::default();
+    call.name(name).params(parameters).hash(HashMap::new()).omit_pre_ws(false).omit_pro_ws(false);
+    call.build().map_err(|error| Mistake::new(tag.span.start, error.to_string()))
+}
+
+fn literal_name(named: &Named) -> &str {
+    if let Expression::Literal(name) = &named.name { name.as_str().unwrap_or_default() } else { "" }
 }

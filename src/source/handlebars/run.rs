@@ -1,220 +1,192 @@
-//! The one helper that runs the steps of compiled files.
+//! Running the steps of a compiled file, as the crate comes to them.
 
 use std::cell::{Cell, RefCell};
-use std::io;
 
-use ::handlebars::{
-    Context, Handlebars, Helper, HelperDef, HelperResult, Output, PathAndJson, RenderContext, RenderError,
-    RenderErrorReason, Renderable, ScopedJson,
-};
-use serde_json::Value as Json;
+use ::handlebars::{HelperResult, RenderError, RenderErrorReason};
 
 use super::compile::{Action, Compiled, Step};
-use super::json;
+use super::evaluate::{self, Evaluator, Given};
+use super::expression::{Call, Named};
+use super::partials::Partials;
+use super::scope::{Scope, Scopes, Turn};
+use super::writer::Writer;
+use super::{data, problem};
 use crate::functions;
-use crate::value::Value;
-
-/// Both have a space, so that no template can spell them.
-pub const HELPER: &str = "run step";
-pub const STEP: &str = "file and step";
-
-/// The functions whose purpose is to deal with what is not defined.
-const LENIENT: [&str; 4] = ["default", "coalesce", "empty", "required"];
+use crate::source::error::Error;
+use crate::template::{self, ErrorKind, Site};
+use crate::value::{Map, Value};
 
 /// An error names no more of the partials that led to it.
-const MAX_CHAIN: usize = 10;
+const MAX_INCLUDES_SHOWN: usize = 10;
 
 pub struct Runner<'a, 'render> {
-    files: &'a [&'a Compiled],
-    state: RefCell<&'a mut functions::Context<'render>>,
-    /// The results of nested calls, until the call around them takes them.
-    results: RefCell<Vec<Value>>,
-    max_depth: usize,
+    main: &'a Compiled,
+    partials: &'a Partials,
+    evaluator: RefCell<Evaluator<'a, 'render>>,
+    /// How many partials are being rendered.
     depth: Cell<usize>,
-    chain: RefCell<Vec<String>>,
+    /// After a failure, its tag, and then those that included its partial, innermost first.
+    sites: RefCell<Vec<Site<'a>>>,
 }
 
 impl<'a, 'render> Runner<'a, 'render> {
-    pub fn new(files: &'a [&'a Compiled], state: &'a mut functions::Context<'render>, max_depth: usize) -> Self {
-        let (results, depth, chain) = Default::default();
-        Self { files, state: RefCell::new(state), results, max_depth, depth, chain }
+    pub fn new(
+        main: &'a Compiled,
+        partials: &'a Partials,
+        root: Value,
+        state: &'a mut functions::Context<'render>,
+    ) -> Self {
+        let evaluator = RefCell::new(Evaluator { scopes: Scopes::new(root), state });
+        Self { main, partials, evaluator, depth: Cell::default(), sites: RefCell::default() }
     }
 
-    pub fn as_helper(&self) -> impl HelperDef + Send + Sync {
-        StepHelper(Values(self))
-    }
-
-    /// After an error, where the partials around it were included, innermost first.
-    pub fn into_chain(self) -> Vec<String> {
-        self.chain.into_inner()
-    }
-
-    fn step(&self, helper: &Helper<'_>) -> Result<(&'a Compiled, &'a Step), RenderError> {
-        let find = || {
-            let numbers = helper.hash_get(STEP)?.value();
-            let number = |index: usize| usize::try_from(numbers.get(index)?.as_u64()?).ok();
-            let file = *self.files.get(number(0)?)?;
-            Some((file, file.steps.get(number(1)?)?))
+    /// Runs a step of the file with this number.
+    pub fn run(&self, file: usize, step: usize, writer: &mut Writer<'_, '_, '_>) -> HelperResult {
+        let file = self.partials.numbered(file).unwrap_or(self.main);
+        let step = file.steps.get(step).ok_or_else(|| problem("there is no such step"))?;
+        let site = file.site(step.offset);
+        let text = |expression| self.evaluator.borrow_mut().text(expression, site);
+        let outcome = match &step.action {
+            Action::Print(expression) => text(expression).and_then(|text| writer.print(text)),
+            Action::Block(call) => self.block(call, site, writer),
+            Action::Include(partial) => self.include(partial, site, writer),
+            Action::Define(name) => text(name).map(|name| writer.define_inline(name)),
         };
-        find().ok_or_else(|| RenderErrorReason::HelperNotFound(helper.name().to_owned()).into())
+        outcome.inspect_err(|_| self.note_failure(step, site))
     }
 
-    fn evaluate(&self, helper: &Helper<'_>) -> Result<Json, RenderError> {
-        let (file, step) = self.step(helper)?;
-        let call = |function: &str, arguments: &[Value]| {
-            functions::call(function, arguments, file.site(step.offset), &mut self.state.borrow_mut())
-                .map_err(|problem| failure(format!("error calling {function}: {problem}")))
-        };
-        let as_json = |result: Value| json::from_value(&result).map_err(failure);
-        match (&step.action, helper.param(0)) {
-            (Action::Call { function, nested, is_nested }, _) => {
-                let result = call(function, &self.arguments(function, nested, helper.params())?)?;
-                if !is_nested {
-                    return as_json(result);
+    /// The error that ended the render, with its place and its likely cause.
+    pub fn explain(&self, error: &RenderError) -> Error {
+        let sites = self.sites.borrow();
+        let Some((site, includes)) = sites.split_first() else { return Error::at(&self.main.name, describe(error)) };
+        let mut report = template::Error::new(ErrorKind::Other, *site, describe(error));
+        for include in includes {
+            report = report.with_note(format!("included from {include}"));
+        }
+        if let RenderErrorReason::MissingVariable(_) = error.reason()
+            && let Some(query) = self.evaluator.borrow().state.lookups.last_missing()
+        {
+            report = report.with_note(format!("an earlier lookup found nothing: {query} was not found"));
+        }
+        Error::new(report)
+    }
+
+    fn block(&self, call: &'a Call, site: Site<'_>, writer: &mut Writer<'_, '_, '_>) -> HelperResult {
+        let given = self.evaluator.borrow_mut().given(&call.arguments, site)?;
+        let name = call.name.as_str();
+        let subject = || given.positional.first().ok_or_else(|| evaluate::missing_argument(name, 0));
+        match name {
+            "raw" => writer.branch(true),
+            "log" => Ok(()),
+            "if" | "unless" => writer.branch(holds(subject()?.as_ref(), &given) == (name == "if")),
+            "each" | "with" => match (subject()?, call.arguments.positional.first()) {
+                (Some(subject), _) if name == "with" && subject.is_true() => self.with(call, subject, writer),
+                (Some(subject @ (Value::List(_) | Value::Map(_))), _) if subject.is_true() => {
+                    self.each(call, subject, writer)
                 }
-                self.results.borrow_mut().push(result);
-                Ok(Json::Null)
-            }
-            // A field comes before a function, since `{{title}}` and `{{date}}` are likelier to be fields.
-            (Action::Print, Some(printed)) => match printed.relative_path() {
-                Some(name) if printed.is_value_missing() && takes_nothing(name) => {
-                    Ok(text(&as_json(call(name, &[])?)?))
-                }
-                _ => defined(printed).map(text),
+                (None, Some(path)) if !writer.has_else() => Err(evaluate::not_defined(path)),
+                _ => writer.branch(false),
             },
-            (Action::Require, Some(required)) => defined(required).map(|_| Json::Null),
-            _ => Ok(Json::Null),
+            _ => match evaluate::helper(name, &given)? {
+                Value::Bool(holds) => writer.branch(holds),
+                other => writer.print(data::to_text(&other).map_err(problem)?),
+            },
         }
     }
 
-    fn arguments(&self, function: &str, nested: &[bool], given: &[PathAndJson<'_>]) -> Result<Vec<Value>, RenderError> {
-        let mut arguments = Vec::with_capacity(given.len());
-        for (argument, is_nested) in given.iter().zip(nested).rev() {
-            arguments.push(match is_nested {
-                true => self.results.borrow_mut().pop().unwrap_or(Value::Nil),
-                false if LENIENT.contains(&function) => json::to_value(argument.value()),
-                false => json::to_value(defined(argument)?),
-            });
-        }
-        arguments.reverse();
-        Ok(arguments)
+    fn with(&self, call: &'a Call, subject: &Value, writer: &mut Writer<'_, '_, '_>) -> HelperResult {
+        let parameters = call.block_parameters.iter().map(String::as_str).zip([subject.clone()]).collect();
+        let turn = self.evaluator.borrow().scopes.current().turn.clone();
+        writer.in_block(|writer| self.within(Scope { context: subject.clone(), parameters, turn }, writer))
     }
 
-    fn include(&self, file: &Compiled, step: &Step, render: impl FnOnce() -> HelperResult) -> HelperResult {
+    fn each(&self, call: &'a Call, subject: &Value, writer: &mut Writer<'_, '_, '_>) -> HelperResult {
+        let entries: Vec<(Option<Value>, Value)> = match subject {
+            Value::Map(map) => map.entries().into_iter().map(|(key, value)| (Some(key.into()), value)).collect(),
+            _ => subject.as_list().into_iter().flatten().map(|item| (None, item.clone())).collect(),
+        };
+        let count = entries.len();
+        writer.in_block(|writer| {
+            entries.into_iter().enumerate().try_for_each(|(index, (key, context))| {
+                let turn = Turn { index, is_last: index + 1 == count, key };
+                let names = call.block_parameters.iter().map(String::as_str);
+                let parameters = names.zip([context.clone(), turn.place()]).collect();
+                self.within(Scope { context, parameters, turn: Some(turn) }, writer)
+            })
+        })
+    }
+
+    fn include(&self, partial: &'a Named, site: Site<'_>, writer: &mut Writer<'_, '_, '_>) -> HelperResult {
+        let name = self.evaluator.borrow_mut().text(&partial.name, site)?;
+        let given = self.evaluator.borrow_mut().given(&partial.arguments, site)?;
         let depth = self.depth.get();
-        if depth >= self.max_depth {
-            return Err(failure(format!("partials nest more than {depth} deep (--max-include-depth)")));
+        if depth >= self.evaluator.borrow().state.limits.include_depth {
+            return Err(problem(format!("partials nest more than {depth} deep (--max-include-depth)")));
         }
+        let scope = (name != "@partial-block").then(|| partial_scope(self.evaluator.borrow().scopes.current(), given));
+        let file = self.partials.find(&name, &self.main.name).filter(|_| !writer.has_inline(&name));
+        writer.choose_partial(file.unwrap_or(name));
         self.depth.set(depth + 1);
-        // Any file may be the one that is included.
-        let deepest = self.files.iter().copied().max_by_key(|file| file.deepest).unwrap_or(file);
-        let rendered = deepest.with_stack(render);
+        let rendered = match scope {
+            Some(scope) => self.within(scope, writer),
+            None => writer.branch(true),
+        };
         self.depth.set(depth);
-
-        let mut chain = self.chain.borrow_mut();
-        // An error that has no position yet is about this very tag.
-        if rendered.as_ref().is_err_and(|error| error.line_no.is_some()) && chain.len() < MAX_CHAIN {
-            chain.push(file.site(step.offset).to_string());
-            chain.dedup();
-        }
         rendered
     }
-}
 
-/// The steps that give a value. The crate writes that out with the indentation of the partial around it.
-struct Values<'r, 'a, 'render>(&'r Runner<'a, 'render>);
-
-/// All steps.
-struct StepHelper<'r, 'a, 'render>(Values<'r, 'a, 'render>);
-
-// SAFETY: the crate asks this of every helper, for the sake of registries that threads share. This one is registered
-// only in the `RenderContext` of one call of `render`, which holds `Rc`s itself and so cannot leave its thread.
-#[allow(unsafe_code)]
-unsafe impl Send for StepHelper<'_, '_, '_> {}
-// SAFETY: as for `Send`.
-#[allow(unsafe_code)]
-unsafe impl Sync for StepHelper<'_, '_, '_> {}
-
-impl HelperDef for Values<'_, '_, '_> {
-    fn call_inner<'reg: 'rc, 'rc>(
-        &self,
-        helper: &Helper<'rc>,
-        _: &'reg Handlebars<'reg>,
-        _: &'rc Context,
-        _: &mut RenderContext<'reg, 'rc>,
-    ) -> Result<ScopedJson<'rc>, RenderError> {
-        self.0.evaluate(helper).map(ScopedJson::Derived)
-    }
-}
-
-impl HelperDef for StepHelper<'_, '_, '_> {
-    fn call_inner<'reg: 'rc, 'rc>(
-        &self,
-        helper: &Helper<'rc>,
-        registry: &'reg Handlebars<'reg>,
-        context: &'rc Context,
-        scope: &mut RenderContext<'reg, 'rc>,
-    ) -> Result<ScopedJson<'rc>, RenderError> {
-        self.0.call_inner(helper, registry, context, scope)
+    /// Renders the step's block in a scope.
+    fn within(&self, scope: Scope<'a>, writer: &mut Writer<'_, '_, '_>) -> HelperResult {
+        self.evaluator.borrow_mut().scopes.push(scope);
+        let rendered = writer.branch(true);
+        self.evaluator.borrow_mut().scopes.pop();
+        rendered
     }
 
-    fn call<'reg: 'rc, 'rc>(
-        &self,
-        helper: &Helper<'rc>,
-        registry: &'reg Handlebars<'reg>,
-        context: &'rc Context,
-        scope: &mut RenderContext<'reg, 'rc>,
-        output: &mut dyn Output,
-    ) -> HelperResult {
-        let Some(partial) = helper.template() else { return self.0.call(helper, registry, context, scope, output) };
-        let Values(runner) = self.0;
-        let (file, step) = runner.step(helper)?;
-        runner.include(file, step, || partial.render(registry, context, scope, output))
-    }
-}
-
-fn takes_nothing(function: &str) -> bool {
-    functions::signature(function).is_some_and(|signature| signature.parameters.is_empty())
-}
-
-fn defined<'a>(argument: &'a PathAndJson<'_>) -> Result<&'a Json, RenderError> {
-    if argument.is_value_missing() {
-        Err(RenderError::strict_error(argument.relative_path()))
-    } else {
-        Ok(argument.value())
-    }
-}
-
-/// Lists and maps print as JSON, which is YAML too, where the crate would print `[object]`.
-fn text(value: &Json) -> Json {
-    if value.is_array() || value.is_object() { value.to_string().into() } else { value.clone() }
-}
-
-fn failure(message: String) -> RenderError {
-    RenderErrorReason::Other(message).into()
-}
-
-pub struct BoundedOutput {
-    bytes: Vec<u8>,
-    limit: usize,
-}
-
-impl BoundedOutput {
-    pub fn new(limit: usize) -> Self {
-        Self { bytes: Vec::new(), limit }
-    }
-
-    pub fn into_bytes(self) -> Vec<u8> {
-        self.bytes
-    }
-}
-
-impl Output for BoundedOutput {
-    fn write(&mut self, text: &str) -> io::Result<()> {
-        if self.bytes.len() + text.len() > self.limit {
-            return Err(io::Error::other(format!("the output is larger than {} bytes (--max-output)", self.limit)));
+    fn note_failure(&self, step: &Step, site: Site<'a>) {
+        let mut sites = self.sites.borrow_mut();
+        let is_shown = sites.last().is_none_or(|last| {
+            let is_repeated = (last.file, last.offset) == (site.file, site.offset);
+            matches!(step.action, Action::Include(_)) && !is_repeated && sites.len() <= MAX_INCLUDES_SHOWN
+        });
+        if is_shown {
+            sites.push(site);
         }
-        self.bytes.extend_from_slice(text.as_bytes());
-        Ok(())
+    }
+}
+
+/// Whether `if` takes its first branch.
+fn holds(subject: Option<&Value>, given: &Given<'_>) -> bool {
+    let includes_zero = given.named.contains(&("includeZero", Value::Bool(true)));
+    subject.is_some_and(|it| it.is_true() || (includes_zero && matches!(it, Value::Int64(_) | Value::Float(_))))
+}
+
+/// Named arguments are added to a partial's context. A list or a string then becomes a map by its indexes.
+fn partial_scope<'a>(outer: &Scope<'_>, given: Given<'a>) -> Scope<'a> {
+    let mut context = given.positional.into_iter().next().map_or_else(|| outer.context.clone(), Value::from);
+    if !given.named.is_empty() {
+        let indexes = (0_usize..).map(|index| index.to_string());
+        let fields: Map = match &context {
+            Value::Map(map) => map.shallow_copy(),
+            Value::List(list) => indexes.zip(list.iter().cloned()).collect(),
+            Value::String(text) => indexes.zip(text.to_string_lossy().chars().map(String::from)).collect(),
+            _ => Map::new(),
+        };
+        for (name, value) in &given.named {
+            fields.insert(*name, value.clone());
+        }
+        context = data::map(fields);
+    }
+    Scope { context, parameters: given.named, turn: outer.turn.clone() }
+}
+
+fn describe(error: &RenderError) -> String {
+    match error.reason() {
+        RenderErrorReason::MissingVariable(Some(path)) => format!("{path} is not defined"),
+        RenderErrorReason::MissingVariable(None) => "there is no such key or index".to_owned(),
+        RenderErrorReason::PartialNotFound(name) => format!("there is no partial {name:?}: add the file _{name}.hbs"),
+        RenderErrorReason::PartialBlockNotFound => "this partial needs a block: include it with {{#> ...}}".to_owned(),
+        RenderErrorReason::IOError(error) => error.to_string(),
+        other => other.to_string(),
     }
 }

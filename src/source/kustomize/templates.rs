@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::source::error::Result;
-use crate::source::handlebars::Handlebars;
+use crate::source::handlebars::{Handlebars, Reach};
 use crate::source::session::Session;
 use crate::source::templates::{TemplateFile, Templates};
 use crate::value::{Map, Numbers, Value};
@@ -17,8 +17,9 @@ pub fn render(session: &mut Session<'_>, values: &Map, layer: &Path, path: &Path
     let file = TemplateFile::read(session, session.repository.show(path), path)?;
     let mut templates = Templates::new(session, layer, values.clone())?;
     if has_extension(path, HANDLEBARS) {
-        let partials = shared_files(session, path, &[HANDLEBARS])?;
-        return Handlebars::new(&partials)?.render(session, &file, &templates.context(&file.name));
+        let mut handlebars = Handlebars::new(Reach::Above);
+        shared_files(session, path, &[HANDLEBARS])?.iter().try_for_each(|file| handlebars.add_partial(file))?;
+        return handlebars.render(&mut session.context, &file, &templates.context(&file.name));
     }
     for shared in shared_files(session, path, &["tpl", GO])? {
         templates.define(session, &shared)?;

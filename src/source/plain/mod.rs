@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use serde_json::value::RawValue;
 
 use super::error::{Error, Result};
-use super::handlebars::Handlebars;
+use super::handlebars::{Handlebars, Reach};
 use super::manifests::Manifests;
 use super::repository::{Found, describe, read_file};
 use super::session::Session;
@@ -27,7 +27,7 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
     let files = read_files(session, &given.files)?;
 
     let mut templates = Templates::new(session, &folder, defaults)?;
-    let mut partials = Vec::new();
+    let mut handlebars = Handlebars::new(Reach::Anywhere);
     // As in a chart, of two `define`s the one in the shallower file wins, and then the first by name.
     let mut by_precedence: Vec<_> = files.iter().collect();
     by_precedence.sort_by_cached_key(|(file, _)| (file.name.matches('/').count(), &file.name));
@@ -36,18 +36,17 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
             Role::Template | Role::Definitions => {
                 templates.define(session, file).map_err(|error| suggest_verbatim(error, file))?;
             }
-            Role::Partial => partials.push(file.clone()),
+            Role::Partial => handlebars.add_partial(file)?,
             Role::Handlebars | Role::Verbatim | Role::Json => {}
         }
     }
-    let handlebars = Handlebars::new(&partials)?;
 
     let (mut manifests, mut size) = (Manifests::default(), 0);
     for (file, role) in files {
         let output = match role {
             Role::Definitions | Role::Partial => continue,
             Role::Template => templates.execute(session, &file.name).map_err(|error| suggest_verbatim(error, &file))?,
-            Role::Handlebars => handlebars.render(session, &file, &templates.context(&file.name))?,
+            Role::Handlebars => handlebars.render(&mut session.context, &file, &templates.context(&file.name))?,
             Role::Verbatim => file.text.clone(),
             Role::Json => json_as_yaml(&file)?,
         };

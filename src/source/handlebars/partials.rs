@@ -1,0 +1,79 @@
+//! Finding a partial's file by its name.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::compile::Compiled;
+
+/// The `_*.hbs` files, numbered in the order in which they were added.
+pub struct Partials {
+    reach: Reach,
+    files: Vec<Compiled>,
+    /// By each name of a file, and its path.
+    numbers: BTreeMap<(String, String), usize>,
+}
+
+/// Which partials a template can include.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Anywhere,
+    /// Those in its own folder and in the folders above it.
+    Above,
+}
+
+impl Partials {
+    pub fn new(reach: Reach) -> Self {
+        Self { reach, files: Vec::new(), numbers: BTreeMap::new() }
+    }
+
+    /// Returns the name by which the crate is to know it.
+    pub fn add(&mut self, partial: Compiled) -> String {
+        let number = self.count();
+        for name in names(&partial.name) {
+            self.numbers.insert((name, partial.name.clone()), number);
+        }
+        self.files.push(partial);
+        registered_name(number)
+    }
+
+    pub fn count(&self) -> usize {
+        self.files.len()
+    }
+
+    pub fn numbered(&self, number: usize) -> Option<&Compiled> {
+        self.files.get(number)
+    }
+
+    /// The crate's name for a partial. Of several, that which shares most folders with `template` wins, then the shallowest.
+    pub fn find(&self, name: &str, template: &str) -> Option<String> {
+        let mut folders = folder_ends(template).rev().map(|end| &template[..end]);
+        folders.find_map(|folder| self.shallowest_in(folder, name)).map(registered_name)
+    }
+
+    fn shallowest_in(&self, folder: &str, name: &str) -> Option<usize> {
+        let from_folder = self.numbers.range((name.to_owned(), folder.to_owned())..);
+        let below = from_folder.map_while(|((found, path), number)| {
+            let depth = path.strip_prefix(folder).filter(|_| found == name)?.matches('/').count();
+            Some((Reverse(depth), *number))
+        });
+        let (Reverse(depth), number) = below.max()?;
+        (depth == 0 || self.reach == Reach::Anywhere).then_some(number)
+    }
+}
+
+fn registered_name(number: usize) -> String {
+    format!("partial {number}")
+}
+
+/// `a/_b.hbs` is `b`, `_b` and `_b.hbs`, each also with `a/` before it.
+fn names(path: &str) -> Vec<String> {
+    let (folder, name) = path.split_at(folder_ends(path).next_back().unwrap_or(0));
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    let names = [name, stem, stem.strip_prefix('_').unwrap_or(stem)];
+    folder_ends(folder).flat_map(|start| names.map(|name| [&folder[start..], name].concat())).collect()
+}
+
+/// Zero, and the offset after each `/`.
+fn folder_ends(path: &str) -> impl DoubleEndedIterator<Item = usize> {
+    [0].into_iter().chain(path.match_indices('/').map(|(slash, _)| slash + 1))
+}
