@@ -78,6 +78,15 @@ impl Templates {
         self.execute(session, &file.name)
     }
 
+    /// Renders a file that leaves nothing behind for the next, such as its `define`s.
+    pub fn render_apart(&mut self, session: &mut Session<'_>, file: &TemplateFile) -> Result<Vec<u8>> {
+        // A chart may have been rendered since `new`.
+        let release = session.release();
+        session.context.lookups.set_release(&release.name, &release.namespace);
+        self.read_files_for(session, file)?;
+        Self { parsed: self.parsed.clone(), top: self.top.shallow_copy(), unread_folder: None }.render(session, file)
+    }
+
     /// What `.` is at the top of the named file.
     pub fn context(&self, name: &str) -> Map {
         self.top.insert("Template", objects::template(name, BASE_PATH));

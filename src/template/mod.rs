@@ -21,6 +21,7 @@ use crate::value::{Str, Value};
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
 
 /// A set of files whose templates can call each other by name.
+#[derive(Clone)]
 pub struct Templates {
     /// The library's functions, by their index.
     signatures: Vec<&'static Signature>,

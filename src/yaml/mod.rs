@@ -3,6 +3,7 @@
 //! `syntax` turns text into a flat list of nodes, `audit` refuses what Helm cannot make JSON of, and from there on a
 //! `Document` is read without further checks: into values, into typed structs, or for its head alone.
 
+mod aliases;
 mod audit;
 mod document;
 mod error;
@@ -20,6 +21,7 @@ use serde::de::DeserializeOwned;
 
 pub use crate::value::Numbers;
 use crate::value::{List, Map, Value};
+pub use aliases::check_aliases;
 use document::Document;
 pub use error::Error;
 pub use head::{Head, head};

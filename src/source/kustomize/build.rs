@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::Child;
 use std::{env, fs, thread};
 
 use regex_lite::Regex;
@@ -15,9 +15,13 @@ use super::stage::Stage;
 use super::{ROLE_VARIABLE, scratch};
 use crate::source::error::{Error, Result};
 use crate::source::repository::describe;
+use crate::yaml;
 
 /// Kustomize quotes whole files in some errors.
 const MAX_MESSAGE_BYTES: u64 = 16 << 10;
+
+/// The least memory that Kustomize takes for a node of YAML.
+const BYTES_PER_NODE: usize = 1 << 10;
 
 impl Stage<'_, '_> {
     /// Builds a folder of the scratch copy.
@@ -57,6 +61,13 @@ impl Stage<'_, '_> {
         Ok(output)
     }
 
+    /// Kustomize writes every alias out, and would run for long before it met the limit on memory.
+    pub fn check_aliases(&self, place: &str, text: &[u8]) -> Result<()> {
+        yaml::check_aliases(text, BYTES_PER_NODE, self.session.inputs.limits.memory_bytes).map_err(|error| {
+            Error::at(place, error).note("written out, they would take more memory than a render may (--max-memory)")
+        })
+    }
+
     fn start(&self, copy: &Path) -> Result<Child> {
         let this_program = env::current_exe().map_err(|error| scratch::failure(&error))?;
         let mut command = self.scratch.command("kustomize");
@@ -64,14 +75,11 @@ impl Stage<'_, '_> {
         // Version managers put a script in the program's place, which needs these two.
         command.env_clear().envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.env("TMPDIR", self.scratch.root()).env(ROLE_VARIABLE, helm_command::ROLE);
-        let child =
-            command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error| match error.kind() {
-                ErrorKind::NotFound => Error::new("this source has a kustomization, but `kustomize` is not on PATH")
-                    .help("install Kustomize 5; as a sidecar, run the runner on Argo CD's image, which has it"),
-                _ => Error::new(format!("cannot start `kustomize`: {}", describe(&error))),
-            })?;
-        limit_memory(&child, self.session.inputs.limits.memory_bytes);
-        Ok(child)
+        self.scratch.start(&mut command).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Error::new("this source has a kustomization, but `kustomize` is not on PATH")
+                .help("install Kustomize 5; as a sidecar, run the runner on Argo CD's image, which has it"),
+            _ => Error::new(format!("cannot start `kustomize`: {}", describe(&error))),
+        })
     }
 
     /// Renders the charts that Kustomize asks for, until its output ends.
@@ -139,19 +147,6 @@ fn read_messages(mut stderr: impl Read) -> String {
     }
     String::from_utf8_lossy(&messages).into_owned()
 }
-
-#[cfg(target_os = "linux")]
-fn limit_memory(child: &Child, bytes: usize) {
-    use rustix::process::{Pid, Resource, Rlimit, prlimit};
-    /// What Go's runtime maps before it has done any work.
-    const OVERHEAD: u64 = 256 << 20;
-    let limit = Some((bytes as u64).saturating_add(OVERHEAD));
-    // This fails if the child has ended or already has a lower limit.
-    _ = prlimit(Some(Pid::from_child(child)), Resource::Data, Rlimit { current: limit, maximum: limit });
-}
-
-#[cfg(not(target_os = "linux"))]
-fn limit_memory(_: &Child, _: usize) {}
 
 fn failure(messages: &str, status: &str) -> Error {
     let is_exhausted = |line: &str| {

@@ -13,13 +13,18 @@ pub type Reference = (&'static [&'static str], Names);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Names {
+    /// A file that Kustomize takes as it is, or reads with a parser that bounds aliases.
     File,
+    /// A file that it reads as it does resources.
+    YamlFile,
     /// `path` or `key=path`.
     KeyedFile,
     /// A file, whose entry is dropped if it is a template that gives nothing.
     Patch,
     /// The same, or the patch itself.
     PatchOrText,
+    /// No file, but the patch itself.
+    Text,
     /// A file, a folder with a kustomization, or the URL of either.
     Resource,
 }
@@ -39,6 +44,7 @@ pub const IN_KUSTOMIZATION: &[Reference] = &[
     (&["secretGenerator", "envs"], Names::File),
     (&["secretGenerator", "env"], Names::File),
     (&["patches", "path"], Names::Patch),
+    (&["patches", "patch"], Names::Text),
     (&["patchesJson6902", "path"], Names::Patch),
     (&["patchesStrategicMerge"], Names::PatchOrText),
     (&["replacements", "path"], Names::File),
@@ -50,8 +56,9 @@ pub fn in_plugin(kind: &str) -> Option<&'static [Reference]> {
         "ConfigMapGenerator" | "SecretGenerator" => {
             &[(&["files"], Names::KeyedFile), (&["envs"], Names::File), (&["env"], Names::File)]
         }
-        "PatchTransformer" | "PatchJson6902Transformer" => &[(&["path"], Names::File)],
-        "PatchStrategicMergeTransformer" => &[(&["paths"], Names::PatchOrText)],
+        "PatchTransformer" => &[(&["path"], Names::YamlFile), (&["patch"], Names::Text)],
+        "PatchJson6902Transformer" => &[(&["path"], Names::File)],
+        "PatchStrategicMergeTransformer" => &[(&["paths"], Names::PatchOrText), (&["patches"], Names::Text)],
         "ReplacementTransformer" => &[(&["replacements", "path"], Names::File)],
         "ValueAddTransformer" => &[(&["targetFilePath"], Names::File)],
         "AnnotationsTransformer"

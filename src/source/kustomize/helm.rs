@@ -104,18 +104,15 @@ impl Stage<'_, '_> {
 
         let stand_in = format!("chart-{}", self.next_serial());
         let stand_in_folder = layer.copy.join(STAGED).join(&stand_in);
+        let values_name = self.session.repository.show(&values_path);
+        self.check_aliases(&values_name, &values)?;
         // Kustomize cannot merge into a file with no document.
         let values = if templates::is_blank(&values) { b"{}".to_vec() } else { values };
         scratch::write_new(&stand_in_folder.join("values.yaml"), &values)?;
         entry.insert("name".to_owned(), stand_in.into());
 
-        let release = Release {
-            tree: self.tree(),
-            chart,
-            options: self.options(layer, entry)?,
-            values_name: self.session.repository.show(&values_path),
-            additional_values,
-        };
+        let release =
+            Release { tree: self.tree(), chart, options: self.options(layer, entry)?, values_name, additional_values };
         self.releases.insert(stand_in_folder, release);
         Ok(())
     }
@@ -194,7 +191,9 @@ impl Stage<'_, '_> {
             Chart::Folder(folder) => chart::Package::Path(folder),
             Chart::Downloaded { name, archive } => chart::Package::Archive { name, bytes: archive },
         };
-        Ok(chart::render(self.session, package, values, &options)?.into_bytes())
+        let manifests = chart::render(self.session, package, values, &options)?.into_bytes();
+        self.check_aliases(&format!("the output of the release {}", options.release.name), &manifests)?;
+        Ok(manifests)
     }
 }
 

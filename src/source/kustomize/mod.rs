@@ -8,6 +8,7 @@ mod address;
 mod build;
 mod download;
 mod fields;
+mod git;
 mod helm;
 mod helm_command;
 mod plugins;

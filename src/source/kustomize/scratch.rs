@@ -11,6 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Pid, Signal, getpid, kill_process_group};
 
@@ -26,14 +27,17 @@ const PREFIX: &str = "argocd-templating-kustomize-";
 pub struct Scratch {
     root: PathBuf,
     janitor: Child,
+    /// What each program may take.
+    pub memory_bytes: usize,
+    has_ended: AtomicBool,
 }
 
 impl Scratch {
-    pub fn create() -> Result<Self> {
-        Self::try_create().map_err(|error| failure(&error))
+    pub fn create(memory_bytes: usize) -> Result<Self> {
+        Self::try_create(memory_bytes).map_err(|error| failure(&error))
     }
 
-    fn try_create() -> io::Result<Self> {
+    fn try_create(memory_bytes: usize) -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir()?;
         let janitor = Command::new(env::current_exe()?)
@@ -47,7 +51,7 @@ impl Scratch {
             .spawn()?;
         // Kustomize's messages have real paths.
         let root = fs::canonicalize(folder.keep())?;
-        Ok(Self { root, janitor })
+        Ok(Self { root, janitor, memory_bytes, has_ended: AtomicBool::new(false) })
     }
 
     pub fn root(&self) -> &Path {
@@ -62,9 +66,21 @@ impl Scratch {
         command
     }
 
+    /// Starts one of [`Self::command`], with pipes for its output and a limit on its memory.
+    pub fn start(&self, command: &mut Command) -> io::Result<Child> {
+        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        limit_memory(&child, self.memory_bytes);
+        Ok(child)
+    }
+
     /// Ends every program that was started, with its children, and the janitor. Only dropping this may follow.
     pub fn end_programs(&self) {
+        self.has_ended.store(true, Ordering::Relaxed);
         _ = kill_process_group(Pid::from_child(&self.janitor), Signal::KILL);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.load(Ordering::Relaxed)
     }
 }
 
@@ -75,6 +91,19 @@ impl Drop for Scratch {
         _ = self.janitor.wait();
     }
 }
+
+#[cfg(target_os = "linux")]
+fn limit_memory(child: &Child, bytes: usize) {
+    use rustix::process::{Resource, Rlimit, prlimit};
+    /// What Go's runtime maps before it has done any work.
+    const OVERHEAD: u64 = 256 << 20;
+    let limit = Some((bytes as u64).saturating_add(OVERHEAD));
+    // This fails if the child has ended or already has a lower limit.
+    _ = prlimit(Some(Pid::from_child(child)), Resource::Data, Rlimit { current: limit, maximum: limit });
+}
+
+#[cfg(not(target_os = "linux"))]
+fn limit_memory(_: &Child, _: usize) {}
 
 pub fn run_janitor() -> io::Result<()> {
     let folder = env::current_dir()?;

@@ -1,5 +1,6 @@
 //! Copying what a build reaches into the scratch folder, a kustomization at a time.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, mem};
@@ -10,10 +11,11 @@ use super::address::{self, Checkout, GitAddress};
 use super::fields::{self, Fields, Names, Reference};
 use super::helm::Release;
 use super::scratch::{Scratch, write_new};
-use super::{FILE_NAMES, download, kustomizations_in, templates};
+use super::{FILE_NAMES, download, git, kustomizations_in, templates};
 use crate::source::error::{Error, Result};
 use crate::source::repository::{Repository, normalize};
 use crate::source::session::Session;
+use crate::source::templates::Templates;
 use crate::value::{Map, Numbers, json};
 use crate::yaml;
 
@@ -23,7 +25,7 @@ pub const STAGED: &str = ".staged";
 /// A scratch copy in the making.
 pub struct Stage<'s, 'a> {
     pub session: &'s mut Session<'a>,
-    pub values: Map,
+    renderer: templates::Renderer,
     pub scratch: Scratch,
     /// By the folder that stands in for the chart.
     pub releases: HashMap<PathBuf, Release>,
@@ -49,6 +51,8 @@ pub struct Tree {
 pub struct Layer {
     pub folder: PathBuf,
     pub copy: PathBuf,
+    /// What the Helm templates that it names share, by their folder.
+    pub templates: RefCell<HashMap<PathBuf, Templates>>,
 }
 
 /// What an entry of `resources` or of a list of plugins leads to.
@@ -60,14 +64,14 @@ pub enum Target {
 
 impl<'s, 'a> Stage<'s, 'a> {
     pub fn new(session: &'s mut Session<'a>, values: Map) -> Result<Self> {
-        let scratch = Scratch::create()?;
+        let scratch = Scratch::create(session.inputs.limits.memory_bytes)?;
         // ValueAddTransformer uses the name of its layer's folder.
         let name = session.repository.root().file_name().unwrap_or_default();
         let copy_root = normalize(&scratch.root().join("local").join(name));
         let root = copy_root.display().to_string();
         Ok(Self {
             session,
-            values,
+            renderer: templates::Renderer::new(values),
             scratch,
             copy_root,
             releases: HashMap::new(),
@@ -82,7 +86,8 @@ impl<'s, 'a> Stage<'s, 'a> {
     /// Copies the kustomization in a resolved folder, with all that it reaches, and returns the copy's folder.
     pub fn layer(&mut self, folder: &Path) -> Result<PathBuf> {
         let inner = folder.strip_prefix(self.session.repository.root()).unwrap_or(Path::new(""));
-        let layer = Layer { folder: folder.to_owned(), copy: normalize(&self.copy_root.join(inner)) };
+        let copy = normalize(&self.copy_root.join(inner));
+        let layer = Layer { folder: folder.to_owned(), copy, templates: RefCell::default() };
         if self.open.contains(&layer.folder) {
             return Err(Error::at(self.session.repository.show(folder), "this kustomization includes itself"));
         }
@@ -138,17 +143,22 @@ impl<'s, 'a> Stage<'s, 'a> {
                 Some((key, path)) if !address::is_web(reference) => format!("{key}={}", self.file(layer, path)?),
                 _ => self.file(layer, reference)?,
             },
-            Names::PatchOrText if is_inline(reference) => reference.to_owned(),
+            Names::YamlFile => {
+                let content = self.read(layer, reference)?;
+                self.put_yaml(layer, reference, &content)?
+            }
+            Names::Text => self.inline_patch(reference)?,
+            Names::PatchOrText if is_inline(reference) => self.inline_patch(reference)?,
             Names::Patch | Names::PatchOrText => {
                 let path = self.locate(layer, reference)?;
                 let content = self.content(layer, &path)?;
                 if templates::is_template(&path) && templates::is_blank(&content) {
                     return Ok(None);
                 }
-                self.put(layer, reference, &content)?
+                self.put_yaml(layer, reference, &content)?
             }
             Names::Resource => match self.target(layer, reference)? {
-                Target::File(content) => self.put(layer, reference, &content)?,
+                Target::File(content) => self.put_yaml(layer, reference, &content)?,
                 Target::Folder(copy) => relative(&layer.copy, &copy),
             },
         };
@@ -160,6 +170,15 @@ impl<'s, 'a> Stage<'s, 'a> {
         self.put(layer, reference, &content)
     }
 
+    fn put_yaml(&mut self, layer: &Layer, reference: &str, content: &[u8]) -> Result<String> {
+        self.check_aliases(reference, content)?;
+        self.put(layer, reference, content)
+    }
+
+    fn inline_patch(&self, patch: &str) -> Result<String> {
+        self.check_aliases("an inline patch", patch.as_bytes()).map(|()| patch.to_owned())
+    }
+
     /// The content of a file of the repository, rendered if it is a template.
     pub fn read(&mut self, layer: &Layer, reference: &str) -> Result<Vec<u8>> {
         let path = self.locate(layer, reference)?;
@@ -168,7 +187,7 @@ impl<'s, 'a> Stage<'s, 'a> {
 
     fn content(&mut self, layer: &Layer, path: &Path) -> Result<Vec<u8>> {
         if templates::is_template(path) {
-            templates::render(self.session, &self.values, &layer.folder, path)
+            self.renderer.render(self.session, layer, path)
         } else {
             self.session.repository.read(path)
         }
@@ -205,7 +224,7 @@ impl<'s, 'a> Stage<'s, 'a> {
         let (tree, folder) = match base {
             Ok(base) => base,
             // Nothing tells a file with no extension from a repository.
-            Err(error) if address::is_web(reference) => {
+            Err(error) if address::is_web(reference) && !self.scratch.has_ended() => {
                 let is_manifests = |text: &[u8]| parse(text).is_ok_and(|first| first.contains_key("kind"));
                 let file = download(self).ok().filter(|file| matches!(file, Target::File(text) if is_manifests(text)));
                 return file.ok_or(error);
@@ -225,8 +244,8 @@ impl<'s, 'a> Stage<'s, 'a> {
             return Ok(tree.clone());
         }
         let serial = self.next_serial().to_string();
-        let folder = self.scratch.root().join("git").join(&serial);
-        download::checkout(wanted, &folder, &self.scratch, self.session.remote)?;
+        let folder = self.scratch.root().join(git::CLONES).join(&serial);
+        git::check_out(wanted, &folder, &self.scratch, self.session.remote)?;
         let copy_root = self.scratch.root().join("remote").join(serial).join("base");
         self.aliases.push((copy_root.display().to_string(), format!("{}/", wanted.url)));
         let tree = Tree { repository: Repository::open(&folder)?, copy_root };

@@ -1,30 +1,76 @@
 //! The templates of a Kustomize tree: `*.gotmpl` and `*.hbs`.
 
-use std::path::Path;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
+use super::stage::Layer;
 use crate::source::error::Result;
 use crate::source::handlebars::{Handlebars, Reach};
 use crate::source::session::Session;
 use crate::source::templates::{TemplateFile, Templates};
+use crate::source::text::has_extension;
 use crate::value::{Map, Numbers, Value};
 use crate::yaml;
 
 const GO: &str = "gotmpl";
 const HANDLEBARS: &str = "hbs";
 
-/// Renders the template at `path` for the kustomization in `layer`, which is also where `.Files` begins.
-pub fn render(session: &mut Session<'_>, values: &Map, layer: &Path, path: &Path) -> Result<Vec<u8>> {
-    let file = TemplateFile::read(session, session.repository.show(path), path)?;
-    let mut templates = Templates::new(session, layer, values.clone())?;
-    if has_extension(path, HANDLEBARS) {
-        let mut handlebars = Handlebars::new(Reach::Above);
-        shared_files(session, path, &[HANDLEBARS])?.iter().try_for_each(|file| handlebars.add_partial(file))?;
-        return handlebars.render(&mut session.context, &file, &templates.context(&file.name));
+/// Renders a build's templates. It lists each folder once, however many templates are in and below it.
+#[derive(Default)]
+pub struct Renderer {
+    values: Map,
+    /// The `_*` files of each folder that hold `define`s.
+    definitions: HashMap<PathBuf, Vec<TemplateFile>>,
+    /// By the root of a repository.
+    handlebars: HashMap<PathBuf, Handlebars>,
+    /// The folders whose partials have been added.
+    searched: HashSet<PathBuf>,
+}
+
+impl Renderer {
+    pub fn new(values: Map) -> Self {
+        Self { values, ..Self::default() }
     }
-    for shared in shared_files(session, path, &["tpl", GO])? {
-        templates.define(session, &shared)?;
+
+    /// Renders the template at `path` for a layer, which is also where `.Files` begins.
+    pub fn render(&mut self, session: &mut Session<'_>, layer: &Layer, path: &Path) -> Result<Vec<u8>> {
+        let file = TemplateFile::read(session, session.repository.show(path), path)?;
+        let folder = path.parent().unwrap_or(path);
+        if has_extension(&file.name, HANDLEBARS) {
+            let context = Templates::new(session, &layer.folder, self.values.clone())?.context(&file.name);
+            return self.handlebars(session, folder)?.render(&mut session.context, &file, &context);
+        }
+        match layer.templates.borrow_mut().entry(folder.to_owned()) {
+            Entry::Occupied(mut known) => known.get_mut().render_apart(session, &file),
+            Entry::Vacant(new) => new.insert(self.go_templates(session, layer, folder)?).render_apart(session, &file),
+        }
     }
-    templates.render(session, &file)
+
+    /// With the `define`s of a folder and of those above it. The nearest come last, and so win.
+    fn go_templates(&mut self, session: &mut Session<'_>, layer: &Layer, folder: &Path) -> Result<Templates> {
+        let mut templates = Templates::new(session, &layer.folder, self.values.clone())?;
+        for folder in down_to(session, folder) {
+            let files = match self.definitions.entry(folder.to_owned()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(shared_files(session, folder, &["tpl", GO])?),
+            };
+            files.iter().try_for_each(|file| templates.define(session, file))?;
+        }
+        Ok(templates)
+    }
+
+    /// With the partials of a folder and of those above it.
+    fn handlebars(&mut self, session: &Session<'_>, folder: &Path) -> Result<&mut Handlebars> {
+        let root = session.repository.root().to_owned();
+        let handlebars = self.handlebars.entry(root).or_insert_with(|| Handlebars::new(Reach::Above));
+        for folder in down_to(session, folder) {
+            if self.searched.insert(folder.to_owned()) {
+                shared_files(session, folder, &[HANDLEBARS])?.iter().try_for_each(|it| handlebars.add_partial(it))?;
+            }
+        }
+        Ok(handlebars)
+    }
 }
 
 /// Renders the `nameTemplate` of an entry of `helmCharts`.
@@ -34,25 +80,21 @@ pub fn render_name(session: &mut Session<'_>, layer: &Path, template: String) ->
     Ok(String::from_utf8_lossy(&name).into_owned())
 }
 
-/// The `_*` files beside a template and in the folders above it. The nearest come last, and so win.
-fn shared_files(session: &Session<'_>, template: &Path, extensions: &[&str]) -> Result<Vec<TemplateFile>> {
+/// The folders from the repository's root to this one.
+fn down_to<'a>(session: &Session<'_>, folder: &'a Path) -> Vec<&'a Path> {
+    let mut folders: Vec<_> = folder.ancestors().take_while(|it| it.starts_with(session.repository.root())).collect();
+    folders.reverse();
+    folders
+}
+
+/// The `_*` files of one folder. The first by name comes last, and so wins.
+fn shared_files(session: &Session<'_>, folder: &Path, extensions: &[&str]) -> Result<Vec<TemplateFile>> {
     let repository = &session.repository;
-    let is_shared = |name: &str| {
-        name.starts_with('_') && extensions.iter().any(|extension| has_extension(Path::new(name), extension))
-    };
-    let mut files = Vec::new();
-    for folder in template.ancestors().skip(1).take_while(|folder| folder.starts_with(repository.root())) {
-        for found in
-            repository.walk(&repository.resolve(folder)?, &mut |entry| !entry.is_folder && is_shared(entry.name))?
-        {
-            let path = folder.join(found.name);
-            if path != template {
-                files.push(TemplateFile::read(session, repository.show(&path), &found.path)?);
-            }
-        }
-    }
-    files.reverse();
-    Ok(files)
+    let is_shared = |name: &str| name.starts_with('_') && extensions.iter().any(|it| has_extension(name, it));
+    let found =
+        repository.walk(&repository.resolve(folder)?, &mut |entry| !entry.is_folder && is_shared(entry.name))?;
+    let files = found.into_iter().rev();
+    files.map(|file| TemplateFile::read(session, repository.show(&folder.join(file.name)), &file.path)).collect()
 }
 
 /// A file's name, then those of the templates that can stand for it.
@@ -61,14 +103,10 @@ pub fn spellings(name: &str) -> [String; 3] {
 }
 
 pub fn is_template(path: &Path) -> bool {
-    has_extension(path, GO) || has_extension(path, HANDLEBARS)
+    path.extension().is_some_and(|extension| [GO, HANDLEBARS].iter().any(|it| extension.eq_ignore_ascii_case(it)))
 }
 
 /// Whether YAML holds nothing but comments and separators.
 pub fn is_blank(content: &[u8]) -> bool {
     yaml::read_all(content, Numbers::Whole).is_ok_and(|documents| documents.iter().all(Value::is_nil))
-}
-
-fn has_extension(path: &Path, wanted: &str) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }

@@ -72,11 +72,52 @@ fn a_low_memory_limit_leaves_room_for_a_small_build() {
     assert_eq!(run(render(&repository(TREE), ".").arg("--max-memory=64Mi")).objects().len(), 4);
 }
 
+/// An object in which each level names the one before it nine times.
+fn repeating(levels: usize) -> String {
+    let level = |level| format!("  k{level}: &k{level} [{}]\n", format!("*k{}, ", level - 1).repeat(9));
+    let levels: String = (1..=levels).map(level).collect();
+    format!("apiVersion: v1\nkind: Bomb\nmetadata: {{name: a}}\nspec:\n  k0: &k0 [a]\n{levels}")
+}
+
 #[test]
-fn an_alias_bomb_meets_the_memory_limit() {
-    let levels: String =
-        (1..30).map(|level| format!("  k{level}: &k{level} [{}]\n", format!("*k{}, ", level - 1).repeat(9))).collect();
-    let bomb = format!("apiVersion: v1\nkind: Bomb\nmetadata: {{name: a}}\nspec:\n  k0: &k0 [a]\n{levels}");
-    let root = repository(&[("kustomization.yaml", "resources: [a.yaml]"), ("a.yaml", &bomb)]);
-    assert_fails(render(&root, ".").arg("--max-memory=64Mi"), "--max-memory");
+fn an_alias_bomb_is_pointed_out_wherever_kustomize_would_expand_it() {
+    let (bomb, inline) = (repeating(30), Value::from(repeating(30)));
+    let plugin = "apiVersion: builtin, kind: PatchTransformer, metadata: {name: a}";
+    for (kustomization, place) in [
+        ("resources: [a.yaml]", "a.yaml: line 11"),
+        ("patches: [{path: a.yaml}]", "a.yaml: line 11"),
+        (&format!("patches: [{{patch: {inline}}}]"), "an inline patch: line 11"),
+        (&format!("patchesStrategicMerge: [{inline}]"), "an inline patch: line 11"),
+        (&format!("transformers: ['{{{plugin}, path: a.yaml}}']"), "a.yaml: line 11"),
+        ("helmCharts: [{name: probe, valuesFile: a.yaml, valuesInline: {a: b}}]", "a.yaml: line 11"),
+        ("helmCharts: [{name: probe, releaseName: one, includeCRDs: true}]", "the release one: line"),
+    ] {
+        let root = repository(&[
+            ("kustomization.yaml", kustomization),
+            ("a.yaml", &bomb),
+            ("charts/probe/crds/a.yaml", &bomb),
+        ]);
+        let error = assert_fails(&mut render(&root, "."), place);
+        assert!(error.contains("aliases repeat too much") && error.contains("--max-memory"), "{error}");
+    }
+    let root = repository(&[("kustomization.yaml", "resources: [a.yaml]"), ("a.yaml", "a: &a [b, *a]")]);
+    assert_fails(&mut render(&root, "."), "a.yaml: line 1, column 11: this alias stands inside");
+}
+
+#[test]
+fn aliases_that_fit_and_those_in_a_generators_file_pass() {
+    let kustomization = "{resources: [a.yaml], configMapGenerator: [{name: b, files: [b.yaml]}]}";
+    let root =
+        repository(&[("kustomization.yaml", kustomization), ("a.yaml", &repeating(3)), ("b.yaml", &repeating(30))]);
+    assert_eq!(run(&mut render(&root, ".")).objects(), kustomize_build(&root));
+}
+
+#[test]
+fn a_build_that_outgrows_its_memory_is_stopped() {
+    let copy = "{op: copy, from: /data, path: /data/NAME}";
+    let doublings: Vec<String> = (0..40).map(|number| copy.replace("NAME", &format!("k{number}"))).collect();
+    let patch = format!("{{target: {{name: plain}}, patch: '- {}'}}", doublings.join("\n\n - "));
+    let kustomization = format!("{{resources: [a.yaml], patches: [{patch}]}}");
+    let root = repository(&[("kustomization.yaml", &kustomization), ("a.yaml", CONFIG_MAP)]);
+    assert_fails(render(&root, ".").arg("--max-memory=64Mi"), "kustomize needs more memory");
 }

@@ -83,6 +83,25 @@ fn submodules_come_with_a_base() {
 }
 
 #[test]
+fn a_base_is_limited_by_what_it_unpacks_to() {
+    let base = Repository::new(&[("kustomization.yaml", "resources: []"), ("large", &"0".repeat(1 << 20))]);
+    // Each tree names the one before it twice, so that a few small objects make 4 GiB.
+    for _ in 0..12 {
+        let tree = base.git(&["write-tree"]);
+        base.git(&["read-tree", "--empty"]);
+        for folder in ["--prefix=a/", "--prefix=b/"] {
+            base.git(&["read-tree", folder, tree.trim()]);
+        }
+    }
+    base.git(&["commit", "--quiet", "--message=Grow"]);
+    let (url, temporary) = (serve(&base), folder("temporary"));
+    let mut render = render(&with_resource(&url), ".");
+    let error = assert_fails(render.arg("--max-memory=32Mi").env("TMPDIR", &temporary), "--max-memory");
+    assert!(error.contains(&format!("{url}: the remote bases take more than")), "{error}");
+    assert_eq!(std::fs::read_dir(temporary).unwrap().count(), 0);
+}
+
+#[test]
 fn a_remote_file_is_downloaded() {
     let served = folder("served");
     write_files(&served, &[("a.yaml", CONFIG_MAP), ("latest", CONFIG_MAP)]);

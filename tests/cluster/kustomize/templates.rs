@@ -44,6 +44,31 @@ patches: [{{path: patch.yaml.gotmpl}}, {{path: nothing.yaml.gotmpl}}]"
 }
 
 #[test]
+fn a_template_sees_the_shared_files_above_it_and_nothing_of_another_template() {
+    let named_by = |name: &str| format!("apiVersion: v1\nkind: Probe\nmetadata:\n  name: {name}\n");
+    let (go, handlebars) = (named_by(r#"go-{{ include "name" . }}"#), named_by("hbs-{{> name}}"));
+    let redefining = [r#"{{ define "name" }}own{{ end }}"#, &go].concat();
+    let root = repository(&[
+        ("kustomization.yaml", "resources: [own.gotmpl, near/a.gotmpl, near/a.hbs, a.gotmpl, a.hbs]"),
+        ("_name.tpl", r#"{{ define "name" }}top{{ end }}"#),
+        ("_name.hbs", "top"),
+        ("near/_name.tpl", r#"{{ define "name" }}near{{ end }}"#),
+        ("near/_name.hbs", "near"),
+        ("own.gotmpl", &redefining),
+        ("near/a.gotmpl", &go),
+        ("near/a.hbs", &handlebars),
+        ("a.gotmpl", &go),
+        ("a.hbs", &handlebars),
+    ]);
+    let objects = run(&mut render(&root, ".")).objects();
+    let names: Vec<_> = objects.iter().map(|object| &object["metadata"]["name"]).collect();
+    assert_eq!(names, ["go-near", "go-own", "go-top", "hbs-near", "hbs-top"]);
+
+    std::fs::remove_file(root.join("_name.hbs")).unwrap();
+    assert_fails(&mut render(&root, "."), "no partial \"name\"");
+}
+
+#[test]
 fn a_chart_reads_the_cluster_and_takes_templates_as_values() {
     let entry = "{name: probe, releaseName: probe, valuesFile: a.yaml.gotmpl, additionalValuesFiles: [b.yaml.hbs]}";
     let root = repository(&[
