@@ -26,13 +26,13 @@ pub async fn fetch(download: &Download<'_>, chart: &Url, version: &str) -> Resul
     if let Some(archive) = pinned.and_then(|key| download.cache.get(key, PINNED_FOR)) {
         return Ok(archive);
     }
-    let registry = Registry::connect(download, chart).await?;
+    let mut registry = Registry::connect(download, chart).await?;
     let version = match pinned {
         Some(_) => version.to_owned(),
         None => choose(&registry.versions().await?, String::as_str, version)?.clone(),
     };
     let digest = registry.chart_digest(&version).await?;
-    let archive = download.archive(registry.request(&format!("blobs/{digest}"))?, Some(&digest)).await?;
+    let archive = download.archive(registry.request(registry.url(&format!("blobs/{digest}"))?), Some(&digest)).await?;
     if let Some(key) = pinned {
         download.cache.put(key, archive.clone());
     }
@@ -57,25 +57,31 @@ impl<'a> Registry<'a> {
             Ok::<_, Problem>(Self { download, root, name: chart.path().trim_start_matches('/'), login: None })
         };
         let registry = at(if download.client.access.plain_http { "http" } else { "https" })?;
-        let may_be_plain = registry.root.scheme() == "https" && is_loopback(&registry.root);
-        match registry.log_in().await {
-            // As with Docker, a registry on this machine need not speak TLS.
-            Err(Problem::Unreachable { .. }) if may_be_plain => at("http")?.log_in().await,
-            connected => connected,
+        // As with Docker, a registry on this machine need not speak TLS.
+        if registry.root.scheme() == "https" && is_loopback(&registry.root) {
+            let answer = download.client.send(registry.request(registry.root.clone())).await;
+            if matches!(answer, Err(Problem::Unreachable { .. })) {
+                return at("http");
+            }
         }
+        Ok(registry)
     }
 
-    /// Credentials are given only when the registry itself asks for them.
-    async fn log_in(mut self) -> Result<Self, Problem> {
-        let response = self.download.client.send(self.request_for(self.root.clone())).await?;
-        if response.status() == StatusCode::UNAUTHORIZED && is_same_server(response.url(), &self.root) {
-            let challenge = response.header(WWW_AUTHENTICATE).unwrap_or_default();
-            self.login = match (&self.download.client.access.login, token_service(challenge)) {
-                (given @ Some(Login::Token(_)), _) | (given, None) => given.clone(),
-                (given, Some(service)) => Some(Login::Token(self.token(service, given.clone()).await?)),
-            };
+    /// Credentials are given only when the registry itself asks for them, which it may do for some names alone.
+    async fn get(&mut self, url: Url, accept: &'static str) -> Result<Response<'a>, Problem> {
+        let client = &self.download.client;
+        let response = client.send(Request { accept, ..self.request(url.clone()) }).await?;
+        let asks = response.status() == StatusCode::UNAUTHORIZED && is_same_server(response.url(), &self.root);
+        if !asks || self.login.is_some() {
+            return Ok(response);
         }
-        Ok(self)
+        let challenge = response.header(WWW_AUTHENTICATE).unwrap_or_default();
+        self.login = match (&client.access.login, token_service(challenge)) {
+            (None, None) => return Ok(response),
+            (given @ Some(Login::Token(_)), _) | (given, None) => given.clone(),
+            (given, Some(service)) => Some(Login::Token(self.token(service, given.clone()).await?)),
+        };
+        client.send(Request { accept, ..self.request(url) }).await
     }
 
     async fn token(&self, service: TokenService, login: Option<Login>) -> Result<String, Problem> {
@@ -107,17 +113,17 @@ impl<'a> Registry<'a> {
     }
 
     /// The tags that are versions in full. In a tag, `_` stands for `+`.
-    async fn versions(&self) -> Result<Vec<String>, Problem> {
+    async fn versions(&mut self) -> Result<Vec<String>, Problem> {
         #[derive(Deserialize)]
         struct Page {
             tags: Option<Vec<String>>,
         }
         let mut versions = Vec::new();
-        let mut next = Some(self.request("tags/list")?);
-        while let Some(request) = next {
-            let response = self.download.client.send(request).await?;
+        let mut next = Some(self.url("tags/list")?);
+        while let Some(url) = next {
+            let response = self.get(url, "*/*").await?;
             let link = response.header(LINK).and_then(|link| link.split(['<', '>']).nth(1));
-            next = link.and_then(|link| response.url().join(link).ok()).map(|url| self.request_for(url));
+            next = link.and_then(|link| response.url().join(link).ok());
             let tags = document::<Page>(response).await?.tags.into_iter().flatten().map(|tag| tag.replace('_', "+"));
             versions.extend(tags.filter(|tag| Version::parse(tag).is_ok_and(|version| version.to_string() == *tag)));
             if versions.len() > MAX_TAGS {
@@ -127,7 +133,7 @@ impl<'a> Registry<'a> {
         Ok(versions)
     }
 
-    async fn chart_digest(&self, version: &str) -> Result<String, Problem> {
+    async fn chart_digest(&mut self, version: &str) -> Result<String, Problem> {
         #[derive(Deserialize)]
         struct Manifest {
             #[serde(default)]
@@ -139,9 +145,8 @@ impl<'a> Registry<'a> {
             media_type: String,
             digest: String,
         }
-        let request =
-            Request { accept: MANIFEST, ..self.request(&format!("manifests/{}", version.replace('+', "_")))? };
-        let manifest: Manifest = document(self.download.client.send(request).await?).await?;
+        let url = self.url(&format!("manifests/{}", version.replace('+', "_")))?;
+        let manifest: Manifest = document(self.get(url, MANIFEST).await?).await?;
         let layer = manifest.layers.into_iter().find(|layer| CHART_LAYERS.contains(&layer.media_type.as_str()));
         let digest = layer.ok_or_else(|| invalid("that tag is not a Helm chart"))?.digest;
         if digest.strip_prefix("sha256:").is_some_and(is_name) {
@@ -151,19 +156,18 @@ impl<'a> Registry<'a> {
         }
     }
 
-    fn request(&self, path: &str) -> Result<Request, Problem> {
-        let url = self.root.join(&format!("{}/{path}", self.name));
-        Ok(self.request_for(url.map_err(|_| invalid("the name is not valid"))?))
+    fn url(&self, path: &str) -> Result<Url, Problem> {
+        self.root.join(&format!("{}/{path}", self.name)).map_err(|_| invalid("the name is not valid"))
     }
 
-    fn request_for(&self, url: Url) -> Request {
+    fn request(&self, url: Url) -> Request {
         Request { url, accept: "*/*", login: self.login.clone(), scope: Some(self.root.clone()) }
     }
 }
 
 async fn document<T: DeserializeOwned>(response: Response<'_>) -> Result<T, Problem> {
     let url = shown(response.url());
-    let body = response.body(MAX_DOCUMENT_BYTES, "no registry answers so").await?;
+    let body = response.body(MAX_DOCUMENT_BYTES, "check that this is a registry").await?;
     serde_json::from_slice(&body).map_err(|_| Problem::Invalid(format!("{url} does not answer as a registry does")))
 }
 

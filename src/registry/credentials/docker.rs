@@ -10,18 +10,19 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use url::Url;
 
-use super::helm::{file, path_in, read_if_present};
+use super::helm::{file, malformed, path_in, read_text};
 use super::{Access, Login, Problem};
 use crate::registry::location::authority;
 
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 
+/// Go writes an empty map as `null`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Configuration {
-    auths: BTreeMap<String, Stored>,
-    creds_store: String,
-    cred_helpers: BTreeMap<String, String>,
+    auths: Option<BTreeMap<String, Stored>>,
+    creds_store: Option<String>,
+    cred_helpers: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,8 +48,8 @@ pub async fn access(chart: &Url) -> Result<Access, Problem> {
     let docker = path_in("DOCKER_CONFIG").or_else(|| Some(env::home_dir()?.join(".docker")));
     let files = [file("HELM_REGISTRY_CONFIG", "registry/config.json"), docker.map(|folder| folder.join("config.json"))];
     for path in files.into_iter().flatten() {
-        let Some(text) = read_if_present(&path)?.filter(|text| !text.trim_ascii().is_empty()) else { continue };
-        let invalid = |_| Problem::Invalid(format!("{} is not a valid file of registry logins", path.display()));
+        let Some(text) = read_text(&path)?.filter(|text| !text.trim_ascii().is_empty()) else { continue };
+        let invalid = |error: serde_json::Error| malformed(&path, error.line(), "registry logins, in JSON");
         match serde_json::from_slice::<Configuration>(&text).map_err(invalid)?.login(server_name(&host)).await {
             Ok(None) => {}
             Ok(login) => return Ok(Access { login, ..access }),
@@ -70,9 +71,9 @@ fn server_name(host_or_url: &str) -> &str {
 
 impl Configuration {
     async fn login(self, server: &str) -> Result<Option<Login>, String> {
-        let helper = self.cred_helpers.get(server).unwrap_or(&self.creds_store);
+        let helper = self.cred_helpers.unwrap_or_default().remove(server).or(self.creds_store).unwrap_or_default();
         if helper.is_empty() {
-            let stored = self.auths.into_iter().find(|(name, _)| server_name(name) == server);
+            let stored = self.auths.into_iter().flatten().find(|(name, _)| server_name(name) == server);
             return Ok(stored.and_then(|(_, stored)| stored.into_login()));
         }
         let program = format!("docker-credential-{helper}");

@@ -1,5 +1,6 @@
 //! The chart repositories that the user has added to Helm.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -42,7 +43,7 @@ pub fn access(url: &Url) -> Result<Access, Problem> {
     let added = repositories()?.into_iter().find(is_it).unwrap_or_default();
     let read = |path: &str| match path {
         "" => Ok(Vec::new()),
-        _ => fs::read(path).map_err(|error| unreadable(Path::new(path), &error)),
+        _ => read_text(Path::new(path))?.ok_or_else(|| unreadable(Path::new(path), &"no such file")),
     };
     let identity = [read(&added.cert_file)?, read(&added.key_file)?].join(&b'\n');
     let Repository { username, password, .. } = added;
@@ -63,8 +64,10 @@ pub fn access(url: &Url) -> Result<Access, Problem> {
 
 fn repositories() -> Result<Vec<Repository>, Problem> {
     let Some(path) = file("HELM_REPOSITORY_CONFIG", "repositories.yaml") else { return Ok(Vec::new()) };
-    let Some(text) = read_if_present(&path)? else { return Ok(Vec::new()) };
-    let invalid = |_| Problem::Invalid(format!("{} is not a list of Helm's repositories", path.display()));
+    let Some(text) = read_text(&path)? else { return Ok(Vec::new()) };
+    let invalid = |error: yaml::Error| {
+        malformed(&path, error.position().map_or(1, |position| position.line), "Helm's list of repositories, in YAML")
+    };
     Ok(yaml::read_typed::<File>(&text).map_err(invalid)?.repositories)
 }
 
@@ -80,13 +83,20 @@ pub fn path_in(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, Problem> {
-    match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read.map(Some).map_err(|error| unreadable(path, &error)),
-    }
+/// In UTF-8, however it was saved. `None` if there is no such file.
+pub fn read_text(path: &Path) -> Result<Option<Vec<u8>>, Problem> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(|error| unreadable(path, &error))?,
+    };
+    Ok(Some(yaml::decode(&bytes).map_err(|error| unreadable(path, &error))?.into_owned()))
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> Problem {
-    Problem::Invalid(format!("cannot read {}: {error}", path.display()))
+fn unreadable(path: &Path, reason: &dyn Display) -> Problem {
+    Problem::Invalid(format!("cannot read {}: {reason}", path.display()))
+}
+
+/// A parser's message could quote a password, so only its line is told.
+pub fn malformed(path: &Path, line: usize, expected: &str) -> Problem {
+    unreadable(path, &format_args!("line {line}: expected {expected}"))
 }

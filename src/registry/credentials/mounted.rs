@@ -44,7 +44,8 @@ pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Access,
     Ok(Access {
         identity: serde_json::to_string(&entry).map_err(|error| Problem::Invalid(error.to_string()))?,
         login: match (entry.token, entry.username) {
-            (Some(token), _) => Some(Login::Token(token)),
+            // A block scalar ends in a line break, which no header can hold.
+            (Some(token), _) => Some(Login::Token(token.trim().to_owned())),
             (None, Some(username)) => Some(Login::Password { username, password: entry.password.unwrap_or_default() }),
             (None, None) => None,
         },
@@ -81,14 +82,15 @@ fn read_folder(folder: &Path) -> Result<Vec<(Url, Entry)>, String> {
 /// Tenants see these errors, so they quote nothing from the file.
 fn parse(text: &[u8]) -> Result<Vec<(Url, Entry)>, String> {
     let text = yaml::decode(text).map_err(|_| "it is not text")?;
-    let entries: Option<Vec<Entry>> = serde_yaml::from_slice(&text).map_err(|error| {
+    let lists = serde_yaml::Deserializer::from_slice(&text).map(Option::<Vec<Entry>>::deserialize);
+    let lists = lists.collect::<Result<Vec<_>, _>>().map_err(|error| {
         let line = error.location().map_or(1, |location| location.line());
         format!(
             "line {line}: expected a list of entries with url and projects, and optionally \
              username, password, token, ca, cert, key and plainHttp"
         )
     })?;
-    let checked = (1..).zip(entries.unwrap_or_default()).map(|(number, entry)| {
+    let checked = (1..).zip(lists.into_iter().flatten().flatten()).map(|(number, entry)| {
         if entry.cert.is_some() != entry.key.is_some() || entry.username.is_some() != entry.password.is_some() {
             return Err(format!("entry {number}: username goes with password, and cert with key"));
         }
@@ -130,6 +132,14 @@ mod tests {
             };
             assert_eq!(login, expected, "{url} for {project}");
         }
+    }
+
+    #[test]
+    fn a_file_may_have_several_documents_and_a_token_a_line_break() {
+        let file =
+            format!("# Ours\n---\n---{ENTRIES}---\n- url: https://a\n  projects: [shop]\n  token: |\n    abc\n---\n");
+        let login = access_by(&file, "https://a", "shop").unwrap().login;
+        assert!(matches!(login, Some(Login::Token(token)) if token == "abc"));
     }
 
     #[test]

@@ -3,9 +3,11 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use data_encoding::HEXLOWER;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
-use super::servers::{BOB, Behaviour, Registry, WebServer, certificates};
+use super::servers::{BOB, Behaviour, Registry, WebServer, certificates, repository};
 use super::{User, fails_with, rendered};
 use crate::rig::{command, folder, run, write_files};
 
@@ -46,6 +48,32 @@ fn a_private_registry_takes_the_login_that_helm_or_a_helper_has() {
     fs::set_permissions(user.home.join("docker-credential-test"), fs::Permissions::from_mode(0o755)).unwrap();
     fails_with(&mut user.render(&registry.url, "1.0.0"), &["401", "cannot run docker-credential-test"]);
     assert_eq!(rendered(user.render(&registry.url, "1.0.0").env("PATH", &user.home)), "1.0.0");
+}
+
+/// A registry that lets anyone ask for `/v2/`, as those do that also have public charts.
+fn partly_public() -> (WebServer, String) {
+    let (files, archive) = (folder("registry"), fs::read(repository(&["1.0.0"]).join("web-1.0.0.tgz")).unwrap());
+    let digest = format!("sha256:{}", HEXLOWER.encode(&Sha256::digest(&archive)));
+    let manifest = json!({"layers": [{"mediaType": "application/tar+gzip", "digest": digest}]}).to_string();
+    let blob = format!("v2/web/blobs/{digest}");
+    write_files(&files, &[("v2/web/manifests/1.0.0", &manifest), (&blob, "")]);
+    fs::write(files.join(blob), archive).unwrap();
+    let server = WebServer::start(&files, Behaviour::Private);
+    let host = server.url.replace("http://", "");
+    (server, host)
+}
+
+#[test]
+fn the_login_is_given_when_the_chart_asks_for_it_however_its_file_was_saved() {
+    let (_server, host) = partly_public();
+    let logins = json!({"auths": {&host: {"auth": BOB}}, "credHelpers": null}).to_string();
+    let with_mark = format!("\u{feff}{logins}\r\n");
+    let utf16: Vec<u8> = with_mark.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [logins.into_bytes(), with_mark.into_bytes(), utf16] {
+        let user = User::new();
+        fs::write(user.home.join("config.json"), saved).unwrap();
+        assert_eq!(rendered(user.render(&format!("oci://{host}"), "1.0.0").env("DOCKER_CONFIG", &user.home)), "1.0.0");
+    }
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use super::servers::Behaviour::{Private, Public, Redirecting};
+use super::servers::Behaviour::{Private, Public, Redirecting, Slow};
 use super::servers::{Registry, WebServer, certificates, index, repository};
 use super::{User, fails_with, rendered};
-use crate::rig::{Process, command, free_port};
+use crate::rig::{Process, command, folder, free_port, run};
 
 fn bob_of(server: &WebServer) -> User {
     let bob = User::new();
@@ -90,4 +90,19 @@ fn an_index_may_point_into_a_registry() {
     let index = format!("entries:\n  web:\n  - version: 1.0.0\n    urls: [\"{}/web:1.0.0\"]\n", registry.url);
     fs::write(files.join("index.yaml"), index).unwrap();
     assert_eq!(rendered(&mut User::new().render(&WebServer::start(&files, Public).url, "1.x")), "1.0.0");
+}
+
+#[test]
+fn progress_is_shown_on_a_terminal_only_and_is_cleared() {
+    let server = WebServer::start(&repository(&["1.0.0"]), Slow);
+    let mut render = User::new().render(&server.url, "1.0.0");
+    assert_eq!(run(&mut render).stderr, "");
+
+    let words = std::iter::once(render.get_program()).chain(render.get_args());
+    let line: String = words.map(|word| format!("'{}' ", word.display())).collect();
+    let mut on_terminal = command("script");
+    on_terminal.args(["--quiet", "--return", "--command", &line, "/dev/null"]).env("HOME", folder("home"));
+    let screen = run(&mut on_terminal).success();
+    let (progress, manifests) = screen.rsplit_once("\r\x1b[K").unwrap();
+    assert!(progress.ends_with("Downloading web: 0 KiB") && manifests.starts_with("---"), "{screen:?}");
 }

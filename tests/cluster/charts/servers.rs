@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::response::{IntoResponse, Redirect, Response};
 use http::header::AUTHORIZATION;
@@ -57,7 +58,9 @@ pub fn certificates() -> PathBuf {
 
 pub enum Behaviour {
     Public,
-    /// Only for Bob.
+    /// Public, and takes half a second for each answer.
+    Slow,
+    /// Only for Bob, but for the root of a registry.
     Private,
     /// Only for Bob, whom it sends to this URL for archives.
     Redirecting(String),
@@ -77,7 +80,12 @@ impl WebServer {
             let (files, behaviour, log) = &*shared;
             let is_bob = headers.get(AUTHORIZATION).is_some_and(|given| *given == format!("Basic {BOB}"));
             log.lock().unwrap().push(format!("{}{}", if is_bob { "bob " } else { "" }, uri.path()));
-            std::future::ready(answer(files, behaviour, uri.path(), is_bob))
+            let delay = Duration::from_millis(if matches!(behaviour, Behaviour::Slow) { 500 } else { 0 });
+            let answer = answer(files, behaviour, uri.path(), is_bob);
+            async move {
+                tokio::time::sleep(delay).await;
+                answer
+            }
         };
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -95,6 +103,7 @@ impl WebServer {
 
 fn answer(files: &Path, behaviour: &Behaviour, path: &str, is_bob: bool) -> Response {
     match behaviour {
+        _ if path == "/v2/" => StatusCode::OK.into_response(),
         Behaviour::Private | Behaviour::Redirecting(_) if !is_bob => StatusCode::UNAUTHORIZED.into_response(),
         Behaviour::Redirecting(url) if path.ends_with(".tgz") => {
             Redirect::temporary(&format!("{url}{path}")).into_response()
