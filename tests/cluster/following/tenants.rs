@@ -1,10 +1,13 @@
 //! One tenant can neither stop another's renders nor leave a Secret's value anywhere.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
 use data_encoding::BASE64;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use super::*;
 use crate::rig::{Project, SidecarOptions, folder, run, write_files};
@@ -15,19 +18,40 @@ fn source(files: &[(&str, &str)]) -> PathBuf {
     source
 }
 
+/// A chart with a subchart that unpacks to 4 GiB. A gzip file may be several streams, so one is made and repeated.
+fn chart_with_archive_bomb() -> PathBuf {
+    const FILE_BYTES: usize = 4 << 20;
+    let mut header = tar::Header::new_gnu();
+    header.set_path("inner/zeros").unwrap();
+    header.set_size(FILE_BYTES as u64);
+    header.set_cksum();
+    let mut stream = GzEncoder::new(Vec::new(), Compression::default());
+    stream.write_all(&[header.as_bytes(), &vec![0; FILE_BYTES][..]].concat()).unwrap();
+    let chart = source(&[("Chart.yaml", "{apiVersion: v2, name: outer, version: 1.0.0}"), ("charts/inner.tgz", "")]);
+    fs::write(chart.join("charts/inner.tgz"), stream.finish().unwrap().repeat(1024)).unwrap();
+    chart
+}
+
 #[test]
 fn runaway_renders_end_at_their_limits_while_anothers_go_on() {
     let argo = Argo::exclusive();
-    let limits =
-        ["--max-time=5s", "--max-memory=128MiB", "--max-output=10MiB", "--max-lookups=20", "--max-answer=2KiB"];
+    let limits = [
+        "--max-time=5s",
+        "--max-memory=128MiB",
+        "--max-output=10MiB",
+        "--max-chart=20MiB",
+        "--max-lookups=20",
+        "--max-answer=2KiB",
+    ];
     let sidecar = argo.replace_sidecar(SidecarOptions::default().runner(&limits));
     let (hostile, other) = (tenant(&argo, "hostile"), tenant(&argo, "other"));
     hostile.put_config_map("large", &[("value", &"x".repeat(3000))]);
     let (project, innocent) = (Project::of(&hostile).create(), copying());
     let parentheses = format!("{{{{ {}1{} }}}}", "(".repeat(200_000), ")".repeat(200_000));
     let aliases: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
-    let aliases = format!("{{{{ fromYaml `a0: &a0 x\n{aliases}` | toJson | fail }}}}");
-    let runaways = [
+    let aliases = format!("a0: &a0 x\n{aliases}");
+    let parsed_aliases = format!("{{{{ fromYaml `{aliases}` | toJson | fail }}}}");
+    let templates = [
         (r#"{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}"#, "--max-include-depth"),
         (r#"{{ define "a" }}{{ template "a" . }}{{ end }}{{ template "a" . }}"#, "--max-"),
         (r#"{{ $s := "x" }}{{ range 64 }}{{ $s = print $s $s }}{{ end }}"#, "--max-"),
@@ -41,8 +65,20 @@ fn runaway_renders_end_at_their_limits_while_anothers_go_on() {
         ),
         (r#"{{ lookup "v1" "ConfigMap" .Release.Namespace "large" }}"#, "--max-answer"),
         (&parentheses, "--max-depth"),
+        (&parsed_aliases, "alias"),
         (&aliases, "alias"),
     ];
+    let subexpressions = format!("{{{{not {}1{}}}}}", "(not ".repeat(200_000), ")".repeat(200_000));
+    let others = [
+        (chart_with_archive_bomb(), "--max-chart"),
+        (source(&[("kustomization.yaml", "resources: [a.yaml]"), ("a.yaml", &aliases)]), "alias"),
+        (source(&[("a.hbs", "{{> a}}"), ("_a.hbs", "{{> a}}")]), "--max-include-depth"),
+        (source(&[("a.hbs", "{{> a s='x'}}"), ("_a.hbs", "{{> a s=(print s s)}}")]), "--max-"),
+        (source(&[("a.hbs", "{{#each (until 99999999999)}}{{/each}}")]), "--max-"),
+        (source(&[("a.hbs", &subexpressions)]), "--max-depth"),
+    ];
+    let templates = templates.map(|(template, expected)| (source(&[("a.yaml", template)]), expected));
+    let runaways: Vec<_> = templates.into_iter().chain(others).collect();
 
     let is_over = AtomicBool::new(false);
     let renders = thread::scope(|scope| {
@@ -51,8 +87,8 @@ fn runaway_renders_end_at_their_limits_while_anothers_go_on() {
             let renders = std::iter::repeat_with(render).take_while(|_| !is_over.load(Ordering::Relaxed));
             renders.inspect(|objects| assert_eq!(objects[0]["data"]["value"], "first")).count()
         });
-        let render = |(template, _): &(&str, &str)| {
-            let mut generate = sidecar.generate("hostile", &hostile, &source(&[("a.yaml", template)]));
+        let render = |(source, _): &(PathBuf, &str)| {
+            let mut generate = sidecar.generate("hostile", &hostile, source);
             generate.env("ARGOCD_APP_PROJECT_NAME", &project);
             scope.spawn(move || run(&mut generate))
         };
