@@ -1,44 +1,58 @@
 //! Time and memory at ten times the size.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::measure::{peak_memory_of, race};
 use crate::report::{Report, Target};
-use crate::rig::{plugin, write_files};
+use crate::rig::{folder, plugin, write_files};
 use crate::stage::{chart, helm_template};
 
 const ROUNDS: usize = 5;
 /// Ten times, and a fifth more for caches and noise. Quadratic work would show as about 100.
 pub const IN_STEP: Target = Target::AtMost(12.0);
 
-type MakeChart = fn(usize) -> PathBuf;
+type MakeSource = fn(usize) -> PathBuf;
 
 /// The smaller sizes are those of a large public chart.
-const DIMENSIONS: [(&str, usize, MakeChart); 3] =
+const DIMENSIONS: [(&str, usize, MakeSource); 3] =
     [("files", 300, with_files), ("documents", 500, with_documents), ("values", 2000, with_values)];
+
+/// The kinds of source for which there is no Helm to compare with.
+const OTHER_DIMENSIONS: [(&str, usize, MakeSource); 3] = [
+    ("Handlebars files and partials", 300, with_partials),
+    ("lines in a Handlebars block", 1000, with_long_block),
+    ("values through a Handlebars partial", 2000, with_values_in_partial),
+];
 
 pub fn run(report: &mut Report) {
     for (dimension, size, make_chart) in DIMENSIONS {
         let charts = [size, size * 10].map(make_chart);
-        let [mut small, mut large] = charts.each_ref().map(|chart| {
-            let mut render = plugin();
-            render.arg("render").arg(chart).args(["--namespace=team", "--offline"]);
-            render
-        });
+        let [mut small, mut large] = charts.each_ref().map(|chart| render(chart));
         let what = format!("{size} to {} {dimension}", size * 10);
         compare(report, &what, [&mut small, &mut large, &mut helm_template(&charts[1], "team")]);
     }
+    for (dimension, size, make_source) in OTHER_DIMENSIONS {
+        let [mut small, mut large] = [size, size * 10].map(|size| render(&make_source(size)));
+        compare(report, &format!("{size} to {} {dimension}", size * 10), [&mut small, &mut large]);
+    }
 }
 
-/// Takes a render, the same at ten times the size, and Helm at the larger size.
-pub fn compare(report: &mut Report, what: &str, mut commands: [&mut Command; 3]) {
-    let [small, large, helm] = race(ROUNDS, commands.each_mut().map(|command| &mut **command)).map(|it| it.median());
-    let basis = format!("{small:.1} to {large:.1} ms; Helm {helm:.0} ms");
-    report.check(&format!("time, {what}"), (large / small, "x"), IN_STEP, basis);
-    let [small, large, helm] = commands.map(peak_memory_of);
-    let basis = format!("{small:.0} to {large:.0} MiB; Helm {helm:.0} MiB");
-    report.check(&format!("memory, {what}"), (large / small, "x"), IN_STEP, basis);
+fn render(source: &Path) -> Command {
+    let mut render = plugin();
+    render.arg("render").arg(source).args(["--namespace=team", "--offline"]);
+    render
+}
+
+/// Takes a render, the same at ten times the size, and perhaps Helm at the larger size.
+pub fn compare<const N: usize>(report: &mut Report, what: &str, mut commands: [&mut Command; N]) {
+    let times = race(ROUNDS, commands.each_mut().map(|command| &mut **command)).map(|it| it.median());
+    for (measure, unit, figures) in [("time", "ms", times), ("memory", "MiB", commands.map(peak_memory_of))] {
+        let (small, large) = (figures[0], figures[1]);
+        let helm = figures.get(2).map(|helm| format!("; Helm {helm:.0} {unit}")).unwrap_or_default();
+        let basis = format!("{small:.1} to {large:.1} {unit}{helm}");
+        report.check(&format!("{measure}, {what}"), (large / small, "x"), IN_STEP, basis);
+    }
 }
 
 const LABELS: (&str, &str) = (
@@ -71,9 +85,6 @@ fn with_documents(count: usize) -> PathBuf {
 }
 
 fn with_values(count: usize) -> PathBuf {
-    let entry =
-        |index| format!("  service-{index}:\n    replicas: {index}\n    hosts: [a.example.com, b.example.com]\n");
-    let values = format!("services:\n{}", (0..count).map(entry).collect::<String>());
     let template = r#"
 apiVersion: v1
 kind: ConfigMap
@@ -84,5 +95,44 @@ data:
   {{ $name }}: {{ join "," $service.hosts | quote }}
   {{- end }}
 "#;
-    chart(&[("values.yaml", &values), ("templates/services.yaml", template)])
+    chart(&[("values.yaml", &services(count)), ("templates/services.yaml", template)])
+}
+
+fn services(count: usize) -> String {
+    let entry =
+        |index| format!("  service-{index}:\n    replicas: {index}\n    hosts: [a.example.com, b.example.com]\n");
+    format!("services:\n{}", (0..count).map(entry).collect::<String>())
+}
+
+/// The start of an object, up to its first entry of `data`.
+fn head(name: usize) -> String {
+    format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: part-{name}\ndata:\n")
+}
+
+fn plain_folder(files: &[(&str, &str)]) -> PathBuf {
+    let source = folder("plain");
+    write_files(&source, files);
+    source
+}
+
+fn with_partials(count: usize) -> PathBuf {
+    let source = plain_folder(&[]);
+    for index in 0..count {
+        let template = format!("{}  {{{{> part-{index}}}}}\n", head(index));
+        let partial = "release: {{quote Release.Name}}\n";
+        write_files(&source, &[(&format!("{index}.hbs"), &template), (&format!("_part-{index}.hbs"), partial)]);
+    }
+    source
+}
+
+fn with_long_block(count: usize) -> PathBuf {
+    let lines: String = (0..count).map(|index| format!("  key-{index}: {{{{quote Name}}}}\n")).collect();
+    plain_folder(&[("long.hbs", &[&head(0), "{{#with Release}}\n", &lines, "{{/with}}\n"].concat())])
+}
+
+/// Every turn of the loop hands all the values to a partial and to a function.
+fn with_values_in_partial(count: usize) -> PathBuf {
+    let template = head(0) + "{{#each Values.services}}\n  {{> entry @root name=@key}}\n{{/each}}\n";
+    let partial = "{{name}}: {{quote (dig name 'replicas' 0 Values.services)}}\n";
+    plain_folder(&[("values.yaml", &services(count)), ("services.hbs", &template), ("_entry.hbs", partial)])
 }
