@@ -13,11 +13,11 @@ pub type Reference = (&'static [&'static str], Names);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Names {
-    /// A file that Kustomize takes as it is, or reads with a parser that bounds aliases.
+    /// A text that is no YAML, or that Kustomize reads with a parser that bounds aliases.
     File,
     /// A file that it reads as it does resources.
     YamlFile,
-    /// `path` or `key=path`.
+    /// `path` or `key=path`, of a file whose bytes are the data.
     KeyedFile,
     /// A file, whose entry is dropped if it is a template that gives nothing.
     Patch,

@@ -16,6 +16,7 @@ use crate::source::error::{Error, Result};
 use crate::source::repository::{Repository, normalize};
 use crate::source::session::Session;
 use crate::source::templates::Templates;
+use crate::source::text;
 use crate::value::{Map, Numbers, json};
 use crate::yaml;
 
@@ -138,14 +139,17 @@ impl<'s, 'a> Stage<'s, 'a> {
 
     fn reference(&mut self, layer: &Layer, reference: &str, names: Names) -> Result<Option<String>> {
         let staged = match names {
-            Names::File => self.file(layer, reference)?,
+            Names::File => {
+                let text = text::decode(reference, self.read(layer, reference)?)?;
+                self.put(layer, reference, &text)?
+            }
             Names::KeyedFile => match reference.split_once('=') {
-                Some((key, path)) if !address::is_web(reference) => format!("{key}={}", self.file(layer, path)?),
-                _ => self.file(layer, reference)?,
+                Some((key, path)) if !address::is_web(reference) => format!("{key}={}", self.raw_file(layer, path)?),
+                _ => self.raw_file(layer, reference)?,
             },
             Names::YamlFile => {
                 let content = self.read(layer, reference)?;
-                self.put_yaml(layer, reference, &content)?
+                self.put_yaml(layer, reference, content)?
             }
             Names::Text => self.inline_patch(reference)?,
             Names::PatchOrText if is_inline(reference) => self.inline_patch(reference)?,
@@ -155,24 +159,26 @@ impl<'s, 'a> Stage<'s, 'a> {
                 if templates::is_template(&path) && templates::is_blank(&content) {
                     return Ok(None);
                 }
-                self.put_yaml(layer, reference, &content)?
+                self.put_yaml(layer, reference, content)?
             }
             Names::Resource => match self.target(layer, reference)? {
-                Target::File(content) => self.put_yaml(layer, reference, &content)?,
+                Target::File(content) => self.put_yaml(layer, reference, content)?,
                 Target::Folder(copy) => relative(&layer.copy, &copy),
             },
         };
         Ok(Some(staged))
     }
 
-    fn file(&mut self, layer: &Layer, reference: &str) -> Result<String> {
+    fn raw_file(&mut self, layer: &Layer, reference: &str) -> Result<String> {
         let content = self.read(layer, reference)?;
         self.put(layer, reference, &content)
     }
 
-    fn put_yaml(&mut self, layer: &Layer, reference: &str, content: &[u8]) -> Result<String> {
-        self.check_aliases(reference, content)?;
-        self.put(layer, reference, content)
+    /// Of a file in UTF-16, or with carriage returns alone, Kustomize would take the first document and drop the rest.
+    fn put_yaml(&mut self, layer: &Layer, reference: &str, as_saved: Vec<u8>) -> Result<String> {
+        let text = text::decode(reference, as_saved)?;
+        self.check_aliases(reference, &text)?;
+        self.put(layer, reference, &text)
     }
 
     fn inline_patch(&self, patch: &str) -> Result<String> {

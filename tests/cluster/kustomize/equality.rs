@@ -175,3 +175,24 @@ fn links_inside_the_repository_are_followed() {
     std::os::unix::fs::symlink("../plain.yaml", root.join("app/linked.yaml")).unwrap();
     assert_eq!(run(&mut render(&root, "app")).objects(), kustomize_build(&root.join("app")));
 }
+
+#[test]
+fn files_give_the_clean_result_however_they_were_saved() {
+    let kustomization =
+        "resources: [a.yaml]\npatches: [{path: b.yaml}]\nconfigMapGenerator: [{name: settings, envs: [a.env]}]\n";
+    let resources = format!("{CONFIG_MAP}\n---{DEPLOYMENT}");
+    let patches = resources.replace("a: b", "c: d").replace("web:1", "web:2");
+    let files =
+        [("kustomization.yaml", kustomization), ("a.yaml", &resources), ("b.yaml", &patches), ("a.env", "A=é\nB=2\n")];
+    let root = repository(&files);
+    let clean = kustomize_build(&root);
+    let ways: [fn(&str) -> Vec<u8>; 3] = [
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| format!("\u{feff}{}", text.replace("---", "\u{feff}---")).into(),
+        |text| text.replace('\n', "\r").into(),
+    ];
+    for save in ways {
+        files.iter().for_each(|(name, text)| std::fs::write(root.join(name), save(text)).unwrap());
+        assert_eq!(run(&mut render(&root, ".")).objects(), clean);
+    }
+}
