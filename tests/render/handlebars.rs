@@ -134,6 +134,21 @@ fn partials() {
 }
 
 #[test]
+fn a_partial_whose_missing_final_newline_joins_two_lines_is_named() {
+    let partials = [("_item.hbs", "- a"), ("_line.hbs", "- a\n")];
+    for (template, is_joined) in [
+        ("{{> item}}\n  - b", true),
+        ("{{#each (until 2)}}\n  {{> item}}\n{{/each}}", true),
+        ("{{> line}}\n  - b", false),
+        ("{{> item}}\n\n  - b", false),
+        ("{{> item}} b\n  - b", false),
+    ] {
+        let outcome = render(template, &partials, &[]);
+        assert_eq!(outcome.stderr.contains(".hbs has no final newline"), is_joined, "{template}: {}", outcome.stderr);
+    }
+}
+
+#[test]
 fn errors_have_a_position_and_a_cause() {
     let partials = [("_broken.hbs", "\n{{#if true}} {{gone}}{{/if}}"), ("_loop.hbs", "{{> loop}}")];
     let cases: &[(&str, &[&str])] = &[

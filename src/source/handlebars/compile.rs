@@ -44,12 +44,20 @@ pub enum Action {
     Print(Expression),
     Block(Call),
     /// Its block holds the crate's element for one partial.
-    Include(Named),
+    Include {
+        partial: Named,
+        /// The tag took the line break between itself and a further line, so the partial has to end in one.
+        needs_line_break: bool,
+    },
     /// Makes its block a partial with this name.
     Define(Expression),
 }
 
 impl Compiled {
+    pub fn has_final_line_break(&self) -> bool {
+        self.text.ends_with('\n')
+    }
+
     pub fn site(&self, offset: usize) -> Site<'_> {
         Site::new(&self.name, self.text.as_bytes(), offset)
     }
@@ -198,7 +206,9 @@ impl Compiler<'_> {
         }
         let included = expression::named(tag)?;
         let name = literal_name(&included).to_owned();
-        let step = self.step(tag, Action::Include(included), false)?;
+        let next_line = || self.text[tag.span.end..].lines().nth(1).unwrap_or_default();
+        let needs_line_break = tag.kind == Kind::Partial && starts_line && !tag.trims_after && !next_line().is_empty();
+        let step = self.step(tag, Action::Include { partial: included, needs_line_break }, false)?;
         Ok(Block { partial: Some(partial), ..Block::new(tag, name, step) })
     }
 

@@ -20,6 +20,7 @@ mod writer;
 use ::handlebars::{RenderError, RenderErrorReason, Template};
 
 use super::error::{Error, Result};
+use super::session::Session;
 use super::templates::TemplateFile;
 use crate::functions;
 use crate::value::Map;
@@ -36,33 +37,47 @@ pub struct Handlebars {
     root: Map,
     /// Only a template that names `Capabilities` gets them, as they may take a call to the cluster.
     needs_capabilities: bool,
+    /// The partials to warn of, as a line has been joined to their last.
+    unended: Vec<String>,
 }
 
 impl Handlebars {
     pub fn new(reach: Reach) -> Self {
         let mut registry = ::handlebars::Handlebars::new();
         registry.register_escape_fn(::handlebars::no_escape);
-        Self { registry, partials: Partials::new(reach), root: Map::new(), needs_capabilities: false }
+        Self {
+            registry,
+            partials: Partials::new(reach),
+            root: Map::new(),
+            needs_capabilities: false,
+            unended: Vec::new(),
+        }
     }
 
     pub fn add_partial(&mut self, file: &TemplateFile) -> Result<()> {
         let (partial, template) = self.compile(file)?;
-        self.registry.register_template(&self.partials.add(partial), template);
+        self.registry.register_template(&partials::registered_name(self.partials.count()), template);
+        self.partials.add(partial);
         Ok(())
     }
 
     /// `context` is what a Go template would get as its dot. Only its `Template` may differ from call to call.
-    pub fn render(
-        &mut self,
-        state: &mut functions::Context<'_>,
-        file: &TemplateFile,
-        context: &Map,
-    ) -> Result<Vec<u8>> {
+    pub fn render(&mut self, session: &mut Session<'_>, file: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
+        let output = self.run(&mut session.context, file, context);
+        for partial in std::mem::take(&mut self.unended) {
+            session.warn(format!("{partial} has no final newline, so the line after its tag is joined to its last"));
+        }
+        output
+    }
+
+    fn run(&mut self, state: &mut functions::Context<'_>, file: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
         let (main, template) = self.compile(file)?;
         self.update_root(context).map_err(|problem| Error::at(&file.name, problem))?;
         let limits = state.limits;
         let runner = Runner::new(&main, &self.partials, data::map(self.root.clone()), state);
-        writer::render(&self.registry, &template, &runner, limits).map_err(|error| runner.explain(&error))
+        let output = writer::render(&self.registry, &template, &runner, limits).map_err(|error| runner.explain(&error));
+        self.unended.extend(runner.into_unended().into_iter().map(String::from));
+        output
     }
 
     fn compile(&mut self, file: &TemplateFile) -> Result<(Compiled, Template)> {

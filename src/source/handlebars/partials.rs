@@ -26,14 +26,12 @@ impl Partials {
         Self { reach, files: Vec::new(), numbers: BTreeMap::new() }
     }
 
-    /// Returns the name by which the crate is to know it.
-    pub fn add(&mut self, partial: Compiled) -> String {
+    pub fn add(&mut self, partial: Compiled) {
         let number = self.count();
         for name in names(&partial.name) {
             self.numbers.insert((name, partial.name.clone()), number);
         }
         self.files.push(partial);
-        registered_name(number)
     }
 
     pub fn count(&self) -> usize {
@@ -44,10 +42,10 @@ impl Partials {
         self.files.get(number)
     }
 
-    /// The crate's name for a partial. Of several, that which shares most folders with `template` wins, then the shallowest.
-    pub fn find(&self, name: &str, template: &str) -> Option<String> {
+    /// Of several with one name, the one that shares most folders with `template` wins, then the shallowest.
+    pub fn find(&self, name: &str, template: &str) -> Option<usize> {
         let mut folders = folder_ends(template).rev().map(|end| &template[..end]);
-        folders.find_map(|folder| self.shallowest_in(folder, name)).map(registered_name)
+        folders.find_map(|folder| self.shallowest_in(folder, name))
     }
 
     fn shallowest_in(&self, folder: &str, name: &str) -> Option<usize> {
@@ -61,7 +59,8 @@ impl Partials {
     }
 }
 
-fn registered_name(number: usize) -> String {
+/// The name by which the crate knows the partial with this number.
+pub fn registered_name(number: usize) -> String {
     format!("partial {number}")
 }
 

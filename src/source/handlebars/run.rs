@@ -1,13 +1,14 @@
 //! Running the steps of a compiled file, as the crate comes to them.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 use ::handlebars::{HelperResult, RenderError, RenderErrorReason};
 
 use super::compile::{Action, Compiled, Step};
 use super::evaluate::{self, Evaluator, Given};
 use super::expression::{Call, Named};
-use super::partials::Partials;
+use super::partials::{Partials, registered_name};
 use super::scope::{Scope, Scopes, Turn};
 use super::writer::Writer;
 use super::{data, problem};
@@ -27,6 +28,7 @@ pub struct Runner<'a, 'render> {
     depth: Cell<usize>,
     /// After a failure, its tag, and then those that included its partial, innermost first.
     sites: RefCell<Vec<Site<'a>>>,
+    unended: RefCell<BTreeSet<&'a str>>,
 }
 
 impl<'a, 'render> Runner<'a, 'render> {
@@ -37,7 +39,14 @@ impl<'a, 'render> Runner<'a, 'render> {
         state: &'a mut functions::Context<'render>,
     ) -> Self {
         let evaluator = RefCell::new(Evaluator { scopes: Scopes::new(root), state });
-        Self { main, partials, evaluator, depth: Cell::default(), sites: RefCell::default() }
+        Self {
+            main,
+            partials,
+            evaluator,
+            depth: Cell::default(),
+            sites: RefCell::default(),
+            unended: RefCell::default(),
+        }
     }
 
     /// Runs a step of the file with this number.
@@ -49,7 +58,11 @@ impl<'a, 'render> Runner<'a, 'render> {
         let outcome = match &step.action {
             Action::Print(expression) => text(expression).and_then(|text| writer.print(text)),
             Action::Block(call) => self.block(call, site, writer),
-            Action::Include(partial) => self.include(partial, site, writer),
+            Action::Include { partial, needs_line_break } => self.include(partial, site, writer).map(|file| {
+                let is_joined = *needs_line_break && writer.is_within_line();
+                let unended = file.filter(|file| is_joined && !file.has_final_line_break());
+                self.unended.borrow_mut().extend(unended.map(|file| file.name.as_str()));
+            }),
             Action::Define(name) => text(name).map(|name| writer.define_inline(name)),
         };
         outcome.inspect_err(|_| self.note_failure(step, site))
@@ -69,6 +82,11 @@ impl<'a, 'render> Runner<'a, 'render> {
             report = report.with_note(format!("an earlier lookup found nothing: {query} was not found"));
         }
         Error::new(report)
+    }
+
+    /// The files that ended within a line, where the tag that included them needed a line break.
+    pub fn into_unended(self) -> BTreeSet<&'a str> {
+        self.unended.into_inner()
     }
 
     fn block(&self, call: &'a Call, site: Site<'_>, writer: &mut Writer<'_, '_, '_>) -> HelperResult {
@@ -116,7 +134,13 @@ impl<'a, 'render> Runner<'a, 'render> {
         })
     }
 
-    fn include(&self, partial: &'a Named, site: Site<'_>, writer: &mut Writer<'_, '_, '_>) -> HelperResult {
+    /// Returns the partial's file, if it has one.
+    fn include(
+        &self,
+        partial: &'a Named,
+        site: Site<'_>,
+        writer: &mut Writer<'_, '_, '_>,
+    ) -> Result<Option<&'a Compiled>, RenderError> {
         let name = self.evaluator.borrow_mut().text(&partial.name, site)?;
         let given = self.evaluator.borrow_mut().given(&partial.arguments, site)?;
         let depth = self.depth.get();
@@ -124,15 +148,15 @@ impl<'a, 'render> Runner<'a, 'render> {
             return Err(problem(format!("partials nest more than {depth} deep (--max-include-depth)")));
         }
         let scope = (name != "@partial-block").then(|| partial_scope(self.evaluator.borrow().scopes.current(), given));
-        let file = self.partials.find(&name, &self.main.name).filter(|_| !writer.has_inline(&name));
-        writer.choose_partial(file.unwrap_or(name));
+        let number = self.partials.find(&name, &self.main.name).filter(|_| !writer.has_inline(&name));
+        writer.choose_partial(number.map_or(name, registered_name));
         self.depth.set(depth + 1);
         let rendered = match scope {
             Some(scope) => self.within(scope, writer),
             None => writer.branch(true),
         };
         self.depth.set(depth);
-        rendered
+        rendered.map(|()| self.partials.numbered(number?))
     }
 
     /// Renders the step's block in a scope.
@@ -147,7 +171,7 @@ impl<'a, 'render> Runner<'a, 'render> {
         let mut sites = self.sites.borrow_mut();
         let is_shown = sites.last().is_none_or(|last| {
             let is_repeated = (last.file, last.offset) == (site.file, site.offset);
-            matches!(step.action, Action::Include(_)) && !is_repeated && sites.len() <= MAX_INCLUDES_SHOWN
+            matches!(step.action, Action::Include { .. }) && !is_repeated && sites.len() <= MAX_INCLUDES_SHOWN
         });
         if is_shown {
             sites.push(site);

@@ -73,7 +73,7 @@ fn ours(partials: &[(&str, &str)], main: &str) -> Option<String> {
     let (mut chance, mut reader) = (Chance::fresh(), Offline);
     let mut state = Context::new(&mut chance, Lookups::new(&mut reader, &NoOwner, 0), &Json::Null, Default::default());
     let context = json::from_serde(&values(), Numbers::Float);
-    let output = handlebars.render(&mut state, &file("main".into(), main), context.as_map()?).ok()?;
+    let output = handlebars.run(&mut state, &file("main".into(), main), context.as_map()?).ok()?;
     String::from_utf8(output).ok()
 }
 

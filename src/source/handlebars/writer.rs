@@ -51,6 +51,10 @@ impl Writer<'_, '_, '_> {
         block.map_or(Ok(()), |block| block.render(self.registry, self.context, self.walk, self.output))
     }
 
+    pub fn is_within_line(&self) -> bool {
+        self.walk.get_content_produced() && !self.walk.get_trailine_newline()
+    }
+
     pub fn has_else(&self) -> bool {
         self.step.inverse().is_some()
     }

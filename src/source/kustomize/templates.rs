@@ -39,7 +39,7 @@ impl Renderer {
         let folder = path.parent().unwrap_or(path);
         if has_extension(&file.name, HANDLEBARS) {
             let context = Templates::new(session, &layer.folder, self.values.clone())?.context(&file.name);
-            return self.handlebars(session, folder)?.render(&mut session.context, &file, &context);
+            return self.handlebars(session, folder)?.render(session, &file, &context);
         }
         match layer.templates.borrow_mut().entry(folder.to_owned()) {
             Entry::Occupied(mut known) => known.get_mut().render_apart(session, &file),

@@ -46,7 +46,7 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
         let output = match role {
             Role::Definitions | Role::Partial => continue,
             Role::Template => templates.execute(session, &file.name).map_err(|error| suggest_verbatim(error, &file))?,
-            Role::Handlebars => handlebars.render(&mut session.context, &file, &templates.context(&file.name))?,
+            Role::Handlebars => handlebars.render(session, &file, &templates.context(&file.name))?,
             Role::Verbatim => file.text.clone(),
             Role::Json => json_as_yaml(&file)?,
         };
