@@ -213,6 +213,8 @@ fn nesting_and_output_are_bounded() {
     ] {
         render(&template, &[], &[]).fails_with(&["--max-depth"]);
     }
+    let deep_loop = nested("{{#if true}}", "{{> loop}}", "{{/if}}", 900);
+    render("{{> loop}}", &[("_loop.hbs", &deep_loop)], &[]).fails_with(&["--max-template-depth"]);
     render("{{#each (until 9999)}}{{repeat 999 'a'}}{{/each}}", &[], &["--max-output=1Mi"])
         .fails_with(&["--max-output"]);
 }

@@ -25,6 +25,8 @@ pub struct Runner<'a, 'render> {
     partials: &'a Partials,
     evaluator: RefCell<Evaluator<'a, 'render>>,
     /// How many partials are being rendered.
+    includes: Cell<usize>,
+    /// How many steps are under way. The stack that they take is not counted as the render's memory.
     depth: Cell<usize>,
     /// After a failure, its tag, and then those that included its partial, innermost first.
     sites: RefCell<Vec<Site<'a>>>,
@@ -43,6 +45,7 @@ impl<'a, 'render> Runner<'a, 'render> {
             main,
             partials,
             evaluator,
+            includes: Cell::default(),
             depth: Cell::default(),
             sites: RefCell::default(),
             unended: RefCell::default(),
@@ -55,7 +58,11 @@ impl<'a, 'render> Runner<'a, 'render> {
         let step = file.steps.get(step).ok_or_else(|| problem("there is no such step"))?;
         let site = file.site(step.offset);
         let text = |expression| self.evaluator.borrow_mut().text(expression, site);
+        let depth = self.depth.replace(self.depth.get() + 1);
         let outcome = match &step.action {
+            _ if depth >= self.evaluator.borrow().state.limits.template_depth => {
+                Err(problem(format!("blocks and partials nest more than {depth} deep (--max-template-depth)")))
+            }
             Action::Print(expression) => text(expression).and_then(|text| writer.print(text)),
             Action::Block(call) => self.block(call, site, writer),
             Action::Include { partial, needs_line_break } => self.include(partial, site, writer).map(|file| {
@@ -65,6 +72,7 @@ impl<'a, 'render> Runner<'a, 'render> {
             }),
             Action::Define(name) => text(name).map(|name| writer.define_inline(name)),
         };
+        self.depth.set(depth);
         outcome.inspect_err(|_| self.note_failure(step, site))
     }
 
@@ -143,19 +151,19 @@ impl<'a, 'render> Runner<'a, 'render> {
     ) -> Result<Option<&'a Compiled>, RenderError> {
         let name = self.evaluator.borrow_mut().text(&partial.name, site)?;
         let given = self.evaluator.borrow_mut().given(&partial.arguments, site)?;
-        let depth = self.depth.get();
+        let depth = self.includes.get();
         if depth >= self.evaluator.borrow().state.limits.include_depth {
             return Err(problem(format!("partials nest more than {depth} deep (--max-include-depth)")));
         }
         let scope = (name != "@partial-block").then(|| partial_scope(self.evaluator.borrow().scopes.current(), given));
         let number = self.partials.find(&name, &self.main.name).filter(|_| !writer.has_inline(&name));
         writer.choose_partial(number.map_or(name, registered_name));
-        self.depth.set(depth + 1);
+        self.includes.set(depth + 1);
         let rendered = match scope {
             Some(scope) => self.within(scope, writer),
             None => writer.branch(true),
         };
-        self.depth.set(depth);
+        self.includes.set(depth);
         rendered.map(|()| self.partials.numbered(number?))
     }
 
