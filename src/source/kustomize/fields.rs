@@ -13,10 +13,9 @@ pub type Reference = (&'static [&'static str], Names);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Names {
-    /// A text that is no YAML, or that Kustomize reads with a parser that bounds aliases.
+    /// A file of YAML or JSON.
     File,
-    /// A file that it reads as it does resources.
-    YamlFile,
+    EnvFile,
     /// `path` or `key=path`, of a file whose bytes are the data.
     KeyedFile,
     /// A file, whose entry is dropped if it is a template that gives nothing.
@@ -38,11 +37,11 @@ pub const IN_KUSTOMIZATION: &[Reference] = &[
     (&["configurations"], Names::File),
     (&["openapi", "path"], Names::File),
     (&["configMapGenerator", "files"], Names::KeyedFile),
-    (&["configMapGenerator", "envs"], Names::File),
-    (&["configMapGenerator", "env"], Names::File),
+    (&["configMapGenerator", "envs"], Names::EnvFile),
+    (&["configMapGenerator", "env"], Names::EnvFile),
     (&["secretGenerator", "files"], Names::KeyedFile),
-    (&["secretGenerator", "envs"], Names::File),
-    (&["secretGenerator", "env"], Names::File),
+    (&["secretGenerator", "envs"], Names::EnvFile),
+    (&["secretGenerator", "env"], Names::EnvFile),
     (&["patches", "path"], Names::Patch),
     (&["patches", "patch"], Names::Text),
     (&["patchesJson6902", "path"], Names::Patch),
@@ -54,9 +53,9 @@ pub const IN_KUSTOMIZATION: &[Reference] = &[
 pub fn in_plugin(kind: &str) -> Option<&'static [Reference]> {
     Some(match kind {
         "ConfigMapGenerator" | "SecretGenerator" => {
-            &[(&["files"], Names::KeyedFile), (&["envs"], Names::File), (&["env"], Names::File)]
+            &[(&["files"], Names::KeyedFile), (&["envs"], Names::EnvFile), (&["env"], Names::EnvFile)]
         }
-        "PatchTransformer" => &[(&["path"], Names::YamlFile), (&["patch"], Names::Text)],
+        "PatchTransformer" => &[(&["path"], Names::File), (&["patch"], Names::Text)],
         "PatchJson6902Transformer" => &[(&["path"], Names::File)],
         "PatchStrategicMergeTransformer" => &[(&["paths"], Names::PatchOrText), (&["patches"], Names::Text)],
         "ReplacementTransformer" => &[(&["replacements", "path"], Names::File)],

@@ -139,7 +139,7 @@ impl<'s, 'a> Stage<'s, 'a> {
 
     fn reference(&mut self, layer: &Layer, reference: &str, names: Names) -> Result<Option<String>> {
         let staged = match names {
-            Names::File => {
+            Names::EnvFile => {
                 let text = text::decode(reference, self.read(layer, reference)?)?;
                 self.put(layer, reference, &text)?
             }
@@ -147,7 +147,7 @@ impl<'s, 'a> Stage<'s, 'a> {
                 Some((key, path)) if !address::is_web(reference) => format!("{key}={}", self.raw_file(layer, path)?),
                 _ => self.raw_file(layer, reference)?,
             },
-            Names::YamlFile => {
+            Names::File => {
                 let content = self.read(layer, reference)?;
                 self.put_yaml(layer, reference, content)?
             }

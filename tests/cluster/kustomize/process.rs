@@ -86,6 +86,7 @@ fn an_alias_bomb_is_pointed_out_wherever_kustomize_would_expand_it() {
     for (kustomization, place) in [
         ("resources: [a.yaml]", "a.yaml: line 11"),
         ("patches: [{path: a.yaml}]", "a.yaml: line 11"),
+        ("configurations: [a.yaml]", "a.yaml: line 11"),
         (&format!("patches: [{{patch: {inline}}}]"), "an inline patch: line 11"),
         (&format!("patchesStrategicMerge: [{inline}]"), "an inline patch: line 11"),
         (&format!("transformers: ['{{{plugin}, path: a.yaml}}']"), "a.yaml: line 11"),
