@@ -173,19 +173,23 @@ def schemas(random: Random) -> Case:
             "description": lambda: random.choice(["text"] * 9 + [None]),
             "pattern": lambda: random.choice(["^x", r"^[\w-.]*$", "{{|x", "(?=x)"]),
             "format": lambda: random.choice(["ipv4", "uri-reference", "unknown"]),
-            "$ref": lambda: random.choice(["#/definitions/d"] * 9 + ["#/definitions/gone"]),
+            "$ref": lambda: random.choice(["#/definitions/d", "#/x-parts/e/f"] * 5 + ["#/definitions/gone"]),
             "x-other": lambda: {"type": 1},
         } | {key: lambda: random.choice([0, 1, 2]) for key in ["minimum", "maximum", "minLength", "maxItems"]}
         if depth:
-            keywords |= {key: lambda: schema(depth - 1) for key in ["items", "additionalProperties"]}
+            keywords |= {key: lambda: schema(depth - 1) for key in ["items", "additionalProperties", "not"]}
             keywords |= {key: lambda: [schema(depth - 1), schema(depth - 1)] for key in ["anyOf", "allOf", "oneOf"]}
         chosen = {key: keywords[key]() for key in random.sample(sorted(keywords), random.randint(0, 2))}
+        if depth and random.random() < 0.3:
+            chosen |= {key: schema(depth - 1) for key in ["if", "then", "else"] if random.random() < 0.8}
         if depth:
             chosen["properties"] = {key: schema(depth - 1) for key in random.sample("ab", random.randint(0, 2))}
         return chosen if depth == 2 or random.random() < 0.95 else random.random() < 0.5
 
     draft = random.choice(["", "schema#", "draft-04/schema#", "draft-07/schema#", "draft-07/schema", "draft/2019-09/schema"])
-    root = schema(2) | {"definitions": {"d": {"maximum": 2}}} | ({"$schema": f"http://json-schema.org/{draft}"} if draft else {})
+    root = schema(2) | {"definitions": {"d": {"maximum": 2}}, "x-parts": {"e": {"f": schema(0)}}}
+    root |= {"$schema": f"http://json-schema.org/{draft}"} if draft else {}
+    root |= {"$id": "https://charts.example/top"} if random.random() < 0.3 else {}
     return Case(chart(random, "top", 0) | {"values.schema.json": json.dumps(root).encode()}, ["--set", "b=1"])
 
 

@@ -6,6 +6,7 @@ use boon::Format;
 use serde_json::{Map as Object, Value as Json, json};
 use url::Url;
 
+use super::DRAFTS_HOST;
 use crate::functions::regex;
 use crate::functions::semver::Version;
 use crate::value::{self, Value};
@@ -14,7 +15,6 @@ const LOCATION: &str = "file:///values.schema.json";
 /// Stands in for every document that is not fetched.
 const ANYTHING: &str = "urn:argocd-templating:anything";
 const GO_PATTERN: &str = "pattern in Go";
-const DRAFTS_HOST: &str = "json-schema.org";
 
 /// Where Helm's formats differ from boon's. boon's own `regex` cannot be replaced, so that one is renamed.
 const FORMATS: [Format; 4] = [

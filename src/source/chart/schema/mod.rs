@@ -10,6 +10,8 @@ use crate::source::session::Session;
 use crate::source::text;
 use crate::value::{Map, Value};
 
+const DRAFTS_HOST: &str = "json-schema.org";
+
 /// Checks the values of the chart and of each subchart against its own schema.
 pub fn validate(session: &mut Session<'_>, chart: &Chart, values: &Map, budget: &Budget) -> Result<()> {
     let mut faults = Vec::new();
