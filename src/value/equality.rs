@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::{Depth, Map, Object, TooDeep, Value};
+use super::{Depth, List, Map, Object, TooDeep, Value};
 
 impl Value {
     /// Whether both have the same type and the same content. So `1`, `int64(1)` and `1.0` all differ.
@@ -24,7 +24,7 @@ impl PartialEq for Value {
 
 #[derive(Default)]
 struct Comparison {
-    /// Pairs of maps already met. They are taken as equal, which ends a cycle.
+    /// Pairs of maps or lists already met. They are taken as equal, which ends a cycle and compares a shared part once.
     visited: HashSet<(usize, usize), foldhash::fast::FixedState>,
 }
 
@@ -40,16 +40,21 @@ impl Comparison {
             (Value::Complex(a, b), Value::Complex(c, d)) => (a, b) == (c, d),
             (Value::String(left), Value::String(right)) => left == right,
             (Value::Bytes(left), Value::Bytes(right)) => left == right,
-            (Value::List(left), Value::List(right)) => {
-                (left.go_type(), left.is_nil(), left.len()) == (right.go_type(), right.is_nil(), right.len())
-                    && self.pairs(left.iter().zip(right), depth)?
-            }
+            (Value::List(left), Value::List(right)) => self.lists(left, right, depth)?,
             (Value::Map(left), Value::Map(right)) => self.maps(left, right, depth)?,
             (Value::Object(left), Value::Object(right)) => {
                 Rc::ptr_eq(left, right) || self.objects(&**left, &**right, depth)?
             }
             _ => false,
         })
+    }
+
+    fn lists(&mut self, left: &List, right: &List, depth: Depth) -> Result<bool, TooDeep> {
+        if (left.go_type(), left.is_nil(), left.len()) != (right.go_type(), right.is_nil(), right.len()) {
+            return Ok(false);
+        }
+        let is_new = self.visited.insert((left.as_ptr().addr(), right.as_ptr().addr()));
+        Ok(!is_new || self.pairs(left.iter().zip(right), depth)?)
     }
 
     fn maps(&mut self, left: &Map, right: &Map, depth: Depth) -> Result<bool, TooDeep> {

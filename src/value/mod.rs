@@ -247,6 +247,12 @@ mod tests {
     }
 
     #[test]
+    fn a_shared_list_is_compared_once() {
+        let doubled = || (0..100).fold(Value::Nil, |inner, _| vec![inner.clone(), inner].into());
+        assert_eq!(doubled().deep_equal(&doubled()), Ok(true));
+    }
+
+    #[test]
     fn nesting_past_the_limit_is_refused_and_dropped() {
         assert!(nested(500_000).deep_copy().is_err());
     }
