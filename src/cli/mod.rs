@@ -32,7 +32,9 @@ struct Arguments {
     command: Command,
 }
 
+// Deferred, only the chosen command's flags are built.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Render a chart, a Kustomize tree or a folder of templates, as the plugin would
     Render(Box<render::RenderArguments>),
