@@ -1,5 +1,6 @@
 //! What the engine needs from its user: functions and limits.
 
+use std::cell::OnceCell;
 use std::fmt;
 
 use crate::value::{Parameter, Value};
@@ -49,11 +50,20 @@ pub struct Site<'a> {
     pub file: &'a str,
     pub source: &'a [u8],
     pub offset: usize,
+    line_breaks: Option<&'a LineBreaks>,
 }
+
+/// The offsets of a text's line breaks, found when the first site in it is shown.
+pub type LineBreaks = OnceCell<Vec<usize>>;
 
 impl<'a> Site<'a> {
     pub fn new(file: &'a str, source: &'a [u8], offset: usize) -> Self {
-        Self { file, source, offset }
+        Self { file, source, offset, line_breaks: None }
+    }
+
+    /// For a text with many sites, so that not each counts the lines from the top.
+    pub fn sharing(self, line_breaks: &'a LineBreaks) -> Self {
+        Self { line_breaks: Some(line_breaks), ..self }
     }
 
     /// Both count from 1, and the column counts characters.
@@ -61,7 +71,9 @@ impl<'a> Site<'a> {
         let before = self.source.get(..self.offset).unwrap_or(self.source);
         let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
         let column = bstr::ByteSlice::chars(&before[line_start..]).count();
-        (memchr::memchr_iter(b'\n', before).count() + 1, column + 1)
+        let own = LineBreaks::new();
+        let breaks = self.line_breaks.unwrap_or(&own).get_or_init(|| memchr::memchr_iter(b'\n', self.source).collect());
+        (breaks.partition_point(|offset| *offset < line_start) + 1, column + 1)
     }
 }
 

@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 pub use builtins::Builtin;
 pub use error::{Error, ErrorKind};
-pub use host::{Host, Library, Limits, Signature, Site};
+pub use host::{Host, Library, Limits, LineBreaks, Signature, Site};
 use tree::{Body, Function, Tree};
 
 use crate::value::{Str, Value};
@@ -95,7 +95,7 @@ impl Templates {
 impl File {
     fn site(&self, offset: u32) -> Site<'_> {
         match &self.origin {
-            Origin::Named(name) => Site::new(name, &self.tree.source, offset as usize),
+            Origin::Named(name) => Site::new(name, &self.tree.source, offset as usize).sharing(&self.tree.line_breaks),
             Origin::Tpl(caller, offset) => caller.site(*offset),
         }
     }

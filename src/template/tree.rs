@@ -4,11 +4,12 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::Builtin;
+use super::{Builtin, LineBreaks};
 use crate::value::{Str, Value};
 
 pub struct Tree {
     pub source: Str,
+    pub line_breaks: LineBreaks,
     pub root: Body,
     /// What `define` and `block` made, sorted by name.
     pub definitions: Vec<(Str, Body)>,

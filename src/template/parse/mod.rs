@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use lexer::{Kind, Lexer, Token, Until};
 
 use super::tree::{Body, Branches, Expression, Form, Function, Id, Run, Statement, Tree};
-use super::{Error, ErrorKind, HashMap, Site};
+use super::{Error, ErrorKind, HashMap, LineBreaks, Site};
 use crate::value::{Depth, Str, TooDeep};
 
 type Result<T> = std::result::Result<T, Box<Mistake>>;
@@ -107,6 +107,7 @@ impl<'a> Parser<'a> {
         let braces = memchr::memchr_iter(b'{', source).count().min(1 << 14);
         let tree = Tree {
             source: source.clone(),
+            line_breaks: LineBreaks::new(),
             root: Body { statements: Run::EMPTY, is_blank: true },
             definitions: Vec::new(),
             statements: Vec::with_capacity(braces * 3 / 4),
