@@ -70,14 +70,16 @@ def build(folder: Path) -> list[Section]:
 
 
 def patterns(file: str, section: str) -> tuple[str, ...]:
-    """None of them holds the hash at the end of a Rust function's name, which differs from build to build."""
-    if member := re.search(r"/(libc\.a)\((.*)\)$", file):
-        return (f"*{member[1]}:{member[2]}(.text .text.*)",)
-    if path := re.match(r"(.*?_ZN)(.*)17h[0-9a-f]{16}E", section):
-        return tuple(f"*({path[1]}{path[2][:end]}*)" for end in ends_of_names(path[2]))
-    if re.fullmatch(r"\.text(\.[a-z]+\.?)?", section):
-        return ()
-    return (f"*({re.sub(r'[.](llvm[.])?[0-9]+$', '', section)}*)",)
+    """Only the narrowest has a Rust function's hash, which tells the instances of a generic function apart."""
+    if member := re.search(r"/libc\.a\((.*)\)$", file):
+        return (f"*libc.a:{member[1]}(.text .text.*)",)
+    if section == ".text":
+        assembly = re.search(r"\.rlib\([0-9a-f]{16}(-.*)\)$", file)
+        return (f"*.rlib:*{assembly[1]}(.text)",) if assembly else ()
+    whole = re.sub(r"\.(llvm\.)?[0-9]+$", "", section)
+    path = re.match(r"(.*?_ZN)(.*)17h[0-9a-f]{16}E", section)
+    parents = [path[1] + path[2][:end] for end in ends_of_names(path[2])] if path else []
+    return tuple(f"*({name}*)" for name in [*parents, whole])
 
 
 def ends_of_names(path: str) -> Iterator[int]:
@@ -95,7 +97,7 @@ def trace(folder: Path, charts_folder: Path) -> None:
     found = {file.parent for file in charts_folder.rglob("Chart.yaml")}
     charts = sorted(chart for chart in found if chart.parent.parent not in found)
     for chart in charts[:: max(1, len(charts) // SAMPLED_CHARTS)]:
-        flags = ["--namespace=team", "--kube-version=1.34.3", "--offline", f"--values={os.devnull}"]
+        flags = ["--name=release", "--namespace=team", "--kube-version=1.34.3", "--offline", f"--values={os.devnull}"]
         subprocess.run([tracer, "render", chart, *flags], capture_output=True, check=False)
     # Under valgrind the benchmark misses its targets, so its status says nothing.
     benchmark = ["cargo", "bench", "--profile", "dev", "--bench", "targets", "--", "idle"]

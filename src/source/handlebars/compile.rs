@@ -11,7 +11,7 @@ use serde_json::json;
 use super::expression::{self, Call, Expression, Named};
 use super::tags::{Kind, Mistake, Scanner, Tag, WHITE_SPACE};
 use super::writer::HELPER;
-use crate::template::{self, ErrorKind, Site};
+use crate::template::{self, ErrorKind, LineBreaks, Site};
 use crate::value;
 
 const BLANKS: [char; 2] = [' ', '\t'];
@@ -25,7 +25,8 @@ pub fn file(name: &str, text: &str, number: usize) -> Result<(Compiled, Template
         let error = template::Error::new(ErrorKind::Other, Site::new(name, text.as_bytes(), offset), message);
         help.into_iter().fold(error, template::Error::with_help)
     })?;
-    Ok((Compiled { name: name.to_owned(), steps: compiler.steps, text: text.to_owned() }, compiler.top))
+    let Compiler { steps, top, .. } = compiler;
+    Ok((Compiled { name: name.to_owned(), steps, text: text.to_owned(), line_breaks: LineBreaks::new() }, top))
 }
 
 /// What we keep of a parsed file.
@@ -33,6 +34,7 @@ pub struct Compiled {
     pub name: String,
     pub steps: Vec<Step>,
     text: String,
+    line_breaks: LineBreaks,
 }
 
 pub struct Step {
@@ -59,7 +61,7 @@ impl Compiled {
     }
 
     pub fn site(&self, offset: usize) -> Site<'_> {
-        Site::new(&self.name, self.text.as_bytes(), offset)
+        Site::new(&self.name, self.text.as_bytes(), offset).sharing(&self.line_breaks)
     }
 }
 
