@@ -59,6 +59,7 @@ fn values_and_helpers() {
         ("{{printf '%s-%03d' (lookup Release 'Name') 7}}", json!("demo-007")),
         ("{{dateInZone '2006' (dateModify '24h' (toDate '2006-01-02' '1999-12-31')) 'UTC'}}", json!(2000)),
         ("{{len (uuidv4)}} {{#with (argocd)}}{{name}}{{/with}}", json!("36 demo")),
+        ("a{{#if Values.gone}}{{*unknown}}{{#*unknown 1}}b{{/unknown}}{{/if}}", json!("a")),
         ("'\\{{ theirs }}'", json!("{{ theirs }}")),
     ] {
         assert_eq!(result(template, &[]), expected, "{template}");

@@ -53,6 +53,8 @@ pub enum Action {
     },
     /// Makes its block a partial with this name.
     Define(Expression),
+    /// As in the crate, it fails only if it is reached.
+    UnknownDecorator,
 }
 
 impl Compiled {
@@ -139,7 +141,7 @@ impl Compiler<'_> {
             }
             Kind::OpenPartial => self.partial_block(tag, starts_line).and_then(|block| self.enter(block))?,
             Kind::OpenHelper | Kind::OpenRaw => self.open_helper(tag, starts_line)?,
-            Kind::Decorator | Kind::OpenDecorator => self.open_inline(tag)?,
+            Kind::Decorator | Kind::OpenDecorator => self.add_decorator(tag)?,
             Kind::Else => self.open_else(tag, starts_line)?,
             Kind::Close => self.close(tag)?,
         }
@@ -186,14 +188,17 @@ impl Compiler<'_> {
         if tag.body.is_empty() { Ok(()) } else { self.open_helper(tag, starts_line) }
     }
 
-    fn open_inline(&mut self, tag: &Tag<'_>) -> Result<(), Mistake> {
+    fn add_decorator(&mut self, tag: &Tag<'_>) -> Result<(), Mistake> {
         let decorator = expression::named(tag)?;
-        let is_inline = tag.kind == Kind::OpenDecorator && literal_name(&decorator) == "inline";
-        let Some(name) = decorator.arguments.positional.into_iter().next().filter(|_| is_inline) else {
-            return Err(Mistake::new(tag.span.start, "the only decorator is {{#*inline \"name\"}}...{{/inline}}"));
-        };
-        let step = self.step(tag, Action::Define(name), false)?;
-        self.enter(Block::new(tag, "inline".to_owned(), step))
+        let (name, has_block) = (literal_name(&decorator).to_owned(), tag.kind == Kind::OpenDecorator);
+        let partial = decorator.arguments.positional.into_iter().next().filter(|_| has_block && name == "inline");
+        let step = self.step(tag, partial.map_or(Action::UnknownDecorator, Action::Define), false)?;
+        let block = Block::new(tag, name, step);
+        if has_block {
+            return self.enter(block);
+        }
+        self.finish(block);
+        Ok(())
     }
 
     fn partial_block(&mut self, tag: &Tag<'_>, starts_line: bool) -> Result<Block, Mistake> {

@@ -70,6 +70,11 @@ impl Handlebars {
         output
     }
 
+    /// Has the next render read its whole context anew.
+    pub fn forget_context(&mut self) {
+        self.root = Map::new();
+    }
+
     fn run(&mut self, state: &mut functions::Context<'_>, file: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
         let (main, template) = self.compile(file)?;
         self.update_root(context).map_err(|problem| Error::at(&file.name, problem))?;

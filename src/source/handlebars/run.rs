@@ -71,6 +71,7 @@ impl<'a, 'render> Runner<'a, 'render> {
                 self.unended.borrow_mut().extend(unended.map(|file| file.name.as_str()));
             }),
             Action::Define(name) => text(name).map(|name| writer.define_inline(name)),
+            Action::UnknownDecorator => Err(problem("the only decorator is {{#*inline \"name\"}}...{{/inline}}")),
         };
         self.depth.set(depth);
         outcome.inspect_err(|_| self.note_failure(step, site))

@@ -41,6 +41,8 @@ impl Renderer {
             let context = Templates::new(session, &layer.folder, self.values.clone())?.context(&file.name);
             return self.handlebars(session, folder)?.render(session, &file, &context);
         }
+        // A Go template can change the values, with `set`.
+        self.handlebars.values_mut().for_each(Handlebars::forget_context);
         match layer.templates.borrow_mut().entry(folder.to_owned()) {
             Entry::Occupied(mut known) => known.get_mut().render_apart(session, &file),
             Entry::Vacant(new) => new.insert(self.go_templates(session, layer, folder)?).render_apart(session, &file),

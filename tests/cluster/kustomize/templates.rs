@@ -69,6 +69,18 @@ fn a_template_sees_the_shared_files_above_it_and_nothing_of_another_template() {
 }
 
 #[test]
+fn handlebars_sees_the_values_that_an_earlier_go_template_set() {
+    let named_by = |name: &str| format!("apiVersion: v1\nkind: Probe\nmetadata:\n  name: {name}\n");
+    let root = repository(&[
+        ("kustomization.yaml", "resources: [a.hbs, b.gotmpl, c.hbs]"),
+        ("a.hbs", &named_by("a")),
+        ("b.gotmpl", r#"{{ $_ := set .Values "name" "c" }}"#),
+        ("c.hbs", &named_by("{{Values.name}}")),
+    ]);
+    assert_eq!(run(&mut render(&root, ".")).objects()[1]["metadata"]["name"], "c");
+}
+
+#[test]
 fn a_chart_reads_the_cluster_and_takes_templates_as_values() {
     let entry = "{name: probe, releaseName: probe, valuesFile: a.yaml.gotmpl, additionalValuesFiles: [b.yaml.hbs]}";
     let root = repository(&[
