@@ -169,3 +169,25 @@ fn all<T>(items: impl IntoIterator<Item = T>, holds: impl FnMut(T) -> Option<boo
 fn any<T>(items: impl IntoIterator<Item = T>, holds: impl FnMut(T) -> Option<bool>) -> Option<bool> {
     items.into_iter().map(holds).find(|verdict| *verdict != Some(false)).unwrap_or(Some(false))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::{Numbers, json};
+
+    /// What it must not accept is among Helm's recorded answers.
+    #[test]
+    fn the_common_keywords_need_no_full_validator() {
+        let values = json::read(br#"{"a": "x1", "b": 2}"#, Numbers::Float).unwrap();
+        for schema in [
+            r#"{"$id": "https://charts.example/shop", "required": ["a"]}"#,
+            r#"{"properties": {"a": {"pattern": "^x\\d$"}}}"#,
+            r#"{"properties": {"b": {"oneOf": [{"type": "string"}, {"minimum": 2}]}}}"#,
+            r#"{"not": {"required": ["c"]}}"#,
+            r#"{"if": {"properties": {"b": {"const": 1}}}, "then": false, "else": {"required": ["a"]}}"#,
+            r##"{"properties": {"b": {"$ref": "#/parts/numbers/b"}}, "parts": {"numbers": {"b": {"maximum": 2}}}}"##,
+        ] {
+            assert!(surely_accepts(schema.as_bytes(), &values), "{schema}");
+        }
+    }
+}
