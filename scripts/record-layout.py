@@ -20,7 +20,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 PROGRAM = "argocd-templating"
 SAMPLED_CHARTS = 60
 # A whole module is taken if this share of it runs. That keeps the list short, and true after most changes.
-ENOUGH_OF_A_MODULE = 0.5
+ENOUGH_OF_A_MODULE = 0.7
 
 # Valgrind logs each block of code when it first translates it, so a process that is killed loses nothing.
 TRACER = """#!/bin/sh
@@ -50,7 +50,8 @@ def main() -> None:
         renders = runs_of("render", folder, sections)
         counts = Counter(section for run in renders for section in run)
         groups = {
-            "Most renders": {section for section, count in counts.items() if count > len(renders) / 4},
+            "Nearly all renders": {section for section, count in counts.items() if count > 0.8 * len(renders)},
+            "Many renders": {section for section, count in counts.items() if count > 0.25 * len(renders)},
             "generate": set().union(*runs_of("generate", folder, sections)),
             "Some renders": set(counts),
             "The runner": set().union(*runs_of("runner", folder, sections)),
