@@ -9,6 +9,7 @@ mod fetch;
 mod ignore;
 mod load;
 mod metadata;
+mod read_ahead;
 mod schema;
 
 use std::path::{Path, PathBuf};
