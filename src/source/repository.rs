@@ -43,6 +43,9 @@ impl Repository {
 
     /// Where an absolute path really leads, or `None` if nothing is there.
     pub fn find(&self, path: &Path) -> Result<Option<PathBuf>> {
+        if let Some(real) = self.find_without_links(path) {
+            return Ok(Some(real));
+        }
         match fs::canonicalize(path) {
             Ok(real) if real.starts_with(&self.root) => Ok(Some(real)),
             Ok(_) => Err(self.escape(path)),
@@ -81,6 +84,18 @@ impl Repository {
             Ok(inner) => inner.display().to_string(),
             Err(_) => path.display().to_string(),
         }
+    }
+
+    /// The usual case, in which the folders down to the root need no second look.
+    fn find_without_links(&self, path: &Path) -> Option<PathBuf> {
+        let mut real = self.root.clone();
+        for component in path.strip_prefix(&self.root).ok()?.components() {
+            let Component::Normal(name) = component else { return None };
+            real.push(name);
+            real.symlink_metadata().ok().filter(|entry| !entry.is_symlink())?;
+        }
+        // Taking a path apart drops a final `/` or `/.`, with which a file's name leads nowhere.
+        (real.as_os_str() == path.as_os_str()).then_some(real)
     }
 
     /// Whether a path that leads nowhere stays inside for as far as it can be followed, and beyond.
