@@ -3,6 +3,8 @@
 //! A render runs on a thread of its own, while the calling thread waits for the first of three things: its result, its
 //! deadline, or word from the allocator. A render that passed a limit is abandoned, so the caller must end the process.
 
+use std::io;
+use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,6 +16,15 @@ use super::limits::{RenderLimits, Size};
 
 /// Room for data nested as deep as the limits allow. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 256 << 20;
+
+type Work = Box<dyn FnOnce() + Send>;
+
+static PREPARED: Mutex<Option<Sender<Work>>> = Mutex::new(None);
+
+/// Starts the thread for the next render now, so that it gets ready while the caller reads its arguments.
+pub fn prepare() {
+    *PREPARED.lock().unwrap_or_else(PoisonError::into_inner) = start_thread().ok();
+}
 
 /// Runs `render` under the limits.
 pub fn run<T: Send + 'static>(
@@ -29,7 +40,9 @@ pub fn run<T: Send + 'static>(
         *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
         waiter.unpark();
     };
-    thread::Builder::new().stack_size(stack_bytes()).spawn(limited).map_err(Stopped::NotStarted)?;
+    let prepared = PREPARED.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let thread = prepared.map_or_else(start_thread, Ok).map_err(Stopped::NotStarted)?;
+    thread.send(Box::new(limited)).map_err(|ended| Stopped::NotStarted(io::Error::other(ended.to_string())))?;
 
     loop {
         if let Some(value) = result.lock().unwrap_or_else(PoisonError::into_inner).take() {
@@ -40,6 +53,15 @@ pub fn run<T: Send + 'static>(
         }
         thread::park_timeout(time.checked_sub(started.elapsed()).ok_or(Stopped::Time(time))?);
     }
+}
+
+fn start_thread() -> io::Result<Sender<Work>> {
+    let (sender, receiver) = mpsc::channel::<Work>();
+    thread::Builder::new().stack_size(stack_bytes()).spawn(move || {
+        allocator::open_arena();
+        receiver.recv().map(|work| work())
+    })?;
+    Ok(sender)
 }
 
 /// Under a cap on address space, most of that is left to the heap. Deep recursion then grows the stack as it goes.
@@ -58,5 +80,5 @@ pub enum Stopped {
     )]
     Memory(Size),
     #[error("the render's thread did not start: {0}")]
-    NotStarted(#[source] std::io::Error),
+    NotStarted(#[source] io::Error),
 }

@@ -40,7 +40,10 @@ pub fn open() {
         unsafe {
             libc::madvise(start().cast(), CAPACITY, libc::MADV_HUGEPAGE)
         };
-        USED.store(0, Ordering::Relaxed);
+        // SAFETY: the byte lies within the region, and is nobody's yet. Writing it has the kernel clear the first page
+        // now, and not when another thread needs it.
+        unsafe { start().write_volatile(0) };
+        USED.store(0, Ordering::Release);
     });
 }
 
@@ -85,7 +88,7 @@ pub fn same_class(size: usize, other: usize) -> bool {
 #[inline]
 fn carve(bytes: usize) -> *mut u8 {
     let claim = |used: usize| Some(used + bytes).filter(|end| *end <= CAPACITY);
-    USED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim).map_or(null_mut(), |used| start().wrapping_add(used))
+    USED.fetch_update(Ordering::Acquire, Ordering::Relaxed, claim).map_or(null_mut(), |used| start().wrapping_add(used))
 }
 
 #[inline]

@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+pub use arena::open as open_arena;
+
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
@@ -24,7 +26,6 @@ thread_local! {
 /// Once the calling thread holds more than `bytes`, it sleeps for ever and `waiter` is woken.
 pub fn limit_this_thread(bytes: usize, waiter: Thread) {
     WAITER.get_or_init(|| waiter);
-    arena::open();
     LIMIT.set(Some(isize::try_from(bytes).unwrap_or(isize::MAX)));
 }
 
@@ -41,7 +42,7 @@ pub fn held_by_this_thread() -> usize {
 struct Counting;
 
 impl Counting {
-    #[inline]
+    #[inline(always)]
     fn charged(bytes: isize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
         let Some(limit) = LIMIT.get() else { return allocate() };
         let held = HELD.get().saturating_add(bytes);
