@@ -119,10 +119,7 @@ impl Ledger {
             }
             Event::Written(key, stored) => {
                 let (dossier, common) = self.touch(&key.application, now);
-                // If the watch has shown the record's end meanwhile, this answer would bring it back for ever.
-                if dossier.write_ended(&key, false, now) {
-                    dossier.stored(key, stored, common, now);
-                }
+                dossier.written(key, stored, common, now);
             }
             Event::WriteFailed(key) => drop(self.touch(&key.application, now).0.write_ended(&key, true, now)),
             Event::SyncEnded { application, postponed } => self.touch(&application, now).0.sync_ended(postponed, now),

@@ -244,3 +244,28 @@ fn a_records_name_is_valid_whatever_the_request_says() {
         assert_eq!(RecordKey::of(&entry).name, format!("{start}{}", entry.cache_key()));
     }
 }
+
+#[test]
+fn a_write_names_the_lower_version_of_a_restored_etcd() {
+    let mut bench = Bench::new(different());
+    bench.serial = 1000;
+    bench.render("shop", Outcome::Rendered, read("a"));
+    let (ledger, now) = (&mut bench.ledger, bench.now);
+    let mut next_write = |event| {
+        ledger.note(event, now);
+        ledger.decide(now, &Permissive).into_iter().find_map(|action| match action {
+            Action::Save { key, record, version, .. } => Some((key, *record, version)),
+            _ => None,
+        })
+    };
+    let entry = Entry { application: ApplicationName("shop".into()), ..entry() };
+    let (id, finished_at) = (RenderId(Digest(1)), jiff::Timestamp::UNIX_EPOCH);
+    let render = Render { id, entry, finished_at, outcome: Outcome::Rendered, reads: read("b") };
+    let (key, mut record, version) =
+        next_write(Event::Rendered(Box::new(Finished { render, started: now, refusal: None }))).unwrap();
+    assert!(version > Some(1000));
+
+    record.render.id = RenderId(Digest(2));
+    let (.., version) = next_write(Event::Written(key, Some(Box::new(Stored { version: 7, record })))).unwrap();
+    assert_eq!(version, Some(7));
+}

@@ -63,6 +63,8 @@ enum Trial {
 #[derive(Clone, Copy, Default)]
 pub struct Write {
     pub is_running: bool,
+    /// The version that the latest write named.
+    replaces: Option<u64>,
     failures: u32,
     retry_at: Option<Instant>,
     fingerprints_at: Option<Instant>,
@@ -231,7 +233,7 @@ impl Tracked {
     pub fn delete(&mut self, key: &RecordKey, review: &mut Review<'_>) -> bool {
         let Some(version) = self.stored.as_ref().map(|stored| stored.version) else { return !self.write.is_running };
         if self.may_write(review) {
-            self.write.is_running = true;
+            (self.write.is_running, self.write.replaces) = (true, Some(version));
             review.act(Action::Delete { key: key.clone(), version });
         }
         false
@@ -243,13 +245,21 @@ impl Tracked {
         self.write.failures = if failed { self.write.failures.saturating_add(1) } else { 0 };
     }
 
+    /// An answer older than what the write named shows that etcd was restored. Ignored as a late one, it would have
+    /// the same write refused for ever.
+    pub fn allow_for_restore(&mut self, answer: &Stored) {
+        if let Some(stored) = self.stored.as_mut().filter(|_| Some(answer.version) < self.write.replaces) {
+            stored.version = 0;
+        }
+    }
+
     fn may_write(&self, review: &mut Review<'_>) -> bool {
         !self.write.is_running && self.write.retry_at.is_none_or(|moment| review.has_reached(moment))
     }
 
     fn start_saving(&mut self, key: &RecordKey, record: Record, urgent: bool, review: &mut Review<'_>) {
-        self.write.is_running = true;
         let version = self.stored.as_ref().map(|stored| stored.version);
+        (self.write.is_running, self.write.replaces) = (true, version);
         review.act(Action::Save { key: key.clone(), record: Box::new(record), version, urgent });
     }
 }

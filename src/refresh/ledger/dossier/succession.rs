@@ -48,6 +48,18 @@ impl Dossier {
         self.unsettled_at = now;
     }
 
+    /// Takes in what the API server has after a write, which another's write may have beaten.
+    pub fn written(&mut self, key: RecordKey, stored: Option<Box<Stored>>, common: &mut Common, now: Instant) {
+        // If the watch has shown the record's end meanwhile, this answer would bring it back for ever.
+        if !self.write_ended(&key, false, now) {
+            return;
+        }
+        if let Some((known, answer)) = self.records.get_mut(&key.name).zip(stored.as_deref()) {
+            known.allow_for_restore(answer);
+        }
+        self.stored(key, stored, common, now);
+    }
+
     /// Takes in what the API server has.
     pub fn stored(&mut self, key: RecordKey, stored: Option<Box<Stored>>, common: &mut Common, now: Instant) {
         let Some(stored) = stored.map(|stored| *stored) else { return self.removed(&key, common) };
