@@ -82,6 +82,18 @@ fn the_lock_file_pins_versions_and_must_be_in_sync() {
 }
 
 #[test]
+fn every_file_of_a_large_chart_arrives_whole_whichever_thread_reads_it() {
+    let sizes = "data:\n{{ range $name, $_ := .Files }}  {{ $name }}: {{ $.Files.Get $name | len }}\n{{ end }}";
+    let folder = Folder::with(&[("Chart.yaml", "name: app\nversion: 1.0.0")]);
+    folder.write("templates/sizes.yaml", config_map("sizes") + sizes);
+    for number in 0..200 {
+        folder.write(&format!("file-{number}"), "x".repeat(number * 500));
+    }
+    let objects = folder.offline(&[]).objects();
+    (0..200).for_each(|number| assert_eq!(objects[0]["data"][format!("file-{number}")], number * 500));
+}
+
+#[test]
 fn crds_and_the_schema_can_be_skipped() {
     let folder = Folder::with(&[("web/crds/a.yaml", &config_map("crd")), ("web/values.yaml", "port: http")]);
     folder.write("web/values.schema.json", r#"{"properties": {"port": {"type": "integer"}}}"#);
