@@ -10,6 +10,7 @@ use value::{Map, Numbers, Value};
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let _ = (yaml::decode(text), yaml::read_all(text, Numbers::Whole), yaml::read_values(text));
+    let _ = yaml::check_aliases(text, 1, 1 << 10);
     let head = yaml::head(text);
     match yaml::read(text, Numbers::Float) {
         Ok(value) => {
