@@ -75,3 +75,12 @@ fn a_missing_file_is_named() {
         folder.render(".", &[flag]).fails_with(&["gone.yaml"]);
     }
 }
+
+#[test]
+fn a_reader_that_has_had_enough_is_no_error() {
+    let folder = Folder::with(&[("a.yaml", &config_map("a"))]);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = program().arg("render").arg(folder.join(".")).arg("--offline").stdout(writer).status().unwrap();
+    assert_eq!(status.code(), Some(0));
+}
