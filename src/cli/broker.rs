@@ -78,7 +78,7 @@ pub struct BrokerArguments {
     token_renewal: Time,
 }
 
-/// Which clusters there are besides the local one. `doctor` must be told the same.
+// Which clusters there are besides the local one. `doctor` must be told the same.
 #[derive(clap::Args)]
 pub struct FleetArguments {
     /// A kubeconfig for each other cluster, named as Argo CD names that cluster

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::source;
 
-/// The limits of one render.
+// The limits of one render.
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub struct RenderLimits {

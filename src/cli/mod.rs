@@ -32,7 +32,8 @@ struct Arguments {
     command: Command,
 }
 
-// Deferred, only the chosen command's flags are built.
+// Deferred, only the chosen command's flags are built. A doc comment on a struct of flags would then replace the
+// command's own summary, so those have plain comments.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {

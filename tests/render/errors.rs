@@ -84,3 +84,15 @@ fn a_reader_that_has_had_enough_is_no_error() {
     let status = program().arg("render").arg(folder.join(".")).arg("--offline").stdout(writer).status().unwrap();
     assert_eq!(status.code(), Some(0));
 }
+
+#[test]
+fn each_commands_help_opens_with_its_own_summary() {
+    // Long lines are wrapped, so only the words are compared.
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let help = |command: &[&str]| String::from_utf8(program().args(command).arg("--help").output().unwrap().stdout);
+    let overview = words(&help(&[]).unwrap());
+    for command in ["render", "rbac", "doctor", "broker", "runner", "generate", "install", "completions"] {
+        let summary = words(help(&[command]).unwrap().split_once("\n\nUsage:").unwrap().0);
+        assert!(overview.contains(&format!("{command} {summary}")), "{command}: {summary}");
+    }
+}
