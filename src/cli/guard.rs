@@ -4,7 +4,6 @@
 //! deadline, or word from the allocator. A render that passed a limit is abandoned, so the caller must end the process.
 
 use std::io;
-use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,15 +15,6 @@ use super::limits::{RenderLimits, Size};
 
 /// Room for data nested as deep as the limits allow. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 256 << 20;
-
-type Work = Box<dyn FnOnce() + Send>;
-
-static PREPARED: Mutex<Option<Sender<Work>>> = Mutex::new(None);
-
-/// Starts the thread for the next render now, so that it gets ready while the caller reads its arguments.
-pub fn prepare() {
-    *PREPARED.lock().unwrap_or_else(PoisonError::into_inner) = start_thread().ok();
-}
 
 /// Runs `render` under the limits.
 pub fn run<T: Send + 'static>(
@@ -40,9 +30,7 @@ pub fn run<T: Send + 'static>(
         *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
         waiter.unpark();
     };
-    let prepared = PREPARED.lock().unwrap_or_else(PoisonError::into_inner).take();
-    let thread = prepared.map_or_else(start_thread, Ok).map_err(Stopped::NotStarted)?;
-    thread.send(Box::new(limited)).map_err(|ended| Stopped::NotStarted(io::Error::other(ended.to_string())))?;
+    thread::Builder::new().stack_size(stack_bytes()).spawn(limited).map_err(Stopped::NotStarted)?;
 
     loop {
         if let Some(value) = result.lock().unwrap_or_else(PoisonError::into_inner).take() {
@@ -53,15 +41,6 @@ pub fn run<T: Send + 'static>(
         }
         thread::park_timeout(time.checked_sub(started.elapsed()).ok_or(Stopped::Time(time))?);
     }
-}
-
-fn start_thread() -> io::Result<Sender<Work>> {
-    let (sender, receiver) = mpsc::channel::<Work>();
-    thread::Builder::new().stack_size(stack_bytes()).spawn(move || {
-        allocator::open_arena();
-        receiver.recv().map(|work| work())
-    })?;
-    Ok(sender)
 }
 
 /// Under a cap on address space, most of that is left to the heap. Deep recursion then grows the stack as it goes.

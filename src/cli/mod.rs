@@ -64,9 +64,6 @@ pub fn run() -> ExitCode {
     if let Some(status) = crate::source::run_as_assistant() {
         return status;
     }
-    if std::env::args_os().nth(1).is_some_and(|command| command == "render" || command == "generate") {
-        guard::prepare();
-    }
     let result = match Arguments::parse().command {
         Command::Render(arguments) => render::run(*arguments),
         Command::Rbac(arguments) => rbac::run(*arguments),

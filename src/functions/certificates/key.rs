@@ -1,13 +1,13 @@
 //! Private keys: making them, reading and writing them as Go does, and signing with them.
 
-use aws_lc_rs::encoding::AsBigEndian;
+use aws_lc_rs::encoding::{AsBigEndian, AsDer};
 use aws_lc_rs::error::Unspecified;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::{self, KeySize};
 use aws_lc_rs::signature::{self, EcdsaKeyPair, EcdsaSigningAlgorithm, Ed25519KeyPair, KeyPair};
 
 use super::der::{bit_string, der, elements, from_pem, identifier, null, octet_string, sequence, tagged, to_pem};
-use super::{dsa, rsa_supply};
+use super::dsa;
 use crate::functions::{Draw, Failure, Result, random};
 
 const RSA: &[u64] = &[1, 2, 840, 113549, 1, 1, 1];
@@ -52,7 +52,9 @@ pub enum PrivateKey {
 
 impl PrivateKey {
     pub fn generate_rsa(draw: &Draw, size: KeySize) -> Result<Self> {
-        let pkcs8 = draw.remember(format!("{size:?}").as_bytes(), || rsa_supply::take(size))?;
+        let pkcs8 = draw.remember(format!("{size:?}").as_bytes(), || {
+            Ok::<_, Unspecified>(rsa::KeyPair::generate(size)?.as_der()?.as_ref().to_vec())
+        })?;
         Self::from_pkcs8(&pkcs8).ok_or_else(|| Unspecified.into())
     }
 

@@ -4,7 +4,6 @@ mod certificate;
 mod der;
 mod dsa;
 mod key;
-mod rsa_supply;
 #[cfg(test)]
 mod tests;
 mod x509;

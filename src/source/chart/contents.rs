@@ -2,16 +2,14 @@
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 
 use super::ignore::Rules;
-use super::read_ahead::{self, DiskFile};
 use crate::source::error::{Error, Result};
 use crate::source::objects::without_byte_order_mark;
-use crate::source::repository::{Repository, describe};
+use crate::source::repository::{Repository, describe, read_file};
 use crate::value::Str;
 
 /// A file of a chart. One on disk counts against the budget only once it is needed, which a disabled subchart's never is.
@@ -22,7 +20,7 @@ pub struct File {
 }
 
 enum Content {
-    OnDisk(Arc<DiskFile>),
+    OnDisk(PathBuf),
     Unpacked(Str),
 }
 
@@ -36,8 +34,9 @@ impl File {
     pub fn read(&self, budget: &Budget) -> Result<Str> {
         let content = match &self.content {
             Content::Unpacked(content) => content.clone(),
-            Content::OnDisk(file) => {
-                let bytes = file.read(budget.room_for_file()).map_err(|error| budget.explain(&self.name, &error))?;
+            Content::OnDisk(path) => {
+                let bytes =
+                    read_file(path, budget.room_for_file()).map_err(|error| budget.explain(&self.name, &error))?;
                 budget.spend(bytes.len());
                 bytes.into()
             }
@@ -52,10 +51,7 @@ pub fn of_folder(repository: &Repository, folder: &Path) -> Result<Vec<File>> {
     let text = if ignore_file.exists() { repository.read(&ignore_file)? } else { Vec::new() };
     let rules = Rules::parse(&text).map_err(|problem| Error::at(repository.show(&ignore_file), problem))?;
     let found = repository.walk(folder, &mut |entry| !rules.hide(entry.name, entry.is_folder))?;
-    let files: Vec<_> = found.into_iter().map(|file| (file.name, DiskFile::new(file.path))).collect();
-    // Backwards, so that the two threads meet in the middle, and subcharts come after the chart's own templates.
-    read_ahead::start(files.iter().rev().map(|(_, file)| file.clone()).collect());
-    Ok(files.into_iter().map(|(name, file)| File { name, content: Content::OnDisk(file) }).collect())
+    Ok(found.into_iter().map(|file| File { name: file.name, content: Content::OnDisk(file.path) }).collect())
 }
 
 /// The files in a packaged chart. Nothing is written to disk, and a link counts as an empty file.

@@ -9,7 +9,6 @@ mod fetch;
 mod ignore;
 mod load;
 mod metadata;
-mod read_ahead;
 mod schema;
 
 use std::path::{Path, PathBuf};

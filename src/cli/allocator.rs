@@ -1,15 +1,11 @@
 //! The process's allocator, which counts what the rendering thread holds and stops it at its limit.
 
-mod arena;
-
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
-
-pub use arena::open as open_arena;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -68,58 +64,32 @@ fn stop_this_thread() -> ! {
     }
 }
 
-// SAFETY: a block goes back to where it came from, the arena or the system, and nothing here allocates or unwinds.
+// SAFETY: every block comes from the system's allocator and goes back to it, and nothing here allocates or unwinds.
 #[expect(unsafe_code)]
 unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        Self::charged(layout.size().cast_signed(), || {
-            let block = arena::take(layout);
-            // SAFETY: the caller's contract is the system's.
-            if block.is_null() { unsafe { System.alloc(layout) } } else { block }
-        })
+        // SAFETY: the caller's contract is the system's.
+        Self::charged(layout.size().cast_signed(), || unsafe { System.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        Self::charged(layout.size().cast_signed(), || {
-            let block = arena::take(layout);
-            if block.is_null() {
-                // SAFETY: the caller's contract is the system's.
-                return unsafe { System.alloc_zeroed(layout) };
-            }
-            // SAFETY: the block is ours, and at least this large.
-            unsafe { block.write_bytes(0, layout.size()) };
-            block
-        })
+        // SAFETY: the caller's contract is the system's.
+        Self::charged(layout.size().cast_signed(), || unsafe { System.alloc_zeroed(layout) })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let growth = size.cast_signed() - layout.size().cast_signed();
-        if !arena::holds(block) {
-            // SAFETY: the block is the system's, and so is the caller's contract.
-            return Self::charged(growth, || unsafe { System.realloc(block, layout, size) });
-        } else if arena::same_class(layout.size(), size) {
-            return Self::charged(growth, || block);
-        }
-        // SAFETY: the caller vouches for the new layout, both blocks hold what is copied, and the old one is spent.
-        unsafe {
-            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
-            if !moved.is_null() {
-                moved.copy_from_nonoverlapping(block, layout.size().min(size));
-                self.dealloc(block, layout);
-            }
-            moved
-        }
+        // SAFETY: the caller's contract is the system's.
+        Self::charged(growth, || unsafe { System.realloc(block, layout, size) })
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         HELD.set(HELD.get().wrapping_sub(layout.size().cast_signed()));
-        // SAFETY: the caller gives up a block of this layout, and its address tells where it came from.
-        unsafe {
-            if arena::holds(block) { arena::give_back(block, layout.size()) } else { System.dealloc(block, layout) }
-        }
+        // SAFETY: the caller's contract is the system's.
+        unsafe { System.dealloc(block, layout) }
     }
 }
