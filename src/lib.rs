@@ -3,17 +3,13 @@
 //! This library exists for the `argocd-templating` program and offers no API besides [`run`].
 //! `docs/architecture.md` has the map. Each module may use only those listed before it.
 
-mod value;
-
-mod yaml;
-
-mod template;
+mod engine;
 
 mod cluster;
 
-mod functions;
-
 mod source;
+
+mod release;
 
 mod registry;
 
@@ -22,6 +18,10 @@ mod argocd;
 mod refresh;
 
 mod sidecar;
+
+mod runner;
+
+mod broker;
 
 mod cli;
 

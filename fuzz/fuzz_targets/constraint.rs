@@ -1,11 +1,11 @@
 //! No constraint (the first line) or version (the rest) makes their parsers or their comparison panic.
 #![no_main]
 
-#[path = "../../src/functions/semver/constraint.rs"]
+#[path = "../../src/engine/functions/semver/constraint.rs"]
 mod constraint;
-#[path = "../../src/functions/semver/error.rs"]
+#[path = "../../src/engine/functions/semver/error.rs"]
 mod error;
-#[path = "../../src/functions/semver/version.rs"]
+#[path = "../../src/engine/functions/semver/version.rs"]
 mod version;
 
 use constraint::Constraint;

@@ -7,9 +7,9 @@ mod compile;
 mod expression;
 #[path = "../../src/source/handlebars/tags.rs"]
 mod tags;
-#[path = "../../src/template/mod.rs"]
+#[path = "../../src/engine/template/mod.rs"]
 mod template;
-#[path = "../../src/value/mod.rs"]
+#[path = "../../src/engine/value/mod.rs"]
 mod value;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

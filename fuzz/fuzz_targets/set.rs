@@ -3,8 +3,11 @@
 
 #[path = "../../src/source/values/assignment.rs"]
 mod assignment;
-#[path = "../../src/value/mod.rs"]
+#[path = "../../src/engine/value/mod.rs"]
 mod value;
+mod engine {
+    pub(crate) use crate::{value};
+}
 
 use assignment::{Syntax, assign, assign_at};
 use value::{Map, Value};

@@ -1,10 +1,13 @@
 //! No text makes the template parser, the evaluator or the layout of their errors panic.
 #![no_main]
 
-#[path = "../../src/template/mod.rs"]
+#[path = "../../src/engine/template/mod.rs"]
 mod template;
-#[path = "../../src/value/mod.rs"]
+#[path = "../../src/engine/value/mod.rs"]
 mod value;
+mod engine {
+    pub(crate) use crate::{template, value};
+}
 
 use bstr::ByteSlice;
 use template::{Host, Library, Limits, Signature, Site, Templates};

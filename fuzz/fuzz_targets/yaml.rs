@@ -1,10 +1,13 @@
 //! No text makes a YAML reader or writer panic, and what is written reads back as the same data.
 #![no_main]
 
-#[path = "../../src/value/mod.rs"]
+#[path = "../../src/engine/value/mod.rs"]
 mod value;
-#[path = "../../src/yaml/mod.rs"]
+#[path = "../../src/engine/yaml/mod.rs"]
 mod yaml;
+mod engine {
+    pub(crate) use crate::{value, yaml};
+}
 
 use value::{Map, Numbers, Value};
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::patterns::plain_url;
 use super::{Digest, Request, Source};
-use crate::value::{Numbers, Value};
-use crate::yaml;
+use crate::engine::value::{Numbers, Value};
+use crate::engine::yaml;
 
 /// As Argo CD writes it: `namespace_name`, but bare in Argo CD's own namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use crate::functions::lookup::{Claim, Owner};
-use crate::value::{Map, Value};
+use crate::engine::functions::lookup::{Claim, Owner};
+use crate::engine::value::{Map, Value};
 
 const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
@@ -66,8 +66,8 @@ mod tests {
     use serde_json::{Value as Json, json};
 
     use super::*;
-    use crate::value::Numbers;
-    use crate::value::json::from_serde;
+    use crate::engine::value::Numbers;
+    use crate::engine::value::json::from_serde;
 
     /// Whether the Application `web` owns the Role `a:b` that has this metadata.
     fn owns(settings: &[(&str, &str)], mut metadata: Json) -> bool {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::cron::Schedule;
 use super::patterns::{Stars, glob_matches};
 use super::{Application, Destination};
-use crate::functions::GoDuration;
+use crate::engine::functions::GoDuration;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -8,8 +8,9 @@ use super::console::Failure;
 use super::limits::{Size, Time};
 use super::sidecar::{LogArguments, SocketArguments};
 use crate::argocd::Digest;
+use crate::broker;
 use crate::refresh;
-use crate::sidecar::{Sockets, broker};
+use crate::sidecar::Sockets;
 
 #[derive(clap::Args)]
 pub struct BrokerArguments {

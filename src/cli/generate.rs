@@ -7,7 +7,7 @@ use super::console::{self, Failure};
 use super::limits::RenderLimits;
 use super::sidecar::SocketArguments;
 use super::{allocator, guard};
-use crate::sidecar::generate::{Generation, Setting};
+use crate::runner::generate::{Generation, Setting};
 
 /// Trials leave the processor to real renders.
 const TRIAL_NICENESS: i32 = 5;

@@ -6,7 +6,7 @@ use super::console::{self, Failure};
 use super::guard;
 use super::render::{ClusterReader, Job, SourceArguments};
 use crate::cluster::{self, Catalog, Grant, Query, ReadError, Reader};
-use crate::functions::Chance;
+use crate::engine::functions::Chance;
 
 const EXAMPLES: &str = "\
 Examples:

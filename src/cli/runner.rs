@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::console::Failure;
 use super::limits::{RenderLimits, Size};
 use super::sidecar::{LogArguments, SocketArguments};
-use crate::sidecar::runner;
+use crate::runner;
 
 #[derive(clap::Args)]
 pub struct RunnerArguments {

@@ -5,7 +5,6 @@ mod builtin;
 mod capabilities;
 mod connection;
 mod discovery;
-mod error;
 mod exchange;
 mod fingerprint;
 mod fleet;
@@ -14,7 +13,6 @@ mod kubeconfig;
 mod live;
 mod own;
 mod page;
-mod query;
 mod selection;
 mod selector;
 mod server;
@@ -25,9 +23,9 @@ mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use crate::engine::{Cause, Offline, Query, ReadError, Reader};
 pub use account::Account;
 pub use capabilities::Capabilities;
-pub use error::{Cause, ReadError};
 pub use exchange::describe as describe_error;
 pub use fingerprint::Fingerprint;
 pub use fleet::{Fleet, Member, Registration, digest};
@@ -35,7 +33,6 @@ pub use grant::{Grant, roles, service_account};
 pub use kubeconfig::find_config;
 pub use live::{LiveOptions, LiveReader};
 pub use page::Reading;
-pub use query::Query;
 pub use selection::Resource;
 pub use server::{Cluster, Options};
 pub use state_file::{StateFile, documents, unwrap_lists};
@@ -43,25 +40,10 @@ pub use state_file::{StateFile, documents, unwrap_lists};
 /// The service account that lookups run as, in the destination namespace.
 pub const ACCOUNT_NAME: &str = "argocd-templating";
 
-/// Answers a render's lookups.
-pub trait Reader {
-    /// The JSON of the object or list as Helm's `lookup` gives it. `None` means "not found" and nothing else.
-    fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError>;
-}
-
 /// A reader that also knows how its cluster serves each kind.
 pub trait Catalog: Reader {
     /// The resource of the query's kind, or `None` if its group version is served without it.
     fn resource(&mut self, query: &Query) -> Result<Option<Resource>, ReadError>;
-}
-
-/// Finds nothing, as `helm template` does.
-pub struct Offline;
-
-impl Reader for Offline {
-    fn read(&mut self, _: &Query) -> Result<Option<Vec<u8>>, ReadError> {
-        Ok(None)
-    }
 }
 
 /// What a watch has to tell about its query.

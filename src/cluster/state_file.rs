@@ -11,8 +11,8 @@ use super::page::Reading;
 use super::selection::{self, Selection};
 use super::selector::Selector;
 use super::{Catalog, Query, ReadError, Reader, Resource, builtin};
-use crate::value::json::to_serde;
-use crate::yaml::{self, Numbers};
+use crate::engine::value::json::to_serde;
+use crate::engine::yaml::{self, Numbers};
 
 /// Answers as an API server would to which the file had been applied.
 pub struct StateFile {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::StatusCode;
 
 use super::location::shown_text;
-use crate::functions::semver::SemverError;
+use crate::engine::functions::semver::SemverError;
 use crate::source::RemoteChart;
 
 #[derive(Debug, thiserror::Error)]

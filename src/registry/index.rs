@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::yaml;
+use crate::engine::yaml;
 
 /// The most YAML that is parsed at once.
 const MAX_PIECE_BYTES: usize = 4 << 20;

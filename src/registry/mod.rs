@@ -27,7 +27,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 pub use user::UserRemote;
 
-use crate::functions::semver::{Constraint, Version};
+use crate::engine::functions::semver::{Constraint, Version};
 use crate::source::RemoteChart;
 
 /// How long an index or a manifest is believed about an exact version, which should never change.

@@ -13,7 +13,7 @@ use super::credentials::Login;
 use super::http::{Request, Response};
 use super::location::{authority, is_loopback, is_name, is_same_server, shown};
 use super::{Download, PINNED_FOR, Problem, choose, is_pinned};
-use crate::functions::semver::Version;
+use crate::engine::functions::semver::Version;
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::argocd::{Digest, Entry, Request};
 use crate::cluster::Query;
-use crate::functions::Chance;
+use crate::engine::functions::Chance;
 use crate::refresh::{Outcome, RenderId};
 
 /// The folder that both containers mount.

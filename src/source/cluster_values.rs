@@ -7,8 +7,8 @@ use super::error::{Error, Result};
 use super::session::Session;
 use super::values;
 use crate::cluster::Query;
-use crate::value::{Map, Value};
-use crate::yaml;
+use crate::engine::value::{Map, Value};
+use crate::engine::yaml;
 
 const PARAMETER: &str = "valuesFrom";
 

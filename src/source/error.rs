@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::TooDeep;
+use crate::engine::value::TooDeep;
 
 /// What failed, where, and how to fix it, ready to print.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

@@ -6,8 +6,8 @@ use bstr::ByteSlice;
 
 use super::error::{Error, Result};
 use super::text;
-use crate::value::{Numbers, Str, Value};
-use crate::yaml::{self, Head};
+use crate::engine::value::{Numbers, Str, Value};
+use crate::engine::yaml::{self, Head};
 
 #[derive(Default)]
 pub struct Manifests {

@@ -8,10 +8,10 @@ use super::error::{Error, Result};
 use super::objects::{Capabilities, Discover, Release};
 use super::repository::{Repository, describe};
 use super::{Inputs, Limits, Remote, RemoteChart};
-use crate::functions::lookup::Lookups;
-use crate::functions::{Chance, Context};
-use crate::template::{self, ErrorKind};
-use crate::value::Str;
+use crate::engine::functions::lookup::Lookups;
+use crate::engine::functions::{Chance, Context};
+use crate::engine::template::{self, ErrorKind};
+use crate::engine::value::Str;
 
 pub struct Session<'a> {
     pub inputs: &'a Inputs,

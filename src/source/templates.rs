@@ -9,9 +9,9 @@ use super::objects::{self, FILES, VALUES};
 use super::repository::{describe, read_file};
 use super::session::Session;
 use super::text;
-use crate::functions::{self, ocm};
-use crate::template;
-use crate::value::{Map, Str, Value};
+use crate::engine::functions::{self, ocm};
+use crate::engine::template;
+use crate::engine::value::{Map, Str, Value};
 
 const BASE_PATH: &str = ".";
 

@@ -6,7 +6,7 @@ use std::fmt::{Display, Write};
 use bstr::ByteSlice;
 
 use super::error::{Error, Result};
-use crate::yaml;
+use crate::engine::yaml;
 
 /// A file's text in UTF-8, with no byte order mark, and with line feeds alone.
 pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Vec<u8>> {

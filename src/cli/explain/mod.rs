@@ -9,9 +9,9 @@ use serde_json::Value as Json;
 
 use super::render::{Job, Recording};
 use crate::cluster::{ACCOUNT_NAME, Cause};
-use crate::functions::lookup::{Lookup, Mask, Outcome};
-use crate::functions::{Chance, Usage};
-use crate::source::Report;
+use crate::engine::functions::lookup::{Lookup, Mask, Outcome};
+use crate::engine::functions::{Chance, Usage};
+use crate::release::Report;
 use objects::Objects;
 
 /// Explains a render that has just left `report`, `chance` and `recording` behind.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
+use crate::engine::value::{Numbers, Value, json};
+use crate::engine::yaml;
 use crate::source::ObjectId;
-use crate::value::{Numbers, Value, json};
-use crate::yaml;
 
 /// An object with more fields to report than this has the rest counted.
 const MAX_FIELDS: usize = 5;

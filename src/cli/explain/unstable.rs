@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use super::objects::{self, Objects};
 use crate::cli::render::{Job, Recording};
 use crate::cluster::{Query, ReadError, Reader};
-use crate::functions::Chance;
+use crate::engine::functions::Chance;
 use crate::source::ObjectId;
 
 /// Long enough to change every field of a date.

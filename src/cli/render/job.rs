@@ -8,13 +8,13 @@ use crate::argocd::{Application, PLUGIN_NAME, Request, Settings, Source, Trackin
 use crate::cli::console::Failure;
 use crate::cli::limits::RenderLimits;
 use crate::cluster::Reader;
-use crate::functions::Chance;
+use crate::engine::functions::Chance;
+use crate::engine::value::Map;
 use crate::registry::UserRemote;
+use crate::release::{self, Outside, Report};
 use crate::source::{
-    self, Claim, Discover, Error, Given, Inputs, NoDownloads, Outside, Owner, Parameter, Parameters, Remote, Report,
-    Shape, ValueFlags,
+    self, Claim, Discover, Error, Given, Inputs, NoDownloads, Owner, Parameter, Parameters, Remote, Shape, ValueFlags,
 };
-use crate::value::Map;
 
 pub struct Job {
     pub inputs: Inputs,
@@ -70,7 +70,7 @@ impl Job {
         let remote: &mut dyn Remote =
             if self.cluster.offline { &mut NoDownloads } else { &mut UserRemote::new(self.limits.max_chart.0) };
         let outside = Outside { reader, owner: &self.owner, remote, discover };
-        source::render(&self.inputs, outside, chance)
+        release::render(&self.inputs, outside, chance)
     }
 }
 

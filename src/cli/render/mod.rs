@@ -16,8 +16,8 @@ pub use recording::Recording;
 use super::console::{self, Failure};
 use super::save_state::{self, Secrets};
 use super::{explain, guard};
-use crate::functions::Chance;
-use crate::source::Report;
+use crate::engine::functions::Chance;
+use crate::release::Report;
 
 const EXAMPLES: &str = "\
 Examples:

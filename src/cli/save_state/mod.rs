@@ -13,9 +13,9 @@ use serde_json::{Value as Json, json};
 use super::console::Failure;
 use super::render::Recording;
 use crate::cluster::{Catalog, Query, Resource};
+use crate::engine::value::{Numbers, json::from_serde};
+use crate::engine::yaml;
 use crate::source::{Served, describe_io};
-use crate::value::{Numbers, json::from_serde};
-use crate::yaml;
 
 const DEFINITION: &str = "CustomResourceDefinition";
 

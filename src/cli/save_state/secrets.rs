@@ -3,9 +3,9 @@
 use data_encoding::BASE64;
 use serde_json::Value as Json;
 
+use crate::engine::value::{Numbers, json};
+use crate::engine::yaml;
 use crate::source::Mask;
-use crate::value::{Numbers, json};
-use crate::yaml;
 
 const STAND_IN: &str = "replaced";
 

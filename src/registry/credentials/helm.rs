@@ -8,8 +8,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Access, Login, Problem, Tls};
+use crate::engine::yaml;
 use crate::registry::location::is_within;
-use crate::yaml;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Access, Login, Problem, Tls};
+use crate::engine::yaml;
 use crate::registry::location::{self, is_within};
-use crate::yaml;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

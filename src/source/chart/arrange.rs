@@ -4,10 +4,10 @@ use bstr::ByteSlice;
 
 use super::Options;
 use super::execute::Output;
+use crate::engine::value::Str;
 use crate::source::error::Result;
 use crate::source::manifests::{Document, Manifests};
 use crate::source::text;
-use crate::value::Str;
 
 /// Kinds that are not listed come last, by name.
 const KINDS: &str = "

@@ -3,8 +3,8 @@
 //! Charts depend on how Helm does this to the letter, down to which maps end up shared between subcharts.
 
 use super::load::Chart;
+use crate::engine::value::{Depth, Map, TooDeep, Value};
 use crate::source::error::{Error, Result};
-use crate::value::{Depth, Map, TooDeep, Value};
 
 /// What a null that lies over a default does.
 #[derive(Clone, Copy, PartialEq, Eq)]

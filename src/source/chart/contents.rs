@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::MultiGzDecoder;
 
 use super::ignore::Rules;
+use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
 use crate::source::objects::without_byte_order_mark;
 use crate::source::repository::{Repository, describe, read_file};
-use crate::value::Str;
 
 /// A file of a chart. One on disk counts against the budget only once it is needed, which a disabled subchart's never is.
 pub struct File {

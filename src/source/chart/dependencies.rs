@@ -3,10 +3,10 @@
 use super::coalesce::{Nulls, fill, with_defaults};
 use super::load::Chart;
 use super::metadata::Dependency;
+use crate::engine::value::{Map, Value};
 use crate::source::error::Result;
 use crate::source::objects::at_path;
 use crate::source::values;
-use crate::value::{Map, Value};
 
 /// Leaves the chart with the subcharts that `given` enables, under their aliases, and with what they export.
 pub fn settle(chart: &mut Chart, given: &Map) -> Result<()> {

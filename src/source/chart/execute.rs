@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use super::contents::Budget;
 use super::load::Chart;
-use crate::functions::{self, ocm};
+use crate::engine::functions::{self, ocm};
+use crate::engine::template::Templates;
+use crate::engine::value::{Map, Str, Type, Value};
 use crate::source::error::{Error, Result};
 use crate::source::objects::{self, FILES, VALUES, at_path};
 use crate::source::session::Session;
 use crate::source::text;
-use crate::template::Templates;
-use crate::value::{Map, Str, Type, Value};
 
 /// A file's name, such as `shop/charts/db/templates/secret.yaml`, and its text.
 pub type Named = (String, Str);

@@ -8,10 +8,10 @@ use serde::{Deserialize, Deserializer};
 
 use super::contents::{self, Budget, File};
 use super::metadata::{Dependency, Metadata};
+use crate::engine::value::Map;
+use crate::engine::yaml;
 use crate::source::error::{Error, Result};
 use crate::source::{text, values};
-use crate::value::Map;
-use crate::yaml;
 
 /// No real chart comes near this, but an archive can be made to hold itself.
 const MAX_NESTING: usize = 100;

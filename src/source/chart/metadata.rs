@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 use unicode_general_category::{GeneralCategory, get_general_category};
 
-use crate::functions::semver::{Constraint, Version};
-use crate::value::{self, List, Map, Numbers, Type, Value};
+use crate::engine::functions::semver::{Constraint, Version};
+use crate::engine::value::{self, List, Map, Numbers, Type, Value};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

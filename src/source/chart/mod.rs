@@ -22,7 +22,7 @@ use super::manifests::Manifests;
 use super::objects::Release;
 use super::session::Session;
 use super::values::{self, Beneath};
-use crate::value::Map;
+use crate::engine::value::Map;
 
 #[derive(Clone, Copy)]
 pub enum Package<'a> {

@@ -11,8 +11,8 @@ use serde_json::json;
 use super::expression::{self, Call, Expression, Named};
 use super::tags::{Kind, Mistake, Scanner, Tag, WHITE_SPACE};
 use super::writer::HELPER;
-use crate::template::{self, ErrorKind, LineBreaks, Site};
-use crate::value;
+use crate::engine::template::{self, ErrorKind, LineBreaks, Site};
+use crate::engine::value;
 
 const BLANKS: [char; 2] = [' ', '\t'];
 const LINE_BREAKS: [char; 2] = ['\n', '\r'];

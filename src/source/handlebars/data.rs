@@ -5,7 +5,7 @@ use std::ptr;
 
 use serde_json::Value as Json;
 
-use crate::value::{Depth, List, Map, Numbers, Str, TooDeep, Type, Value, json};
+use crate::engine::value::{Depth, List, Map, Numbers, Str, TooDeep, Type, Value, json};
 
 /// To a function these are the usual types. Their addresses mark what is data already, so nothing is converted twice.
 static DATA_MAP: Type = Type::MAP;

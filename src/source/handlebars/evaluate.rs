@@ -7,9 +7,9 @@ use ::handlebars::RenderError;
 use super::expression::{Arguments, Call, Expression};
 use super::scope::Scopes;
 use super::{data, problem};
-use crate::functions;
-use crate::template::Site;
-use crate::value::{self, Numbers, Str, Value, json};
+use crate::engine::functions;
+use crate::engine::template::Site;
+use crate::engine::value::{self, Numbers, Str, Value, json};
 
 /// The functions whose purpose is to deal with what is not defined.
 const LENIENT: [&str; 4] = ["default", "coalesce", "empty", "required"];

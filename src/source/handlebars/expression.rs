@@ -6,8 +6,8 @@ use ::handlebars::template::{BlockParam, HelperTemplate, Parameter, Template, Te
 use ::handlebars::{PathSeg, TemplateErrorReason};
 
 use super::tags::{Kind, Mistake, Tag, WHITE_SPACE};
-use crate::functions;
-use crate::value::{self, Numbers, Value, json};
+use crate::engine::functions;
+use crate::engine::value::{self, Numbers, Value, json};
 
 /// Handlebars' own helpers, which come before functions of the same name.
 const HELPERS: [&str; 16] =

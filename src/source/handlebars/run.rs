@@ -12,10 +12,10 @@ use super::partials::{Partials, registered_name};
 use super::scope::{Scope, Scopes, Turn};
 use super::writer::Writer;
 use super::{data, problem};
-use crate::functions;
+use crate::engine::functions;
+use crate::engine::template::{self, ErrorKind, Site};
+use crate::engine::value::{Map, Value};
 use crate::source::error::Error;
-use crate::template::{self, ErrorKind, Site};
-use crate::value::{Map, Value};
 
 /// An error names no more of the partials that led to it.
 const MAX_INCLUDES_SHOWN: usize = 10;

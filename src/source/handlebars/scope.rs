@@ -4,7 +4,7 @@ use ::handlebars::RenderError;
 
 use super::expression::{Path, Start};
 use super::problem;
-use crate::value::Value;
+use crate::engine::value::Value;
 
 pub struct Scopes<'a> {
     root: Scope<'a>,

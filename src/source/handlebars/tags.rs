@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::value;
+use crate::engine::value;
 
 /// What the crate's grammar skips between the parts of a tag.
 pub const WHITE_SPACE: [char; 4] = [' ', '\t', '\n', '\r'];

@@ -5,9 +5,9 @@ use serde_json::{Value as Json, json};
 
 use super::*;
 use crate::cluster::Offline;
-use crate::functions::lookup::{Lookups, NoOwner};
-use crate::functions::{Chance, Context};
-use crate::value::{Numbers, json};
+use crate::engine::functions::lookup::{Lookups, NoOwner};
+use crate::engine::functions::{Chance, Context};
+use crate::engine::value::{Numbers, json};
 
 const TEXTS: &[&str] = &[
     "", "", "a", " ", "  ", "\t", "\n", "\n", "\n  ", "\r\n", "b\n", " c ", "\u{a0}", "\\{{x}}", "\\\\", "}}", "\\{{{{",

@@ -9,8 +9,8 @@ use ::handlebars::{
 };
 
 use super::run::Runner;
-use crate::template::Limits;
-use crate::value;
+use crate::engine::template::Limits;
+use crate::engine::value;
 
 /// No template can call it, as it has a space. Its arguments are the numbers of a file and of a step.
 pub const HELPER: &str = "run step";

@@ -13,9 +13,9 @@ use regex_lite::Regex;
 use super::helm_command::{self, SOCKET, TemplateCall};
 use super::stage::Stage;
 use super::{ROLE_VARIABLE, scratch};
+use crate::engine::yaml;
 use crate::source::error::{Error, Result};
 use crate::source::repository::describe;
-use crate::yaml;
 
 /// Kustomize quotes whole files in some errors.
 const MAX_MESSAGE_BYTES: u64 = 16 << 10;

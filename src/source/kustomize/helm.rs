@@ -14,9 +14,9 @@ use super::fields::{Fields, take, take_as};
 use super::helm_command::TemplateCall;
 use super::stage::{Layer, STAGED, Stage, Tree};
 use super::{scratch, templates};
+use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
 use crate::source::{RemoteChart, chart, values};
-use crate::value::Str;
 
 /// An entry of `helmCharts`, ready to render.
 pub struct Release {

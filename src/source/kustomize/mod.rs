@@ -24,7 +24,7 @@ use super::error::Result;
 use super::manifests::Manifests;
 use super::session::Session;
 use super::values::{self, Beneath};
-use crate::value::Map;
+use crate::engine::value::Map;
 use stage::Stage;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];

@@ -8,8 +8,8 @@ use serde_json::{Value as Json, json};
 use super::fields::{self, Fields};
 use super::scratch::write_new;
 use super::stage::{Layer, Stage, Target, is_inline, relative};
+use crate::engine::yaml;
 use crate::source::error::{Error, Result};
-use crate::yaml;
 
 impl Stage<'_, '_> {
     pub fn plugins(&mut self, layer: &Layer, kustomization: &mut Fields) -> Result<()> {

@@ -12,13 +12,13 @@ use super::fields::{self, Fields, Names, Reference};
 use super::helm::Release;
 use super::scratch::{Scratch, write_new};
 use super::{FILE_NAMES, download, git, kustomizations_in, templates};
+use crate::engine::value::{Map, Numbers, json};
+use crate::engine::yaml;
 use crate::source::error::{Error, Result};
 use crate::source::repository::{Repository, normalize};
 use crate::source::session::Session;
 use crate::source::templates::Templates;
 use crate::source::text;
-use crate::value::{Map, Numbers, json};
-use crate::yaml;
 
 /// The folder, in a layer's copy, of what cannot be put where the repository has it.
 pub const STAGED: &str = ".staged";

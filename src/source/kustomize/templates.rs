@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::stage::Layer;
+use crate::engine::value::{Map, Numbers, Value};
+use crate::engine::yaml;
 use crate::source::error::Result;
 use crate::source::handlebars::{Handlebars, Reach};
 use crate::source::session::Session;
 use crate::source::templates::{TemplateFile, Templates};
 use crate::source::text::has_extension;
-use crate::value::{Map, Numbers, Value};
-use crate::yaml;
 
 const GO: &str = "gotmpl";
 const HANDLEBARS: &str = "hbs";

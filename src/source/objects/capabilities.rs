@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::string_argument;
+use crate::engine::value::{Element, List, Method, Object, Parameter, Str, Type, Value};
 use crate::source::error::{Error, Result};
-use crate::value::{Element, List, Method, Object, Parameter, Str, Type, Value};
 
 /// What a cluster says of itself.
 #[derive(Clone)]

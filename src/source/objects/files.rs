@@ -4,9 +4,9 @@ use bstr::ByteSlice;
 use data_encoding::BASE64;
 
 use super::{receiver, string_argument};
+use crate::engine::value::{Element, List, Map, Method, Parameter, Str, Type, Value};
+use crate::engine::yaml;
 use crate::source::glob::Glob;
-use crate::value::{Element, List, Map, Method, Parameter, Str, Type, Value};
-use crate::yaml;
 
 pub static FILES: Type = Type {
     name: "engine.files",

@@ -6,8 +6,8 @@ mod files;
 pub use capabilities::{Capabilities, Discover, Served};
 pub use files::{FILES, without_byte_order_mark};
 
-use crate::value::{Element, Map, Method, Parameter, Str, Type, Value};
-use crate::yaml;
+use crate::engine::value::{Element, Map, Method, Parameter, Str, Type, Value};
+use crate::engine::yaml;
 
 /// The type of `.Values` and of the top object. Its methods hide keys of the same name.
 pub static VALUES: Type = Type {

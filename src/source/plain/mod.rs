@@ -14,8 +14,8 @@ use super::repository::{Found, describe, read_file};
 use super::session::Session;
 use super::templates::{TemplateFile, Templates};
 use super::values::{self, Beneath};
-use crate::value::{Map, Numbers};
-use crate::yaml::{self, Head};
+use crate::engine::value::{Map, Numbers};
+use crate::engine::yaml::{self, Head};
 use selection::{Role, Selection, holds_values};
 
 /// Renders the folder's files in the order of their paths.

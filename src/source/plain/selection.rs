@@ -2,12 +2,12 @@
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
+use crate::engine::value::{Numbers, Value};
+use crate::engine::yaml;
 use crate::source::Parameters;
 use crate::source::error::{Error, Result};
 use crate::source::templates::TemplateFile;
 use crate::source::text::{base_name, has_extension};
-use crate::value::{Numbers, Value};
-use crate::yaml;
 
 /// The parameters `include`, `exclude` and `verbatim`.
 pub struct Selection {

@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use crate::value::{self, Depth, List, Map, Numbers, Str, TooDeep, Value};
+use crate::engine::value::{self, Depth, List, Map, Numbers, Str, TooDeep, Value};
 
 const MAX_INDEX: usize = 65_536;
 const MAX_DOTS: usize = 30;

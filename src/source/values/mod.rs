@@ -12,8 +12,8 @@ use super::error::{Error, Result};
 use super::session::Session;
 use super::templates::{TemplateFile, Templates};
 use super::{ValueFlags, cluster_values, text};
-use crate::value::{self, Depth, Map, Numbers, Str, TooDeep, Value};
-use crate::yaml;
+use crate::engine::value::{self, Depth, Map, Numbers, Str, TooDeep, Value};
+use crate::engine::yaml;
 
 /// What the parameters and flags add up to.
 pub struct Gathered {

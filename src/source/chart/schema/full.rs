@@ -7,9 +7,9 @@ use serde_json::{Map as Object, Value as Json, json};
 use url::Url;
 
 use super::DRAFTS_HOST;
-use crate::functions::regex;
-use crate::functions::semver::Version;
-use crate::value::{self, Value};
+use crate::engine::functions::regex;
+use crate::engine::functions::semver::Version;
+use crate::engine::value::{self, Value};
 
 const LOCATION: &str = "file:///values.schema.json";
 /// Stands in for every document that is not fetched.

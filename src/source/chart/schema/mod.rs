@@ -5,10 +5,10 @@ mod simple;
 
 use super::contents::Budget;
 use super::load::Chart;
+use crate::engine::value::{Map, Value};
 use crate::source::error::{Error, Result};
 use crate::source::session::Session;
 use crate::source::text;
-use crate::value::{Map, Value};
 
 const DRAFTS_HOST: &str = "json-schema.org";
 

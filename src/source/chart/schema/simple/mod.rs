@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::functions::regex::Pattern;
-use crate::value::Value;
+use crate::engine::functions::regex::Pattern;
+use crate::engine::value::Value;
 
 /// A chain of references can be endless.
 const MAX_DEPTH: usize = 200;
@@ -173,7 +173,7 @@ fn any<T>(items: impl IntoIterator<Item = T>, holds: impl FnMut(T) -> Option<boo
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::value::{Numbers, json};
+    use crate::engine::value::{Numbers, json};
 
     /// What it must not accept is among Helm's recorded answers.
     #[test]

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use super::{Document, Kind, Rule, Schema};
-use crate::functions::regex::{Captures, Pattern};
+use crate::engine::functions::regex::{Captures, Pattern};
 use crate::source::chart::schema::DRAFTS_HOST;
 
 const DRAFTS: [&str; 4] = ["/schema", "/draft-07/schema", "/draft/2019-09/schema", "/draft/2020-12/schema"];

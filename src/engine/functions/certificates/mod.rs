@@ -1,0 +1,101 @@
+//! Sprig's functions for private keys and certificates.
+
+mod certificate;
+mod der;
+mod dsa;
+mod key;
+#[cfg(test)]
+mod tests;
+mod x509;
+
+use std::rc::Rc;
+
+use aws_lc_rs::rsa::KeySize;
+use certificate::{Certificate, Order, Pair};
+use key::PrivateKey;
+use x509::{Parsed, Profile};
+
+use super::encoding::decode_base64;
+use super::{Call, Function, Result, functions};
+use crate::engine::value::{List, Str, Value};
+
+type Authority = Rc<Certificate>;
+
+pub static FUNCTIONS: &[Function] = functions! {
+    "genPrivateKey" => private_key,
+    "buildCustomCert" => from_base64,
+    "genCA" => |call: &mut Call, name: Str, days: i64| with_new_key(authority(call, name, days)?),
+    "genCAWithKey" => |call: &mut Call, name: Str, days: i64, key: Str| with_key(authority(call, name, days)?, key),
+    "genSelfSignedCert" => |call: &mut Call, name: Str, addresses: List, dns_names: List, days: i64| {
+        with_new_key(self_signed(call, name, addresses, dns_names, days)?)
+    },
+    "genSelfSignedCertWithKey" => |call: &mut Call, name: Str, addresses: List, dns_names: List, days: i64, key: Str| {
+        with_key(self_signed(call, name, addresses, dns_names, days)?, key)
+    },
+    "genSignedCert" => |call: &mut Call, name: Str, addresses: List, dns_names: List, days: i64, by: Authority| {
+        with_new_key(Order { authority: Some(by), ..self_signed(call, name, addresses, dns_names, days)? })
+    },
+    "genSignedCertWithKey" =>
+        |call: &mut Call, name: Str, addresses: List, dns_names: List, days: i64, by: Authority, key: Str| {
+            with_key(Order { authority: Some(by), ..self_signed(call, name, addresses, dns_names, days)? }, key)
+        },
+};
+
+fn private_key(call: &mut Call, kind: Str) -> Result<Vec<u8>> {
+    let key = match &*kind {
+        b"" | b"rsa" => PrivateKey::generate_rsa(&call.draw(), KeySize::Rsa4096),
+        b"dsa" => PrivateKey::generate_dsa(&call.draw()),
+        b"ecdsa" => PrivateKey::generate_ecdsa(&call.draw()),
+        b"ed25519" => PrivateKey::generate_ed25519(&call.draw()),
+        // Sprig returns its complaint as the key.
+        _ => return Ok([b"Unknown type ", &*kind].concat()),
+    };
+    Ok(key?.to_pem()?.into())
+}
+
+fn from_base64(certificate: Str, key: Str) -> Result<Value> {
+    let certificate = decode_base64(&certificate).map_err(|_| "unable to decode base64 certificate")?;
+    let key = decode_base64(&key).map_err(|_| "unable to decode base64 private key")?;
+    Parsed::from_pem(&certificate)?;
+    PrivateKey::from_pem(&key)?;
+    Ok(Value::object(Certificate::Ready(Pair { certificate: certificate.into(), key: key.into() })))
+}
+
+fn with_new_key(order: Order) -> Result<Value> {
+    Certificate::with_new_key(order).map(Value::object)
+}
+
+fn with_key(order: Order, key: Str) -> Result<Value> {
+    Certificate::with_key(&order, &PrivateKey::from_pem(&key)?).map(Value::object)
+}
+
+fn authority(call: &mut Call, name: Str, days: i64) -> Result<Order> {
+    let mut order = self_signed(call, name, List::nil(), List::nil(), days)?;
+    order.profile.is_authority = true;
+    Ok(order)
+}
+
+fn self_signed(call: &mut Call, name: Str, addresses: List, dns_names: List, days: i64) -> Result<Order> {
+    let address = |value: &Value| {
+        let text = text_of(value, "IP address")?;
+        text.parse().map_err(|_| format!("error parsing ip: {text}").into())
+    };
+    let dns_name = |value: &Value| match text_of(value, "DNS name")? {
+        text if text.is_ascii() => Ok(text),
+        text => Err(format!("the DNS name {text:?} is not ASCII: give it in Punycode").into()),
+    };
+    let profile = Profile {
+        common_name: name.to_str().ok_or("the common name is not valid UTF-8")?.to_owned(),
+        addresses: addresses.iter().map(address).collect::<Result<_>>()?,
+        dns_names: dns_names.iter().map(dns_name).collect::<Result<_>>()?,
+        not_before: call.now(),
+        days,
+        is_authority: false,
+    };
+    Ok(Order { draw: call.draw(), profile, authority: None })
+}
+
+fn text_of(value: &Value, what: &str) -> Result<String> {
+    let text = value.as_string().ok_or_else(|| format!("each {what} must be a string; got {}", value.type_name()))?;
+    Ok(text.to_string())
+}

@@ -1,0 +1,117 @@
+//! To and from YAML, JSON and TOML.
+//!
+//! Most of these functions hide their failures, or return them as values. None hides that a limit was passed.
+
+mod from_toml;
+mod to_toml;
+
+use super::{Failure, Function, Result, functions};
+use crate::engine::value::json::{self, Style};
+use crate::engine::value::{List, Map, Numbers, Str, Value};
+use crate::engine::yaml;
+
+pub static FUNCTIONS: &[Function] = functions! {
+    "toYaml" => |value: Value| or_empty(yaml::write(&value).map(without_final_break)),
+    "mustToYaml" => |value: Value| yaml::write(&value).map(without_final_break),
+    "toYamlPretty" => |value: Value| or_empty(yaml::write_pretty(&value).map(without_final_break)),
+    "fromYaml" => |text: Str| or_error_key(yaml::read_map(&text).map(Option::unwrap_or_default)),
+    "fromYamlArray" => |text: Str| or_error_item(yaml::read_list(&text).map(Option::unwrap_or_default)),
+
+    "toJson" => |value: Value| or_empty(json::write(&value, Style::Compact)),
+    "mustToJson" => |value: Value| json::write(&value, Style::Compact),
+    "toPrettyJson" => |value: Value| or_empty(json::write(&value, Style::Pretty)),
+    "mustToPrettyJson" => |value: Value| json::write(&value, Style::Pretty),
+    "toRawJson" => |value: Value| json::write(&value, Style::Raw),
+    "mustToRawJson" => |value: Value| json::write(&value, Style::Raw),
+    "fromJson" => from_json,
+    "fromJsonArray" => from_json_array,
+    "mustFromJson" => |text: Str| json::read(&text, Numbers::Float),
+
+    "toToml" => |value: Value| to_toml::write(&value).or_else(|error| error.into_text().map(String::into_bytes)),
+    "mustToToml" => |value: Value| to_toml::write(&value),
+    "fromToml" => |text: Str| or_error_key(from_toml::read(&text)),
+};
+
+/// A failure that Helm does not stop for.
+trait Tolerated {
+    /// Helm's words for it, or the failure that stops the render after all.
+    fn into_text(self) -> Result<String>;
+}
+
+impl Tolerated for String {
+    fn into_text(self) -> Result<String> {
+        Ok(self)
+    }
+}
+
+impl Tolerated for yaml::Error {
+    fn into_text(self) -> Result<String> {
+        if self.is_limit() { Err(self.to_string().into()) } else { Ok(self.go_message()) }
+    }
+}
+
+impl Tolerated for yaml::WriteError {
+    fn into_text(self) -> Result<String> {
+        if let Self::TooDeep(too_deep) = self { Err(too_deep.into()) } else { Ok(self.to_string()) }
+    }
+}
+
+impl Tolerated for json::Error {
+    fn into_text(self) -> Result<String> {
+        if let Self::TooDeep(too_deep) = self { Err(too_deep.into()) } else { Ok(self.to_string()) }
+    }
+}
+
+impl Tolerated for to_toml::Error {
+    fn into_text(self) -> Result<String> {
+        match self {
+            Self::TooDeep(_) | Self::Nil => Err(Failure(self.to_string())),
+            _ => Ok(self.to_string()),
+        }
+    }
+}
+
+fn or_empty(text: Result<Vec<u8>, impl Tolerated>) -> Result<Vec<u8>> {
+    text.or_else(|error| error.into_text().map(|_| Vec::new()))
+}
+
+fn or_error_key(map: Result<Map, impl Tolerated>) -> Result<Map> {
+    map.or_else(|error| Ok(Map::from_iter([("Error", error.into_text()?)])))
+}
+
+fn or_error_item(list: Result<List, impl Tolerated>) -> Result<List> {
+    list.or_else(|error| Ok(List::from(vec![error.into_text()?.into()])))
+}
+
+fn without_final_break(mut text: Vec<u8>) -> Vec<u8> {
+    text.pop_if(|last| *last == b'\n');
+    text
+}
+
+fn from_json(text: Str) -> Result<Map> {
+    match json::read(&text, Numbers::Float) {
+        Ok(Value::Map(map)) => Ok(map),
+        Ok(Value::Nil) => Ok(Map::nil()),
+        Ok(other) => or_error_key(Err(mismatch(&other, "map[string]interface {}"))),
+        Err(error) => or_error_key(Err(error)),
+    }
+}
+
+fn from_json_array(text: Str) -> Result<List> {
+    match json::read(&text, Numbers::Float) {
+        Ok(Value::List(list)) => Ok(list),
+        Ok(Value::Nil) => Ok(List::nil()),
+        Ok(other) => or_error_item(Err(mismatch(&other, "[]interface {}"))),
+        Err(error) => or_error_item(Err(error)),
+    }
+}
+
+fn mismatch(found: &Value, go_type: &str) -> String {
+    let found = match found {
+        Value::Map(_) => "object",
+        Value::List(_) => "array",
+        Value::Float(_) => "number",
+        _ => found.kind(),
+    };
+    format!("json: cannot unmarshal {found} into Go value of type {go_type}")
+}

@@ -1,0 +1,25 @@
+//! Helm's own functions, and `argocd`. `include` and `tpl` are part of the engine.
+
+use super::{Call, Function, Result, functions};
+use crate::engine::value::{Numbers, Str, Value, json};
+
+pub static FUNCTIONS: &[Function] = functions! {
+    "required" => required,
+    "fail" => fail,
+    // Templates reach no host. Helm resolves no name either, unless it is told to.
+    "getHostByName" => |_name: Str| "",
+    "argocd" => argocd,
+};
+
+fn required(message: Str, value: Value) -> Result<Value> {
+    let missing = value.is_nil() || value.as_string().is_some_and(|string| string.is_empty());
+    if missing { fail(message) } else { Ok(value) }
+}
+
+fn fail(message: Str) -> Result<Value> {
+    Err(message.to_string().into())
+}
+
+fn argocd(call: &mut Call) -> Value {
+    json::from_serde(call.context.request, Numbers::Whole)
+}

@@ -1,0 +1,215 @@
+//! `lookup`, and a render's memory of all that it has read from the cluster.
+
+mod mask;
+mod ownership;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+pub use mask::Mask;
+#[cfg(test)]
+pub use ownership::NoOwner;
+use ownership::Release;
+pub use ownership::{Claim, ObjectId, Owner};
+
+use super::{Call, Function, Rest, functions};
+use crate::engine::value::{List, Map, Numbers, Str, Value, json};
+use crate::engine::{Cause, Query, ReadError, Reader};
+
+pub static FUNCTIONS: &[Function] = functions! {
+    "lookup" => lookup,
+};
+
+/// Helm's `lookup`, with Open Cluster Management's label selectors as further arguments.
+fn lookup(
+    call: &mut Call,
+    api_version: Str,
+    kind: Str,
+    namespace: Str,
+    name: Str,
+    Rest(selectors): Rest<Str>,
+) -> Result<Map, LookupError> {
+    let [api_version, kind, namespace, name] = [&api_version, &kind, &namespace, &name].map(Str::to_string_lossy);
+    let selectors: Vec<_> = selectors.iter().filter(|text| !text.is_empty()).map(Str::to_string_lossy).collect();
+    let query = Query::new(&api_version, &kind, &namespace, &name).with_selector(&selectors.join(","));
+    Ok(read_for(call, &query)?.unwrap_or_default())
+}
+
+pub(super) fn read_for(call: &mut Call, query: &Query) -> Result<Option<Map>, LookupError> {
+    call.context.lookups.read(query, call.site.to_string())
+}
+
+/// Every read of a render goes through here.
+pub struct Lookups<'a> {
+    reader: &'a mut dyn Reader,
+    owner: &'a dyn Owner,
+    limit: usize,
+    release: Option<Release>,
+    /// Kept as JSON, which is small, and from which each call gets a copy that it may change.
+    answers: HashMap<Query, Result<Option<Vec<u8>>, ReadError>>,
+    own_by_name: BTreeMap<ObjectId, Query>,
+    hidden: Vec<ObjectId>,
+    log: Vec<Lookup>,
+    logged: HashSet<(Query, String)>,
+    last_missing: Option<Query>,
+    mask: Mask,
+}
+
+/// A query, a place that asked it, and what came of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lookup {
+    pub query: Query,
+    pub site: String,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// How many objects there were; a list may have none.
+    Found(usize),
+    NotFound,
+    Failed(Cause),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LookupError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("more than {0} distinct lookups: list the objects in one lookup, or raise --max-lookups")]
+    TooMany(usize),
+}
+
+impl<'a> Lookups<'a> {
+    /// `limit` is the number of distinct queries allowed.
+    pub fn new(reader: &'a mut dyn Reader, owner: &'a dyn Owner, limit: usize) -> Self {
+        Self {
+            reader,
+            owner,
+            limit,
+            release: None,
+            answers: HashMap::new(),
+            own_by_name: BTreeMap::new(),
+            hidden: Vec::new(),
+            log: Vec::new(),
+            logged: HashSet::new(),
+            last_missing: None,
+            mask: Mask::default(),
+        }
+    }
+
+    /// From now on, own objects look as if Helm had installed them in this release.
+    pub fn set_release(&mut self, name: &str, namespace: &str) {
+        self.release = Some(Release { name: name.to_owned(), namespace: namespace.to_owned() });
+    }
+
+    /// The object or list, or `None` if it does not exist. The reader is asked each query only once.
+    pub fn read(&mut self, query: &Query, site: String) -> Result<Option<Map>, LookupError> {
+        let is_new = !self.answers.contains_key(query);
+        if is_new {
+            if self.answers.len() >= self.limit {
+                return Err(LookupError::TooMany(self.limit));
+            }
+            self.answers.insert(query.clone(), self.reader.read(query));
+        }
+        let answer = self.decode(query);
+        self.record(query, site, &answer);
+        let answer = answer?;
+        if is_new && query.reads_secrets() {
+            answer.iter().flat_map(|answer| objects(query, answer)).for_each(|secret| self.mask.learn(&secret));
+        }
+        let answer = answer.and_then(|answer| self.present(query, answer));
+        if answer.as_ref().is_none_or(|answer| objects(query, answer).is_empty()) {
+            self.last_missing = Some(query.clone());
+        }
+        Ok(answer)
+    }
+
+    fn decode(&self, query: &Query) -> Result<Option<Map>, ReadError> {
+        let text = match self.answers.get(query) {
+            Some(Ok(Some(text))) => text,
+            Some(Err(error)) => return Err(error.clone()),
+            Some(Ok(None)) | None => return Ok(None),
+        };
+        match json::read(text, Numbers::Whole) {
+            Ok(Value::Map(answer)) => Ok(Some(answer)),
+            // The decoder's message may quote a Secret that the mask has not learnt.
+            _ => Err(ReadError::new(
+                Cause::Unreachable,
+                format!("the answer for {query} is not a JSON object, or nests deeper than --max-depth"),
+            )),
+        }
+    }
+
+    fn record(&mut self, query: &Query, site: String, answer: &Result<Option<Map>, ReadError>) {
+        if self.logged.insert((query.clone(), site.clone())) {
+            let outcome = match answer {
+                Ok(Some(answer)) => Outcome::Found(objects(query, answer).len()),
+                Ok(None) => Outcome::NotFound,
+                Err(error) => Outcome::Failed(error.cause),
+            };
+            self.log.push(Lookup { query: query.clone(), site, outcome });
+        }
+    }
+
+    /// The answer as a template sees it: without hidden objects, and with Helm's marks on own ones.
+    fn present(&mut self, query: &Query, answer: Map) -> Option<Map> {
+        let mut shown = objects(query, &answer);
+        if !self.hidden.is_empty() {
+            shown.retain(|object| !self.hidden.contains(&ObjectId::of(object)));
+            if query.name.is_empty() {
+                answer.insert("items", shown.iter().cloned().map(Value::from).collect::<List>());
+            } else if shown.is_empty() {
+                return None;
+            }
+        }
+        for object in &shown {
+            let claim = self.owner.claim(object);
+            if claim == Claim::Own && !query.name.is_empty() {
+                self.own_by_name.insert(ObjectId::of(object), query.clone());
+            }
+            if let (Claim::Own | Claim::Shared, Some(release)) = (claim, &self.release) {
+                release.mark(object);
+            }
+        }
+        Some(answer)
+    }
+
+    /// The objects that were looked up by name and are certainly this source's own.
+    pub fn own_by_name(&self) -> Vec<ObjectId> {
+        self.own_by_name.keys().cloned().collect()
+    }
+
+    /// One of [`Self::own_by_name`], as the cluster has it.
+    pub fn live(&self, id: &ObjectId) -> Option<Map> {
+        self.decode(self.own_by_name.get(id)?).ok()?
+    }
+
+    /// From now on these objects, and no others, seem not to exist.
+    pub fn hide(&mut self, objects: Vec<ObjectId>) {
+        self.hidden = objects;
+    }
+
+    /// Each query with each place that asked it, in the order of first use.
+    pub fn log(&self) -> &[Lookup] {
+        &self.log
+    }
+
+    /// The latest query that found nothing: the likely cause of a nil.
+    pub fn last_missing(&self) -> Option<&Query> {
+        self.last_missing.as_ref()
+    }
+
+    pub fn mask(&self) -> &Mask {
+        &self.mask
+    }
+}
+
+/// The one object of an answer, or the items of a list.
+pub fn objects(query: &Query, answer: &Map) -> Vec<Map> {
+    match answer.get("items") {
+        _ if !query.name.is_empty() => vec![answer.clone()],
+        Some(Value::List(items)) => items.iter().filter_map(Value::as_map).cloned().collect(),
+        _ => Vec::new(),
+    }
+}

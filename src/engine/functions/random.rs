@@ -1,0 +1,76 @@
+//! Random text and numbers. All of it is fit for passwords, and comes from the render's [`Chance`](super::Chance).
+
+use bstr::ByteSlice;
+use data_encoding::{BASE64, HEXLOWER};
+use rand_chacha::rand_core::Rng;
+
+use super::{Call, Function, Result, functions};
+use crate::engine::value::Str;
+
+pub static FUNCTIONS: &[Function] = functions! {
+    "randAlpha" => |call: &mut Call, length: i64| text(call, length, u8::is_ascii_alphabetic),
+    "randAlphaNum" => |call: &mut Call, length: i64| text(call, length, u8::is_ascii_alphanumeric),
+    "randNumeric" => |call: &mut Call, length: i64| text(call, length, u8::is_ascii_digit),
+    "randAscii" => |call: &mut Call, length: i64| text(call, length, |byte| (b' '..=b'~').contains(byte)),
+    "randBytes" => bytes_in_base64,
+    "randInt" => integer,
+    "shuffle" => shuffle,
+    "uuidv4" => uuid,
+};
+
+fn text(call: &mut Call, length: i64, allowed: fn(&u8) -> bool) -> Result<Vec<u8>> {
+    let length = usize::try_from(length).unwrap_or(0);
+    call.check_size(length)?;
+    let alphabet: Vec<u8> = (0..=127).filter(allowed).collect();
+    let mut rng = call.draw().rng();
+    Ok((0..length).map(|_| alphabet[below(&mut rng, alphabet.len() as u64) as usize]).collect())
+}
+
+fn bytes_in_base64(call: &mut Call, count: i64) -> Result<String> {
+    let count = usize::try_from(count).map_err(|_| format!("cannot make {count} bytes"))?;
+    call.check_size(count)?;
+    let mut bytes = vec![0; count];
+    call.draw().rng().fill_bytes(&mut bytes);
+    Ok(BASE64.encode(&bytes))
+}
+
+/// At least `min`, and less than `max`.
+fn integer(call: &mut Call, min: i64, max: i64) -> Result<i64> {
+    match max.wrapping_sub(min) {
+        span @ 1.. => Ok(min.wrapping_add(below(&mut call.draw().rng(), span as u64) as i64)),
+        _ => Err(format!("cannot draw from {min} up to {max}: the maximum must be above the minimum").into()),
+    }
+}
+
+fn shuffle(call: &mut Call, text: Str) -> String {
+    let mut characters: Vec<char> = text.chars().collect();
+    let mut rng = call.draw().rng();
+    for last in (1..characters.len()).rev() {
+        characters.swap(last, below(&mut rng, last as u64 + 1) as usize);
+    }
+    characters.into_iter().collect()
+}
+
+fn uuid(call: &mut Call) -> String {
+    let mut bytes: [u8; 16] = array(&mut call.draw().rng());
+    bytes[6] = bytes[6] & 0x0f | 0x40; // version 4
+    bytes[8] = bytes[8] & 0x3f | 0x80; // the variant of RFC 9562
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| HEXLOWER.encode(&bytes[group])).join("-")
+}
+
+pub(super) fn array<const LENGTH: usize>(rng: &mut impl Rng) -> [u8; LENGTH] {
+    let mut bytes = [0; LENGTH];
+    rng.fill_bytes(&mut bytes);
+    bytes
+}
+
+/// Uniform: the few draws that would favour small results are drawn again.
+fn below(rng: &mut impl Rng, bound: u64) -> u64 {
+    let fair = u64::MAX - u64::MAX % bound;
+    loop {
+        let number = rng.next_u64();
+        if number < fair {
+            return number % bound;
+        }
+    }
+}

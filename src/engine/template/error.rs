@@ -1,0 +1,227 @@
+//! Errors, and how they are shown: the message, the line, and the calls that led there.
+
+use std::fmt;
+use std::ops::Range;
+use std::rc::Rc;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use bstr::ByteSlice;
+
+use super::parse::{Mistake, extent};
+use super::{File, Origin, Site};
+use crate::engine::value::Str;
+
+/// What stands for the file's name when the text was given to `tpl`.
+const TPL_STRING: &str = "(the string given to tpl)";
+/// How many calls are shown at each end of a long chain.
+const CALLS_AT_EACH_END: usize = 5;
+
+/// Why a template could not be parsed or run.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// A file is no template.
+    Parse,
+    /// A value was missing where one is needed.
+    Nil,
+    /// A function failed.
+    Function,
+    Limit,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    file: String,
+    line: usize,
+    column: usize,
+    excerpt: Option<Excerpt>,
+    /// The whole text, if it was given to `tpl`.
+    tpl_string: Option<String>,
+    notes: Vec<String>,
+    helps: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+struct Excerpt {
+    line: String,
+    underlined: Range<usize>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, site: Site<'_>, message: impl Into<String>) -> Self {
+        let (line, column) = site.line_and_column();
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            file: site.file.into(),
+            line,
+            column,
+            excerpt: Excerpt::new(site),
+            tpl_string: None,
+            notes: Vec::new(),
+            helps: Vec::new(),
+        }))
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Adds a fact below the excerpt.
+    pub fn with_note(mut self, note: impl Into<String>) -> Self {
+        self.0.notes.push(note.into());
+        self
+    }
+
+    /// Adds a way to mend the template.
+    pub fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.0.helps.push(help.into());
+        self
+    }
+
+    /// Leaves out the excerpt of a `tpl` string that holds a secret. Masking the printed error would not do: the
+    /// excerpt may show only a part of the secret.
+    pub fn without_secret_excerpt(mut self, holds_secret: impl FnOnce(&str) -> bool) -> Self {
+        if self.0.tpl_string.take().is_some_and(|text| holds_secret(&text)) {
+            self.0.excerpt = None;
+        }
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { message, file, line, column, excerpt, notes, helps, .. } = &*self.0;
+        let group = Group::with_level(Level::ERROR);
+        let group = match excerpt {
+            Some(excerpt) => {
+                let snippet = Snippet::source(&excerpt.line).path(file).line_start(*line);
+                group.element(snippet.annotation(AnnotationKind::Primary.span(excerpt.underlined.clone())))
+            }
+            None => group.element(annotate_snippets::Origin::path(file).line(*line).char_column(*column)),
+        };
+        let group = group.elements(notes.iter().map(|note| Level::NOTE.message(note)));
+        let group = group.elements(helps.iter().map(|help| Level::HELP.message(help)));
+        write!(formatter, "{}\n{}", message.trim_end(), Renderer::plain().render(&[group]))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl Excerpt {
+    fn new(site: Site<'_>) -> Option<Self> {
+        let (before, after) = site.source.split_at_checked(site.offset)?;
+        let before = before.rsplit(|byte| *byte == b'\n').next()?.to_str_lossy();
+        let after = after.lines().next().unwrap_or_default();
+        let token_length = after[..extent(site.source, site.offset).min(after.len())].to_str_lossy().len();
+        let line = format!("{before}{}", after.to_str_lossy());
+        let end = line.ceil_char_boundary(before.len() + token_length);
+        (!line.is_empty()).then_some(Self { underlined: before.len()..end, line })
+    }
+}
+
+/// An error on its way out of a running template. It is cheap to extend, since a chain may be very long.
+pub(super) struct Fault {
+    kind: ErrorKind,
+    message: String,
+    help: Option<String>,
+    text: Text,
+    offset: u32,
+    /// Innermost first.
+    calls: Vec<Call>,
+}
+
+enum Text {
+    Parsed(Rc<File>),
+    UnparsedTplString(Str),
+}
+
+struct Call {
+    file: Rc<File>,
+    offset: u32,
+    /// The template that was called, or `None` for `tpl`.
+    name: Option<Str>,
+    repeats: usize,
+}
+
+impl Fault {
+    pub fn new(kind: ErrorKind, file: Rc<File>, offset: u32, message: String) -> Box<Self> {
+        Box::new(Self { kind, message, help: None, text: Text::Parsed(file), offset, calls: Vec::new() })
+    }
+
+    #[cold]
+    pub fn in_tpl_string(mistake: Mistake, text: Str) -> Box<Self> {
+        let Mistake { kind, offset, message, help } = mistake;
+        let kind = if kind == ErrorKind::Parse { ErrorKind::Other } else { kind };
+        Box::new(Self {
+            kind,
+            message,
+            help,
+            text: Text::UnparsedTplString(text),
+            offset: offset as u32,
+            calls: Vec::new(),
+        })
+    }
+
+    pub fn with_help(mut self: Box<Self>, help: impl Into<String>) -> Box<Self> {
+        self.help = Some(help.into());
+        self
+    }
+
+    #[cold]
+    pub fn called_from(mut self: Box<Self>, file: &Rc<File>, offset: u32, name: Option<&Str>) -> Box<Self> {
+        match self.calls.last_mut() {
+            Some(last)
+                if Rc::ptr_eq(&last.file.tree, &file.tree) && (last.offset, last.name.as_ref()) == (offset, name) =>
+            {
+                last.repeats += 1;
+            }
+            _ => self.calls.push(Call { file: file.clone(), offset, name: name.cloned(), repeats: 1 }),
+        }
+        self
+    }
+
+    pub fn into_error(self) -> Error {
+        let site = match &self.text {
+            Text::Parsed(file) => own_site(file, self.offset),
+            Text::UnparsedTplString(text) => Site::new(TPL_STRING, text, self.offset as usize),
+        };
+        let mut error = Error::new(self.kind, site, self.message);
+        error.0.tpl_string = (site.file == TPL_STRING).then(|| site.source.to_str_lossy().into_owned());
+        error.0.helps.extend(self.help);
+        error.0.notes = match self.calls.len().checked_sub(2 * CALLS_AT_EACH_END) {
+            Some(hidden @ 2..) => {
+                let (inner, rest) = self.calls.split_at(CALLS_AT_EACH_END);
+                let (middle, outer) = rest.split_at(hidden);
+                let gap = format!("... and {} more calls ...", middle.iter().map(|call| call.repeats).sum::<usize>());
+                inner.iter().map(Call::to_string).chain([gap]).chain(outer.iter().map(Call::to_string)).collect()
+            }
+            _ => self.calls.iter().map(Call::to_string).collect(),
+        };
+        error
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let site = own_site(&self.file, self.offset);
+        match &self.name {
+            Some(name) => write!(formatter, "in {name:?}, included from {site}")?,
+            None => write!(formatter, "in tpl, called from {site}")?,
+        }
+        if self.repeats > 1 { write!(formatter, " ({} times)", self.repeats) } else { Ok(()) }
+    }
+}
+
+/// A position in the text itself, also where that is a `tpl` string.
+fn own_site(file: &File, offset: u32) -> Site<'_> {
+    match file.origin {
+        Origin::Named(_) => file.site(offset),
+        Origin::Tpl(..) => Site::new(TPL_STRING, &file.tree.source, offset as usize),
+    }
+}

@@ -1,0 +1,297 @@
+//! Works out expressions: fields, variables, and calls with Go's rules for their arguments.
+
+use super::{Datum, Executor, Frame, Result};
+use crate::engine::template::error::Fault;
+use crate::engine::template::tree::{Expression, Form, Function, Receiver, Run};
+use crate::engine::template::{Builtin, ErrorKind, Signature};
+use crate::engine::value::{Method, Parameter, Str, Value};
+
+/// What a command is given: its operands, and then what the command before it in the pipeline gave.
+pub(super) struct Arguments<'a> {
+    operands: &'a [Expression],
+    piped: Option<Datum>,
+}
+
+impl Arguments<'_> {
+    const NONE: Self = Self { operands: &[], piped: None };
+
+    fn len(&self) -> usize {
+        self.operands.len() + usize::from(self.piped.is_some())
+    }
+}
+
+impl Executor<'_> {
+    /// Evaluates a whole pipeline, after which a nil is no value.
+    #[inline]
+    pub(super) fn pipeline(&mut self, frame: Frame, expression: &Expression) -> Result<Datum> {
+        Ok(self.evaluate(frame, expression, None)?.filter(|value| !value.is_nil()))
+    }
+
+    #[inline]
+    fn operand(&mut self, frame: Frame, expression: &Expression) -> Result<Datum> {
+        match expression.form {
+            _ if expression.parenthesized => {
+                self.nested(frame, expression.offset, |executor| executor.pipeline(frame, expression))
+            }
+            _ => self.evaluate(frame, expression, None),
+        }
+    }
+
+    fn evaluate(&mut self, frame: Frame, expression: &Expression, piped: Option<Datum>) -> Result<Datum> {
+        let (tree, offset) = (&*frame.file.tree, expression.offset);
+        let arguments = |operands: Run<Expression>| Arguments { operands: operands.of(&tree.expressions), piped };
+        match expression.form {
+            Form::Dot => Ok(frame.dot.clone()),
+            Form::Bool(boolean) => Ok(Some(Value::Bool(boolean))),
+            Form::String(string) => Ok(Some(string.of(&tree.strings).clone().into())),
+            Form::Number(number) => match &number.of(&tree.numbers).untyped {
+                None => Err(frame.fault(ErrorKind::Other, offset, "the number overflows int")),
+                number => Ok(number.clone()),
+            },
+            Form::Variable(variable) => self.variable(frame, variable, offset).cloned(),
+            Form::Fields(..) => self.fields(frame, expression, Arguments::NONE),
+            Form::Method(fields, operands) => self.fields(frame, fields.of(&tree.expressions), arguments(operands)),
+            Form::Call(Function::Library(index), operands) => self.call(frame, index, arguments(operands), offset),
+            Form::Call(Function::Builtin(builtin), operands) => {
+                self.builtin(frame, builtin, arguments(operands), offset)
+            }
+            Form::Pipeline(commands) => self.commands(frame, commands.of(&tree.expressions)),
+            Form::Declare(variable, value) => {
+                let datum = self.bound(frame, value.of(&tree.expressions))?;
+                self.variables.push((variable, datum.clone()));
+                Ok(datum)
+            }
+            Form::Assign(variable, value) => {
+                let datum = self.bound(frame, value.of(&tree.expressions))?;
+                self.variable(frame, variable, offset)?.clone_from(&datum);
+                Ok(datum)
+            }
+            Form::Nil => Err(frame.fault(ErrorKind::Other, offset, "nil is not a command")),
+            Form::NotAFunction => Err(frame.fault(ErrorKind::Other, offset, "can't give argument to non-function")),
+        }
+    }
+
+    fn bound(&mut self, frame: Frame, value: &Expression) -> Result<Datum> {
+        self.nested(frame, value.offset, |executor| executor.pipeline(frame, value))
+    }
+
+    #[inline(never)]
+    fn commands(&mut self, frame: Frame, commands: &[Expression]) -> Result<Datum> {
+        let Some((first, rest)) = commands.split_first() else { return Ok(None) };
+        let mut datum = self.operand(frame, first)?;
+        for command in rest {
+            datum = self.evaluate(frame, command, Some(datum.filter(|value| !value.is_nil())))?;
+        }
+        Ok(datum)
+    }
+
+    /// Follows a chain of keys, fields and methods. The last of them gets the arguments.
+    #[inline(never)]
+    fn fields(&mut self, frame: Frame, expression: &Expression, arguments: Arguments) -> Result<Datum> {
+        let (tree, offset) = (&*frame.file.tree, expression.offset);
+        let Form::Fields(receiver, names) = expression.form else { return Ok(None) };
+        let Some((last, path)) = names.of(&tree.strings).split_last() else { return Ok(None) };
+        let start = match receiver {
+            Receiver::Dot => frame.dot.clone(),
+            Receiver::Variable(variable) => self.variable(frame, variable, offset)?.clone(),
+            Receiver::Expression(inner) => self.operand(frame, inner.of(&tree.expressions))?,
+        };
+        let Some(mut value) = start else { return Ok(None) };
+        for name in path {
+            value = match key(&value, name) {
+                Some(inner) => inner,
+                None => self.member(frame, &value, name, Arguments::NONE, offset)?,
+            };
+        }
+        if arguments.len() == 0
+            && let Some(inner) = key(&value, last)
+        {
+            return Ok(Some(inner));
+        }
+        self.member(frame, &value, last, arguments, offset).map(Some)
+    }
+
+    /// A method's result, or a struct's field.
+    #[inline(never)]
+    fn member(
+        &mut self,
+        frame: Frame,
+        receiver: &Value,
+        name: &Str,
+        arguments: Arguments,
+        offset: u32,
+    ) -> Result<Value> {
+        if let Some(method) = method(receiver, name) {
+            let signature = Signature { name: method.name, parameters: method.parameters, variadic: false };
+            let start = self.push_arguments(frame, &signature, arguments, offset)?;
+            let result = (method.call)(receiver, &self.arguments[start..]);
+            self.arguments.truncate(start);
+            return result.map_err(|message| frame.call_failed(method.name, offset, message));
+        }
+        let field = match receiver {
+            Value::Nil => return Err(frame.field_of_nil(name, offset)),
+            Value::Map(_) => Some(Value::Nil),
+            Value::Object(object) => object
+                .field(&name.to_string_lossy())
+                .map_err(|message| frame.fault(ErrorKind::Function, offset, message))?,
+            _ => None,
+        };
+        let message = match field {
+            Some(field) if arguments.len() == 0 => return Ok(field),
+            Some(_) => format!("{name} is not a method but has arguments"),
+            None => format!("can't evaluate field {name} in type {}", receiver.type_name()),
+        };
+        Err(frame.fault(ErrorKind::Other, offset, message).with_hint_on_root(name))
+    }
+
+    #[inline(never)]
+    fn call(&mut self, frame: Frame, index: u16, arguments: Arguments, offset: u32) -> Result<Datum> {
+        let signature = self.templates.signatures[usize::from(index)];
+        let start = self.push_arguments(frame, signature, arguments, offset)?;
+        let result = self.host.call(index.into(), &mut self.arguments[start..], frame.file.site(offset));
+        self.arguments.truncate(start);
+        result.map(Some).map_err(|message| frame.call_failed(signature.name, offset, message))
+    }
+
+    #[inline(never)]
+    fn builtin(&mut self, frame: Frame, builtin: Builtin, arguments: Arguments, offset: u32) -> Result<Datum> {
+        if matches!(builtin, Builtin::And | Builtin::Or) && arguments.len() > 0 {
+            return self.first_that_is(frame, builtin == Builtin::Or, arguments);
+        }
+        let start = self.push_arguments(frame, builtin.signature(), arguments, offset)?;
+        let result = match (builtin, &mut self.arguments[start..]) {
+            (Builtin::Include, [Value::String(name), dot]) => {
+                let (name, dot) = (std::mem::take(name), std::mem::take(dot));
+                self.include(frame, &name, dot, offset)
+            }
+            (Builtin::Tpl, [Value::String(text), dot]) => {
+                let (text, dot) = (std::mem::take(text), std::mem::take(dot));
+                self.tpl(frame, text, dot, offset)
+            }
+            (_, values) => builtin.apply(values, &self.limits).map_err(|refusal| {
+                frame.fault(refusal.kind, offset, format!("error calling {}: {}", builtin.name(), refusal.message))
+            }),
+        };
+        self.arguments.truncate(start);
+        result.map(Some)
+    }
+
+    /// `and` and `or`: the first argument whose truth is `wanted`, or else the last. Later ones are not evaluated.
+    fn first_that_is(&mut self, frame: Frame, wanted: bool, arguments: Arguments) -> Result<Datum> {
+        let mut value = Value::Nil;
+        for operand in arguments.operands {
+            value = self.argument(frame, operand, Parameter::Any)?;
+            if value.is_true() == wanted {
+                return Ok(Some(value));
+            }
+        }
+        Ok(arguments.piped.unwrap_or(Some(value)))
+    }
+
+    /// Puts the arguments on the stack, and returns where they start.
+    fn push_arguments(
+        &mut self,
+        frame: Frame,
+        signature: &Signature,
+        arguments: Arguments,
+        offset: u32,
+    ) -> Result<usize> {
+        signature.check_count(arguments.len()).map_err(|message| frame.fault(ErrorKind::Other, offset, message))?;
+        let start = self.arguments.len();
+        for (position, operand) in arguments.operands.iter().enumerate() {
+            let value = self.argument(frame, operand, signature.parameter(position))?;
+            self.arguments.push(value);
+        }
+        if let Some(piped) = arguments.piped {
+            self.arguments.push(frame.fit(piped, signature.parameter(arguments.operands.len()), offset)?);
+        }
+        Ok(start)
+    }
+
+    /// Evaluates an operand for a parameter. Only a literal adapts to the parameter's type.
+    #[inline]
+    fn argument(&mut self, frame: Frame, operand: &Expression, parameter: Parameter) -> Result<Value> {
+        let adapted = match operand.form {
+            _ if operand.parenthesized => None,
+            Form::Nil => return frame.fit(None, parameter, operand.offset),
+            Form::Number(number) => {
+                let number = number.of(&frame.file.tree.numbers);
+                match parameter {
+                    Parameter::Int => number.integer.map(Value::Int),
+                    Parameter::Int64 | Parameter::NamedInteger(_) => number.integer.map(Value::Int64),
+                    Parameter::Uint32 => number.integer.filter(|number| *number >= 0).map(Value::Int64),
+                    Parameter::Float => number.float.map(Value::Float),
+                    _ => None,
+                }
+            }
+            _ => None,
+        };
+        match adapted {
+            Some(value) => Ok(value),
+            None => frame.fit(self.operand(frame, operand)?, parameter, operand.offset),
+        }
+    }
+}
+
+/// What a map holds under `name`, unless a method hides it. A missing key gives the elements' zero value.
+#[inline]
+fn key(receiver: &Value, name: &Str) -> Option<Value> {
+    let map = receiver.as_map().filter(|_| method(receiver, name).is_none())?;
+    Some(map.get_str(name).unwrap_or_else(|| map.go_type().element.zero()))
+}
+
+#[inline]
+fn method(receiver: &Value, name: &Str) -> Option<&'static Method> {
+    receiver.methods().iter().find(|method| *name == method.name)
+}
+
+impl Frame<'_> {
+    #[inline]
+    fn fit(self, datum: Datum, parameter: Parameter, offset: u32) -> Result<Value> {
+        match datum {
+            Some(value) if parameter.accepts(&value) => Ok(value),
+            Some(value) => Err(self.wrong_type(&value, parameter, offset)),
+            None => parameter.nil().ok_or_else(|| self.wrong_type(&Value::Nil, parameter, offset)),
+        }
+    }
+
+    #[cold]
+    fn wrong_type(self, value: &Value, parameter: Parameter, offset: u32) -> Box<Fault> {
+        let (kind, given) =
+            if value.is_nil() { (ErrorKind::Nil, "nil") } else { (ErrorKind::Other, value.type_name()) };
+        let fault =
+            self.fault(kind, offset, format!("wrong type for value; expected {}; got {given}", parameter.type_name()));
+        match (value, parameter) {
+            (Value::Nil, _) => fault.with_help("the value is missing: set it, or give it a fallback with default"),
+            (_, Parameter::String) => fault.with_help("convert it with toString"),
+            (Value::Int64(_) | Value::Float(_) | Value::String(_), Parameter::Int) => {
+                fault.with_help("convert it with int")
+            }
+            _ => fault,
+        }
+    }
+
+    #[cold]
+    fn field_of_nil(self, name: &Str, offset: u32) -> Box<Fault> {
+        self.fault(ErrorKind::Nil, offset, format!("nil pointer evaluating interface {{}}.{name}"))
+            .with_help(format!(
+                "what comes before .{name} is missing or null: set it, or put it in parentheses, as in (.a.b).{name}"
+            ))
+            .with_hint_on_root(name)
+    }
+
+    #[cold]
+    fn call_failed(self, function: &str, offset: u32, message: String) -> Box<Fault> {
+        self.fault(ErrorKind::Function, offset, format!("error calling {function}: {message}"))
+    }
+}
+
+impl Fault {
+    /// Explains the commonest mistake with fields: `.Values` where the dot has moved.
+    fn with_hint_on_root(self: Box<Self>, name: &Str) -> Box<Self> {
+        if ["Values", "Release", "Chart", "Capabilities", "Files", "Template"].iter().any(|root| name == root) {
+            return self.with_help(format!("range and with move the dot: inside them, write $.{name}"));
+        }
+        self
+    }
+}

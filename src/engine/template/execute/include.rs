@@ -1,0 +1,137 @@
+//! The three ways to run another template: the `template` action, `include` and `tpl`.
+
+use std::rc::Rc;
+
+use super::{Datum, Executor, Frame, Result};
+use crate::engine::template::error::Fault;
+use crate::engine::template::tree::Expression;
+use crate::engine::template::{ErrorKind, File, Origin, Template, nearest};
+use crate::engine::value::{Str, Value};
+
+impl Executor<'_> {
+    #[inline(never)]
+    pub(super) fn template(
+        &mut self,
+        frame: Frame,
+        name: &Str,
+        argument: Option<&Expression>,
+        offset: u32,
+    ) -> Result<()> {
+        let template = self.find(frame, name, offset)?;
+        let dot = match argument {
+            Some(argument) => self.pipeline(frame, argument)?,
+            None => None,
+        };
+        self.run_counted(frame, &template, dot, offset, Some(name))
+    }
+
+    #[inline(never)]
+    pub(super) fn include(&mut self, frame: Frame, name: &Str, dot: Value, offset: u32) -> Result<Value> {
+        let template = self.find(frame, name, offset)?;
+        let open = self.open_includes.entry(name.clone()).or_default();
+        if *open >= self.limits.include_depth {
+            let message =
+                format!("{name:?} is included within itself more than {open} times (the limit is --max-include-depth)");
+            return Err(frame.fault(ErrorKind::Limit, offset, message));
+        }
+        *open += 1;
+        let start = self.output.len();
+        self.run_called(frame, &template, datum(dot), offset, Some(name))?;
+        if let Some(open) = self.open_includes.get_mut(name) {
+            *open -= 1;
+        }
+        Ok(self.cut_output(start))
+    }
+
+    #[inline(never)]
+    pub(super) fn tpl(&mut self, frame: Frame, text: Str, dot: Value, offset: u32) -> Result<Value> {
+        if memchr::memchr2(b'{', b'<', &text).is_none() {
+            return Ok(text.into());
+        }
+        let tree = self
+            .templates
+            .parse(&text)
+            .map_err(|mistake| Fault::in_tpl_string(*mistake, text.clone()).called_from(frame.file, offset, None))?;
+        let origin = match &frame.file.origin {
+            Origin::Named(_) => Origin::Tpl(frame.file.clone(), offset),
+            Origin::Tpl(caller, offset) => Origin::Tpl(caller.clone(), *offset),
+        };
+        let template = Template { body: tree.root, file: Rc::new(File { tree, origin }) };
+        let (outer, start) = (self.tpl_definitions.len(), self.output.len());
+        if !template.file.tree.definitions.is_empty() {
+            self.tpl_definitions.push(template.file.clone());
+        }
+        self.run_counted(frame, &template, datum(dot), offset, None)?;
+        self.tpl_definitions.truncate(outer);
+        self.remove_no_value(start);
+        Ok(self.cut_output(start))
+    }
+
+    /// Runs a template under the limit that `template` and `tpl` share.
+    fn run_counted(
+        &mut self,
+        frame: Frame,
+        template: &Template,
+        dot: Datum,
+        offset: u32,
+        name: Option<&Str>,
+    ) -> Result<()> {
+        if self.open_templates >= self.limits.template_depth {
+            return Err(frame.too_many_templates(self.open_templates, offset));
+        }
+        self.open_templates += 1;
+        self.run_called(frame, template, dot, offset, name)?;
+        self.open_templates -= 1;
+        Ok(())
+    }
+
+    fn run_called(
+        &mut self,
+        frame: Frame,
+        template: &Template,
+        dot: Datum,
+        offset: u32,
+        name: Option<&Str>,
+    ) -> Result<()> {
+        self.nested(frame, offset, |executor| executor.run(template, dot))
+            .map_err(|fault| fault.called_from(frame.file, offset, name))
+    }
+
+    /// A `define` in a running `tpl` string hides others of its name, unless it is blank.
+    fn find(&self, frame: Frame, name: &Str, offset: u32) -> Result<Template> {
+        let mut found = self.templates.named.get(name).cloned();
+        for file in &self.tpl_definitions {
+            if let Some(body) = file.tree.definition(name).filter(|body| !body.is_blank || found.is_none()) {
+                found = Some(Template { file: file.clone(), body });
+            }
+        }
+        found.ok_or_else(|| self.unknown_template(frame, name, offset))
+    }
+
+    #[cold]
+    fn unknown_template(&self, frame: Frame, name: &Str, offset: u32) -> Box<Fault> {
+        let fault = frame.fault(ErrorKind::Other, offset, format!("template {name:?} not defined"));
+        match nearest(name, self.templates.named.keys().map(Str::as_bytes)) {
+            Some(nearest) => fault.with_help(format!("did you mean {nearest:?}?")),
+            None => fault,
+        }
+    }
+
+    fn cut_output(&mut self, start: usize) -> Value {
+        let text = Value::from(&self.output[start..]);
+        self.output.truncate(start);
+        text
+    }
+}
+
+fn datum(argument: Value) -> Datum {
+    Some(argument).filter(|value| !value.is_nil())
+}
+
+impl Frame<'_> {
+    #[cold]
+    fn too_many_templates(self, limit: usize, offset: u32) -> Box<Fault> {
+        let message = format!("templates are nested more than {limit} deep (the limit is --max-template-depth)");
+        self.fault(ErrorKind::Limit, offset, message)
+    }
+}

@@ -1,0 +1,111 @@
+//! What the engine needs from its user: functions and limits.
+
+use std::cell::OnceCell;
+use std::fmt;
+
+use crate::engine::value::{Parameter, Value};
+
+/// The functions that templates may name, besides the builtins.
+pub trait Library {
+    /// A function's place in this list is the index that [`Host::call`] knows it by.
+    fn signatures(&self) -> Vec<&'static Signature>;
+}
+
+/// Runs the functions of a [`Library`] during one render.
+pub trait Host {
+    /// Calls a function with arguments that fit its signature. It may take them out of the slice.
+    fn call(&mut self, index: usize, arguments: &mut [Value], site: Site<'_>) -> Result<Value, String>;
+
+    fn limits(&self) -> Limits;
+}
+
+#[derive(Clone, Copy)]
+pub struct Signature {
+    pub name: &'static str,
+    pub parameters: &'static [Parameter],
+    /// Whether the last parameter takes any number of arguments.
+    pub variadic: bool,
+}
+
+impl Signature {
+    /// The parameter that the argument at `position` goes to.
+    pub fn parameter(&self, position: usize) -> Parameter {
+        self.parameters.get(position).or(self.parameters.last()).copied().unwrap_or(Parameter::Any)
+    }
+
+    #[inline]
+    pub fn check_count(&self, given: usize) -> Result<(), String> {
+        let wanted = self.parameters.len() - usize::from(self.variadic);
+        if given == wanted || self.variadic && given > wanted {
+            return Ok(());
+        }
+        let at_least = if self.variadic { "at least " } else { "" };
+        Err(format!("wrong number of args for {}: want {at_least}{wanted} got {given}", self.name))
+    }
+}
+
+/// Where a function is called. Inside a `tpl` string, that is the `tpl` call in a file.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub file: &'a str,
+    pub source: &'a [u8],
+    pub offset: usize,
+    line_breaks: Option<&'a LineBreaks>,
+}
+
+/// The offsets of a text's line breaks, found when the first site in it is shown.
+pub type LineBreaks = OnceCell<Vec<usize>>;
+
+impl<'a> Site<'a> {
+    pub fn new(file: &'a str, source: &'a [u8], offset: usize) -> Self {
+        Self { file, source, offset, line_breaks: None }
+    }
+
+    /// For a text with many sites, so that not each counts the lines from the top.
+    pub fn sharing(self, line_breaks: &'a LineBreaks) -> Self {
+        Self { line_breaks: Some(line_breaks), ..self }
+    }
+
+    /// Both count from 1, and the column counts characters.
+    pub fn line_and_column(&self) -> (usize, usize) {
+        let before = self.source.get(..self.offset).unwrap_or(self.source);
+        let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+        let column = bstr::ByteSlice::chars(&before[line_start..]).count();
+        let own = LineBreaks::new();
+        let breaks = self.line_breaks.unwrap_or(&own).get_or_init(|| memchr::memchr_iter(b'\n', self.source).collect());
+        (breaks.partition_point(|offset| *offset < line_start) + 1, column + 1)
+    }
+}
+
+impl fmt::Display for Site<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (line, column) = self.line_and_column();
+        write!(formatter, "{}:{line}:{column}", self.file)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The size of a file's output, and of any string on the way to it.
+    pub output_bytes: usize,
+    /// How often one name may be included within itself.
+    pub include_depth: usize,
+    /// How deep `template` actions and `tpl` calls may nest.
+    pub template_depth: usize,
+}
+
+impl Limits {
+    #[inline]
+    pub fn check_size(&self, bytes: usize) -> Result<(), String> {
+        if bytes <= self.output_bytes {
+            return Ok(());
+        }
+        Err(format!("the output would be larger than {} bytes (the limit is --max-output)", self.output_bytes))
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { output_bytes: 100 << 20, include_depth: 1_001, template_depth: 100_000 }
+    }
+}

@@ -1,0 +1,228 @@
+//! A parsed document, seen with its aliases followed, its merges made and its scalars resolved.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use data_encoding::BASE64_MIME_PERMISSIVE;
+
+use super::audit::audit;
+use super::error::{Error, Stage};
+use super::resolve::{self, Atom};
+use super::syntax::{Node, Parser, Scalar, Style, Tag, Tree};
+use super::text::{Text, repair_utf8};
+use crate::engine::value::{Map, Numbers, Value, with_stack};
+
+pub struct Document<'a> {
+    pub text: &'a Text<'a>,
+    pub tree: Tree,
+}
+
+impl<'a> Document<'a> {
+    /// The parser's next document, if Helm would accept it.
+    pub fn next(text: &'a Text<'a>, parser: &mut Parser<'a>) -> Result<Option<Self>, Error> {
+        let tree = parser.document();
+        text.check_up_to(tree.as_ref().err().map_or(0, Error::offset).max(parser.offset()))?;
+        let Some(tree) = tree? else { return Ok(None) };
+        let document = Self { text, tree };
+        if document.tree.needs_audit {
+            audit(&document)?;
+        }
+        Ok(Some(document))
+    }
+
+    /// As [`Self::next`], where a text without a document counts as null.
+    pub fn first(text: &'a Text<'a>, parser: &mut Parser<'a>) -> Result<Self, Error> {
+        let null = || vec![Node::Scalar(Scalar::new(Style::Plain, 0, 0), Tag::None)];
+        Ok(Self::next(text, parser)?.unwrap_or_else(|| Self { text, tree: Tree { nodes: null(), ..Tree::default() } }))
+    }
+
+    pub fn root(&self) -> Item<'_> {
+        Item { document: self, index: 0 }
+    }
+}
+
+/// One node of a document. Walks down from it end, because the audit has refused cycles and excessive aliases.
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    document: &'a Document<'a>,
+    pub index: usize,
+}
+
+pub enum Shape<'a> {
+    Atom(Atom<'a>),
+    List,
+    Map,
+}
+
+impl<'a> Item<'a> {
+    #[inline]
+    pub fn node(self) -> Node {
+        self.document.tree.nodes[self.index]
+    }
+
+    /// What an alias stands for; any other node stands for itself.
+    #[inline]
+    pub fn target(self) -> Self {
+        match self.node() {
+            Node::Alias { target, .. } => Self { index: target as usize, ..self },
+            _ => self,
+        }
+    }
+
+    #[inline]
+    pub fn shape(self) -> Shape<'a> {
+        match self.target().node() {
+            Node::Scalar(scalar, tag) => Shape::Atom(self.atom(scalar, tag).unwrap_or(Atom::Null)),
+            Node::Sequence(_) => Shape::List,
+            Node::Mapping(_) | Node::Alias { .. } => Shape::Map,
+        }
+    }
+
+    #[inline]
+    pub fn atom(self, scalar: Scalar, tag: Tag) -> Result<Atom<'a>, Error> {
+        let text = scalar.text(self.document.text);
+        match tag {
+            Tag::None if scalar.style == Style::Plain => Ok(resolve::plain(&text).unwrap_or(Atom::Text(text))),
+            Tag::None | Tag::Str | Tag::Merge => Ok(Atom::Text(text)),
+            _ => tagged(text, tag).map_err(|error| error.at(scalar.start as usize)),
+        }
+    }
+
+    /// The index of the first node after this one and its children.
+    #[inline]
+    fn end(self) -> usize {
+        match self.node() {
+            Node::Sequence(extent) | Node::Mapping(extent) => extent.end as usize,
+            _ => self.index + 1,
+        }
+    }
+
+    /// A list's items, or a mapping's keys and values in turn.
+    #[inline]
+    pub fn children(self) -> impl Iterator<Item = Self> + Clone {
+        let parent = self.target();
+        let child = move |index| (index < parent.end()).then_some(Self { index, ..self });
+        std::iter::successors(child(parent.index + 1), move |previous| child(previous.end()))
+    }
+
+    /// A mapping's keys and values as they are written.
+    #[inline]
+    pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut children = self.children();
+        std::iter::from_fn(move || children.next().zip(children.next()))
+    }
+
+    pub fn is_merge_key(self) -> bool {
+        matches!(self.node(), Node::Scalar(scalar, tag)
+            if (tag == Tag::Merge || tag == Tag::None && scalar.style == Style::Plain)
+                && *scalar.text(self.document.text) == *b"<<")
+    }
+
+    /// For the value of a `<<`, the mappings that it brings in, the weakest first.
+    pub fn merge_sources(self) -> Vec<Self> {
+        let mut sources = if matches!(self.node(), Node::Sequence(_)) { self.children().collect() } else { vec![self] };
+        sources.reverse();
+        sources
+    }
+
+    /// Visits a mapping's keys and values, the merged ones too. A later visit overrides an earlier one.
+    pub fn for_each_pair(self, visit: &mut impl FnMut(Self, Self)) {
+        for (key, value) in self.pairs() {
+            if self.document.tree.needs_audit && key.is_merge_key() {
+                with_stack(|| value.merge_sources().into_iter().for_each(|source| source.for_each_pair(visit)));
+            } else {
+                visit(key, value);
+            }
+        }
+    }
+
+    /// A mapping as JSON would have it: sorted, with each key once.
+    pub fn members(self) -> BTreeMap<Cow<'a, [u8]>, Self> {
+        let mut members = BTreeMap::new();
+        self.for_each_pair(&mut |key, value| {
+            members.insert(key.key_text(), value);
+        });
+        members
+    }
+
+    #[inline]
+    pub fn key_text(self) -> Cow<'a, [u8]> {
+        if let Shape::Atom(atom) = self.shape() { atom.into_text() } else { Cow::default() }
+    }
+
+    pub fn to_value(self, numbers: Numbers) -> Value {
+        match self.shape() {
+            Shape::Atom(atom) => atom_to_value(atom, numbers),
+            Shape::List => with_stack(|| {
+                let mut items = Vec::with_capacity(self.children().count());
+                items.extend(self.children().map(|item| item.to_value(numbers)));
+                items.into()
+            }),
+            Shape::Map => with_stack(|| {
+                let map = Map::with_capacity(self.children().count() / 2);
+                self.for_each_pair(&mut |key, value| drop(map.insert(&*key.key_text(), value.to_value(numbers))));
+                map.into()
+            }),
+        }
+    }
+
+    /// The error for a node of another shape than the one wanted.
+    #[cold]
+    pub fn mismatch(self, wanted: &str, go_type: &str) -> Error {
+        let (found, in_json) = match self.shape() {
+            Shape::Map => ("a map", "object"),
+            Shape::List => ("a list", "array"),
+            Shape::Atom(Atom::Text(_)) => ("a string", "string"),
+            Shape::Atom(Atom::Bool(_)) => ("a boolean", "bool"),
+            Shape::Atom(_) => ("a number", "number"),
+        };
+        Error::new(Stage::Shape, format!("expected {wanted}, found {found}"))
+            .at(self.node().offset())
+            .in_go(format!("json: cannot unmarshal {in_json} into Go value of type {go_type}"))
+    }
+}
+
+fn atom_to_value(atom: Atom<'_>, numbers: Numbers) -> Value {
+    let is_whole = |number: f64| number.fract() == 0.0 && number.abs() < i64::MAX as f64;
+    match atom {
+        Atom::Null => Value::Nil,
+        Atom::Bool(boolean) => boolean.into(),
+        Atom::Int(number) if numbers == Numbers::Whole => Value::Int64(number),
+        Atom::Float(number) if numbers == Numbers::Whole && is_whole(number) => Value::Int64(number as i64),
+        Atom::Int(number) => Value::Float(number as f64),
+        Atom::Uint(number) => Value::Float(number as f64),
+        Atom::Float(number) => Value::Float(number),
+        Atom::Text(Cow::Borrowed(text)) => text.into(),
+        Atom::Text(Cow::Owned(text)) => text.into(),
+    }
+}
+
+fn tagged(text: Cow<'_, [u8]>, tag: Tag) -> Result<Atom<'_>, Error> {
+    let found = match (tag, resolve::plain(&text)) {
+        (Tag::Binary, _) => return binary(&text),
+        (Tag::Timestamp, _) if resolve::is_timestamp(&text) => return Ok(Atom::Text(text)),
+        (Tag::Float, Some(Atom::Int(number))) => return Ok(Atom::Float(number as f64)),
+        (Tag::Null, Some(atom @ Atom::Null))
+        | (Tag::Bool, Some(atom @ Atom::Bool(_)))
+        | (Tag::Int, Some(atom @ (Atom::Int(_) | Atom::Uint(_))))
+        | (Tag::Float, Some(atom @ Atom::Float(_))) => return Ok(atom),
+        (_, Some(Atom::Null)) => "null",
+        (_, Some(Atom::Bool(_))) => "bool",
+        (_, Some(Atom::Int(_) | Atom::Uint(_))) => "int",
+        (_, Some(Atom::Float(_))) => "float",
+        (_, Some(Atom::Text(_)) | None) => "str",
+    };
+    let wanted = format!("{tag:?}").to_lowercase();
+    Err(Error::new(Stage::Meaning, format!("this value is tagged !!{wanted}, but is a !!{found}"))
+        .in_go(format!("cannot decode !!{found} `{}` as a !!{wanted}", String::from_utf8_lossy(&text))))
+}
+
+fn binary(text: &[u8]) -> Result<Atom<'static>, Error> {
+    // This decoder reads on after padding, and Go's does not.
+    let mut from_padding = text.iter().skip_while(|&&byte| byte != b'=');
+    let ends_at_padding = from_padding.all(|byte| matches!(byte, b'=' | b'\r' | b'\n'));
+    match BASE64_MIME_PERMISSIVE.decode(text) {
+        Ok(bytes) if ends_at_padding => Ok(Atom::Text(repair_utf8(&bytes).into_owned().into_bytes().into())),
+        _ => Err(Error::new(Stage::Meaning, "!!binary value contains invalid base64 data")),
+    }
+}
