@@ -3,6 +3,7 @@
 mod support;
 
 mod additions;
+mod applications;
 mod charts;
 mod cluster_values;
 mod dialect;

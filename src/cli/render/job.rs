@@ -47,6 +47,9 @@ impl Job {
         request.api_versions.clone_from(&cluster.api_versions);
 
         let mut inputs = request.inputs(repository_of(&folder), folder, limits.for_source())?;
+        // Argo CD's names have the form `namespace_name`, but a name on the command line is meant whole.
+        inputs.name.clone_from(&request.instance);
+        inputs.request["name"] = request.instance.as_str().into();
         for text in &parameters {
             assign_parameter(&mut inputs.parameters, text)?;
         }
