@@ -37,19 +37,6 @@ pub fn serve(runtime: &mut Builder, task: impl Future<Output = io::Result<()>>) 
     result
 }
 
-/// Keeps a static glibc from loading the resolver modules that the image names, which belong to another glibc.
-pub fn use_built_in_resolver() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code)]
-    {
-        unsafe extern "C" {
-            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
-        }
-        // SAFETY: both strings are static and end in NUL, and glibc takes its own lock.
-        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
-    }
-}
-
 /// Listens at `path`, in place of a socket that an earlier process has left.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let bind = || {
