@@ -5,6 +5,7 @@
 
 mod audit;
 mod metrics;
+mod port;
 mod routes;
 mod runner;
 mod session;
@@ -18,14 +19,13 @@ use std::time::Duration;
 
 use metrics::Metrics;
 use runner::Runner;
-use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 
 use crate::cluster::{self, Cluster, Fleet};
 use crate::refresh::{self, Refresher};
 use crate::registry::{self, Credentials, Downloader};
 use crate::sidecar::Sockets;
-use crate::sidecar::process::{self, StopSignals, drain, listen, use_built_in_resolver};
+use crate::sidecar::process::{self, StopSignals, drain, listen};
 
 const CHART_CACHE_BYTES: usize = 32 << 20;
 const DOWNLOAD_TIME: Duration = Duration::from_secs(40);
@@ -59,15 +59,15 @@ struct Broker {
 
 /// Runs until the process is asked to end.
 pub fn run(options: Options) -> io::Result<()> {
-    use_built_in_resolver();
     // The work is nearly all waiting. The second thread goes on with it while one is busy with a large answer.
     process::serve(Builder::new_multi_thread().worker_threads(2), serve(options))
 }
 
 async fn serve(options: Options) -> io::Result<()> {
     let mut stop = StopSignals::new()?;
-    let (metrics, started) = (Arc::new(Metrics::new()), Arc::new(OnceLock::new()));
-    let health = TcpListener::bind(options.listen).await.map_err(|error| {
+    let metrics = Arc::new(Metrics::new());
+    let started = Arc::new(OnceLock::new());
+    let health = port::listen(options.listen).await.map_err(|error| {
         io::Error::other(format!("cannot listen on {}: {error}\nGive --listen a free address.", options.listen))
     })?;
     let address = health.local_addr()?;

@@ -16,8 +16,8 @@ use crate::sidecar::Sockets;
 pub struct BrokerArguments {
     #[command(flatten)]
     socket: SocketArguments,
-    /// Where to serve /healthz and /metrics
-    #[arg(long, env = "ARGOCD_TEMPLATING_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8085")]
+    /// Where to serve /healthz and /metrics. Without a host, on every IPv4 and IPv6 address
+    #[arg(long, env = "ARGOCD_TEMPLATING_LISTEN", value_name = "ADDR", default_value = ":8085")]
     #[arg(value_parser = address)]
     listen: SocketAddr,
     /// Argo CD's namespace [default: the pod's or the kubeconfig's, but argocd in place of default]
@@ -117,9 +117,9 @@ pub fn run(arguments: BrokerArguments) -> Result<(), Failure> {
     Ok(broker::run(options)?)
 }
 
-/// Also takes `localhost:8085`, and `:8085` for every interface.
+/// Also takes `localhost:8085`, and `:8085` for every address.
 fn address(text: &str) -> io::Result<SocketAddr> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let text = if text.starts_with(':') { format!("[::]{text}") } else { text.to_owned() };
     let mut addresses: Vec<_> = text.to_socket_addrs()?.collect();
     addresses.sort_by_key(SocketAddr::is_ipv6);
     addresses.first().copied().ok_or_else(|| io::Error::other("that name has no address"))
