@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use data_encoding::BASE64;
 use k8s_openapi::api::core::v1::Secret;
-use kube::config::AuthInfo;
+use kube::config::{AuthInfo, ExecAuthCluster};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -64,6 +64,9 @@ struct Exec {
     command: String,
     args: Vec<String>,
     env: BTreeMap<String, String>,
+    provide_cluster_info: bool,
+    /// Any JSON, which the command gets with the cluster's details.
+    config: Option<Json>,
 }
 
 impl ClusterSecret {
@@ -87,7 +90,10 @@ impl ClusterSecret {
 
     /// Its credentials for a `Fleet`. `None` if it only gives the local cluster a name or a project.
     pub(super) fn registration(&self) -> Option<Registration> {
-        (self.server != LOCAL_SERVER).then(|| Registration {
+        if self.server == LOCAL_SERVER {
+            return None;
+        }
+        Some(Registration {
             key: self.secret_name.clone(),
             name: self.name.clone(),
             version: crate::cluster::digest(
@@ -101,7 +107,7 @@ impl ClusterSecret {
     fn kube_config(&self) -> Result<kube::Config, &'static str> {
         let stored: Config = match self.config.expose_secret() {
             "" => Config::default(),
-            text => serde_json::from_str(text).and_then(from_json).map_err(|_| "config is not valid")?,
+            text => Config::parse(text).map_err(|_| "config is not valid")?,
         };
         let mut config = kube::Config::new(self.server.parse().map_err(|_| "server is no URL")?);
         let tls = &stored.tls_client_config;
@@ -113,7 +119,11 @@ impl ClusterSecret {
         if !stored.proxy_url.is_empty() {
             config.proxy_url = Some(stored.proxy_url.parse().map_err(|_| "proxyUrl is no URL")?);
         }
+        let cluster_info = stored.cluster_info(&self.server);
         config.auth_info = from_json::<AuthInfo>(stored.into_user()).map_err(|_| "config is not valid")?;
+        if let Some(exec) = &mut config.auth_info.exec {
+            exec.cluster = Some(cluster_info);
+        }
         Ok(config)
     }
 
@@ -125,17 +135,49 @@ impl ClusterSecret {
 }
 
 impl Config {
+    fn parse(text: &str) -> serde_json::Result<Self> {
+        let json: Json = serde_json::from_str(text)?;
+        // `from_json` drops nulls, but what is meant for the command must reach it as it is.
+        let for_command = json.pointer("/execProviderConfig/config").cloned();
+        let mut config: Self = from_json(json)?;
+        if let Some(exec) = &mut config.exec_provider_config {
+            exec.config = for_command;
+        }
+        Ok(config)
+    }
+
+    /// What an exec provider with `provideClusterInfo` is told of its cluster.
+    fn cluster_info(&self, server: &str) -> ExecAuthCluster {
+        let tls = &self.tls_client_config;
+        ExecAuthCluster {
+            server: Some(server.to_owned()),
+            insecure_skip_tls_verify: tls.insecure.then_some(true),
+            certificate_authority_data: decode(&tls.ca_data).filter(|pem| !pem.is_empty()),
+            proxy_url: given(self.proxy_url.clone()),
+            tls_server_name: given(tls.server_name.clone()),
+            config: self.exec_provider_config.as_ref().and_then(|exec| exec.config.clone()),
+        }
+    }
+
     /// The `user` of an equivalent kubeconfig.
     fn into_user(self) -> Json {
         let mut user = match self.aws_auth_config.map(Exec::from).or(self.exec_provider_config) {
-            Some(Exec { api_version, command, args, env }) => {
+            Some(Exec { api_version, command, args, env, provide_cluster_info, config: _ }) => {
                 let env: Json = env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
-                let exec = json!({"apiVersion": api_version, "command": command, "args": args, "env": env, "interactiveMode": "Never"});
-                json!({"exec": exec})
+                json!({"exec": {
+                    "apiVersion": api_version,
+                    "command": command,
+                    "args": args,
+                    "env": env,
+                    "provideClusterInfo": provide_cluster_info,
+                    "interactiveMode": "Never",
+                }})
             }
-            None => {
-                json!({"username": given(self.username), "password": given(self.password), "token": given(self.bearer_token)})
-            }
+            None => json!({
+                "username": given(self.username),
+                "password": given(self.password),
+                "token": given(self.bearer_token),
+            }),
         };
         user["client-certificate-data"] = given(self.tls_client_config.cert_data).into();
         user["client-key-data"] = given(self.tls_client_config.key_data).into();
@@ -152,15 +194,19 @@ impl From<Aws> for Exec {
             api_version: "client.authentication.k8s.io/v1beta1".into(),
             command: "argocd-k8s-auth".into(),
             args: std::iter::once("aws".into()).chain(flags).collect(),
-            env: BTreeMap::new(),
+            ..Self::default()
         }
     }
 }
 
 fn certificates(encoded: &str) -> Option<Vec<Vec<u8>>> {
-    let blocks = pem::parse_many(BASE64.decode(encoded.replace(['\r', '\n'], "").as_bytes()).ok()?).ok()?;
+    let blocks = pem::parse_many(decode(encoded)?).ok()?;
     let certificates = blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE").map(pem::Pem::into_contents);
     Some(certificates.collect::<Vec<_>>()).filter(|certificates| !certificates.is_empty())
+}
+
+fn decode(base64: &str) -> Option<Vec<u8>> {
+    BASE64.decode(base64.replace(['\r', '\n'], "").as_bytes()).ok()
 }
 
 fn given(text: String) -> Option<String> {
@@ -201,6 +247,31 @@ mod tests {
         assert_eq!(command(aws), "argocd-k8s-auth aws --cluster-name east --role-arn arn:role");
         let exec = json!({"execProviderConfig": {"command": "argocd-k8s-auth", "args": ["gcp"], "env": {"A": "b"}}});
         assert_eq!(command(exec), "argocd-k8s-auth gcp");
+    }
+
+    #[tokio::test]
+    async fn a_provider_is_told_of_its_cluster_if_it_asks() {
+        let told = |provide_cluster_info: bool| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let script = r#"printf %s "$KUBERNETES_EXEC_INFO" >"$0"; echo '{"status": {"token": "t"}}'"#;
+            let exec = json!({
+                "apiVersion": "client.authentication.k8s.io/v1",
+                "command": "sh",
+                "args": ["-c", script, file.path()],
+                "provideClusterInfo": provide_cluster_info,
+                "config": {"clusterName": "east", "zone": null},
+            });
+            let stored = json!({"execProviderConfig": exec, "tlsClientConfig": {"serverName": "api.internal"}});
+            kube::client::ConfigExt::auth_layer(&config(&stored).unwrap()).unwrap();
+            serde_json::from_reader::<_, Json>(file).unwrap()["spec"]["cluster"].take()
+        };
+        let expected = json!({
+            "server": "https://east.example",
+            "tls-server-name": "api.internal",
+            "config": {"clusterName": "east", "zone": null},
+        });
+        assert_eq!(told(true), expected);
+        assert_eq!(told(false), Json::Null);
     }
 
     #[test]
