@@ -16,6 +16,7 @@ spec:
           resources:
             requests: {cpu: 10m, memory: 32Mi}
             limits: {cpu: 500m, memory: 128Mi}
+          terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -27,6 +28,9 @@ spec:
       containers:
         # Keeps the repo server first, where other patches look for it.
         - name: argocd-repo-server
+          env:
+            # By default the repo server sends a repository to a plugin in pieces of 1 KiB, which is slow.
+            - {name: ARGOCD_CMP_CHUNK_SIZE, value: "1048576"}
         # Runs tenants' templates, so it gets no credentials.
         - name: argocd-templating-runner
           image: argocd # Replaced by the repo server's image.
@@ -35,6 +39,7 @@ spec:
             requests: {cpu: 50m, memory: 192Mi}
             # Above --max-renders times --max-memory, so that one render is stopped before the container is.
             limits: {cpu: "2", memory: 5Gi}
+          terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -51,6 +56,8 @@ spec:
         - name: argocd-templating-broker
           image: argocd # Replaced by the repo server's image.
           command: [/opt/argocd-templating/argocd-templating, broker]
+          envFrom:
+            - secretRef: {name: argocd-templating-proxy, optional: true}
           args:
             - --clusters-dir=/etc/argocd-templating/clusters
             - --chart-credentials-dir=/etc/argocd-templating/chart-credentials
@@ -64,6 +71,7 @@ spec:
           resources:
             requests: {cpu: 10m, memory: 64Mi}
             limits: {cpu: "1", memory: 1Gi}
+          terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -73,6 +81,9 @@ spec:
           volumeMounts:
             - {name: argocd-templating-program, mountPath: /opt/argocd-templating, readOnly: true}
             - {name: argocd-templating-sockets, mountPath: /run/argocd-templating}
+            - {name: argocd-templating-broker-tmp, mountPath: /tmp}
+            - {name: tls-certs, mountPath: /app/config/tls, readOnly: true}
+            - {name: ssh-known-hosts, mountPath: /app/config/ssh, readOnly: true}
             - {name: argocd-templating-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             - {name: argocd-templating-clusters, mountPath: /etc/argocd-templating/clusters, readOnly: true}
             - name: argocd-templating-chart-credentials
@@ -82,6 +93,7 @@ spec:
         - {name: argocd-templating-program, emptyDir: {}}
         - {name: argocd-templating-sockets, emptyDir: {}}
         - {name: argocd-templating-tmp, emptyDir: {}}
+        - {name: argocd-templating-broker-tmp, emptyDir: {}}
         - name: argocd-templating-token
           projected:
             sources:

@@ -5,6 +5,9 @@ repoServer:
   automountServiceAccountToken: false
   podLabels:
     argocd-templating.io/broker: "true"
+  env:
+    # By default the repo server sends a repository to a plugin in pieces of 1 KiB, which is slow.
+    - {name: ARGOCD_CMP_CHUNK_SIZE, value: "1048576"}
   initContainers:
     - name: argocd-templating-install
       image: argocd-templating:1.0.0
@@ -12,6 +15,7 @@ repoServer:
       resources:
         requests: {cpu: 10m, memory: 32Mi}
         limits: {cpu: 500m, memory: 128Mi}
+      terminationMessagePolicy: FallbackToLogsOnError
       securityContext:
         runAsNonRoot: true
         readOnlyRootFilesystem: true
@@ -31,6 +35,7 @@ repoServer:
         requests: {cpu: 50m, memory: 192Mi}
         # Above --max-renders times --max-memory, so that one render is stopped before the container is.
         limits: {cpu: "2", memory: 5Gi}
+      terminationMessagePolicy: FallbackToLogsOnError
       securityContext:
         runAsNonRoot: true
         readOnlyRootFilesystem: true
@@ -47,6 +52,23 @@ repoServer:
     - name: argocd-templating-broker
       image: *argocd
       command: [/opt/argocd-templating/argocd-templating, broker]
+      # The chart gives its own variables to no sidecar, so these repeat the repo server's proxy.
+      env:
+        - name: HTTPS_PROXY
+          value: >-
+            {{ $value := "" }}{{ range concat .Values.global.env .Values.repoServer.env }}{{
+            if eq (upper .name) "HTTPS_PROXY" }}{{ $value = default "" .value }}{{ end }}{{ end }}{{
+            tpl $value $ }}
+        - name: HTTP_PROXY
+          value: >-
+            {{ $value := "" }}{{ range concat .Values.global.env .Values.repoServer.env }}{{
+            if eq (upper .name) "HTTP_PROXY" }}{{ $value = default "" .value }}{{ end }}{{ end }}{{
+            tpl $value $ }}
+        - name: NO_PROXY
+          value: >-
+            {{ $value := "" }}{{ range concat .Values.global.env .Values.repoServer.env }}{{
+            if eq (upper .name) "NO_PROXY" }}{{ $value = default "" .value }}{{ end }}{{ end }}{{
+            tpl $value $ }}
       args:
         - --clusters-dir=/etc/argocd-templating/clusters
         - --chart-credentials-dir=/etc/argocd-templating/chart-credentials
@@ -60,6 +82,7 @@ repoServer:
       resources:
         requests: {cpu: 10m, memory: 64Mi}
         limits: {cpu: "1", memory: 1Gi}
+      terminationMessagePolicy: FallbackToLogsOnError
       securityContext:
         runAsNonRoot: true
         readOnlyRootFilesystem: true
@@ -69,6 +92,9 @@ repoServer:
       volumeMounts:
         - {name: argocd-templating-program, mountPath: /opt/argocd-templating, readOnly: true}
         - {name: argocd-templating-sockets, mountPath: /run/argocd-templating}
+        - {name: argocd-templating-broker-tmp, mountPath: /tmp}
+        - {name: tls-certs, mountPath: /app/config/tls, readOnly: true}
+        - {name: ssh-known-hosts, mountPath: /app/config/ssh, readOnly: true}
         - {name: argocd-templating-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
         - {name: argocd-templating-clusters, mountPath: /etc/argocd-templating/clusters, readOnly: true}
         - name: argocd-templating-chart-credentials
@@ -78,6 +104,7 @@ repoServer:
     - {name: argocd-templating-program, emptyDir: {}}
     - {name: argocd-templating-sockets, emptyDir: {}}
     - {name: argocd-templating-tmp, emptyDir: {}}
+    - {name: argocd-templating-broker-tmp, emptyDir: {}}
     - name: argocd-templating-token
       projected:
         sources:

@@ -27,7 +27,11 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
-      volumes: [{name: var-files, emptyDir: {}}, {name: plugins, emptyDir: {}}]
+      volumes:
+        - {name: plugins, emptyDir: {}}
+        - {name: var-files, emptyDir: {}}
+        - {name: tls-certs, configMap: {name: argocd-tls-certs-cm}}
+        - {name: ssh-known-hosts, configMap: {name: argocd-ssh-known-hosts-cm}}
 ";
 
 const KUSTOMIZATION: &str = "

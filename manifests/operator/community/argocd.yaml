@@ -10,6 +10,9 @@ spec:
     mountsatoken: false
     labels:
       argocd-templating.io/broker: "true"
+    env:
+      # By default the repo server sends a repository to a plugin in pieces of 1 KiB, which is slow.
+      - {name: ARGOCD_CMP_CHUNK_SIZE, value: "1048576"}
     initContainers:
       - name: argocd-templating-install
         image: argocd-templating:1.0.0
@@ -17,6 +20,7 @@ spec:
         resources:
           requests: {cpu: 10m, memory: 32Mi}
           limits: {cpu: 500m, memory: 128Mi}
+        terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           runAsNonRoot: true
           readOnlyRootFilesystem: true
@@ -34,6 +38,7 @@ spec:
           requests: {cpu: 50m, memory: 192Mi}
           # Above --max-renders times --max-memory, so that one render is stopped before the container is.
           limits: {cpu: "2", memory: 5Gi}
+        terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           runAsNonRoot: true
           readOnlyRootFilesystem: true
@@ -49,6 +54,8 @@ spec:
       # Holds the credentials. It has no readiness probe, which would take the repo server from every Application.
       - name: argocd-templating-broker
         command: [/opt/argocd-templating/argocd-templating, broker]
+        envFrom:
+          - secretRef: {name: argocd-templating-proxy, optional: true}
         args:
           - --clusters-dir=/etc/argocd-templating/clusters
           - --chart-credentials-dir=/etc/argocd-templating/chart-credentials
@@ -62,6 +69,7 @@ spec:
         resources:
           requests: {cpu: 10m, memory: 64Mi}
           limits: {cpu: "1", memory: 1Gi}
+        terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           runAsNonRoot: true
           readOnlyRootFilesystem: true
@@ -71,6 +79,9 @@ spec:
         volumeMounts:
           - {name: argocd-templating-program, mountPath: /opt/argocd-templating, readOnly: true}
           - {name: argocd-templating-sockets, mountPath: /run/argocd-templating}
+          - {name: argocd-templating-broker-tmp, mountPath: /tmp}
+          - {name: tls-certs, mountPath: /app/config/tls, readOnly: true}
+          - {name: ssh-known-hosts, mountPath: /app/config/ssh, readOnly: true}
           - {name: argocd-templating-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
           - {name: argocd-templating-clusters, mountPath: /etc/argocd-templating/clusters, readOnly: true}
           - name: argocd-templating-chart-credentials
@@ -80,6 +91,7 @@ spec:
       - {name: argocd-templating-program, emptyDir: {}}
       - {name: argocd-templating-sockets, emptyDir: {}}
       - {name: argocd-templating-tmp, emptyDir: {}}
+      - {name: argocd-templating-broker-tmp, emptyDir: {}}
       - name: argocd-templating-token
         projected:
           sources:

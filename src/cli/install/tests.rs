@@ -70,6 +70,13 @@ fn every_path_that_a_flag_names_is_mounted() {
 }
 
 #[test]
+fn the_broker_trusts_the_servers_that_argo_cd_trusts() {
+    let [Pod { broker, .. }, ..] = Pod::all();
+    assert_eq!(mount(&broker, "/app/config/tls".as_ref())["name"], "tls-certs");
+    assert_eq!(mount(&broker, "/app/config/ssh".as_ref())["name"], "ssh-known-hosts");
+}
+
+#[test]
 fn the_broker_alone_has_credentials() {
     let [pod, ..] = Pod::all();
     assert_eq!(pod.mounts_token_everywhere, false);
@@ -96,7 +103,7 @@ fn every_container_has_limits_and_none_can_make_the_pod_unready() {
 fn monitoring_reaches_the_port_that_the_broker_listens_on() {
     let [Pod { broker, labels, .. }, ..] = Pod::all();
     let port = &broker["ports"][0];
-    assert_eq!(path(&flags("broker", &broker), "listen"), Path::new(&format!("0.0.0.0:{}", port["containerPort"])));
+    assert_eq!(path(&flags("broker", &broker), "listen"), Path::new(&format!(":{}", port["containerPort"])));
     assert_eq!(broker["livenessProbe"]["httpGet"]["port"], port["name"]);
 
     let monitor = &manifest("monitoring/pod-monitor.yaml")["spec"];
@@ -111,6 +118,7 @@ fn monitoring_reaches_the_port_that_the_broker_listens_on() {
 #[derive(Debug, PartialEq)]
 struct Pod {
     labels: Value,
+    repo_server_env: Value,
     mounts_token_everywhere: Value,
     volumes: Value,
     install: Value,
@@ -142,13 +150,18 @@ impl Pod {
             sidecar["image"] = Value::Null;
             sidecar
         };
+        let mut broker = sidecar("argocd-templating-broker");
+        // Helm can copy the repo server's proxy, and the others take it from a Secret.
+        let fields = broker.as_object_mut().unwrap();
+        assert!(fields.remove("env").xor(fields.remove("envFrom")).is_some(), "the broker gets no proxy");
         Self {
             labels: labels.clone(),
+            repo_server_env: spec.get("env").unwrap_or(&spec["containers"][0]["env"]).clone(),
             mounts_token_everywhere: spec[token_field].clone(),
             volumes: spec["volumes"].clone(),
             install: spec["initContainers"][0].clone(),
             runner: sidecar("argocd-templating-runner"),
-            broker: sidecar("argocd-templating-broker"),
+            broker,
         }
     }
 }

@@ -1,0 +1,5 @@
+# Has the repo server send less of each repository. This holds for every plugin: see docs/install.md.
+configs:
+  params:
+    reposerver.plugin.tar.exclusions: .git
+    reposerver.plugin.use.manifest.generate.paths: true
