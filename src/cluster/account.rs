@@ -14,7 +14,7 @@ use super::server::Cluster;
 use super::session::{self, Purpose, Session};
 use super::token::Token;
 use super::watch::{Manner, Watch};
-use super::{ACCOUNT_NAME, Observation, Query, ReadError};
+use super::{ACCOUNT_NAME, Cause, Observation, Query, ReadError};
 
 /// Keeps a restart, after which every watch lists again, from flooding the server.
 const WATCHES_LISTING_AT_ONCE: usize = 16;
@@ -91,6 +91,13 @@ impl Account {
 
     pub(super) fn token(&self) -> Option<&Token> {
         self.0.token.as_ref()
+    }
+
+    /// Whether a refusal is only to be expected, because the account's namespace has just been created.
+    ///
+    /// A watch keeps quiet about it. A refresh could only fail, and would take the manifests from the first sync.
+    pub(super) fn is_yet_to_come(&self, error: &ReadError) -> bool {
+        matches!(error.cause, Cause::NoAccount | Cause::Forbidden) && self.token().is_some_and(Token::is_namespace_new)
     }
 
     /// A watch holds a permit while it lists.

@@ -37,6 +37,8 @@ pub struct Rejection {
     code: StatusCode,
     /// The message of the API server's `Status`. A proxy's answer has none.
     message: Option<String>,
+    /// The resource that the `Status` is about, such as `namespaces`.
+    resource: String,
     retry_after: Option<Duration>,
 }
 
@@ -48,6 +50,11 @@ impl Failure {
     /// Whether the API server itself said "not found". A proxy's 404 says nothing about objects.
     pub fn is_missing_object(&self) -> bool {
         matches!(self, Self::Rejected(Rejection { code: StatusCode::NOT_FOUND, message: Some(_), .. }))
+    }
+
+    /// Whether it is the request's namespace that was not found, and not an object in it.
+    pub fn is_missing_namespace(&self) -> bool {
+        self.is_missing_object() && matches!(self, Self::Rejected(rejection) if rejection.resource == "namespaces")
     }
 
     /// How long to wait before another try, if one could end differently.
@@ -107,6 +114,13 @@ where
     struct Status {
         kind: String,
         message: String,
+        #[serde(default)]
+        details: Details,
+    }
+    #[derive(Default, Deserialize)]
+    struct Details {
+        #[serde(default)]
+        kind: String,
     }
 
     let (head, body) = response.into_parts();
@@ -115,10 +129,12 @@ where
         return Ok(body);
     }
     let status = collect(body, SMALL_ANSWER).await.ok().and_then(|json| parse::<Status>(&json).ok());
+    let status = status.filter(|status| status.kind == "Status");
     let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     Err(Failure::Rejected(Rejection {
         code: head.status,
-        message: status.filter(|status| status.kind == "Status").map(|status| status.message),
+        resource: status.as_ref().map(|status| status.details.kind.clone()).unwrap_or_default(),
+        message: status.map(|status| status.message),
         retry_after: seconds.map(Duration::from_secs),
     }))
 }

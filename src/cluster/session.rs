@@ -71,6 +71,7 @@ impl Session {
     ) -> Result<Option<Listed>, Failure> {
         within_deadline(async {
             match self.list_as_discovered(query, purpose, gather).await {
+                Err(failure) if self.is_in_missing_namespace(query, purpose, &failure).await? => return Ok(None),
                 // The kind's CRD may have gone, or come back under another name.
                 Err(failure) if failure.is(StatusCode::NOT_FOUND) => self.server.discovery.forget(query),
                 outcome => return outcome,
@@ -81,6 +82,29 @@ impl Session {
             }
         })
         .await
+    }
+
+    /// Whether a list failed only for want of the destination namespace, and can match nothing outside it.
+    async fn is_in_missing_namespace(
+        &self,
+        query: &Query,
+        purpose: Purpose,
+        failure: &Failure,
+    ) -> Result<bool, Failure> {
+        let Some(token) = self.account.token() else { return Ok(false) };
+        let has_no_account = matches!(failure, Failure::Final(error) if error.cause == Cause::NoAccount);
+        if !has_no_account || !token.is_namespace_missing() {
+            return Ok(false);
+        }
+        if query.api_version == "v1" && query.kind == "Namespace" {
+            return Ok(query.name == token.namespace);
+        }
+        if query.namespace != token.namespace {
+            return Ok(false);
+        }
+        // A kind without namespaces ignores the query's. Discovery is open to all who log in, and holds no objects.
+        let resource = self.account.cluster().own_account().session()?.resource(query, purpose).await?;
+        Ok(Selection::new(query, resource)?.is_none_or(|selection| selection.resource.namespaced))
     }
 
     pub async fn resource(&self, query: &Query, purpose: Purpose) -> Result<Option<Resource>, Failure> {

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::exchange::{self, Failure, SMALL_ANSWER};
 use super::server::Server;
-use super::{ACCOUNT_NAME, Cause, ReadError};
+use super::{ACCOUNT_NAME, Cause, ReadError, lock};
 
 /// Asks for the shortest life that an API server grants.
 const TOKEN_REQUEST: &str =
@@ -19,12 +19,25 @@ const TOKEN_REQUEST: &str =
 /// A token is forgotten well before it expires, and the next request mints another.
 const KEPT_FOR: Duration = Duration::from_secs(8 * 60);
 const MINT_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a namespace that has just been created may lack its account, or that account its rights.
+const ACCOUNT_GRACE: Duration = Duration::from_secs(3 * 60);
 
 /// The token of one account, minted when it is needed, by one request at a time.
 pub struct Token {
     pub namespace: String,
     latest: Arc<Mutex<Option<Mint>>>,
+    namespace_state: std::sync::Mutex<NamespaceState>,
     failures: Counter,
+}
+
+/// What the token requests have shown of the account's namespace.
+#[derive(Clone, Copy, Default)]
+enum NamespaceState {
+    #[default]
+    NeverMissing,
+    Missing,
+    /// It was missing, and was first seen at this time.
+    Created(Instant),
 }
 
 struct Mint {
@@ -43,7 +56,17 @@ impl Drop for Mint {
 
 impl Token {
     pub fn new(namespace: &str, failures: Counter) -> Self {
-        Self { namespace: namespace.to_owned(), latest: Arc::default(), failures }
+        Self { namespace: namespace.to_owned(), latest: Arc::default(), namespace_state: Default::default(), failures }
+    }
+
+    /// Whether the latest token request found no such namespace.
+    pub fn is_namespace_missing(&self) -> bool {
+        matches!(*lock(&self.namespace_state), NamespaceState::Missing)
+    }
+
+    /// Whether the namespace has appeared so recently that its account and rights may be yet to come.
+    pub fn is_namespace_new(&self) -> bool {
+        matches!(*lock(&self.namespace_state), NamespaceState::Created(seen) if seen.elapsed() < ACCOUNT_GRACE)
     }
 
     /// The value for `Authorization`. `rejected` is one that the server has just answered with 401.
@@ -59,7 +82,7 @@ impl Token {
             }
         }
         let outcome = Box::pin(self.mint(server)).await;
-        if outcome.is_err() {
+        if outcome.is_err() && !self.is_namespace_missing() {
             self.failures.inc();
         }
         let forgetting = tokio::spawn(forget_later(Arc::downgrade(&self.latest))).abort_handle();
@@ -79,7 +102,17 @@ impl Token {
         }
         let minting = tokio::time::timeout(MINT_TIMEOUT, exchange::with_retries(|| self.request(server)));
         let outcome = minting.await.unwrap_or_else(|_| Err(Failure::Transport("timed out".into())));
+        self.note_namespace(outcome.as_ref().err());
         outcome.map_err(|failure| self.explain(server, failure))
+    }
+
+    fn note_namespace(&self, failure: Option<&Failure>) {
+        let mut state = lock(&self.namespace_state);
+        if failure.is_some_and(Failure::is_missing_namespace) {
+            *state = NamespaceState::Missing;
+        } else if matches!(*state, NamespaceState::Missing) {
+            *state = NamespaceState::Created(Instant::now());
+        }
     }
 
     async fn request(&self, server: &Server) -> Result<HeaderValue, Failure> {
@@ -113,11 +146,20 @@ impl Token {
     fn explain(&self, server: &Server, failure: Failure) -> ReadError {
         let namespace = &self.namespace;
         match failure {
+            _ if failure.is_missing_namespace() => ReadError::new(
+                Cause::NoAccount,
+                format!(
+                    "the service account {namespace}/{ACCOUNT_NAME}, which lookups outside that namespace need, \
+                     does not exist, and neither does the namespace. An administrator can create both:\n\n  \
+                     kubectl create namespace {namespace}\n  \
+                     kubectl create serviceaccount {ACCOUNT_NAME} --namespace {namespace}"
+                ),
+            ),
             _ if failure.is_missing_object() => ReadError::new(
                 Cause::NoAccount,
                 format!(
                     "the service account {namespace}/{ACCOUNT_NAME}, which lookups run as, does not exist. \
-                     An administrator can create it, and the namespace first if that is missing:\n\n  \
+                     An administrator can create it:\n\n  \
                      kubectl create serviceaccount {ACCOUNT_NAME} --namespace {namespace}"
                 ),
             ),

@@ -70,6 +70,7 @@ impl Watch {
                     self.failing = None;
                     return Observation::Seen { fingerprint, changed: None, is_polled: self.following.is_none() };
                 }
+                Err(error) if self.account.is_yet_to_come(&error) => {}
                 Err(error) if self.failing.replace(error.cause) != Some(error.cause) => {
                     return Observation::Failed(error);
                 }
