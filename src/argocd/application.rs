@@ -29,6 +29,8 @@ pub struct Application {
     pub sync_policy: SyncPolicy,
     /// Whether an operation is asked for or running.
     pub is_operating: bool,
+    /// Whether an ApplicationSet owns it, and has started one of its syncs.
+    pub is_synced_by_application_set: bool,
     pub status: Status,
 }
 
@@ -91,6 +93,10 @@ impl Application {
     pub const REFRESH_TIMESTAMP: &str = "argocd.argoproj.io/refresh-timestamp";
     pub const GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
     pub const ON_CHANGE: &str = "argocd-templating.io/on-change";
+    /// What to tell the owner of an Application that [`Self::is_under_rolling_sync`].
+    pub const ROLLING_SYNC_ADVICE: &str = "its ApplicationSet has the strategy RollingSync, which syncs it only after \
+        a new revision or spec. So a change of looked-up data leaves it OutOfSync: sync it by hand, or take it out of \
+        RollingSync and turn on selfHeal.";
 
     /// Reads the one Application of a YAML file, which may hold other objects too.
     pub fn from_file(path: &Path) -> Result<Self, String> {
@@ -126,6 +132,11 @@ impl Application {
             Some("ignore") => Ok(OnChange::Ignore),
             Some(unknown) => Err(unknown),
         }
+    }
+
+    /// RollingSync turns automated syncs off, and starts each sync itself. The ApplicationSet need not be read for that.
+    pub fn is_under_rolling_sync(&self) -> bool {
+        self.is_synced_by_application_set && self.sync_policy.automated().is_none()
     }
 
     pub fn plugin_sources(&self) -> impl Iterator<Item = &Source> {
@@ -173,6 +184,13 @@ struct StoredMetadata {
     resource_version: Option<String>,
     deletion_timestamp: Option<Time>,
     annotations: BTreeMap<String, String>,
+    owner_references: Vec<Owner>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Owner {
+    kind: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -204,6 +222,7 @@ struct StoredStatus {
     conditions: Vec<Condition>,
     resources: Resources,
     operation_state: Option<OperationState>,
+    history: Option<Vec<Operation>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -219,6 +238,20 @@ struct Comparison {
 #[serde(default)]
 struct OperationState {
     phase: String,
+    operation: Operation,
+}
+
+/// A sync that is running or past.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Operation {
+    initiated_by: Initiator,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Initiator {
+    username: String,
 }
 
 impl Spec {
@@ -243,6 +276,10 @@ impl From<Stored> for Application {
             message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
             message.shrink_to_fit();
         }
+        let last_operation = status.operation_state.iter().map(|state| &state.operation);
+        let mut operations = status.history.iter().flatten().chain(last_operation);
+        let is_synced_by_application_set = metadata.owner_references.iter().any(|owner| owner.kind == "ApplicationSet")
+            && operations.any(|operation| operation.initiated_by.username == "applicationset-controller");
         let is_running = status.operation_state.is_some_and(|state| matches!(&*state.phase, "Running" | "Terminating"));
         Self {
             metadata: metadata.into(),
@@ -252,6 +289,7 @@ impl From<Stored> for Application {
             is_hydrated,
             sync_policy: spec.sync_policy,
             is_operating: operation.is_some() || is_running,
+            is_synced_by_application_set,
             status: Status {
                 sync,
                 revision,
@@ -269,7 +307,7 @@ impl From<Stored> for Application {
 impl From<StoredMetadata> for ObjectMeta {
     fn from(stored: StoredMetadata) -> Self {
         use Application as A;
-        let StoredMetadata { name, namespace, uid, resource_version, deletion_timestamp, mut annotations } = stored;
+        let StoredMetadata { name, namespace, uid, resource_version, deletion_timestamp, mut annotations, .. } = stored;
         annotations.retain(|key, _| [A::REFRESH, A::GENERATE_PATHS, A::ON_CHANGE].contains(&&**key));
         let annotations = Some(annotations).filter(|annotations| !annotations.is_empty());
         Self { name, namespace, uid, resource_version, deletion_timestamp, annotations, ..Self::default() }

@@ -3,12 +3,14 @@
 //! It never parses a template and keeps no object's body. No error of the cluster's ends it, because a container that
 //! restarts takes the whole repo server out of service.
 
+mod admission;
 mod audit;
 mod metrics;
 mod port;
 mod routes;
 mod runner;
 mod session;
+mod shared_answers;
 
 use std::io;
 use std::net::SocketAddr;
@@ -52,6 +54,7 @@ struct Broker {
     refresher: Refresher,
     runner: Arc<Runner>,
     downloader: Downloader,
+    shared_answers: Arc<shared_answers::SharedAnswers>,
     metrics: Arc<Metrics>,
     max_answer_bytes: usize,
     open_sessions: AtomicUsize,
@@ -105,7 +108,15 @@ async fn serve(options: Options) -> io::Result<()> {
         deadline: DOWNLOAD_TIME,
     });
     let (max_answer_bytes, open_sessions) = (options.max_answer_bytes, AtomicUsize::new(0));
-    let broker = Arc::new(Broker { refresher, runner, downloader, metrics, max_answer_bytes, open_sessions });
+    let broker = Arc::new(Broker {
+        refresher,
+        runner,
+        downloader,
+        shared_answers: Arc::default(),
+        metrics,
+        max_answer_bytes,
+        open_sessions,
+    });
     tokio::spawn(axum::serve(socket, routes::for_renders(Arc::clone(&broker))).into_future());
 
     stop.next().await;

@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use crate::refresh::{KeptSources, Read, RenderId, Verdict};
+use crate::refresh::{Findings, KeptSources, Read, RenderId, Verdict};
 use crate::sidecar::Sockets;
 use crate::sidecar::protocol::{self, Comparison, ToRunner};
 
@@ -61,8 +61,8 @@ impl KeptSources for Runner {
             let answer = self.ask(ToRunner::Trial(id)).await;
             let comparison = answer.ok().and_then(|answer| serde_json::from_slice(&answer).ok());
             match (comparison, self.trials().remove(&id).flatten()) {
-                (Some(Comparison::Same), Some(reads)) => Verdict::Same(reads),
-                (Some(Comparison::Different { own }), _) => Verdict::Different { own },
+                (Some(Comparison::Same), Some(reads)) => Verdict::Same { reads, findings: Findings::default() },
+                (Some(Comparison::Different { own }), _) => Verdict::Different { own, fields: Vec::new() },
                 _ => Verdict::Unknown,
             }
         })

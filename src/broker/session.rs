@@ -11,10 +11,11 @@ use tower::util::BoxCloneSyncService;
 use tower::{ServiceBuilder, ServiceExt};
 
 use super::Broker;
+use super::admission::{self, Lookups, Verdicts};
 use super::audit::Audit;
-use crate::argocd::{Admission, Entry, Permissions, Tracking};
-use crate::cluster::{Account, Cause, Fingerprint, Query, ReadError, Reading};
-use crate::refresh::{Finished, Outcome, Read, Render, RenderId, Verdicts};
+use crate::argocd::{Entry, Permissions, Tracking};
+use crate::cluster::{Cause, Fingerprint, Query, ReadError, Reading};
+use crate::refresh::{Findings, Finished, HardRefresh, Outcome, Read, Render, RenderId};
 use crate::sidecar::protocol::{Lookup, Open, Unseen};
 use crate::source::RemoteChart;
 
@@ -25,6 +26,7 @@ pub struct Session {
     broker: Arc<Broker>,
     open: Arc<Open>,
     started: Instant,
+    hard_refresh: Option<HardRefresh>,
     source: Result<Permissions, ReadError>,
     lookups: BoxCloneSyncService<Lookup, Reading, ReadError>,
     /// `None` once the render has finished.
@@ -41,14 +43,15 @@ impl Session {
     /// A refusal is kept until something is asked for, so that it is recorded with that.
     pub async fn open(broker: Arc<Broker>, open: Open) -> (Self, Tracking) {
         let started = Instant::now();
-        let Verdicts { source, lookups, tracking } = broker.refresher.admit(&open.entry, open.is_trial).await;
+        let Verdicts { source, lookups, tracking, hard_refresh } =
+            admission::admit(&broker, open.id, &open.entry, open.is_trial).await;
         broker.open_sessions.fetch_add(1, Ordering::Relaxed);
         let (open, limit) = (Arc::new(open), broker.max_answer_bytes);
         let lookups = ServiceBuilder::new()
             .layer_fn(BoxCloneSyncService::new)
             .layer(Audit::new(Arc::clone(&open), Arc::clone(&broker.metrics)))
             .service_fn(move |lookup| read(lookups.clone(), lookup, limit));
-        (Self { broker, open, started, source, lookups, log: Mutex::new(Some(Log::default())) }, tracking)
+        (Self { broker, open, started, hard_refresh, source, lookups, log: Mutex::new(Some(Log::default())) }, tracking)
     }
 
     pub async fn lookup(&self, lookup: Lookup) -> Result<Option<Vec<u8>>, ReadError> {
@@ -89,7 +92,11 @@ impl Session {
             return None;
         }
         let render = render(*id, entry.clone(), outcome, reads);
-        record(&self.broker, Finished { render, started: self.started, refusal }, self.started.elapsed())
+        record(
+            &self.broker,
+            Finished { render, started: self.started, hard_refresh: self.hard_refresh, refusal },
+            self.started.elapsed(),
+        )
     }
 
     fn note(&self, lookup: &Lookup, result: Result<Fingerprint, Option<&ReadError>>) {
@@ -118,25 +125,19 @@ impl Drop for Session {
     }
 }
 
-async fn read(
-    admitted: Result<(Admission, Account), ReadError>,
-    lookup: Lookup,
-    limit: usize,
-) -> Result<Reading, ReadError> {
-    let (admission, account) = admitted?;
-    admission.permits(&lookup.query)?;
-    account.read(&lookup.query, limit.min(lookup.max_bytes)).await
+async fn read(admitted: Result<Lookups, ReadError>, lookup: Lookup, limit: usize) -> Result<Reading, ReadError> {
+    admitted?.read(&lookup.query, limit.min(lookup.max_bytes)).await
 }
 
 pub fn record_unseen(broker: &Broker, Unseen { id, entry, outcome, took, age }: Unseen) {
     let mut render = render(id, entry, outcome, Vec::new());
     render.finished_at = render.finished_at.checked_sub(age).unwrap_or(render.finished_at);
     let started = Instant::now().checked_sub(took + age).unwrap_or_else(Instant::now);
-    drop(record(broker, Finished { render, started, refusal: None }, took));
+    drop(record(broker, Finished { render, started, hard_refresh: None, refusal: None }, took));
 }
 
 fn render(id: RenderId, entry: Entry, outcome: Outcome, reads: Vec<Read>) -> Render {
-    Render { id, entry, finished_at: jiff::Timestamp::now(), outcome, reads }
+    Render { id, entry, finished_at: jiff::Timestamp::now(), outcome, reads, findings: Findings::default() }
 }
 
 fn record(broker: &Broker, finished: Finished, took: Duration) -> Option<impl Future<Output = ()> + use<>> {

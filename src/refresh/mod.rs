@@ -3,12 +3,15 @@
 //! The [`ledger`] decides. The [`tasks`] feed it with what happens, and do as it says.
 
 mod ledger;
+mod outline;
 mod record;
 mod store;
 mod subject;
 mod tasks;
 
-pub use ledger::{Finished, Settings, Summary, Verdict};
-pub use record::{Outcome, Read, Reason, Record, Render, RenderId, State};
+pub use ledger::{Finished, Settings, Summary, Verdict, WatchKey};
+pub use outline::Outline;
+pub use record::{Findings, Notice, Outcome, Read, Reason, Record, Render, RenderId, Staleness, State};
 pub use store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
-pub use tasks::{Counters, KeptSources, Options, Refresher, Verdicts};
+pub use subject::HardRefresh;
+pub use tasks::{Counters, KeptSources, Options, Refresher, View};

@@ -31,6 +31,31 @@ pub struct Render {
     pub outcome: Outcome,
     #[serde(default)]
     pub reads: Vec<Read>,
+    #[serde(flatten)]
+    pub findings: Findings,
+}
+
+/// What a render has found out about its own output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Findings {
+    /// When the source must be rendered again though nothing has changed, to renew a certificate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renew_at: Option<Timestamp>,
+    /// When the first of its certificates expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Notice>,
+}
+
+/// Something about a source that its owner should know. It gives one Event, and `doctor` repeats it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    /// The Event's reason, such as `UnstableOutput`.
+    pub reason: String,
+    /// Values of Secrets are masked in it.
+    pub message: String,
 }
 
 impl Render {
@@ -144,6 +169,8 @@ pub struct Status {
     pub undeployed: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_refresh: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_refresh_cause: Option<Staleness>,
     /// Blocked renders in a row.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: u32,

@@ -43,6 +43,22 @@ pub struct Slot {
     pub revision: Option<String>,
 }
 
+/// A request for a hard refresh, as the API server showed it on an Application while a render was running.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HardRefresh {
+    /// The Application's resource version at that moment.
+    pub(super) version: u64,
+}
+
+impl HardRefresh {
+    pub fn of(application: &Application) -> Option<Self> {
+        if application.annotation(Application::REFRESH) != Some("hard") {
+            return None;
+        }
+        Some(Self { version: application.metadata.resource_version.as_ref()?.parse().ok()? })
+    }
+}
+
 impl Subject {
     pub fn of(application: &Application) -> Self {
         let (status, automated) = (&application.status, application.sync_policy.automated());

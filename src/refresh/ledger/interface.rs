@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use crate::argocd::ApplicationName;
 use crate::cluster::{Observation, Query};
-use crate::refresh::record::{Read, Record, RecordKey, Render, RenderId, Staleness, Stored};
-use crate::refresh::subject::Subject;
+use crate::refresh::record::{Findings, Read, Record, RecordKey, Render, RenderId, Staleness, Stored};
+use crate::refresh::subject::{HardRefresh, Subject};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -50,6 +50,8 @@ pub enum Event {
 pub struct Finished {
     pub render: Render,
     pub started: Instant,
+    /// The hard refresh that the Application was waiting for when the render was admitted.
+    pub hard_refresh: Option<HardRefresh>,
     /// The first lookup that was refused, with the reason.
     pub refusal: Option<String>,
 }
@@ -58,9 +60,14 @@ pub struct Finished {
 #[derive(Clone, Debug)]
 pub enum Verdict {
     /// The same output, from these reads.
-    Same(Vec<Read>),
-    /// Another output. `own` names the Application's own objects among those that were read.
-    Different { own: BTreeSet<String> },
+    Same { reads: Vec<Read>, findings: Findings },
+    /// Another output.
+    Different {
+        /// The Application's own objects among those that were read.
+        own: BTreeSet<String>,
+        /// What differs, as [`crate::refresh::Outline::changes`] says it.
+        fields: Vec<String>,
+    },
     /// The source is not kept, or the trial broke down.
     Unknown,
 }

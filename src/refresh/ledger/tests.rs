@@ -61,8 +61,15 @@ impl Bench {
         self.serial += 1;
         let entry = Entry { application: ApplicationName(application.into()), ..entry() };
         let (name, id) = (entry.application.clone(), RenderId(Digest(self.serial)));
-        let render = Render { id, entry, finished_at: jiff::Timestamp::UNIX_EPOCH, outcome, reads };
-        let finished = Box::new(Finished { render, started: self.now, refusal: None });
+        let render = Render {
+            id,
+            entry,
+            finished_at: jiff::Timestamp::UNIX_EPOCH,
+            outcome,
+            reads,
+            findings: Default::default(),
+        };
+        let finished = Box::new(Finished { render, started: self.now, hard_refresh: None, refusal: None });
         self.note([Event::Application(name, Some(subject())), Event::Rendered(finished)]);
     }
 
@@ -108,7 +115,7 @@ impl Bench {
 }
 
 fn different() -> Verdict {
-    Verdict::Different { own: BTreeSet::new() }
+    Verdict::Different { own: BTreeSet::new(), fields: Vec::new() }
 }
 
 fn query(name: &str) -> Query {
@@ -164,7 +171,7 @@ fn a_popular_object_neither_floods_the_repo_server_nor_holds_up_another_change()
 
 #[test]
 fn an_object_that_changes_all_the_time_costs_one_trial_a_second() {
-    let mut bench = Bench::new(Verdict::Same(read("a")));
+    let mut bench = Bench::new(Verdict::Same { reads: read("a"), findings: Default::default() });
     bench.render("shop", Outcome::Rendered, read("a"));
     for _ in 0..499 {
         bench.note([changed("a")]);
@@ -175,7 +182,7 @@ fn an_object_that_changes_all_the_time_costs_one_trial_a_second() {
 
 #[test]
 fn a_blocked_render_is_retried_with_back_off_and_refreshed_only_when_it_gets_further() {
-    let mut bench = Bench::new(Verdict::Same(Vec::new()));
+    let mut bench = Bench::new(Verdict::Same { reads: Vec::new(), findings: Default::default() });
     bench.render("shop", Outcome::Blocked, Vec::new());
     bench.wait(40 * SECOND);
     bench.verdict = different();
@@ -260,9 +267,11 @@ fn a_write_names_the_lower_version_of_a_restored_etcd() {
     };
     let entry = Entry { application: ApplicationName("shop".into()), ..entry() };
     let (id, finished_at) = (RenderId(Digest(1)), jiff::Timestamp::UNIX_EPOCH);
-    let render = Render { id, entry, finished_at, outcome: Outcome::Rendered, reads: read("b") };
+    let render =
+        Render { id, entry, finished_at, outcome: Outcome::Rendered, reads: read("b"), findings: Default::default() };
     let (key, mut record, version) =
-        next_write(Event::Rendered(Box::new(Finished { render, started: now, refusal: None }))).unwrap();
+        next_write(Event::Rendered(Box::new(Finished { render, started: now, hard_refresh: None, refusal: None })))
+            .unwrap();
     assert!(version > Some(1000));
 
     record.render.id = RenderId(Digest(2));

@@ -176,7 +176,8 @@ impl Tracked {
         self.trial_after = now + ((now - started) * 4).clamp(TRIAL_INTERVAL, LONGEST_TRIAL_INTERVAL);
         let is_blocked = self.record.render.outcome == Outcome::Blocked;
         match (verdict, change) {
-            (Verdict::Same(reads), _) => {
+            (Verdict::Same { reads, findings }, _) => {
+                self.record.render.findings = findings;
                 self.record.render.reads = reads;
                 self.retries = self.retries.saturating_add(u32::from(now >= self.retry_at));
                 self.retry_at = now + back_off(FIRST_RETRY, self.retries);
@@ -186,7 +187,7 @@ impl Tracked {
             (_, None) => self.mark_stale(Reason::Retry.because("The last render failed, and may now get further")),
             (verdict, Some(change)) => {
                 let (reason, may_be_own) = match verdict {
-                    Verdict::Different { own } => (Reason::Changed, own.contains(&change.object)),
+                    Verdict::Different { own, .. } => (Reason::Changed, own.contains(&change.object)),
                     _ => (Reason::Doubt, true),
                 };
                 let follows_sync = synced_at.is_some_and(|synced_at| change.seen_at <= synced_at + SYNC_ECHO);

@@ -104,7 +104,7 @@ impl Refresher {
 
     async fn trial(self, key: RecordKey, id: RenderId) {
         let verdict = self.0.options.sources.trial(id).await;
-        if matches!(verdict, Verdict::Same(_)) {
+        if matches!(verdict, Verdict::Same { .. }) {
             self.0.options.counters.refreshes_avoided.inc();
         }
         self.send(Event::TrialEnded(key, id, verdict));

@@ -137,7 +137,8 @@ impl Refresher {
         }
     }
 
-    pub(super) async fn reload_fleet(&self) {
+    /// Reads the kubeconfigs of other clusters again.
+    pub async fn reload_fleet(&self) {
         let fleet = self.0.view.borrow().directory.fleet.clone();
         if fleet.reload().await {
             self.send(Event::PolicyChanged);

@@ -18,8 +18,7 @@ use kube::{Api, Resource};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
-pub use view::Verdicts;
-use view::View;
+pub use view::View;
 
 use super::ledger::{Event, Finished, Ledger, Settings, Summary, Verdict};
 use super::record::RenderId;
@@ -74,6 +73,8 @@ struct Shared {
     view: watch::Sender<View>,
     /// The renders that wait for their records.
     waiting: Mutex<HashMap<RenderId, oneshot::Sender<()>>>,
+    /// For each running trial, when the change was seen that it is about.
+    trials: Mutex<HashMap<RenderId, Instant>>,
     writes: Semaphore,
     recorder: Recorder,
     is_leaving: watch::Sender<bool>,
@@ -93,6 +94,7 @@ impl Refresher {
             ledger: Mutex::new(Ledger::new(options.settings.clone())),
             view: watch::Sender::new(View::new(directory, options.uses_cluster_secrets)),
             waiting: Mutex::default(),
+            trials: Mutex::default(),
             writes: Semaphore::new(WRITES_AT_ONCE),
             recorder: Recorder::new(options.cluster.client(), reporter),
             is_leaving: watch::Sender::new(false),
@@ -112,6 +114,11 @@ impl Refresher {
         lock(&self.0.waiting).entry(finished.render.id).or_insert(sender);
         self.send(Event::Rendered(Box::new(finished)));
         async { drop(tokio::time::timeout(STORING_TIME, released).await) }
+    }
+
+    /// When the change was seen that a running trial is about. Any answer asked for since then will do for it.
+    pub fn trial_changed_at(&self, id: RenderId) -> Option<Instant> {
+        lock(&self.0.trials).get(&id).copied()
     }
 
     pub fn summary(&self) -> Summary {

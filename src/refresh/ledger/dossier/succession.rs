@@ -13,7 +13,7 @@ const CACHING_TIME: Duration = Duration::from_millis(250);
 impl Dossier {
     /// Makes a render of this replica's the record of its entry.
     pub fn rendered(&mut self, finished: Finished, common: &mut Common, now: Instant) {
-        let Finished { render, started, refusal } = finished;
+        let Finished { render, started, refusal, .. } = finished;
         let name = RecordKey::of(&render.entry).name;
         // The runner reports what it is not sure that the broker has seen.
         if self.records.get(&name).is_some_and(|known| known.record.render.id == render.id) {

@@ -156,8 +156,11 @@ impl World {
                 });
             };
             world.replicas[index].waiting.insert(id, Box::new(cache));
-            let render = Render { id, entry, finished_at, outcome, reads };
-            world.deliver(process, Event::Rendered(Box::new(Finished { render, started, refusal: None })));
+            let render = Render { id, entry, finished_at, outcome, reads, findings: Default::default() };
+            world.deliver(
+                process,
+                Event::Rendered(Box::new(Finished { render, started, hard_refresh: None, refusal: None })),
+            );
         });
     }
 
@@ -201,8 +204,10 @@ impl World {
             Action::Trial(key, id) => {
                 let verdict =
                     match self.replicas[index].kept.get(&id).map(|(template, kept)| (self.render(*template), kept)) {
-                        Some(((output, reads), kept)) if output == *kept => Verdict::Same(reads),
-                        Some(_) => Verdict::Different { own: BTreeSet::new() },
+                        Some(((output, reads), kept)) if output == *kept => {
+                            Verdict::Same { reads, findings: Default::default() }
+                        }
+                        Some(_) => Verdict::Different { own: BTreeSet::new(), fields: Vec::new() },
                         None => Verdict::Unknown,
                     };
                 self.soon(300, move |world| world.deliver(process, Event::TrialEnded(key, id, verdict)));

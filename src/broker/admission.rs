@@ -1,0 +1,114 @@
+//! The gate of the whole product: what one render may read and fetch.
+//!
+//! The rules are in `argocd::admission`. This file gathers what they need, and refuses if any of that is unknown.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Broker;
+use super::shared_answers::SharedAnswers;
+use crate::argocd::{Admission, Application, Entry, Permissions, Tracking};
+use crate::cluster::{Account, Cause, Query, ReadError, Reading};
+use crate::refresh::{HardRefresh, Refresher, RenderId, View, WatchKey};
+
+/// How long a request waits for a broker that has only just started.
+const STARTING_TIME: Duration = Duration::from_secs(5);
+/// How long a refusal waits for word of a project that has only just been changed.
+const PROJECT_DELAY: Duration = Duration::from_millis(300);
+
+/// What a render may do.
+pub struct Verdicts {
+    pub source: Result<Permissions, ReadError>,
+    pub lookups: Result<Lookups, ReadError>,
+    pub tracking: Tracking,
+    /// The hard refresh that the Application was waiting for when the render was admitted.
+    pub hard_refresh: Option<HardRefresh>,
+}
+
+/// One render's right to read a cluster.
+#[derive(Clone)]
+pub struct Lookups {
+    admission: Admission,
+    account: Account,
+    trial: Option<TrialSharing>,
+}
+
+#[derive(Clone)]
+struct TrialSharing {
+    answers: Arc<SharedAnswers>,
+    cluster: Option<String>,
+    namespace: String,
+    /// An answer that was asked for after this moment shows the change that the trial is about.
+    changed_at: Instant,
+}
+
+impl Lookups {
+    pub async fn read(&self, query: &Query, max_bytes: usize) -> Result<Reading, ReadError> {
+        self.admission.permits(query)?;
+        let read = self.account.read(query, max_bytes);
+        let Some(trial) = &self.trial else { return read.await };
+        let key = WatchKey { cluster: trial.cluster.clone(), namespace: trial.namespace.clone(), query: query.clone() };
+        trial.answers.get_or_read(key, trial.changed_at, max_bytes, read).await
+    }
+}
+
+/// Decides what a render may do.
+pub async fn admit(broker: &Broker, id: RenderId, entry: &Entry, is_trial: bool) -> Verdicts {
+    let refresher = &broker.refresher;
+    let mut view = refresher.view();
+    let _ = tokio::time::timeout(STARTING_TIME, view.wait_for(|view| view.unknown.is_empty())).await;
+    let application = find_application(refresher, entry, is_trial).await;
+    if let Ok(application) = &application {
+        let is_admitted = |view: &View| view.directory.admit_lookups(entry, application.as_ref()).is_ok();
+        if !is_admitted(&view.borrow()) {
+            refresher.reload_fleet().await;
+            let _ = tokio::time::timeout(PROJECT_DELAY, view.wait_for(is_admitted)).await;
+        }
+    }
+    let changed_at = if is_trial { refresher.trial_changed_at(id) } else { None };
+    let trial = changed_at.map(|changed_at| TrialSharing {
+        answers: Arc::clone(&broker.shared_answers),
+        cluster: entry.cluster.clone(),
+        namespace: entry.namespace.clone(),
+        changed_at,
+    });
+
+    let View { directory, unknown } = &*view.borrow();
+    let application = application.and_then(|application| unknown.first().map_or(Ok(application), |it| Err(blind(it))));
+    // A source that is only a `ref` deploys nothing.
+    let sources = application.iter().flatten().flat_map(|application| &application.sources);
+    let has_several_sources = sources.filter(|source| !source.path.is_empty() || !source.chart.is_empty()).count() > 1;
+    let application = application.as_ref().map(Option::as_ref).map_err(Clone::clone);
+    let admission = application.clone().and_then(|application| directory.admit_lookups(entry, application));
+    Verdicts {
+        hard_refresh: application.clone().ok().flatten().and_then(HardRefresh::of),
+        source: application.and_then(|_| directory.admit_source(entry)),
+        lookups: admission.map(|admission| {
+            let account = refresher.account(&admission.place, &entry.namespace);
+            Lookups { admission, account, trial }
+        }),
+        tracking: Tracking::new(&directory.settings, &entry.application.0, has_several_sources),
+    }
+}
+
+/// The controller may render a new spec before our watch has shown it, so a real render asks the API server. A trial
+/// goes by the Application as last seen, because there are many trials.
+async fn find_application(
+    refresher: &Refresher,
+    entry: &Entry,
+    is_trial: bool,
+) -> Result<Option<Application>, ReadError> {
+    let name = &entry.application;
+    if is_trial && let Some(seen) = refresher.view().borrow().directory.applications.get(name) {
+        return Ok(Some(seen.clone()));
+    }
+    refresher.fetch_application(name).await.map_err(|cause| {
+        let fix = "The API server is unreachable, or the broker lacks the RBAC of manifests/base.";
+        ReadError::new(Cause::Unreachable, format!("the broker cannot read the Application {name}: {cause}\n{fix}"))
+    })
+}
+
+fn blind(what: &str) -> ReadError {
+    let fix = "See the broker's log. It needs the API server, and the RBAC of manifests/base.";
+    ReadError::new(Cause::Unreachable, format!("the broker cannot list {what}, so it serves nothing\n{fix}"))
+}
