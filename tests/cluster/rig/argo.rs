@@ -50,6 +50,7 @@ impl Argo {
     }
 
     pub fn without_plugin(cluster: Cluster) -> Self {
+        cluster.collect_garbage();
         let [redis_port, repo_port, api_port] = std::array::from_fn(|_| free_port());
         let (scratch, plugins) = (folder("argocd"), folder("plugins").join("current"));
         let component = |name: &str| {
@@ -128,6 +129,7 @@ impl Argo {
 
     /// Registers another cluster as a destination.
     pub fn add_cluster(&self, name: &str, spoke: &Cluster) {
+        spoke.collect_garbage();
         let authority = data_encoding::BASE64.encode(spoke.authority().as_bytes());
         let config = json!({"bearerToken": spoke.admin_token(), "tlsClientConfig": {"caData": authority}});
         self.cluster.apply_object(&json!({
@@ -171,6 +173,7 @@ impl Drop for SharedArgo {
                 for server in [argo.cluster.api_server(), &argo.repo_server, &argo.controller] {
                     server.start();
                 }
+                argo.cluster.collect_garbage();
                 argo.replace_sidecar(SidecarOptions::default());
             };
             std::thread::spawn(restore).join().ok();

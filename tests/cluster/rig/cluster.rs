@@ -46,6 +46,11 @@ impl Cluster {
         cluster
     }
 
+    /// Starts the garbage collector. Argo CD deletes in the foreground, so it cannot prune or replace a hook without.
+    pub fn collect_garbage(&self) {
+        self.plane.garbage_collector.start();
+    }
+
     /// Applies `manifests/base`, once.
     pub fn install(&self) {
         self.installed.call_once(|| self.apply_kustomization(&project_file("manifests/base")));

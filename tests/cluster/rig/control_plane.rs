@@ -1,4 +1,4 @@
-//! etcd and kube-apiserver, with their keys.
+//! etcd, kube-apiserver and the garbage collector, with their keys.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,8 @@ use super::wait::block_on;
 
 pub(super) struct ControlPlane {
     pub api_server: Process,
+    /// It is started only for clusters that Argo CD deploys to.
+    pub garbage_collector: Process,
     pub url: String,
     pub authority: String,
     pub admin_token: String,
@@ -51,8 +53,6 @@ impl ControlPlane {
             "--service-account-signing-key-file=accounts.key",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--disable-admission-plugins=ServiceAccount",
-            // Else what Argo CD prunes would wait for a garbage collector for ever, and look as if it had stayed.
-            "--enable-garbage-collector=false",
         ]);
         server.args(flags);
         let client = admin.clone();
@@ -60,8 +60,22 @@ impl ControlPlane {
             block_on(client.request_text(http::Request::get("/readyz").body(Vec::new()).unwrap())).is_ok()
         });
         api_server.start();
-        Self { api_server, url, authority, admin_token, admin_kubeconfig, folder, admin }
+        let garbage_collector = garbage_collector(&admin_kubeconfig);
+        Self { api_server, garbage_collector, url, authority, admin_token, admin_kubeconfig, folder, admin }
     }
+}
+
+/// A controller manager that only finishes deletions. Nothing waits for it to be ready, since it catches up.
+fn garbage_collector(kubeconfig: &Path) -> Process {
+    let mut manager = command("kube-controller-manager");
+    manager.env("GOGC", "400").arg("--kubeconfig").arg(kubeconfig).args([
+        "--controllers=garbage-collector-controller,persistentvolumeclaim-protection-controller",
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--kube-api-qps=200",
+        "--kube-api-burst=400",
+    ]);
+    Process::new("garbage-collector", manager, || true)
 }
 
 /// Has etcd forget what came before a revision, in every cluster.

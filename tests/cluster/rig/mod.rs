@@ -9,8 +9,8 @@
 //! | [`Argo::exclusive`] | the same, with no other test running on it | faults, flags, counters |
 //! | [`Cluster::start`], [`Argo::start`] | a new one | spokes; changes that cannot be undone |
 //!
-//! There is no kubelet and no controller manager: pods never run, nothing is garbage-collected, and a deleted
-//! namespace stays Terminating. After a failure the logs are kept, and the failure says where.
+//! There is no kubelet: pods never run, and a deleted namespace stays Terminating. The clusters that Argo CD deploys
+//! to have a garbage collector. After a failure the logs are kept, and the failure says where.
 
 mod application;
 mod argo;
