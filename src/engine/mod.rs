@@ -6,6 +6,7 @@ pub mod functions;
 mod query;
 mod reader;
 pub mod template;
+pub mod text;
 pub mod value;
 pub mod yaml;
 

@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::engine::yaml;
+use crate::engine::{text, yaml};
 
 /// The most YAML that is parsed at once.
 const MAX_PIECE_BYTES: usize = 4 << 20;
@@ -29,7 +29,7 @@ struct Index<Releases> {
 
 /// `None` if the text is no index.
 pub fn releases(text: &[u8], chart: &str) -> Option<Vec<Release>> {
-    let text = yaml::decode(text).ok()?;
+    let text = text::with_line_feeds(&text::decode(text).ok()?).into_owned().into_bytes();
     entry_by_entry(&text, chart).or_else(|| from_json(&text, chart)).or_else(|| {
         let mut index: Index<Vec<Release>> = parse(&text)?;
         Some(index.entries.remove(chart).unwrap_or_default())

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::error::{Error, Result};
 use super::session::Session;
-use super::values;
+use super::values::{self, Presence};
 use crate::cluster::Query;
 use crate::engine::value::{Map, Value};
 use crate::engine::yaml;
@@ -13,15 +13,35 @@ use crate::engine::yaml;
 const PARAMETER: &str = "valuesFrom";
 
 /// Merges what each entry names into `values`, in order.
-pub fn apply(session: &mut Session<'_>, values: &Map) -> Result<()> {
+pub fn apply(session: &mut Session<'_>, values: &Map) -> Result<Targets> {
+    let mut targets = Targets::default();
     let references = parse(&session.inputs.parameters.values_from)?;
     for (index, reference) in references.iter().enumerate() {
         let site = format!("{PARAMETER}[{index}]");
         let query = reference.query(&session.inputs.namespace);
         let object = session.context.lookups.read(&query, site.clone()).map_err(|error| Error::at(&site, error))?;
-        reference.merge(object, &format!("{site}: {query}"), values)?;
+        reference.merge(object, &format!("{site}: {query}"), values, &mut targets)?;
     }
-    Ok(())
+    Ok(targets)
+}
+
+/// The fields that entries have set by `targetPath`, with their values, until a later layer sets the very field.
+#[derive(Default)]
+pub struct Targets(Vec<(String, Vec<u8>)>);
+
+impl Targets {
+    /// Call this after each later layer. A layer replaces a list whole, and so drops the fields that it does not name.
+    pub fn restore(&mut self, values: &Map) -> Result<()> {
+        for (path, text) in std::mem::take(&mut self.0) {
+            match values::presence(values, &path).map_err(Error::new)? {
+                Presence::Absent => values::assign_literal(values, &path, &text)?,
+                Presence::Holds(Value::String(present)) if *present == *text => {}
+                Presence::Holds(_) | Presence::Blocked => continue,
+            }
+            self.0.push((path, text));
+        }
+        Ok(())
+    }
 }
 
 /// An entry, as in Flux's HelmRelease.
@@ -65,7 +85,7 @@ impl Reference {
         Query::new("v1", kind, given(&self.namespace).unwrap_or(destination), &self.name)
     }
 
-    fn merge(&self, object: Option<Map>, place: &str, values: &Map) -> Result<()> {
+    fn merge(&self, object: Option<Map>, place: &str, values: &Map, targets: &mut Targets) -> Result<()> {
         let key = given(&self.values_key).unwrap_or("values.yaml");
         let object = object.map(Value::from);
         let Some(text) = object.as_ref().and_then(|object| self.text(object, key)) else {
@@ -80,10 +100,15 @@ impl Reference {
         let place = format!("{place}, key {key:?}");
         let text = text.map_err(|_| Error::at(&place, "the value is not base64"))?;
         match given(&self.target_path) {
-            Some(path) => values::assign_literal(values, path, &text).map_err(|error| Error::at(&place, error)),
+            Some(path) => {
+                values::assign_literal(values, path, &text).map_err(|error| Error::at(&place, error))?;
+                targets.0.push((path.to_owned(), text));
+                Ok(())
+            }
             None => {
                 let read = values::parse(&place, &text).map_err(|error| self.unreadable(error, &place, &text))?;
-                values::merge(values, &read)
+                values::merge(values, &read)?;
+                targets.restore(values)
             }
         }
     }

@@ -8,6 +8,8 @@ use std::str::Chars;
 #[derive(Debug)]
 pub struct Glob {
     steps: Vec<Step>,
+    /// The longest text that every match contains. Most names lack it, and need no run of the automaton.
+    required: String,
 }
 
 #[derive(Debug)]
@@ -51,7 +53,7 @@ impl Glob {
         while let Some(alternatives) = open.pop() {
             alternatives.close(&mut steps);
         }
-        Some(Self { steps })
+        Some(Self::new(steps))
     }
 
     /// As Go's `filepath.Match`, with classes such as `[a-cx]` and `[^0-9]`.
@@ -66,21 +68,37 @@ impl Glob {
                 _ => Step::Character(character),
             });
         }
-        Some(Self { steps })
+        Some(Self::new(steps))
+    }
+
+    fn new(steps: Vec<Step>) -> Self {
+        let mut runs = vec![String::new()];
+        // The steps before this position belong to alternatives, of which a match needs only one.
+        let mut optional_until = 0;
+        for (position, step) in steps.iter().enumerate() {
+            if let Step::Fork(target) | Step::Jump(target) = step {
+                optional_until = optional_until.max(*target);
+            }
+            match (step, runs.last_mut()) {
+                (Step::Character(character), Some(run)) if position >= optional_until => run.push(*character),
+                _ => runs.push(String::new()),
+            }
+        }
+        Self { steps, required: runs.into_iter().max_by_key(String::len).unwrap_or_default() }
+    }
+
+    /// The text that every match starts with.
+    pub fn prefix(&self) -> String {
+        let literal = |step: &Step| if let Step::Character(character) = step { Some(*character) } else { None };
+        self.steps.iter().map_while(literal).collect()
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        // Most patterns fail on a character at one of their ends.
-        let differs =
-            |step: Option<&Step>, found| matches!(step, Some(Step::Character(wanted)) if found != Some(*wanted));
-        let has_alternatives = || self.steps.iter().any(|step| matches!(step, Step::Jump(_)));
-        if differs(self.steps.first(), name.chars().next())
-            || differs(self.steps.last(), name.chars().next_back()) && !has_alternatives()
-        {
+        if !name.contains(&self.required) {
             return false;
         }
-
-        let (mut reached, mut next) = (vec![false; self.steps.len() + 1], vec![false; self.steps.len() + 1]);
+        let mut reached = vec![false; self.steps.len() + 1];
+        let mut next = reached.clone();
         reached[0] = true;
         self.follow_empty_steps(&mut reached);
         for character in name.chars() {
@@ -102,7 +120,10 @@ impl Glob {
             match step {
                 _ if !reached[position] => {}
                 Step::Segment | Step::Anything => reached[position + 1] = true,
-                Step::Fork(other) => (reached[position + 1], reached[*other]) = (true, true),
+                Step::Fork(other) => {
+                    reached[position + 1] = true;
+                    reached[*other] = true;
+                }
                 Step::Jump(target) => reached[*target] = true,
                 _ => {}
             }
@@ -156,8 +177,11 @@ fn files_class(pattern: &mut Pattern<'_>) -> Option<Step> {
     let negated = pattern.next_if_eq(&'!').is_some();
     let mut ranges = Vec::new();
     if pattern.clone().nth(1) == Some('-') {
-        let (low, high) = (pattern.next()?, pattern.nth(1)?);
-        pattern.next_if_eq(&']').filter(|_| low <= high)?;
+        let low = pattern.next()?;
+        let high = pattern.nth(1)?;
+        if pattern.next() != Some(']') || low > high {
+            return None;
+        }
         ranges.push((low, high));
     } else {
         while pattern.next_if_eq(&']').is_none() {
@@ -165,7 +189,7 @@ fn files_class(pattern: &mut Pattern<'_>) -> Option<Step> {
             ranges.push(pattern.next().map(|character| (character, character))?);
         }
     }
-    (!ranges.is_empty()).then_some(Step::Class { negated, ranges })
+    if ranges.is_empty() { None } else { Some(Step::Class { negated, ranges }) }
 }
 
 fn ignoring_class(pattern: &mut Pattern<'_>) -> Option<Step> {

@@ -6,23 +6,31 @@ use std::fmt::{Display, Write};
 use bstr::ByteSlice;
 
 use super::error::{Error, Result};
-use crate::engine::yaml;
+pub use crate::engine::text::is_utf16;
+use crate::engine::text::{self, with_line_feeds};
+use crate::engine::{template, yaml};
 
 /// A file's text in UTF-8, with no byte order mark, and with line feeds alone.
 pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Vec<u8>> {
-    let mut text = match yaml::decode(&bytes).map_err(|error| Error::at(name, error))? {
-        Cow::Borrowed(text) if text.len() == bytes.len() => bytes,
-        text => text.into_owned(),
-    };
-    if !text.contains(&b'\n') {
-        text = text.replace("\r", "\n");
-    }
-    // Files that were joined with `cat` each bring their mark along.
-    Ok(if text.contains_str("\n\u{FEFF}") { text.replace("\n\u{FEFF}", "\n") } else { text })
+    let text = text::decode(&bytes).map_err(|error| Error::at(name, error))?;
+    Ok(with_line_feeds(&text).into_owned().into())
 }
 
-pub fn is_utf16(bytes: &[u8]) -> bool {
-    matches!(bytes, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..])
+/// As [`decode`], but what stands between `{{` and `}}` is left alone, so that string literals keep their bytes.
+pub fn decode_template(name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+    let text = text::decode(bytes).map_err(|error| Error::at(name, error))?;
+    if let Cow::Borrowed(unchanged) = with_line_feeds(&text) {
+        return Ok(unchanged.into());
+    }
+    let mut decoded = String::with_capacity(text.len());
+    let mut copied = 0;
+    for action in template::actions(text.as_bytes()) {
+        decoded.push_str(&with_line_feeds(&text[copied..action.span.start]));
+        copied = action.span.end;
+        decoded.push_str(&text[action.span]);
+    }
+    decoded.push_str(&with_line_feeds(&text[copied..]));
+    Ok(decoded.into())
 }
 
 pub fn utf16_error(place: impl Display) -> Error {

@@ -107,3 +107,23 @@ fn errors_name_the_entry_and_never_a_secrets_value() {
 fn optional_does_not_forgive_a_failed_read() {
     render(&format!("[{{{SETTINGS}, optional: true}}]"), &["--max-answer=10"]).fails_with(&["--max-answer"]);
 }
+
+#[test]
+fn a_target_in_a_list_holds_until_a_layer_sets_that_very_field() {
+    let list = format!("[{{{KEYS}, valuesKey: scalar, targetPath: 'sinks[1].token'}}]");
+    let cases: &[(&[&str], Value)] = &[
+        (&["--param=values=sinks: [{a: x}, {b: x}]"], json!([{"a": "x"}, {"b": "x", "token": "s3cr3t"}])),
+        (&["--param=values=sinks: [a]"], json!(["a", {"token": "s3cr3t"}])),
+        (&["--param=valuesTemplate=sinks: [a, {b: x}]"], json!(["a", {"b": "x", "token": "s3cr3t"}])),
+        (&["--set-json=sinks=[1, {}]"], json!([1, {"token": "s3cr3t"}])),
+        (&["--param=values=sinks: [a, {token: own}]"], json!(["a", {"token": "own"}])),
+        (&["--param=values=sinks: [a, {token: null}]"], json!(["a", {"token": null}])),
+        (&["--param=values=sinks: [a, {token: own}]", "--set-json=sinks=[1, {}]"], json!([1, {}])),
+        (&["--param=values=sinks: none"], json!("none")),
+    ];
+    for (flags, expected) in cases {
+        assert_eq!(values(&list, flags)["sinks"], *expected, "{flags:?}");
+    }
+    let seen = ["--param=values=sinks: []", "--param=valuesTemplate=seen: {{ (last .Values.sinks).token }}"];
+    assert_eq!(values(&list, &seen)["seen"], "s3cr3t");
+}

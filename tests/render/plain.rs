@@ -122,3 +122,60 @@ fn a_manifest_named_like_values_is_still_a_manifest() {
     assert_eq!(Folder::with(&[("values.yaml", &config_map("a"))]).offline(&[]).names(), ["a"]);
     Folder::with(&[("values.yaml", "a: [1")]).offline(&[]).fails_with(&["values.yaml: line"]);
 }
+
+#[test]
+fn a_top_level_field_that_is_not_there_may_be_tested_but_not_used() {
+    let render = |name: &str| {
+        let definitions = "{{ define `echo` }}{{ . }}{{ end }}{{ define `name` }}{{ .name }}{{ end }}";
+        Folder::with(&[("a.yaml", &config_map(&format!("a{name}"))), ("_a.tpl", definitions)]).offline(&[])
+    };
+    for used in [
+        "{{ .name }}",
+        "{{ $.name | quote }}",
+        "{{ index . `name` }}",
+        "{{ get . `name` }}",
+        "{{ (.name).first }}",
+        "{{ $x := .name }}",
+        "{{ range .name }}x{{ end }}",
+        "{{ or .name .other }}",
+        "{{ print .name (default `x` .other) }}",
+        "{{ include `echo` .name }}",
+        "{{ template `echo` .name }}",
+        "{{ if include `name` . }}{{ end }}",
+        "{{ tpl `{{ .name }}` . }}",
+    ] {
+        render(used).fails_with(&["the field .name is not defined", "list a.yaml in the parameter verbatim"]);
+    }
+    render("{{ .values }}").fails_with(&["did you mean .Values?"]);
+    for tested in [
+        "{{ if .name }}x{{ else }}b{{ end }}",
+        "{{ if not (eq (toString .name) `x`) }}b{{ end }}",
+        "{{ with .name }}x{{ end }}b",
+        "{{ range .name }}x{{ else }}b{{ end }}",
+        "{{ .name | default `b` }}",
+        "{{ default `b` (index . `name`) }}",
+        "{{ coalesce .name .other `b` }}",
+        "{{ or .name `b` }}",
+        "{{ ternary `b` `x` (empty .name) }}",
+        "{{ .Values.name }}{{ include `name` (dict) }}b",
+        "{{ $_ := set . `name` `b` }}{{ .name }}",
+    ] {
+        assert_eq!(render(tested).names(), ["ab"], "{tested}");
+    }
+    let chart = [("Chart.yaml", "name: a\nversion: 1.0.0"), ("templates/a.yaml", &config_map("a{{ .name }}"))];
+    assert_eq!(Folder::with(&chart).offline(&[]).names(), ["a"]);
+}
+
+#[test]
+fn files_are_read_when_they_are_used_however_that_is_spelt() {
+    let render = |name: &str, flags: &[&str]| {
+        Folder::with(&[("a.yaml", &config_map(name)), ("motd.txt", "hello"), ("large.bin", &"x".repeat(2000))])
+            .offline(flags)
+    };
+    assert_eq!(render("{{ (index . (print `Fi` `les`)).Get `motd.txt` }}", &[]).names(), ["hello"]);
+    assert_eq!(render("{{ (deepCopy .).Files.Get `motd.txt` }}", &[]).names(), ["hello"]);
+    for unused in ["a{{/* Files */}}", "{{ tpl `{{ print .Values.x | trunc 0 }}a` (deepCopy .) }}"] {
+        assert_eq!(render(unused, &["--max-chart=1000"]).names(), ["a"]);
+    }
+    render("a{{ .Files.Get `motd.txt` }}", &["--max-chart=1000"]).fails_with(&["large.bin", "--max-chart", "a.yaml"]);
+}

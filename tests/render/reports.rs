@@ -12,7 +12,8 @@ fn every_report_gets_its_manifests_or_its_error() {
     for case in cases {
         println!("{}", case.display());
         let flags = ["render", "source", "--name", "demo", "--namespace", "team-a", "--state", "state.yaml"];
-        let outcome = run(program().current_dir(&case).args(flags));
+        let own_flags = fs::read_to_string(case.join("flags.txt")).unwrap_or_default();
+        let outcome = run(program().current_dir(&case).args(flags).args(own_flags.lines()));
         match fs::read_to_string(case.join("expect.yaml")) {
             Ok(expected) => assert_eq!(in_any_order(outcome.objects()), in_any_order(documents(&expected).unwrap())),
             Err(_) => {

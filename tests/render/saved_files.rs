@@ -114,3 +114,34 @@ fn a_misnamed_chart_or_kustomization_is_pointed_out() {
         Folder::with(&[(name, text)]).offline(&[]).fails_with(&[name, advice]);
     }
 }
+
+#[test]
+fn windows_1252_is_told_to_be_saved_as_utf8() {
+    let chart = ("Chart.yaml", "name: app\nversion: 1.0.0\n");
+    for (others, name, flags) in [
+        (&[][..], "a.yaml", &["--offline"]),
+        (&[], "a.hbs", &["--offline"]),
+        (&[], "values.yaml", &["--offline"]),
+        (&[], "state.txt", &["--state=state.txt"]),
+        (&[chart], "values.yaml", &["--offline"]),
+        (&[chart], "templates/a.yaml", &["--offline"]),
+    ] {
+        let outcome = Folder::with(others).write(name, b"kind: A\ncity: Z\xFCrich\n").render(".", flags);
+        outcome.fails_with(&[name, "line 2", "save it as UTF-8"]);
+        assert!(!outcome.stderr.contains("base64"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn string_literals_keep_their_carriage_returns() {
+    let on_one_line = "{apiVersion: v1, kind: A, metadata: {name: {{ b64enc \"a\rb\" }} } }".to_owned();
+    let on_windows = |name: &str| config_map("NAME").replace('\n', "\r\n").replace("NAME", name);
+    for (name, text, expected) in [
+        ("a.yaml", on_one_line, "YQ1i"),
+        ("a.yaml", on_windows("{{ b64enc \"a\rb\" }}"), "YQ1i"),
+        // Go itself drops them from a literal in backquotes.
+        ("a.yaml", on_windows("{{ b64enc `a\r\nb` }}"), "YQpi"),
+    ] {
+        assert_eq!(Folder::with(&[(name, &text)]).offline(&[]).names(), [expected], "{text:?}");
+    }
+}

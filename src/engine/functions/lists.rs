@@ -1,5 +1,7 @@
 //! Sprig's list functions. Each `must` form fails just as its plain form does.
 
+use std::ops::Range;
+
 use foldhash::HashSet;
 
 use super::{Function, Rest, Result, cast, functions};
@@ -56,20 +58,23 @@ fn or_nil(split: Option<(&Value, &[Value])>) -> List {
 
 /// Keeps the list's type. An empty list gives nil, whatever the bounds.
 fn slice(list: Value, bounds: Rest<Value>) -> Result<Value> {
-    let items = items(list.clone())?;
-    if items.is_empty() {
-        return Ok(Value::Nil);
+    if let Value::Bytes(bytes) = &list {
+        return Ok(slice_range(bytes.len(), &bounds)?.map(|range| Value::bytes(bytes.slice(range))).into());
+    }
+    let items = items(list)?;
+    Ok(slice_range(items.len(), &bounds)?.map(|range| items.slice(range)).into())
+}
+
+fn slice_range(length: usize, bounds: &[Value]) -> Result<Option<Range<usize>>> {
+    if length == 0 {
+        return Ok(None);
     }
     let start = bounds.first().map_or(0, cast::to_int);
-    let end = bounds.get(1).map_or(items.len() as i64, cast::to_int);
-    let range = match (usize::try_from(start), usize::try_from(end)) {
-        (Ok(start), Ok(end)) if start <= end && end <= items.len() => start..end,
-        _ => return Err(format!("slice bounds out of range [{start}:{end}] with length {}", items.len()).into()),
-    };
-    Ok(match list {
-        Value::Bytes(bytes) => Value::bytes(bytes.slice(range)),
-        _ => List::from(items[range].to_vec()).with_type(items.go_type()).into(),
-    })
+    let end = bounds.get(1).map_or(length as i64, cast::to_int);
+    match (usize::try_from(start), usize::try_from(end)) {
+        (Ok(start), Ok(end)) if start <= end && end <= length => Ok(Some(start..end)),
+        _ => Err(format!("slice bounds out of range [{start}:{end}] with length {length}").into()),
+    }
 }
 
 fn chunk(size: i64, list: Value) -> Result<List> {

@@ -1,6 +1,7 @@
 //! Go's text/template with `missingkey=zero`, and the two functions by which Helm's templates call each other:
 //! `include` and `tpl`.
 
+mod actions;
 mod builtins;
 mod error;
 mod execute;
@@ -11,6 +12,7 @@ mod tree;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub use actions::actions;
 pub use builtins::Builtin;
 pub use error::{Error, ErrorKind};
 pub use host::{Host, Library, Limits, LineBreaks, Signature, Site};
@@ -29,6 +31,7 @@ pub struct Templates {
     named: HashMap<Str, Template>,
     /// Every text parsed so far. Subcharts vendor the same library, and charts give the same string to `tpl` often.
     trees: RefCell<HashMap<Str, Rc<Tree>>>,
+    is_strict: bool,
 }
 
 /// A file, or a `define` in one.
@@ -56,7 +59,12 @@ impl Templates {
         let mut functions = HashMap::with_capacity_and_hasher(signatures.len() + 32, Default::default());
         functions.extend(Builtin::ALL.iter().map(|builtin| (builtin.name().as_bytes(), Function::Builtin(*builtin))));
         functions.extend(signatures.iter().zip(0..).map(|(it, index)| (it.name.as_bytes(), Function::Library(index))));
-        Self { signatures, functions, named: HashMap::default(), trees: RefCell::default() }
+        Self { signatures, functions, named: HashMap::default(), trees: RefCell::default(), is_strict: false }
+    }
+
+    /// Makes it an error to print or pass on a top-level field that the context lacks. Helm gives nil for it.
+    pub fn strict(self) -> Self {
+        Self { is_strict: true, ..self }
     }
 
     /// Parses a file. Its `define`s replace earlier ones of the same name, unless they are blank.

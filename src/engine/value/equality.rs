@@ -25,7 +25,8 @@ impl PartialEq for Value {
 #[derive(Default)]
 struct Comparison {
     /// Pairs of maps or lists already met. They are taken as equal, which ends a cycle and compares a shared part once.
-    visited: HashSet<(usize, usize), foldhash::fast::FixedState>,
+    /// A pair is two addresses and a length, since a list and a slice of it may start at the same address.
+    visited: HashSet<(usize, usize, usize), foldhash::fast::FixedState>,
 }
 
 impl Comparison {
@@ -53,7 +54,7 @@ impl Comparison {
         if (left.go_type(), left.is_nil(), left.len()) != (right.go_type(), right.is_nil(), right.len()) {
             return Ok(false);
         }
-        let is_new = self.visited.insert((left.as_ptr().addr(), right.as_ptr().addr()));
+        let is_new = self.visited.insert((left.as_ptr().addr(), right.as_ptr().addr(), left.len()));
         Ok(!is_new || self.pairs(left.iter().zip(right), depth)?)
     }
 
@@ -61,7 +62,7 @@ impl Comparison {
         if (left.go_type(), left.is_nil(), left.len()) != (right.go_type(), right.is_nil(), right.len()) {
             return Ok(false);
         }
-        if left.is_same(right) || !self.visited.insert((left.address(), right.address())) {
+        if left.is_same(right) || !self.visited.insert((left.address(), right.address(), left.len())) {
             return Ok(true);
         }
         let (left, right) = (left.entries(), right.entries());

@@ -1,7 +1,7 @@
 //! Go's slices.
 
 use std::cell::OnceCell;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::rc::Rc;
 
 use super::depth::drop_nested;
@@ -16,9 +16,15 @@ pub struct List {
 }
 
 struct Items {
-    values: Vec<Value>,
+    values: Values,
     /// Replaces `values` after [`List::sort_strings_in_place`], the only change that a list can undergo.
     sorted: OnceCell<Box<[Value]>>,
+}
+
+enum Values {
+    Own(Vec<Value>),
+    /// A part of a list that owns its values.
+    Part(Rc<Items>, Range<usize>),
 }
 
 impl List {
@@ -55,21 +61,47 @@ impl List {
     /// The items, which are copied only if the list is shared.
     pub fn into_vec(mut self) -> Vec<Value> {
         match self.items.as_mut().and_then(Rc::get_mut) {
-            Some(items) if items.sorted.get().is_none() => std::mem::take(&mut items.values),
+            Some(Items { values: Values::Own(values), sorted }) if sorted.get().is_none() => std::mem::take(values),
             _ => self.to_vec(),
         }
+    }
+
+    /// A part of the list, of the same type. As in Go, it shares the items. The range must lie within the list.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let Some(items) = &self.items else { return self.clone() };
+        let values = match &items.values {
+            Values::Own(_) => Values::Part(items.clone(), range),
+            Values::Part(..) if items.sorted.get().is_some() => Values::Own(self[range].to_vec()),
+            Values::Part(whole, part) => Values::Part(whole.clone(), part.start + range.start..part.start + range.end),
+        };
+        Self::holding(values).with_type(self.go_type)
+    }
+
+    fn holding(values: Values) -> Self {
+        Self { items: Some(Rc::new(Items { values, sorted: OnceCell::new() })), go_type: &Type::LIST }
     }
 
     /// Sorts a list of strings so that its clones see the new order too.
     pub fn sort_strings_in_place(self) -> Self {
         if let Some(items) = &self.items {
             items.sorted.get_or_init(|| {
-                let mut values = items.values.clone();
+                let mut values = items.as_slice().to_vec();
                 values.sort_by(|left, right| left.as_string().cmp(&right.as_string()));
                 values.into()
             });
         }
         self
+    }
+}
+
+impl Items {
+    #[inline]
+    fn as_slice(&self) -> &[Value] {
+        match (self.sorted.get(), &self.values) {
+            (Some(sorted), _) => sorted,
+            (None, Values::Own(values)) => values,
+            (None, Values::Part(whole, range)) => &whole.as_slice()[range.clone()],
+        }
     }
 }
 
@@ -83,7 +115,7 @@ impl Deref for List {
     type Target = [Value];
 
     fn deref(&self) -> &[Value] {
-        self.items.as_ref().map_or(&[], |items| items.sorted.get().map_or(&items.values, |sorted| sorted))
+        self.items.as_ref().map_or(&[], |items| items.as_slice())
     }
 }
 
@@ -98,7 +130,7 @@ impl<'a> IntoIterator for &'a List {
 
 impl From<Vec<Value>> for List {
     fn from(items: Vec<Value>) -> Self {
-        Self { items: Some(Rc::new(Items { values: items, sorted: OnceCell::new() })), go_type: &Type::LIST }
+        Self::holding(Values::Own(items))
     }
 }
 
@@ -116,6 +148,8 @@ impl std::fmt::Debug for List {
 
 impl Drop for Items {
     fn drop(&mut self) {
-        drop_nested(std::mem::take(&mut self.values));
+        if let Values::Own(values) = &mut self.values {
+            drop_nested(std::mem::take(values));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Go's maps with string keys.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, OnceCell, Ref, RefCell, RefMut};
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -22,7 +22,10 @@ pub struct Map {
 enum Table {
     Nil,
     Few(Vec<(Str, Value)>),
-    Many(Hashed),
+    /// With the keys in order, from the first search by prefix until the keys change.
+    Many(Hashed, OnceCell<Rc<Vec<Str>>>),
+    /// Replaced by a copy of this map's table before anything looks into it.
+    Lazy(Rc<LazyCell<Map, Box<dyn FnOnce() -> Map>>>),
 }
 
 type Hashed = HashMap<Str, Value, foldhash::fast::FixedState>;
@@ -35,13 +38,47 @@ impl Map {
     pub fn with_capacity(capacity: usize) -> Self {
         Self::holding(match capacity {
             0..=FEW => Table::Few(Vec::with_capacity(capacity)),
-            _ => Table::Many(Hashed::with_capacity_and_hasher(capacity, Default::default())),
+            _ => Table::Many(Hashed::with_capacity_and_hasher(capacity, Default::default()), OnceCell::new()),
         })
     }
 
     /// Go's nil map: empty, but `null` in JSON. Go refuses to insert into one; here that makes it an ordinary map.
     pub fn nil() -> Self {
         Self::holding(Table::Nil)
+    }
+
+    /// A map that `fill` makes when it is first looked into. Its entries must hold no maps: copies share them.
+    pub fn lazy(fill: impl FnOnce() -> Self + 'static) -> Self {
+        Self::holding(Table::Lazy(Rc::new(LazyCell::new(Box::new(fill)))))
+    }
+
+    /// Whether this is a lazy map that nothing has looked into yet.
+    pub fn is_unfilled(&self) -> bool {
+        matches!(*self.table.borrow(), Table::Lazy(_))
+    }
+
+    #[inline]
+    fn table(&self) -> Ref<'_, Table> {
+        if self.is_unfilled() {
+            self.fill();
+        }
+        self.table.borrow()
+    }
+
+    fn table_mut(&self) -> RefMut<'_, Table> {
+        if self.is_unfilled() {
+            self.fill();
+        }
+        self.table.borrow_mut()
+    }
+
+    #[cold]
+    fn fill(&self) {
+        let mut table = self.table.borrow_mut();
+        if let Table::Lazy(source) = &*table {
+            let filled = source.table().clone();
+            *table = filled;
+        }
     }
 
     fn holding(table: Table) -> Self {
@@ -72,10 +109,10 @@ impl Map {
     }
 
     pub fn len(&self) -> usize {
-        match &*self.table.borrow() {
-            Table::Nil => 0,
+        match &*self.table() {
+            Table::Nil | Table::Lazy(_) => 0,
             Table::Few(entries) => entries.len(),
-            Table::Many(entries) => entries.len(),
+            Table::Many(entries, _) => entries.len(),
         }
     }
 
@@ -84,35 +121,39 @@ impl Map {
     }
 
     pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value> {
-        self.table.borrow().get(key.as_ref()).cloned()
+        self.table().get(key.as_ref()).cloned()
     }
 
     /// As [`Self::get`], but faster for a key that is a `Str` already.
     #[inline]
     pub fn get_str(&self, key: &Str) -> Option<Value> {
-        match &*self.table.borrow() {
-            Table::Nil => None,
+        match &*self.table() {
+            Table::Nil | Table::Lazy(_) => None,
             Table::Few(entries) => entries.iter().find(|entry| entry.0 == *key).map(|entry| entry.1.clone()),
-            Table::Many(entries) => entries.get(key).cloned(),
+            Table::Many(entries, _) => entries.get(key).cloned(),
         }
     }
 
     pub fn contains_key(&self, key: impl AsRef<[u8]>) -> bool {
-        self.table.borrow().get(key.as_ref()).is_some()
+        self.table().get(key.as_ref()).is_some()
     }
 
     /// Sets a key, and returns what it held.
     pub fn insert(&self, key: impl Into<Str>, value: impl Into<Value>) -> Option<Value> {
-        let (key, value) = (key.into(), value.into());
-        self.table.borrow_mut().insert(key, value)
+        let key = key.into();
+        let value = value.into();
+        self.table_mut().insert(key, value)
     }
 
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Option<Value> {
         let key = key.as_ref();
-        match &mut *self.table.borrow_mut() {
-            Table::Nil => None,
+        match &mut *self.table_mut() {
+            Table::Nil | Table::Lazy(_) => None,
             Table::Few(entries) => Some(entries.remove(entries.iter().position(|entry| *entry.0 == *key)?).1),
-            Table::Many(entries) => entries.remove(key),
+            Table::Many(entries, sorted_keys) => {
+                sorted_keys.take();
+                entries.remove(key)
+            }
         }
     }
 
@@ -125,16 +166,26 @@ impl Map {
 
     /// A snapshot of the entries in an order that means nothing, but is the same in every run.
     pub fn unsorted_entries(&self) -> Vec<(Str, Value)> {
-        match &*self.table.borrow() {
-            Table::Nil => Vec::new(),
+        match &*self.table() {
+            Table::Nil | Table::Lazy(_) => Vec::new(),
             Table::Few(entries) => entries.clone(),
-            Table::Many(entries) => entries.iter().map(|(key, value)| (key.clone(), value.clone())).collect(),
+            Table::Many(entries, _) => entries.iter().map(|(key, value)| (key.clone(), value.clone())).collect(),
         }
     }
 
     /// The keys, sorted by their bytes.
     pub fn keys(&self) -> Vec<Str> {
         self.entries().into_iter().map(|(key, _)| key).collect()
+    }
+
+    /// The keys that start with `prefix`. Only the first search of a large map goes through all its keys.
+    pub fn keys_with_prefix(&self, prefix: &[u8]) -> Vec<Str> {
+        let sorted = match &*self.table() {
+            Table::Many(_, sorted_keys) => sorted_keys.get_or_init(|| self.keys().into()).clone(),
+            _ => self.keys().into(),
+        };
+        let first = sorted.partition_point(|key| key.as_bytes() < prefix);
+        sorted[first..].iter().take_while(|key| key.starts_with(prefix)).cloned().collect()
     }
 
     /// A new map of the same type, which shares the nested ones.
@@ -144,12 +195,12 @@ impl Map {
 
     /// A new map of the same type and keys, with each value converted.
     pub fn try_map_values<E>(&self, mut convert: impl FnMut(&Value) -> Result<Value, E>) -> Result<Self, E> {
-        let mut table = self.table.borrow().clone();
+        let mut table = self.table().clone();
         let mut replace = |value: &mut Value| convert(value).map(|converted| *value = converted);
         match &mut table {
-            Table::Nil => {}
+            Table::Nil | Table::Lazy(_) => {}
             Table::Few(entries) => entries.iter_mut().try_for_each(|entry| replace(&mut entry.1))?,
-            Table::Many(entries) => entries.values_mut().try_for_each(replace)?,
+            Table::Many(entries, _) => entries.values_mut().try_for_each(replace)?,
         }
         Ok(Self::holding(table).with_type(self.go_type))
     }
@@ -158,15 +209,15 @@ impl Map {
 impl Table {
     fn get(&self, key: &[u8]) -> Option<&Value> {
         match self {
-            Self::Nil => None,
+            Self::Nil | Self::Lazy(_) => None,
             Self::Few(entries) => entries.iter().find(|entry| *entry.0 == *key).map(|entry| &entry.1),
-            Self::Many(entries) => entries.get(key),
+            Self::Many(entries, _) => entries.get(key),
         }
     }
 
     fn insert(&mut self, key: Str, value: Value) -> Option<Value> {
         match self {
-            Self::Nil => *self = Self::Few(vec![(key, value)]),
+            Self::Nil | Self::Lazy(_) => *self = Self::Few(vec![(key, value)]),
             Self::Few(entries) => {
                 if let Some(entry) = entries.iter_mut().find(|entry| entry.0 == key) {
                     return Some(std::mem::replace(&mut entry.1, value));
@@ -174,10 +225,13 @@ impl Table {
                 if entries.len() < FEW {
                     entries.push((key, value));
                 } else {
-                    *self = Self::Many(entries.drain(..).chain([(key, value)]).collect());
+                    *self = Self::Many(entries.drain(..).chain([(key, value)]).collect(), OnceCell::new());
                 }
             }
-            Self::Many(entries) => return entries.insert(key, value),
+            Self::Many(entries, sorted_keys) => {
+                sorted_keys.take();
+                return entries.insert(key, value);
+            }
         }
         None
     }
@@ -186,9 +240,9 @@ impl Table {
 impl Drop for Table {
     fn drop(&mut self) {
         match self {
-            Self::Nil => {}
+            Self::Nil | Self::Lazy(_) => {}
             Self::Few(entries) => drop_nested(std::mem::take(entries)),
-            Self::Many(entries) => drop_nested(std::mem::take(entries)),
+            Self::Many(entries, _) => drop_nested(std::mem::take(entries)),
         }
     }
 }

@@ -186,6 +186,7 @@ impl Value {
                 }
                 Ok(List::from(items).with_type(list.go_type()).into())
             }),
+            Self::Map(map) if map.is_unfilled() => Ok(map.shallow_copy().into()),
             Self::Map(map) => depth.descend(|depth| Ok(map.try_map_values(|value| value.copy_at(depth))?.into())),
             _ => Ok(self.clone()),
         }

@@ -27,7 +27,6 @@ pub use error::Error;
 pub use head::{Head, head};
 use syntax::{Detail, Parser};
 use text::Text;
-pub use text::decode;
 pub use values_file::read_values;
 pub use writer::{WriteError, write, write_pretty};
 

@@ -76,11 +76,10 @@ fn files_as_people_save_them_read_like_clean_ones() {
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
     let utf16 = |order: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(order).collect::<Vec<_>>();
     for saved in [windows.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-        assert_eq!(decode(&saved).unwrap(), clean.as_bytes());
         let maps: List = read_values(&saved).unwrap().into_iter().map(Value::from).collect();
         assert_eq!(as_json(maps), r#"[{"a":"é\n😀\n"},{"b":"x y"}]"#);
     }
-    assert!(decode(b"\xff\xfea").unwrap_err().to_string().contains("UTF-16"));
+    assert!(read_values(b"\xff\xfea").unwrap_err().to_string().contains("UTF-16"));
 }
 
 #[test]

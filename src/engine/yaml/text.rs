@@ -7,14 +7,10 @@ use bstr::ByteSlice;
 use super::error::{Error, Stage};
 
 const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
+const CONTROL_CHARACTER: &str = "control characters are not allowed";
 const CUT_OFF: &str = "incomplete UTF-8 octet sequence";
 
-/// Gives a file as people save it (UTF-16 or UTF-8, a byte order mark, CRLF) as UTF-8 with LF alone.
-pub fn decode(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
-    let text = to_utf8(bytes)?;
-    Ok(if text.contains_str("\r\n") { text.replace("\r\n", "\n").into() } else { text })
-}
-
+/// Decodes as Helm's reader does, whose messages reach templates through `fromYaml`. Invalid UTF-8 passes for now.
 pub(super) fn to_utf8(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
     match bytes {
         [0xff, 0xfe, units @ ..] => from_utf16(units, u16::from_le_bytes).map(Cow::Owned),
@@ -99,9 +95,13 @@ impl<'a> Text<'a> {
             _ => flaw / BLOCK <= (offset + 3) / BLOCK,
         };
         match self.flaw {
-            Some((flaw, problem)) if is_met(flaw, problem) => Err(Error::new(Stage::Meaning, problem)
-                .at(flaw)
-                .advise("YAML is printable UTF-8 text: encode binary data as base64")),
+            Some((flaw, problem)) if is_met(flaw, problem) => {
+                let advice = match problem {
+                    CONTROL_CHARACTER => "YAML is printable text: save it as UTF-8, and write binary data in base64",
+                    _ => "save it as UTF-8",
+                };
+                Err(Error::new(Stage::Meaning, problem).at(flaw).advise(advice))
+            }
             _ => Ok(()),
         }
     }
@@ -130,7 +130,7 @@ fn describe_flaw(bytes: &[u8]) -> &'static str {
     };
     match bytes.get(..width) {
         None => CUT_OFF,
-        Some(sequence) if sequence.is_utf8() => "control characters are not allowed",
+        Some(sequence) if sequence.is_utf8() => CONTROL_CHARACTER,
         Some([_, rest @ ..]) if rest.iter().any(|byte| byte.leading_ones() != 1) => "invalid trailing UTF-8 octet",
         Some([0xed | 0xf4.., ..]) => "invalid Unicode character",
         Some(_) => "invalid length of a UTF-8 sequence",

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Access, Login, Problem, Tls};
-use crate::engine::yaml;
+use crate::engine::{text, yaml};
 use crate::registry::location::is_within;
 
 #[derive(Default, Deserialize)]
@@ -89,7 +89,7 @@ pub fn read_text(path: &Path) -> Result<Option<Vec<u8>>, Problem> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => read.map_err(|error| unreadable(path, &error))?,
     };
-    Ok(Some(yaml::decode(&bytes).map_err(|error| unreadable(path, &error))?.into_owned()))
+    Ok(Some(text::decode(&bytes).map_err(|error| unreadable(path, &error))?.into_owned().into()))
 }
 
 fn unreadable(path: &Path, reason: &dyn Display) -> Problem {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Access, Login, Problem, Tls};
-use crate::engine::yaml;
+use crate::engine::text;
 use crate::registry::location::{self, is_within};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -81,8 +81,8 @@ fn read_folder(folder: &Path) -> Result<Vec<(Url, Entry)>, String> {
 
 /// Tenants see these errors, so they quote nothing from the file.
 fn parse(text: &[u8]) -> Result<Vec<(Url, Entry)>, String> {
-    let text = yaml::decode(text).map_err(|_| "it is not text")?;
-    let lists = serde_yaml::Deserializer::from_slice(&text).map(Option::<Vec<Entry>>::deserialize);
+    let text = text::decode(text).map_err(|_| "it is not text")?;
+    let lists = serde_yaml::Deserializer::from_str(&text).map(Option::<Vec<Entry>>::deserialize);
     let lists = lists.collect::<Result<Vec<_>, _>>().map_err(|error| {
         let line = error.location().map_or(1, |location| location.line());
         format!(

@@ -8,7 +8,6 @@ use serde_json::{Value as Json, json};
 use super::fields::{self, Fields};
 use super::scratch::write_new;
 use super::stage::{Layer, Stage, Target, is_inline, relative};
-use crate::engine::yaml;
 use crate::source::error::{Error, Result};
 
 impl Stage<'_, '_> {
@@ -76,9 +75,9 @@ impl Stage<'_, '_> {
 
 /// Kustomize reads these as it reads resources: as YAML 1.2, in which `on` is a string, with lists opened.
 fn parse(text: &[u8]) -> Result<Vec<Fields>> {
-    let text = yaml::decode(text).map_err(Error::new)?;
+    let text = crate::engine::text::decode(text).map_err(Error::new)?;
     let mut configurations = Vec::new();
-    for document in serde_yaml::Deserializer::from_slice(&text) {
+    for document in serde_yaml::Deserializer::from_str(&text) {
         let mut document = serde_yaml::Value::deserialize(document).map_err(Error::new)?;
         document.apply_merge().map_err(Error::new)?;
         collect(serde_json::to_value(document).map_err(Error::new)?, &mut configurations)?;

@@ -57,7 +57,7 @@ impl Renderer {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(shared_files(session, folder, &["tpl", GO])?),
             };
-            files.iter().try_for_each(|file| templates.define(session, file))?;
+            files.iter().try_for_each(|file| templates.define(file))?;
         }
         Ok(templates)
     }

@@ -45,9 +45,13 @@ fn get(files: &Value, arguments: &[Value]) -> Option<Str> {
 
 /// As in Helm, a pattern that is not valid matches every file.
 fn glob(files: &Value, arguments: &[Value]) -> Result<Value, String> {
-    let glob = string_argument(arguments).to_str().and_then(Glob::for_files);
-    let mut entries = receiver(files).unsorted_entries();
-    entries.retain(|(name, _)| glob.as_ref().is_none_or(|glob| glob.matches(&name.to_string_lossy())));
+    let files = receiver(files);
+    let Some(glob) = string_argument(arguments).to_str().and_then(Glob::for_files) else {
+        return Ok(files.shallow_copy().into());
+    };
+    let mut names = files.keys_with_prefix(glob.prefix().as_bytes());
+    names.retain(|name| glob.matches(&name.to_string_lossy()));
+    let entries = names.into_iter().filter_map(|name| files.get_str(&name).map(|content| (name, content)));
     Ok(Map::from_iter(entries).with_type(&FILES).into())
 }
 

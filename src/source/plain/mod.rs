@@ -13,6 +13,7 @@ use super::manifests::Manifests;
 use super::repository::{Found, describe, read_file};
 use super::session::Session;
 use super::templates::{TemplateFile, Templates};
+use super::text;
 use super::values::{self, Beneath};
 use crate::engine::value::{Map, Numbers};
 use crate::engine::yaml::{self, Head};
@@ -34,20 +35,21 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
     for (file, role) in by_precedence.into_iter().rev() {
         match role {
             Role::Template | Role::Definitions => {
-                templates.define(session, file).map_err(|error| suggest_verbatim(error, file))?;
+                templates.define(file).map_err(|error| suggest_verbatim(error, file))?;
             }
             Role::Partial => handlebars.add_partial(file)?,
             Role::Handlebars | Role::Verbatim | Role::Json => {}
         }
     }
 
-    let (mut manifests, mut size) = (Manifests::default(), 0);
+    let mut manifests = Manifests::default();
+    let mut size = 0;
     for (file, role) in files {
         let output = match role {
             Role::Definitions | Role::Partial => continue,
             Role::Template => templates.execute(session, &file.name).map_err(|error| suggest_verbatim(error, &file))?,
             Role::Handlebars => handlebars.render(session, &file, &templates.context(&file.name))?,
-            Role::Verbatim => file.text.clone(),
+            Role::Verbatim => text::decode(&file.name, file.text)?,
             Role::Json => json_as_yaml(&file)?,
         };
         size += output.len();

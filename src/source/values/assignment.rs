@@ -64,6 +64,31 @@ pub fn assign_at(values: &Map, path: &str, value: Value) -> Result<()> {
     }
 }
 
+/// What values hold at a path that is written as for `--set`.
+pub enum Presence {
+    Holds(Value),
+    /// A key or a list item on the way is absent. An item that is null only fills a place, and counts as absent.
+    Absent,
+    /// Something on the way is not the map or list that the path needs.
+    Blocked,
+}
+
+pub fn presence(values: &Map, path: &str) -> Result<Presence> {
+    let text = format!("{path}=");
+    let (steps, _) = Parser { rest: &text, syntax: Syntax::Text }.path()?;
+    let mut value = Value::from(values.clone());
+    for step in steps {
+        let inner = match (step, &value) {
+            (Step::Key(key), Value::Map(map)) => map.get(key),
+            (Step::Index(index), Value::List(list)) => list.get(index).filter(|item| !item.is_nil()).cloned(),
+            _ => return Ok(Presence::Blocked),
+        };
+        let Some(inner) = inner else { return Ok(Presence::Absent) };
+        value = inner;
+    }
+    Ok(Presence::Holds(value))
+}
+
 enum Step {
     Key(String),
     Index(usize),

@@ -6,6 +6,7 @@ mod files;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub use assignment::{Presence, presence};
 use assignment::{Syntax, assign};
 
 use super::error::{Error, Result};
@@ -45,15 +46,18 @@ pub fn gather(session: &mut Session<'_>, beneath: Beneath<'_>) -> Result<Gathere
         layers.add_file(session, path.display().to_string(), text.to_vec())?;
         files.push(path.clone());
     }
-    cluster_values::apply(session, &layers.values)?;
+    let mut targets = cluster_values::apply(session, &layers.values)?;
     layers.add("the parameter values", parameters.values.as_bytes())?;
+    targets.restore(&layers.values)?;
     if !parameters.values_template.is_empty() {
         layers
             .add_template(session, TemplateFile::new("valuesTemplate", parameters.values_template.clone().into())?)?;
+        targets.restore(&layers.values)?;
     }
     assign_parameter(&layers.values, "set", &parameters.set, || Syntax::Typed)?;
     assign_parameter(&layers.values, "setString", &parameters.set_string, || Syntax::Text)?;
     assign_flags(session, &layers.values, flags)?;
+    targets.restore(&layers.values)?;
 
     let files = files.iter().filter_map(|path| path.canonicalize().ok()).collect();
     Ok(Gathered { values: layers.values, files })

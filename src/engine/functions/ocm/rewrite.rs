@@ -10,6 +10,8 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use memchr::memmem::Finder;
 
+use crate::engine::template;
+
 /// These remove the quotes when something is piped into them.
 const CONVERSIONS: [&str; 3] = ["toInt", "toBool", "toLiteral"];
 /// These remove the quotes wherever they are called.
@@ -25,7 +27,8 @@ pub fn prepare(source: &[u8]) -> Cow<'_, [u8]> {
     if NAMES.iter().all(|name| name.find(source).is_none()) {
         return Cow::Borrowed(source);
     }
-    let actions = actions(source);
+    let actions: Vec<_> =
+        template::actions(source).map(|found| Action::new(source, found.span, &found.tokens)).collect();
     let on_one_line = |left: &Action, right: &Action| !source[left.span.end..right.span.start].contains(&b'\n');
     let mut edits: Vec<_> = actions.chunk_by(on_one_line).flat_map(|line| edits_for(source, line)).collect();
     if edits.is_empty() {
@@ -70,7 +73,8 @@ fn edits_for(source: &[u8], line: &[Action]) -> Vec<Edit> {
 /// Makes `actions` a plain scalar, if they are the whole value of a key: in quotes, in a block scalar, or both.
 fn unquote(source: &[u8], actions: Range<usize>) -> Option<Vec<Edit>> {
     let mut edits = Vec::new();
-    let (mut before, mut after) = (source[..actions.start].trim_ascii_end(), &source[actions.end..]);
+    let mut before = source[..actions.start].trim_ascii_end();
+    let mut after = &source[actions.end..];
     if let [unquoted @ .., quote @ (b'\'' | b'"')] = before {
         after = after.trim_start_with(|character| character == ' ').strip_prefix(&[*quote])?;
         edits.push(Edit::delete(unquoted.len()..before.len()));
@@ -82,7 +86,9 @@ fn unquote(source: &[u8], actions: Range<usize>) -> Option<Vec<Edit>> {
         let mut later_lines = after.lines().map(<[u8]>::trim_ascii_end);
         let ends_line = later_lines.next().is_none_or(<[u8]>::is_empty);
         let ends_block = later_lines.find(|line| !line.is_empty()).is_none_or(|line| indentation(line) < depth);
-        (ends_line && ends_block).then_some(())?;
+        if !(ends_line && ends_block) {
+            return None;
+        }
         edits.push(Edit::delete(key.len()..before.len()));
         before = key.trim_ascii_end();
     }
@@ -107,7 +113,7 @@ fn indentation(line: &[u8]) -> usize {
     line.iter().take_while(|byte| **byte == b' ').count()
 }
 
-#[derive(Default)]
+/// An action, and what its calls ask of [`prepare`].
 struct Action {
     span: Range<usize>,
     unquotes: bool,
@@ -115,49 +121,22 @@ struct Action {
     autoindents: Vec<usize>,
 }
 
-/// The actions up to the first that is not closed, which is the parser's to report.
-fn actions(source: &[u8]) -> Vec<Action> {
-    let next = |from: usize| scan_action(source, from + source[from..].find("{{")?);
-    std::iter::successors(next(0), |action| next(action.span.end)).collect()
-}
-
-fn scan_action(source: &[u8], start: usize) -> Option<Action> {
-    let mut action = Action::default();
-    let mut position = start + 2;
-    let mut piped = false;
-    loop {
-        let rest = source.get(position..)?;
-        if rest.starts_with(b"}}") {
-            return Some(Action { span: start..position + 2, ..action });
-        }
-        let (token, after) = rest.split_at_checked(token_length(rest)?)?;
-        position += token.len();
-        let is_one_of = |names: &[&str]| names.iter().any(|name| name.as_bytes() == token);
-        action.unquotes |= is_one_of(&COPIES) || piped && is_one_of(&CONVERSIONS);
-        if piped && is_one_of(&[AUTOINDENT]) && !after.trim_ascii_start().first().is_some_and(u8::is_ascii_digit) {
-            action.autoindents.push(position);
-        }
-        piped = token == b"|" || piped && token.trim_ascii().is_empty();
-    }
-}
-
-/// The length of the comment, string, word or single byte that `text` starts with.
-fn token_length(text: &[u8]) -> Option<usize> {
-    match text {
-        [] => None,
-        [b'/', b'*', rest @ ..] => Some(rest.find("*/")? + 4),
-        [b'`', rest @ ..] => Some(rest.find_byte(b'`')? + 2),
-        [quote @ (b'"' | b'\''), ..] => {
-            let mut position = 1;
-            while text.get(position)? != quote {
-                position += if text[position] == b'\\' { 2 } else { 1 };
+impl Action {
+    fn new(source: &[u8], span: Range<usize>, tokens: &[Range<usize>]) -> Self {
+        let mut action = Self { span, unquotes: false, autoindents: Vec::new() };
+        let mut is_piped = false;
+        for token in tokens {
+            let is_one_of = |names: &[&str]| names.iter().any(|name| *name.as_bytes() == source[token.clone()]);
+            action.unquotes |= is_one_of(&COPIES) || is_piped && is_one_of(&CONVERSIONS);
+            if is_piped && is_one_of(&[AUTOINDENT]) {
+                let has_width = source[token.end..].trim_ascii_start().first().is_some_and(u8::is_ascii_digit);
+                if !has_width {
+                    action.autoindents.push(token.end);
+                }
             }
-            Some(position + 1)
+            is_piped = is_one_of(&["|"]);
         }
-        _ => {
-            let in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_.$".contains(byte) || !byte.is_ascii();
-            Some(text.iter().take_while(in_word).count().max(1))
-        }
+        action
     }
 }
 

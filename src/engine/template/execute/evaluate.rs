@@ -97,6 +97,7 @@ impl Executor<'_> {
             Receiver::Expression(inner) => self.operand(frame, inner.of(&tree.expressions))?,
         };
         let Some(mut value) = start else { return Ok(None) };
+        self.note_if_undefined(&value, path.first().unwrap_or(last), offset);
         for name in path {
             value = match key(&value, name) {
                 Some(inner) => inner,
@@ -148,17 +149,34 @@ impl Executor<'_> {
     fn call(&mut self, frame: Frame, index: u16, arguments: Arguments, offset: u32) -> Result<Datum> {
         let signature = self.templates.signatures[usize::from(index)];
         let start = self.push_arguments(frame, signature, arguments, offset)?;
+        if self.strict_context.is_some() && signature.name == "get" {
+            self.note_if_key_is_undefined(start, offset);
+        }
         let result = self.host.call(index.into(), &mut self.arguments[start..], frame.file.site(offset));
         self.arguments.truncate(start);
-        result.map(Some).map_err(|message| frame.call_failed(signature.name, offset, message))
+        let value = result.map_err(|message| frame.call_failed(signature.name, offset, message))?;
+        self.clear_if_tested(signature.name, &value);
+        Ok(Some(value))
+    }
+
+    /// `index . "name"` and `get . "name"` are other ways to write `.name`.
+    fn note_if_key_is_undefined(&mut self, first_argument: usize, offset: u32) {
+        if let [receiver, Value::String(name), ..] = &self.arguments[first_argument..] {
+            self.note_if_undefined(&receiver.clone(), &name.clone(), offset);
+        }
     }
 
     #[inline(never)]
     fn builtin(&mut self, frame: Frame, builtin: Builtin, arguments: Arguments, offset: u32) -> Result<Datum> {
         if matches!(builtin, Builtin::And | Builtin::Or) && arguments.len() > 0 {
-            return self.first_that_is(frame, builtin == Builtin::Or, arguments);
+            let datum = self.first_that_is(frame, builtin == Builtin::Or, arguments)?;
+            self.clear_if_tested(builtin.name(), datum.as_ref().unwrap_or(&Value::Nil));
+            return Ok(datum);
         }
         let start = self.push_arguments(frame, builtin.signature(), arguments, offset)?;
+        if self.strict_context.is_some() && builtin == Builtin::Index {
+            self.note_if_key_is_undefined(start, offset);
+        }
         let result = match (builtin, &mut self.arguments[start..]) {
             (Builtin::Include, [Value::String(name), dot]) => {
                 let (name, dot) = (std::mem::take(name), std::mem::take(dot));
@@ -173,7 +191,9 @@ impl Executor<'_> {
             }),
         };
         self.arguments.truncate(start);
-        result.map(Some)
+        let value = result?;
+        self.clear_if_tested(builtin.name(), &value);
+        Ok(Some(value))
     }
 
     /// `and` and `or`: the first argument whose truth is `wanted`, or else the last. Later ones are not evaluated.
@@ -228,7 +248,9 @@ impl Executor<'_> {
         };
         match adapted {
             Some(value) => Ok(value),
-            None => frame.fit(self.operand(frame, operand)?, parameter, operand.offset),
+            None => {
+                frame.fit(self.with_own_note(|executor| executor.operand(frame, operand))?, parameter, operand.offset)
+            }
         }
     }
 }

@@ -19,7 +19,7 @@ impl Executor<'_> {
     ) -> Result<()> {
         let template = self.find(frame, name, offset)?;
         let dot = match argument {
-            Some(argument) => self.pipeline(frame, argument)?,
+            Some(argument) => self.used_value(frame, argument)?,
             None => None,
         };
         self.run_counted(frame, &template, dot, offset, Some(name))
@@ -93,7 +93,7 @@ impl Executor<'_> {
         offset: u32,
         name: Option<&Str>,
     ) -> Result<()> {
-        self.nested(frame, offset, |executor| executor.run(template, dot))
+        self.with_own_note(|executor| executor.nested(frame, offset, |executor| executor.run(template, dot)))
             .map_err(|fault| fault.called_from(frame.file, offset, name))
     }
 

@@ -2,13 +2,16 @@
 
 mod evaluate;
 mod include;
+mod strict;
 
 use std::rc::Rc;
 
 use super::error::Fault;
 use super::tree::{Branches, Expression, Form, Run, Statement, Variable};
 use super::{ErrorKind, File, HashMap, Host, Limits, Template, Templates};
-use crate::engine::value::{self, LEVELS_PER_STACK_CHECK, Str, Value, fmt, with_stack};
+use crate::engine::value::{self, LEVELS_PER_STACK_CHECK, Map, Str, Value, fmt, with_stack};
+
+use strict::UndefinedField;
 
 type Result<T> = std::result::Result<T, Box<Fault>>;
 
@@ -24,6 +27,8 @@ pub fn render(templates: &Templates, template: &Template, dot: &Value, host: &mu
         templates,
         host,
         limits,
+        strict_context: if templates.is_strict { dot.as_map() } else { None },
+        undefined: None,
         output: Vec::new(),
         variables: Vec::with_capacity(32),
         first_variable: 0,
@@ -47,6 +52,10 @@ struct Executor<'a> {
     templates: &'a Templates,
     host: &'a mut dyn Host,
     limits: Limits,
+    /// The top-level context, if its missing fields are errors.
+    strict_context: Option<&'a Map>,
+    /// The first such field that the current expression has read and not tested.
+    undefined: Option<Box<UndefinedField>>,
     /// An included template writes here too, and its part is cut off again if a function needs it.
     output: Vec<u8>,
     /// Those of every running template, innermost last.
@@ -98,7 +107,7 @@ impl Executor<'_> {
                 }
                 Statement::Print(pipeline) => self.print(frame, pipeline.of(&tree.expressions)).map(|()| Flow::Next),
                 Statement::Evaluate(pipeline) => {
-                    self.pipeline(frame, pipeline.of(&tree.expressions)).map(|_| Flow::Next)
+                    self.used_value(frame, pipeline.of(&tree.expressions)).map(|_| Flow::Next)
                 }
                 Statement::If(branches) => self.branch(frame, branches, false),
                 Statement::With(branches) => self.branch(frame, branches, true),
@@ -117,9 +126,25 @@ impl Executor<'_> {
         Ok(Flow::Next)
     }
 
+    /// Evaluates a pipeline whose value is printed or passed on.
+    #[inline]
+    fn used_value(&mut self, frame: Frame, pipeline: &Expression) -> Result<Datum> {
+        let datum = self.pipeline(frame, pipeline)?;
+        self.refuse_undefined(frame)?;
+        Ok(datum)
+    }
+
+    /// Evaluates a pipeline that chooses a branch, and so may ask for fields that are not defined.
+    #[inline]
+    fn tested_value(&mut self, frame: Frame, pipeline: &Expression) -> Result<Datum> {
+        let datum = self.pipeline(frame, pipeline)?;
+        self.undefined = None;
+        Ok(datum)
+    }
+
     #[inline(never)]
     fn print(&mut self, frame: Frame, pipeline: &Expression) -> Result<()> {
-        let datum = self.pipeline(frame, pipeline)?;
+        let datum = self.used_value(frame, pipeline)?;
         self.write(datum.as_ref())
             .map_err(|error| frame.fault(ErrorKind::Limit, pipeline.offset, error.to_string()))?;
         self.check_output(frame, pipeline.offset)
@@ -149,8 +174,9 @@ impl Executor<'_> {
     /// Runs an `if`, or a `with`, which also moves the dot.
     #[inline(never)]
     fn branch(&mut self, frame: Frame, branches: &Branches, moves_dot: bool) -> Result<Flow> {
-        let (outer, subject) = (self.variables.len(), branches.subject.of(&frame.file.tree.expressions));
-        let datum = self.pipeline(frame, subject)?;
+        let outer = self.variables.len();
+        let subject = branches.subject.of(&frame.file.tree.expressions);
+        let datum = self.tested_value(frame, subject)?;
         let (frame, statements) = match datum.as_ref().is_some_and(Value::is_true) {
             true if moves_dot => (Frame { dot: &datum, ..frame }, branches.then),
             true => (frame, branches.then),
@@ -163,8 +189,10 @@ impl Executor<'_> {
 
     #[inline(never)]
     fn range(&mut self, frame: Frame, branches: &Branches) -> Result<Flow> {
-        let (outer, subject) = (self.variables.len(), branches.subject.of(&frame.file.tree.expressions));
-        let datum = self.pipeline(frame, subject)?;
+        let outer = self.variables.len();
+        let subject = branches.subject.of(&frame.file.tree.expressions);
+        let has_else = !branches.otherwise.of(&frame.file.tree.statements).is_empty();
+        let datum = if has_else { self.tested_value(frame, subject)? } else { self.used_value(frame, subject)? };
         let element_variable = subject.binding();
         let key_variable = element_variable.and_then(|(_, inner)| inner.of(&frame.file.tree.expressions).binding());
         let mut elements = elements(datum, key_variable.is_some())

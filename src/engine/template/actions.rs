@@ -1,0 +1,55 @@
+//! Finds the `{{ … }}` in a template's text without parsing it, for code that edits the text around them.
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+/// One `{{ … }}`.
+pub struct Action {
+    /// Where it stands, with its braces.
+    pub span: Range<usize>,
+    /// Its comments, string literals, words and single other bytes, without white space.
+    pub tokens: Vec<Range<usize>>,
+}
+
+/// The actions up to the first that is not closed, which is the parser's to report.
+pub fn actions(source: &[u8]) -> impl Iterator<Item = Action> {
+    let next = move |from: usize| read_action(source, from + source[from..].find("{{")?);
+    std::iter::successors(next(0), move |action| next(action.span.end))
+}
+
+fn read_action(source: &[u8], start: usize) -> Option<Action> {
+    let mut tokens = Vec::new();
+    let mut position = start + 2;
+    loop {
+        let rest = source.get(position..)?;
+        if rest.starts_with(b"}}") {
+            return Some(Action { span: start..position + 2, tokens });
+        }
+        let end = position + token_length(rest)?;
+        if !rest[0].is_ascii_whitespace() {
+            tokens.push(position..end);
+        }
+        position = end;
+    }
+}
+
+/// The length of the comment, string, word or single byte that `text` starts with.
+fn token_length(text: &[u8]) -> Option<usize> {
+    match text {
+        [] => None,
+        [b'/', b'*', rest @ ..] => Some(rest.find("*/")? + 4),
+        [b'`', rest @ ..] => Some(rest.find_byte(b'`')? + 2),
+        [quote @ (b'"' | b'\''), ..] => {
+            let mut position = 1;
+            while text.get(position)? != quote {
+                position += if text[position] == b'\\' { 2 } else { 1 };
+            }
+            Some(position + 1)
+        }
+        _ => {
+            let in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_.$".contains(byte) || !byte.is_ascii();
+            Some(text.iter().take_while(in_word).count().max(1))
+        }
+    }
+}
