@@ -2,13 +2,14 @@
 
 use super::error::{Error, Stage};
 use super::syntax::{Detail, Node};
+use super::text::to_utf8;
 use super::with_parser;
 
 /// Refuses the alias with which all that is repeated passes `limit`. A node counts as its text and `bytes_per_node`.
 ///
 /// A text that is not YAML passes: the other program may read it, and otherwise says what is wrong with it.
 pub fn check_aliases(bytes: &[u8], bytes_per_node: usize, limit: usize) -> Result<(), Error> {
-    if !bytes.contains(&b'&') || !bytes.contains(&b'*') || super::decode(bytes).is_err() {
+    if !bytes.contains(&b'&') || !bytes.contains(&b'*') || to_utf8(bytes).is_err() {
         return Ok(());
     }
     with_parser(bytes, Detail::Whole, |_, mut parser| {
