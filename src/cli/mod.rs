@@ -3,6 +3,7 @@
 //! Manifests go to stdout and all else to stderr. Exit status 0 is success, 1 a failure, and 2 a wrong call.
 
 mod allocator;
+mod argocd;
 mod broker;
 mod completions;
 mod console;

@@ -37,7 +37,7 @@ fn it_follows_an_installation_from_nothing() {
     says(cluster, &["--service-account", "default"], 1, &["argocd/default lacks", "and not default"]);
 
     cluster.namespace("argocd").put_config_map("argocd-templating", &[("paused", "true")]);
-    says(cluster, &["absent"], 1, &["refreshing is paused", "no such Application"]);
+    says(cluster, &["absent"], 1, &["refreshing is paused", "no Application argocd/absent"]);
 
     cluster.api_server().kill();
     assert!(doctor(cluster, &[]).failure().contains("unreachable"));

@@ -2,38 +2,35 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
+use super::access::{Action, ServiceAccount};
 use super::deployment;
 use super::finding::Findings;
-use super::installation::minting_in;
-use super::survey::{self, Action, MAX_ANSWER, Survey};
 use crate::argocd::{
-    AppProject, Application, ApplicationName, ClusterSecret, Directory, Entry, PLUGIN_NAME, Place, Request, Settings,
-    Source, SyncStatus,
+    AppProject, Application, ApplicationName, ClusterSecret, Directory, Entry, PLUGIN_NAME, Place, Request, Source,
+    SyncStatus,
 };
+use crate::cli::argocd::{ArgoCd, MAX_ANSWER};
 use crate::cli::broker::FleetArguments;
 use crate::cluster::{ACCOUNT_NAME, Account, Cause, Cluster, Fleet, Grant, Options, Query, ReadError};
 use crate::refresh::{Outcome, Record, RenderObject, State};
 
 /// `replicas` are those that are alive.
 pub async fn check(
-    survey: &Survey,
+    argocd: &ArgoCd,
+    broker: &ServiceAccount<'_>,
     arguments: &FleetArguments,
     name: &str,
     replicas: &[String],
     findings: &mut Findings,
 ) -> Result<(), ReadError> {
-    let (namespace, name) = name.split_once(['/', '_']).unwrap_or((&survey.namespace, name));
+    let found = argocd.application::<Application>(name).await;
+    let (namespace, name) = argocd.split_name(name);
     findings.heading(format_args!("Application {namespace}/{name}"));
-    let found = if name.is_empty() { None } else { survey.get::<Application>(namespace, name).await? };
-    let Some(application) = found else {
-        let fix = "`kubectl get applications --all-namespaces` lists them. Name one elsewhere as NAMESPACE/NAME.";
-        findings.problem("there is no such Application", fix);
-        return Ok(());
-    };
-    let records = current_records(survey, &application).await?;
+    let application = found?;
+    let records = current_records(argocd, &application).await?;
     let is_recorded =
         |source: &Source| records.iter().any(|record| record.render.entry.location() == source.location());
     let sources: Vec<_> =
@@ -49,15 +46,15 @@ pub async fn check(
         findings.problem(format_args!("Argo CD reports a {}: {}", condition.kind, condition.message), fix);
     }
 
-    let directory = directory(survey, arguments).await?;
+    let directory = directory(argocd, arguments).await?;
     if let Some(permissions) = directory.permissions(&application.project) {
-        if !permissions.permits_application_in(namespace, &survey.namespace) {
+        if !permissions.permits_application_in(namespace, &argocd.namespace) {
             let problem = format!("the AppProject {} takes no Applications from {namespace}", application.project);
             findings.problem(problem, "Add that namespace to its sourceNamespaces.");
         }
         deployment::check(&application, &permissions, jiff::Timestamp::now(), findings);
     }
-    let checkup = Checkup { survey, directory: &directory, application: &application, replicas };
+    let checkup = Checkup { argocd, broker, directory: &directory, application: &application, replicas };
     for source in sources {
         findings.heading(format_args!("Source {} {}{}", source.repository, source.path, source.chart));
         let records = records.iter().filter(|record| record.render.entry.location() == source.location());
@@ -67,7 +64,8 @@ pub async fn check(
 }
 
 struct Checkup<'a> {
-    survey: &'a Survey,
+    argocd: &'a ArgoCd,
+    broker: &'a ServiceAccount<'a>,
     directory: &'a Directory,
     application: &'a Application,
     replicas: &'a [String],
@@ -143,7 +141,7 @@ impl Checkup<'_> {
             return Ok(None);
         }
         let (name, cluster) = match self.directory.admit_lookups(&entry, Some(self.application))?.place {
-            Place::Local => ("the local cluster".to_owned(), self.survey.cluster.clone()),
+            Place::Local => ("the local cluster".to_owned(), self.argocd.cluster.clone()),
             Place::Remote(member) => (format!("the cluster {}", member.name), member.cluster),
         };
         findings.fine(format_args!("the AppProject {project} permits its lookups on {name}"));
@@ -152,7 +150,7 @@ impl Checkup<'_> {
 
     async fn minting(&self, findings: &mut Findings) {
         let namespace = &self.application.destination.namespace;
-        if self.survey.broker_may(minting_in(namespace)).await == Ok(false) {
+        if self.broker.may(Action::minting_in(namespace)).await == Ok(false) {
             let fix = format!("Apply manifests/base, or manifests/namespaced/destination.yaml in {namespace}.");
             findings.problem(format_args!("the broker may not mint tokens in {namespace}"), fix);
         }
@@ -192,7 +190,8 @@ impl Checkup<'_> {
         let Grant { namespace, group, plural, name } = &grant;
         let own_namespace = &self.application.destination.namespace;
         let action = Action { verb: "watch", group, resource: plural, namespace, name };
-        if survey::may(cluster, own_namespace, ACCOUNT_NAME, action).await == Ok(false) {
+        let tenant = ServiceAccount { cluster, namespace: own_namespace, name: ACCOUNT_NAME };
+        if tenant.may(action).await == Ok(false) {
             let problem = format!("{account} may not watch {query}, so changes are polled for. To allow it:");
             findings.warning(problem, grant.manifests(own_namespace));
         }
@@ -200,10 +199,10 @@ impl Checkup<'_> {
 }
 
 /// The records of the entries that the Application uses, without those of previews.
-async fn current_records(survey: &Survey, application: &Application) -> Result<Vec<Record>, ReadError> {
+async fn current_records(argocd: &ArgoCd, application: &Application) -> Result<Vec<Record>, ReadError> {
     let objects =
-        if survey.serves::<RenderObject>().await? { survey.list(&survey.namespace, "").await? } else { vec![] };
-    let instance = ApplicationName::new(application.namespace(), application.name(), &survey.namespace);
+        if argocd.serves::<RenderObject>().await? { argocd.list(&argocd.namespace, "").await? } else { vec![] };
+    let instance = ApplicationName::new(application.namespace(), application.name(), &argocd.namespace);
     let records = objects.into_iter().filter_map(|object: RenderObject| object.record);
     let is_current =
         |record: &Record| record.render.entry.application == instance && record.status.state != State::Standby;
@@ -211,17 +210,16 @@ async fn current_records(survey: &Survey, application: &Application) -> Result<V
 }
 
 /// Argo CD's objects, as the broker would see them.
-async fn directory(survey: &Survey, arguments: &FleetArguments) -> Result<Directory, ReadError> {
-    let namespace = &survey.namespace;
+async fn directory(argocd: &ArgoCd, arguments: &FleetArguments) -> Result<Directory, ReadError> {
+    let namespace = &argocd.namespace;
     let fleet = Fleet::new(arguments.clusters_dir.clone(), Options::default());
     fleet.reload().await;
     let mut directory = Directory::new(namespace.clone(), arguments.local_cluster_name.clone(), fleet);
-    let projects = survey.list::<AppProject>(namespace, "").await?;
+    let projects = argocd.list::<AppProject>(namespace, "").await?;
     directory.projects = projects.into_iter().map(|project| (project.name_any(), project)).collect();
-    let settings = survey.get::<ConfigMap>(namespace, Settings::CONFIG_MAP).await?;
-    directory.settings = Settings::from_data(&settings.and_then(|settings| settings.data).unwrap_or_default());
+    directory.settings = argocd.settings().await?;
     if arguments.argocd_cluster_secrets {
-        let secrets = survey.list::<Secret>(namespace, ClusterSecret::SELECTOR).await?;
+        let secrets = argocd.list::<Secret>(namespace, ClusterSecret::SELECTOR).await?;
         secrets.iter().for_each(|it| directory.put_cluster_secret(it.name_any(), Some(ClusterSecret::new(it))));
     }
     Ok(directory)

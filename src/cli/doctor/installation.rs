@@ -2,16 +2,20 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
+use super::access::{Action, ServiceAccount};
 use super::finding::Findings;
-use super::survey::{Action, Survey, USUAL_BROKER};
 use crate::argocd::Settings;
+use crate::cli::argocd::ArgoCd;
 use crate::cluster::{ACCOUNT_NAME, ReadError};
 use crate::refresh::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
 
+/// The broker's service account in the manifests.
+const USUAL_BROKER: &str = "argocd-repo-server";
 const APPLY_BASE: &str = "kubectl apply -k manifests/base";
 const READ: &[&str] = &["list", "watch"];
 
@@ -27,39 +31,44 @@ const RIGHTS: &[(&str, &str, &str, &[&str])] = &[
 ];
 
 /// Returns the names of the replicas that are alive.
-pub async fn check(survey: &Survey, findings: &mut Findings) -> Vec<String> {
-    findings.heading(format_args!("Installation in {}", survey.namespace));
-    match findings.unless_unreadable("the CRD", survey.serves::<RenderObject>().await) {
+pub async fn check(argocd: &ArgoCd, broker: &ServiceAccount<'_>, findings: &mut Findings) -> Vec<String> {
+    findings.heading(format_args!("Installation in {}", argocd.namespace));
+    match findings.unless_unreadable("the CRD", argocd.serves::<RenderObject>().await) {
         Some(true) => findings.fine("the CRD renders.argocd-templating.io is installed"),
         Some(false) => findings.problem("the CRD renders.argocd-templating.io is missing", APPLY_BASE),
         None => {}
     }
-    if let Err(reason) = check_rights(survey, findings).await {
+    if let Err(reason) = check_rights(broker, findings).await {
         let fix = "Run this as someone who may create subjectaccessreviews.";
         findings.unknown(format_args!("cannot check the broker's RBAC: {reason}"), fix);
     }
-    check_policy(survey, findings).await;
-    let replicas = check_replicas(survey, findings).await;
+    check_policy(argocd, broker, findings).await;
+    let replicas = check_replicas(argocd, findings).await;
     let replicas = findings.unless_unreadable("the replicas", replicas).unwrap_or_default();
-    let switch = survey.get::<ConfigMap>(&survey.namespace, PAUSE_CONFIG_MAP).await;
+    let switch = argocd.get::<ConfigMap>(&argocd.namespace, PAUSE_CONFIG_MAP).await;
     if findings.unless_unreadable("whether refreshing is paused", switch).flatten().is_some_and(|it| is_paused(&it)) {
-        let fix = format!("kubectl delete configmap {PAUSE_CONFIG_MAP} --namespace {}", survey.namespace);
+        let fix = format!("kubectl delete configmap {PAUSE_CONFIG_MAP} --namespace {}", argocd.namespace);
         findings.warning("refreshing is paused, so no change is followed", fix);
     }
     replicas
 }
 
-pub fn minting_in(namespace: &str) -> Action<'_> {
-    Action { verb: "create", group: "", resource: "serviceaccounts/token", namespace, name: ACCOUNT_NAME }
+/// The service account of the Deployment that runs the broker, or else the usual one.
+pub async fn find_broker_account(argocd: &ArgoCd) -> String {
+    let deployments = argocd.list::<Deployment>(&argocd.namespace, "").await.unwrap_or_default();
+    let mut pods = deployments.into_iter().filter_map(|deployment| deployment.spec?.template.spec);
+    match pods.find(|pod| pod.containers.iter().any(|container| container.name == "argocd-templating-broker")) {
+        Some(pod) => pod.service_account_name.unwrap_or_else(|| "default".into()),
+        None => USUAL_BROKER.into(),
+    }
 }
 
-async fn check_rights(survey: &Survey, findings: &mut Findings) -> Result<(), String> {
-    let broker = format!("the broker's account {}/{}", survey.namespace, survey.broker);
+async fn check_rights(broker: &ServiceAccount<'_>, findings: &mut Findings) -> Result<(), String> {
     let mut missing = Vec::new();
     for &(group, resource, name, verbs) in RIGHTS {
         let mut denied = Vec::new();
         for &verb in verbs {
-            if !survey.broker_may(Action { verb, group, resource, name, namespace: &survey.namespace }).await? {
+            if !broker.may(Action { verb, group, resource, name, namespace: broker.namespace }).await? {
                 denied.push(verb);
             }
         }
@@ -68,16 +77,19 @@ async fn check_rights(survey: &Survey, findings: &mut Findings) -> Result<(), St
         }
     }
     if missing.is_empty() {
-        findings.fine(format_args!("{broker} has its rights in Argo CD's namespace"));
+        findings.fine(format_args!("the broker's account {broker} has its rights in Argo CD's namespace"));
     } else {
         let fix = format!("{APPLY_BASE}, with that account as the subject of its bindings");
-        findings.problem(format_args!("{broker} lacks the RBAC to:\n{}", missing.join("\n")), fix);
+        findings.problem(format_args!("the broker's account {broker} lacks the RBAC to:\n{}", missing.join("\n")), fix);
     }
 
-    if survey.broker_may(Action { name: "default", ..minting_in("") }).await? {
+    if broker.may(Action { name: "default", ..Action::minting_in("") }).await? {
         let fix = format!("Limit its right on serviceaccounts/token with resourceNames: [{ACCOUNT_NAME}].");
-        findings.warning(format_args!("{broker} may mint tokens for other accounts than {ACCOUNT_NAME}"), fix);
-    } else if survey.broker_may(minting_in("")).await? {
+        findings.warning(
+            format_args!("the broker's account {broker} may mint tokens for other accounts than {ACCOUNT_NAME}"),
+            fix,
+        );
+    } else if broker.may(Action::minting_in("")).await? {
         findings.fine(format_args!("it may mint tokens for {ACCOUNT_NAME} in every namespace"));
     } else {
         let fix = format!("{APPLY_BASE}, unless you grant that namespace by namespace (manifests/namespaced).");
@@ -86,24 +98,24 @@ async fn check_rights(survey: &Survey, findings: &mut Findings) -> Result<(), St
     Ok(())
 }
 
-async fn check_policy(survey: &Survey, findings: &mut Findings) {
+async fn check_policy(argocd: &ArgoCd, broker: &ServiceAccount<'_>, findings: &mut Findings) {
     let is_ours = |binding: &ValidatingAdmissionPolicyBinding| binding.name_any().contains("argocd-templating");
-    match survey.list("", "").await.map(|bindings| bindings.iter().any(is_ours)) {
+    match argocd.list("", "").await.map(|bindings| bindings.iter().any(is_ours)) {
         Err(error) => findings.unknown("cannot check the admission policy, which needs Kubernetes 1.30", error),
         Ok(false) => findings.warning(
             "no admission policy narrows what the broker may patch in an Application",
             "kubectl apply -k manifests/admission-policy",
         ),
-        Ok(true) if survey.broker == USUAL_BROKER => findings.fine("the admission policy is installed"),
+        Ok(true) if broker.name == USUAL_BROKER => findings.fine("the admission policy is installed"),
         Ok(true) => findings.warning(
-            format_args!("the admission policy, as shipped, covers {USUAL_BROKER} and not {}", survey.broker),
+            format_args!("the admission policy, as shipped, covers {USUAL_BROKER} and not {}", broker.name),
             "Make sure that its matchConditions name the broker's account.",
         ),
     }
 }
 
-async fn check_replicas(survey: &Survey, findings: &mut Findings) -> Result<Vec<String>, ReadError> {
-    let leases = survey.list::<Lease>(&survey.namespace, LEASE_SELECTOR).await?;
+async fn check_replicas(argocd: &ArgoCd, findings: &mut Findings) -> Result<Vec<String>, ReadError> {
+    let leases = argocd.list::<Lease>(&argocd.namespace, LEASE_SELECTOR).await?;
     let now = Timestamp::now();
     let (alive, expired): (Vec<_>, Vec<_>) = leases.iter().partition(|lease| is_current(lease, now));
     let names = |leases: Vec<&Lease>| leases.into_iter().map(ResourceExt::name_any).collect::<Vec<_>>();
@@ -111,7 +123,7 @@ async fn check_replicas(survey: &Survey, findings: &mut Findings) -> Result<Vec<
     let look = format!(
         "See whether the repo server's pods have the container argocd-templating-broker, and what it logs:\n\
          kubectl logs --namespace {} POD -c argocd-templating-broker",
-        survey.namespace
+        argocd.namespace
     );
     if alive.is_empty() {
         findings.problem("no replica of the broker is alive, so lookups fail and nothing is refreshed", &look);
@@ -154,7 +166,7 @@ mod tests {
                 }
             }
         }
-        let Action { verb, group, resource, name, .. } = minting_in("");
+        let Action { verb, group, resource, name, .. } = Action::minting_in("");
         let mut checked = BTreeSet::from([format!("{verb} {group}/{resource} {name}")]);
         for (group, resource, name, verbs) in RIGHTS {
             checked.extend(verbs.iter().map(|verb| format!("{verb} {group}/{resource} {name}")));

@@ -1,15 +1,16 @@
 //! `doctor`: what is wrong with the installation or with one Application, and how to fix it. It changes nothing.
 
+mod access;
 mod application;
 mod deployment;
 mod finding;
 mod installation;
-mod survey;
 
+use super::argocd::{ArgoCd, ArgoCdArguments};
 use super::broker::FleetArguments;
 use super::console::{self, Failure};
+use access::ServiceAccount;
 use finding::Findings;
-use survey::Survey;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,12 +30,8 @@ Exit status: 0 if nothing is broken (there may be warnings), 1 if something is, 
 pub struct DoctorArguments {
     /// An Application to check too, as NAME or NAMESPACE/NAME
     application: Option<String>,
-    /// The kubeconfig's context, if not its current one
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-    /// Argo CD's namespace [default: the kubeconfig's if Argo CD is there, or else the only one where it is]
-    #[arg(long, value_name = "NS")]
-    argocd_namespace: Option<String>,
+    #[command(flatten)]
+    argocd: ArgoCdArguments,
     /// The broker's service account [default: that of the Deployment that runs it, or else argocd-repo-server]
     #[arg(long, value_name = "NAME")]
     service_account: Option<String>,
@@ -54,11 +51,16 @@ pub fn run(arguments: DoctorArguments) -> Result<(), Failure> {
 }
 
 async fn examine(arguments: &DoctorArguments) -> Result<Findings, Failure> {
-    let survey = Survey::start(arguments).await?;
+    let argocd = ArgoCd::find(&arguments.argocd).await?;
+    let account = match &arguments.service_account {
+        Some(name) => name.clone(),
+        None => installation::find_broker_account(&argocd).await,
+    };
+    let broker = ServiceAccount { cluster: &argocd.cluster, namespace: &argocd.namespace, name: &account };
     let mut findings = Findings::default();
-    let replicas = installation::check(&survey, &mut findings).await;
+    let replicas = installation::check(&argocd, &broker, &mut findings).await;
     if let Some(name) = &arguments.application {
-        let outcome = application::check(&survey, &arguments.fleet, name, &replicas, &mut findings).await;
+        let outcome = application::check(&argocd, &broker, &arguments.fleet, name, &replicas, &mut findings).await;
         findings.unless_unreadable("the Application", outcome);
     }
     Ok(findings)
