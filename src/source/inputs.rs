@@ -1,16 +1,20 @@
 //! What a render is given.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Parameters;
+use super::{Parameters, Snapshot};
 
 /// A source, and all that decides its manifests apart from the cluster and chance.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inputs {
     /// No path in the source may lead out of this folder.
     pub repository: PathBuf,
+    /// The repository's files, if they are not on disk.
+    #[serde(skip)]
+    pub snapshot: Option<Arc<Snapshot>>,
     /// The source's folder, or a packaged chart. Like `repository`, it is absolute or starts at the working directory.
     pub folder: PathBuf,
     /// The Application's name, without its namespace.

@@ -28,7 +28,8 @@ pub use objects::{Discover, Served};
 pub use parameters::PARAMETERS;
 pub use parameters::{Given, Parameter, Parameters, Shape};
 pub use remote::{NoDownloads, Remote, RemoteChart};
-pub use repository::describe as describe_io;
+#[allow(unused_imports)]
+pub use repository::{ArchiveError, Repository, Snapshot, Unpacked, describe as describe_io, unpack};
 pub use session::Session;
 
 pub use crate::engine::functions::lookup::{Claim, Mask, ObjectId, Owner};
@@ -41,9 +42,9 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
         return chart::render_source(session, Package::Path(&path));
     }
     let folder = session.folder.clone();
-    if kustomize::is_kustomization(&folder) {
+    if kustomize::is_kustomization(&session.repository, &folder) {
         kustomize::render(session)
-    } else if folder.join("Chart.yaml").symlink_metadata().is_ok() {
+    } else if session.repository.has_entry(&folder.join("Chart.yaml")) {
         chart::render_source(session, Package::Path(&folder))
     } else {
         plain::render(session)

@@ -37,11 +37,14 @@ impl<'a> Session<'a> {
         discover: Option<Discover>,
         chance: &'a mut Chance,
     ) -> Result<Self> {
-        let repository = Repository::open(&inputs.repository)?;
+        let repository = match &inputs.snapshot {
+            Some(snapshot) => Repository::from_snapshot(snapshot.clone()),
+            None => Repository::open(&inputs.repository)?,
+        };
         let path = std::path::absolute(&inputs.folder).map_err(|error| Error::at("the source's path", error))?;
         let path = repository.resolve(&path)?;
         let (folder, packaged_chart) = match path.parent() {
-            Some(parent) if !path.is_dir() => (parent.to_owned(), Some(path)),
+            Some(parent) if !repository.is_folder(&path) => (parent.to_owned(), Some(path)),
             _ => (path, None),
         };
         let Limits { output_bytes, include_depth, template_depth, .. } = inputs.limits;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::error::{Error, Result};
 use super::objects::{self, FILES, VALUES};
-use super::repository::{Repository, describe, read_file};
+use super::repository::{Repository, describe};
 use super::session::Session;
 use super::text;
 use crate::engine::functions::{self, ocm};
@@ -116,7 +116,7 @@ fn read_files(repository: &Repository, folder: &Path, limit: usize) -> Result<Ma
     let files = Map::new();
     let mut room = limit;
     for found in repository.walk(folder, &mut |entry| !text::base_name(entry.name).starts_with('.'))? {
-        let bytes = read_file(&found.path, room).map_err(|error| match error.kind() {
+        let bytes = repository.read_at_most(&found.path, room).map_err(|error| match error.kind() {
             std::io::ErrorKind::FileTooLarge => Error::at(&found.name, "the folder is too large for .Files")
                 .note(format_args!("the limit is --max-chart, {limit} bytes")),
             _ => Error::at(&found.name, describe(&error)),

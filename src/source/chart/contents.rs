@@ -10,7 +10,7 @@ use super::ignore::Rules;
 use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
 use crate::source::objects::without_byte_order_mark;
-use crate::source::repository::{Repository, describe, read_file};
+use crate::source::repository::{Repository, describe};
 
 /// A file of a chart. One on disk counts against the budget only once it is needed, which a disabled subchart's never is.
 pub struct File {
@@ -20,7 +20,7 @@ pub struct File {
 }
 
 enum Content {
-    OnDisk(PathBuf),
+    Unread(Repository, PathBuf),
     Unpacked(Str),
 }
 
@@ -34,9 +34,9 @@ impl File {
     pub fn read(&self, budget: &Budget) -> Result<Str> {
         let content = match &self.content {
             Content::Unpacked(content) => content.clone(),
-            Content::OnDisk(path) => {
-                let bytes =
-                    read_file(path, budget.room_for_file()).map_err(|error| budget.explain(&self.name, &error))?;
+            Content::Unread(repository, path) => {
+                let bytes = repository.read_at_most(path, budget.room_for_file());
+                let bytes = bytes.map_err(|error| budget.explain(&self.name, &error))?;
                 budget.spend(bytes.len());
                 bytes.into()
             }
@@ -48,10 +48,13 @@ impl File {
 /// The files in a resolved folder, less those that its `.helmignore` hides.
 pub fn of_folder(repository: &Repository, folder: &Path) -> Result<Vec<File>> {
     let ignore_file = folder.join(".helmignore");
-    let text = if ignore_file.exists() { repository.read(&ignore_file)? } else { Vec::new() };
+    let text = if repository.find(&ignore_file)?.is_some() { repository.read(&ignore_file)? } else { Vec::new() };
     let rules = Rules::parse(&text).map_err(|problem| Error::at(repository.show(&ignore_file), problem))?;
     let found = repository.walk(folder, &mut |entry| !rules.hide(entry.name, entry.is_folder))?;
-    Ok(found.into_iter().map(|file| File { name: file.name, content: Content::OnDisk(file.path) }).collect())
+    Ok(found
+        .into_iter()
+        .map(|file| File { name: file.name, content: Content::Unread(repository.clone(), file.path) })
+        .collect())
 }
 
 /// The files in a packaged chart. Nothing is written to disk, and a link counts as an empty file.

@@ -90,7 +90,7 @@ fn open(session: &Session<'_>, package: Package<'_>, budget: &Budget) -> Result<
             Ok(Opened { place: name.to_owned(), folder: None, files: contents::of_archive(name, bytes, budget)? })
         }
         Package::Path(path) => match (repository.resolve(path)?, repository.show(path)) {
-            (real, place) if real.is_dir() => {
+            (real, place) if repository.is_folder(&real) => {
                 Ok(Opened { place, files: contents::of_folder(repository, &real)?, folder: Some(real) })
             }
             (real, name) => open(session, Package::Archive { name: &name, bytes: &repository.read(&real)? }, budget),

@@ -133,7 +133,9 @@ impl Stage<'_, '_> {
         } else {
             layer.join(&format!("{home}/{name}-{version}/{name}"))?
         };
-        if let Some(real) = self.session.repository.find(&folder)?.filter(|real| real.is_dir()) {
+        if let Some(real) =
+            self.session.repository.find(&folder)?.filter(|real| self.session.repository.is_folder(real))
+        {
             return Ok((Chart::Folder(real), folder));
         }
         if repository.is_empty() {

@@ -22,6 +22,7 @@ use std::process::ExitCode;
 
 use super::error::Result;
 use super::manifests::Manifests;
+use super::repository::Repository;
 use super::session::Session;
 use super::values::{self, Beneath};
 use crate::engine::value::Map;
@@ -42,8 +43,8 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
     Ok(manifests)
 }
 
-pub fn is_kustomization(folder: &Path) -> bool {
-    kustomizations_in(folder).next().is_some()
+pub fn is_kustomization(repository: &Repository, folder: &Path) -> bool {
+    kustomizations_in(repository, folder).next().is_some()
 }
 
 /// Plays the part for which a build started this process, if one did.
@@ -57,7 +58,8 @@ pub fn run_as_assistant() -> Option<ExitCode> {
 }
 
 /// A folder of such a name is none: people sort Flux's objects into folders by kind.
-fn kustomizations_in(folder: &Path) -> impl Iterator<Item = String> {
-    let is_file = move |name: &String| folder.join(name).symlink_metadata().is_ok_and(|entry| !entry.is_dir());
+fn kustomizations_in(repository: &Repository, folder: &Path) -> impl Iterator<Item = String> {
+    let is_file =
+        move |name: &String| repository.has_entry(&folder.join(name)) && !repository.is_folder(&folder.join(name));
     FILE_NAMES.into_iter().flat_map(templates::spellings).filter(is_file)
 }

@@ -119,7 +119,7 @@ impl<'s, 'a> Stage<'s, 'a> {
 
     fn kustomization_name(&self, folder: &Path) -> Result<String> {
         let place = self.session.repository.show(folder);
-        let mut names = kustomizations_in(folder);
+        let mut names = kustomizations_in(&self.session.repository, folder);
         match (names.next(), names.next()) {
             (Some(name), None) => Ok(name),
             (Some(first), Some(second)) => Err(Error::at(place, format!("it has both {first} and {second}: keep one"))),
@@ -217,7 +217,11 @@ impl<'s, 'a> Stage<'s, 'a> {
             located => located?,
         };
         let real = self.session.repository.resolve(&path)?;
-        if real.is_dir() { self.layer(&real).map(Target::Folder) } else { self.content(layer, &path).map(Target::File) }
+        if self.session.repository.is_folder(&real) {
+            self.layer(&real).map(Target::Folder)
+        } else {
+            self.content(layer, &path).map(Target::File)
+        }
     }
 
     fn remote_target(&mut self, reference: &str) -> Result<Target> {

@@ -84,7 +84,7 @@ pub fn render_name(session: &mut Session<'_>, layer: &Path, template: String) ->
 
 /// The folders from the repository's root to this one.
 fn down_to<'a>(session: &Session<'_>, folder: &'a Path) -> Vec<&'a Path> {
-    let mut folders: Vec<_> = folder.ancestors().take_while(|it| it.starts_with(session.repository.root())).collect();
+    let mut folders: Vec<_> = folder.ancestors().take_while(|it| it.starts_with(session.repository.top())).collect();
     folders.reverse();
     folders
 }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::error::{Error, Result};
 use super::handlebars::{Handlebars, Reach};
 use super::manifests::Manifests;
-use super::repository::{Found, describe, read_file};
+use super::repository::{Found, describe};
 use super::session::Session;
 use super::templates::{TemplateFile, Templates};
 use super::text;
@@ -69,7 +69,7 @@ fn read_files(session: &Session<'_>, value_files: &[PathBuf]) -> Result<Vec<(Tem
     })?;
     let mut files = Vec::new();
     for found in found.into_iter().filter(|found| !value_files.contains(&found.path)) {
-        let file = read(found)?;
+        let file = read(session, found)?;
         refuse_misnamed(&file)?;
         files.extend(selection.role(&file.name).filter(|_| !holds_values(&file)).map(|role| (file, role)));
     }
@@ -77,8 +77,9 @@ fn read_files(session: &Session<'_>, value_files: &[PathBuf]) -> Result<Vec<(Tem
     Ok(files)
 }
 
-fn read(found: Found) -> Result<TemplateFile> {
-    let bytes = read_file(&found.path, usize::MAX).map_err(|error| Error::at(&found.name, describe(&error)))?;
+fn read(session: &Session<'_>, found: Found) -> Result<TemplateFile> {
+    let bytes = session.repository.read_at_most(&found.path, usize::MAX);
+    let bytes = bytes.map_err(|error| Error::at(&found.name, describe(&error)))?;
     TemplateFile::new(found.name, bytes)
 }
 
@@ -103,7 +104,7 @@ fn default_values(session: &Session<'_>) -> Result<Map> {
     let is_named = |name: &str| ["values.yaml", "values.yml"].iter().any(|usual| usual.eq_ignore_ascii_case(name));
     let found = session.repository.walk(&session.folder, &mut |entry| !entry.is_folder && is_named(entry.name))?;
     let defaults = Map::new();
-    for file in found.into_iter().map(read) {
+    for file in found.into_iter().map(|found| read(session, found)) {
         let file = file?;
         let is_damaged = || !file.text.contains_str("{{") && yaml::read_all(&file.text, Numbers::Float).is_err();
         if holds_values(&file) || is_damaged() {

@@ -61,7 +61,9 @@ fn expand(session: &Session<'_>, base: &Path, relative: &str) -> Result<Vec<Path
     let glob = GlobBuilder::new(pattern).literal_separator(true).build();
     let glob = glob.map_err(|error| Error::at("valueFiles", error))?.compile_matcher();
     let start = base.join(fixed);
-    let Some(folder) = session.repository.find(&start)?.filter(|folder| folder.is_dir()) else { return Ok(Vec::new()) };
+    let Some(folder) = session.repository.find(&start)?.filter(|folder| session.repository.is_folder(folder)) else {
+        return Ok(Vec::new());
+    };
     let found = session.repository.walk(&folder, &mut |entry| match entry.is_folder {
         true => pattern.contains("**") || entry.name.matches('/').count() < pattern.matches('/').count(),
         false => glob.is_match(entry.name),

@@ -59,7 +59,8 @@ pub fn gather(session: &mut Session<'_>, beneath: Beneath<'_>) -> Result<Gathere
     assign_flags(session, &layers.values, flags)?;
     targets.restore(&layers.values)?;
 
-    let files = files.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let files =
+        files.iter().filter_map(|path| session.repository.find(&std::path::absolute(path).ok()?).ok()?).collect();
     Ok(Gathered { values: layers.values, files })
 }
 

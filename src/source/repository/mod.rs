@@ -1,0 +1,165 @@
+//! Reading files, and only those of the source's repository.
+//!
+//! A repository is a folder on disk or a snapshot of an archive. A snapshot's paths mean nothing to the operating
+//! system, so every question about a source's files has to be asked here.
+
+#![allow(dead_code)]
+
+mod archive;
+mod disk;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+pub use archive::{ArchiveError, Unpacked, unpack};
+use disk::Disk;
+pub use snapshot::Snapshot;
+pub use walk::Found;
+
+use super::error::{Error, Result};
+
+/// As in Linux.
+const MAX_LINKS: usize = 40;
+
+/// A folder that no path may lead out of, whether by `..` or by a link.
+#[derive(Clone, Debug)]
+pub struct Repository(Arc<dyn Files>);
+
+/// Where a repository's files are. Paths are absolute, and only `locate` follows links.
+trait Files: std::fmt::Debug + Send + Sync {
+    fn root(&self) -> &Path;
+
+    /// The topmost folder whose files are all there.
+    fn top(&self) -> &Path {
+        self.root()
+    }
+
+    fn locate(&self, path: &Path) -> io::Result<Location>;
+
+    fn kind(&self, path: &Path) -> Option<Kind>;
+
+    /// For a link that cannot be followed.
+    fn may_lead_to_folder(&self, link: &Path) -> bool;
+
+    /// By name.
+    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>>;
+
+    fn read(&self, file: &Path, max_bytes: usize) -> io::Result<Vec<u8>>;
+}
+
+/// Where a path leads.
+enum Location {
+    Real(PathBuf),
+    Nowhere,
+    Outside,
+    /// Into a part of the repository that Argo CD has not sent.
+    NotSent,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Folder,
+    File,
+    Link,
+    Special,
+}
+
+impl Repository {
+    pub fn open(root: &Path) -> Result<Self> {
+        let disk = Disk::open(root).map_err(|error| Error::at(root.display(), describe(&error)))?;
+        Ok(Self(Arc::new(disk)))
+    }
+
+    pub fn from_snapshot(snapshot: Arc<Snapshot>) -> Self {
+        Self(snapshot)
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.root()
+    }
+
+    /// The root, or the folder below it at which Argo CD began when it sent only a part of the repository.
+    pub fn top(&self) -> &Path {
+        self.0.top()
+    }
+
+    /// Where an absolute path really leads, or `None` if nothing is there.
+    pub fn find(&self, path: &Path) -> Result<Option<PathBuf>> {
+        match self.0.locate(path).map_err(|error| Error::at(self.show(path), describe(&error)))? {
+            Location::Real(real) => Ok(Some(real)),
+            Location::Nowhere => Ok(None),
+            Location::Outside => Err(Error::at(self.show(path), "this leads out of the repository")
+                .help("a source can use only its own repository's files: copy the file in")),
+            Location::NotSent => {
+                let problem = format!("Argo CD has sent only the folder {} of the repository", self.show(self.top()));
+                Err(Error::at(self.show(path), problem)
+                    .help("add this path to the Application's annotation argocd.argoproj.io/manifest-generate-paths"))
+            }
+        }
+    }
+
+    /// Where an absolute path really leads.
+    pub fn resolve(&self, path: &Path) -> Result<PathBuf> {
+        self.find(path)?.ok_or_else(|| Error::at(self.show(path), "no such file or folder"))
+    }
+
+    /// Whether an absolute path leads to a folder of the repository.
+    pub fn is_folder(&self, path: &Path) -> bool {
+        matches!(self.find(path), Ok(Some(real)) if self.0.kind(&real) == Some(Kind::Folder))
+    }
+
+    /// Whether a resolved folder has something of that name, if only a link that leads nowhere.
+    pub fn has_entry(&self, path: &Path) -> bool {
+        self.0.kind(path).is_some()
+    }
+
+    /// The bytes of the file at an absolute path.
+    pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        let real = self.resolve(path)?;
+        if self.0.kind(&real) != Some(Kind::File) {
+            return Err(Error::at(self.show(path), "this is not a file"));
+        }
+        self.read_at_most(&real, usize::MAX).map_err(|error| Error::at(self.show(path), describe(&error)))
+    }
+
+    /// The bytes of a resolved file. One over `max_bytes` gives `ErrorKind::FileTooLarge`.
+    pub fn read_at_most(&self, real: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
+        self.0.read(real, max_bytes)
+    }
+
+    /// A path as messages give it: from the repository's root.
+    pub fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(self.root()) {
+            Ok(inner) if inner.as_os_str().is_empty() => ".".to_owned(),
+            Ok(inner) => inner.display().to_string(),
+            Err(_) => path.display().to_string(),
+        }
+    }
+}
+
+/// Removes `.` and `..` from a path without asking the file system.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = normal.pop(),
+            other => normal.push(other),
+        }
+    }
+    normal
+}
+
+/// An I/O error without its number.
+pub fn describe(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::NotFound => "no such file or folder".to_owned(),
+        _ => error.to_string().split(" (os error").next().unwrap_or_default().to_lowercase(),
+    }
+}

@@ -1,0 +1,103 @@
+//! Going through the files below a folder of a repository.
+
+use std::path::{Path, PathBuf};
+
+use super::{Kind, Repository, describe};
+use crate::source::error::{Error, Result};
+
+/// Links to folders can make a small tree endlessly wide, so a walk follows only so many.
+const MAX_FOLDER_LINKS: usize = 1_000;
+
+/// A file or folder that a walk came across.
+pub struct Entry<'a> {
+    /// The way from the walk's start, with `/` between the names.
+    pub name: &'a str,
+    pub is_folder: bool,
+}
+
+/// A file that a walk has chosen.
+pub struct Found {
+    /// The way from the walk's start, with `/` between the names.
+    pub name: String,
+    /// Where the file really is, inside the repository.
+    pub path: PathBuf,
+}
+
+impl Repository {
+    /// The files below a resolved folder that `wanted` accepts, depth first and by name. It follows links.
+    pub fn walk(&self, folder: &Path, wanted: &mut dyn FnMut(&Entry<'_>) -> bool) -> Result<Vec<Found>> {
+        let mut walk = Walk { repository: self, wanted, found: Vec::new(), open: Vec::new(), folder_links: 0 };
+        walk.folder(folder, "")?;
+        Ok(walk.found)
+    }
+}
+
+struct Walk<'a> {
+    repository: &'a Repository,
+    wanted: &'a mut dyn FnMut(&Entry<'_>) -> bool,
+    found: Vec<Found>,
+    /// The folders that are being walked, outermost first.
+    open: Vec<PathBuf>,
+    folder_links: usize,
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, folder: &Path, prefix: &str) -> Result<()> {
+        let repository = self.repository;
+        let entries =
+            repository.0.list(folder).map_err(|error| Error::at(repository.show(folder), describe(&error)))?;
+        self.open.push(folder.to_owned());
+        for (base_name, kind) in entries {
+            let name = [prefix, &base_name.to_string_lossy()].concat();
+            let path = folder.join(base_name);
+            if kind == Kind::Link {
+                self.link(name, &path)?;
+            } else {
+                self.entry(name, path, kind)?;
+            }
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    fn link(&mut self, name: String, link: &Path) -> Result<()> {
+        let repository = self.repository;
+        let problem = |problem: &str| Error::at(repository.show(link), problem);
+        let followed = repository.find(link).and_then(|target| {
+            let found = target.and_then(|target| Some((repository.0.kind(&target)?, target)));
+            found.ok_or_else(|| problem("this link leads nowhere"))
+        });
+        let (kind, target) = match followed {
+            Ok(followed) => followed,
+            Err(error) => {
+                let entry = Entry { name: &name, is_folder: repository.0.may_lead_to_folder(link) };
+                return if (self.wanted)(&entry) { Err(error) } else { Ok(()) };
+            }
+        };
+        if kind == Kind::Folder && (self.wanted)(&Entry { name: &name, is_folder: true }) {
+            self.folder_links += 1;
+            if self.open.contains(&target) {
+                return Err(problem("this link leads back to a folder that holds it"));
+            } else if self.folder_links > MAX_FOLDER_LINKS {
+                return Err(problem(&format!("the source has more than {MAX_FOLDER_LINKS} links to folders")));
+            }
+        }
+        self.entry(name, target, kind)
+    }
+
+    fn entry(&mut self, name: String, path: PathBuf, kind: Kind) -> Result<()> {
+        if !(self.wanted)(&Entry { name: &name, is_folder: kind == Kind::Folder }) {
+            return Ok(());
+        }
+        match kind {
+            Kind::Folder => self.folder(&path, &(name + "/")),
+            Kind::File => {
+                self.found.push(Found { name, path });
+                Ok(())
+            }
+            Kind::Link | Kind::Special => {
+                Err(Error::at(self.repository.show(&path), "this is neither a file nor a folder"))
+            }
+        }
+    }
+}
