@@ -3,9 +3,9 @@
 //! Argo CD renders before it checks the project, and shows the caller what a failed render says. So the request's
 //! namespace and repository are the caller's word, and only the project's name has been checked.
 
-use super::directory::{Directory, Place};
 use super::entry::Overridden;
-use super::{Application, Entry, Permissions, Source};
+use super::state::{ArgoState, Place};
+use super::{Application, CacheEntry, Permissions, Source};
 use crate::cluster::{Cause, Query, ReadError};
 
 /// The right to read one cluster as the account of the request's namespace.
@@ -27,10 +27,10 @@ impl Admission {
     }
 }
 
-impl Directory {
+impl ArgoState {
     /// The check that comes before any service, downloads included.
-    pub fn admit_source(&self, entry: &Entry) -> Result<Permissions, ReadError> {
-        let Entry { project, repository, .. } = entry;
+    pub fn admit_source(&self, entry: &CacheEntry) -> Result<Permissions, ReadError> {
+        let CacheEntry { project, repository, .. } = entry;
         if entry.is_uploaded() {
             return refuse(
                 "uploaded files may not use the cluster, because anyone who may view an Application can upload some\n\
@@ -49,9 +49,9 @@ impl Directory {
     }
 
     /// `application` is the one that is stored under the request's name, if any.
-    pub fn admit_lookups(&self, entry: &Entry, application: Option<&Application>) -> Result<Admission, ReadError> {
+    pub fn admit_lookups(&self, entry: &CacheEntry, application: Option<&Application>) -> Result<Admission, ReadError> {
         let permissions = self.admit_source(entry)?;
-        let Entry { project, namespace, .. } = entry;
+        let CacheEntry { project, namespace, .. } = entry;
         if namespace.is_empty() {
             return refuse(
                 "lookups run as a service account of the destination namespace, and the Application has none\n\
@@ -91,7 +91,12 @@ impl Directory {
         )
     }
 
-    fn check_is_destination(&self, place: &Place, entry: &Entry, application: &Application) -> Result<(), ReadError> {
+    fn check_is_destination(
+        &self,
+        place: &Place,
+        entry: &CacheEntry,
+        application: &Application,
+    ) -> Result<(), ReadError> {
         let given = [&application.destination.server, &application.destination.name];
         let destination = given.into_iter().find(|text| !text.is_empty()).map_or("", String::as_str);
         if self.find(destination).ok().flatten().as_ref() == Some(place) {
@@ -109,7 +114,7 @@ impl Directory {
 /// Whether the request is for the Application as it is stored.
 ///
 /// If not, it is for a spec that is being validated, and its record is checked again once that spec is stored.
-fn is_request_of(application: &Application, entry: &Entry) -> bool {
+fn is_request_of(application: &Application, entry: &CacheEntry) -> bool {
     // A rollback is an operation that renders with the parameters of its time.
     let may_have_other_parameters = entry.overridden == Some(Overridden::Parameters) || application.is_operating;
     let names_cluster = |source: &Source| source.cluster_parameter() == entry.cluster.as_deref();
@@ -119,7 +124,7 @@ fn is_request_of(application: &Application, entry: &Entry) -> bool {
 }
 
 /// Only the Application's own parameters are in Argo CD's cache key.
-fn check_parameter_is_the_applications(entry: &Entry, stored: Option<&Application>) -> Result<(), ReadError> {
+fn check_parameter_is_the_applications(entry: &CacheEntry, stored: Option<&Application>) -> Result<(), ReadError> {
     let sources = stored.iter().flat_map(|application| &application.sources);
     let source = sources.into_iter().find(|source| source.location() == entry.location());
     if entry.overridden == Some(Overridden::Parameters)
@@ -133,7 +138,7 @@ fn check_parameter_is_the_applications(entry: &Entry, stored: Option<&Applicatio
     Ok(())
 }
 
-fn cluster_read_by(entry: &Entry) -> String {
+fn cluster_read_by(entry: &CacheEntry) -> String {
     entry.cluster.as_ref().map_or("the local cluster".into(), |name| format!("the cluster {name:?}"))
 }
 
@@ -156,18 +161,18 @@ mod tests {
     struct Case {
         project: Json,
         application: Option<Json>,
-        entry: Entry,
+        entry: CacheEntry,
     }
 
     fn case() -> Case {
         let spec = json!({"sourceRepos": [REPOSITORY], "destinations": [{"server": "*", "namespace": "shop"}]});
         let (project, namespace, repository) = ("shop".into(), "shop".into(), REPOSITORY.into());
-        let entry = Entry { project, namespace, repository, ..Entry::default() };
+        let entry = CacheEntry { project, namespace, repository, ..CacheEntry::default() };
         Case { project: json!({"metadata": {"name": "shop"}, "spec": spec}), application: None, entry }
     }
 
     impl Case {
-        fn asks(mut self, change: impl FnOnce(&mut Entry)) -> Self {
+        fn asks(mut self, change: impl FnOnce(&mut CacheEntry)) -> Self {
             change(&mut self.entry);
             self
         }
@@ -210,7 +215,7 @@ mod tests {
             let fleet = Fleet::new(None, Options::default());
             let config = Ok(kube::Config::new(EDGE.parse().unwrap()));
             fleet.register(Registration { key: "edge".into(), name: "edge".into(), version: "1".into(), config });
-            let mut directory = Directory::new("argocd".into(), vec!["hub".into()], fleet);
+            let mut directory = ArgoState::new("argocd".into(), vec!["hub".into()], fleet);
             directory.projects.insert("shop".into(), serde_json::from_value(self.project).unwrap());
             let application = self.application.map(|stored| serde_json::from_value(stored).unwrap());
             match directory.admit_lookups(&self.entry, application.as_ref()).map(|admission| admission.place) {

@@ -36,7 +36,7 @@ impl fmt::Display for ApplicationName {
 /// A request with its bulky parts reduced to digests: all that the broker is told, and all that is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Entry {
+pub struct CacheEntry {
     pub application: ApplicationName,
     pub project: String,
     /// The destination namespace.
@@ -68,7 +68,7 @@ pub enum Overridden {
     Parameters,
 }
 
-impl Entry {
+impl CacheEntry {
     /// `folder` is the source's.
     pub fn new(request: &Request, folder: &Path) -> Self {
         let read = |name: &str| std::fs::read(folder.join(name)).ok();
@@ -157,14 +157,14 @@ mod tests {
 
     #[test]
     fn the_cache_key_leaves_out_what_argo_cds_does() {
-        let entry = Entry { repository: "https://git.example/shop.git".into(), ..Entry::default() };
-        let same = Entry {
+        let entry = CacheEntry { repository: "https://git.example/shop.git".into(), ..CacheEntry::default() };
+        let same = CacheEntry {
             repository: "https://git.example/Shop".into(),
             project: "other".into(),
             target_revision: "v2".into(),
-            ..Entry::default()
+            ..CacheEntry::default()
         };
         assert_eq!(entry.cache_key(), same.cache_key());
-        assert_ne!(entry.cache_key(), Entry { revision: "1a2b".into(), ..entry.clone() }.cache_key());
+        assert_ne!(entry.cache_key(), CacheEntry { revision: "1a2b".into(), ..entry.clone() }.cache_key());
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Broker;
 use super::shared_answers::SharedAnswers;
-use crate::argocd::{Admission, Application, Entry, Permissions, Tracking};
+use crate::argocd::{Admission, Application, CacheEntry, Permissions, Tracking};
 use crate::cluster::{Account, Cause, Query, ReadError, Reading};
 use crate::refresh::{HardRefresh, Refresher, RenderId, View, WatchKey};
 
@@ -53,13 +53,13 @@ impl Lookups {
 }
 
 /// Decides what a render may do.
-pub async fn admit(broker: &Broker, id: RenderId, entry: &Entry, is_trial: bool) -> Verdicts {
+pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: bool) -> Verdicts {
     let refresher = &broker.refresher;
     let mut view = refresher.view();
     let _ = tokio::time::timeout(STARTING_TIME, view.wait_for(|view| view.unknown.is_empty())).await;
     let application = find_application(refresher, entry, is_trial).await;
     if let Ok(application) = &application {
-        let is_admitted = |view: &View| view.directory.admit_lookups(entry, application.as_ref()).is_ok();
+        let is_admitted = |view: &View| view.argo.admit_lookups(entry, application.as_ref()).is_ok();
         if !is_admitted(&view.borrow()) {
             refresher.reload_fleet().await;
             let _ = tokio::time::timeout(PROJECT_DELAY, view.wait_for(is_admitted)).await;
@@ -73,21 +73,21 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &Entry, is_trial: bool)
         changed_at,
     });
 
-    let View { directory, unknown } = &*view.borrow();
+    let View { argo, unknown } = &*view.borrow();
     let application = application.and_then(|application| unknown.first().map_or(Ok(application), |it| Err(blind(it))));
     // A source that is only a `ref` deploys nothing.
     let sources = application.iter().flatten().flat_map(|application| &application.sources);
     let has_several_sources = sources.filter(|source| !source.path.is_empty() || !source.chart.is_empty()).count() > 1;
     let application = application.as_ref().map(Option::as_ref).map_err(Clone::clone);
-    let admission = application.clone().and_then(|application| directory.admit_lookups(entry, application));
+    let admission = application.clone().and_then(|application| argo.admit_lookups(entry, application));
     Verdicts {
         hard_refresh: application.clone().ok().flatten().and_then(HardRefresh::of),
-        source: application.and_then(|_| directory.admit_source(entry)),
+        source: application.and_then(|_| argo.admit_source(entry)),
         lookups: admission.map(|admission| {
             let account = refresher.account(&admission.place, &entry.namespace);
             Lookups { admission, account, trial }
         }),
-        tracking: Tracking::new(&directory.settings, &entry.application.0, has_several_sources),
+        tracking: Tracking::new(&argo.settings, &entry.application.0, has_several_sources),
     }
 }
 
@@ -95,11 +95,11 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &Entry, is_trial: bool)
 /// goes by the Application as last seen, because there are many trials.
 async fn find_application(
     refresher: &Refresher,
-    entry: &Entry,
+    entry: &CacheEntry,
     is_trial: bool,
 ) -> Result<Option<Application>, ReadError> {
     let name = &entry.application;
-    if is_trial && let Some(seen) = refresher.view().borrow().directory.applications.get(name) {
+    if is_trial && let Some(seen) = refresher.view().borrow().argo.applications.get(name) {
         return Ok(Some(seen.clone()));
     }
     refresher.fetch_application(name).await.map_err(|cause| {

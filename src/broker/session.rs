@@ -13,7 +13,7 @@ use tower::{ServiceBuilder, ServiceExt};
 use super::Broker;
 use super::admission::{self, Lookups, Verdicts};
 use super::audit::Audit;
-use crate::argocd::{Entry, Permissions, Tracking};
+use crate::argocd::{CacheEntry, Permissions, Tracking};
 use crate::cluster::{Cause, Fingerprint, Query, ReadError, Reading};
 use crate::refresh::{Findings, Finished, HardRefresh, Outcome, Read, Render, RenderId};
 use crate::sidecar::protocol::{Lookup, Open, Unseen};
@@ -136,7 +136,7 @@ pub fn record_unseen(broker: &Broker, Unseen { id, entry, outcome, took, age }: 
     drop(record(broker, Finished { render, started, hard_refresh: None, refusal: None }, took));
 }
 
-fn render(id: RenderId, entry: Entry, outcome: Outcome, reads: Vec<Read>) -> Render {
+fn render(id: RenderId, entry: CacheEntry, outcome: Outcome, reads: Vec<Read>) -> Render {
     Render { id, entry, finished_at: jiff::Timestamp::now(), outcome, reads, findings: Findings::default() }
 }
 

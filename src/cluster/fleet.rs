@@ -18,7 +18,7 @@ pub struct Fleet(Arc<Shared>);
 struct Shared {
     folder: Option<PathBuf>,
     options: Options,
-    entries: Mutex<BTreeMap<(Origin, String), Entry>>,
+    entries: Mutex<BTreeMap<(Origin, String), Membership>>,
     /// One reload at a time, so that an older reading never overwrites a newer one.
     reloading: tokio::sync::Mutex<()>,
 }
@@ -30,7 +30,7 @@ enum Origin {
     Registered,
 }
 
-struct Entry {
+struct Membership {
     member: Member,
     /// `None` while the cluster has no credentials, but is still in use.
     version: Option<String>,
@@ -125,18 +125,18 @@ impl Fleet {
         let mut entries = lock(&self.0.entries);
         let key = (origin, key);
         let cluster = match entries.remove(&key) {
-            Some(Entry { member, .. }) => {
+            Some(Membership { member, .. }) => {
                 member.cluster.redirect(reach);
                 member.cluster
             }
             None => Cluster::at(reach, &self.0.options),
         };
-        entries.insert(key, Entry { member: Member { name, server, cluster }, version: Some(version) });
+        entries.insert(key, Membership { member: Member { name, server, cluster }, version: Some(version) });
     }
 
     fn retire(&self, origin: Origin, is_gone: impl Fn(&str) -> bool) -> bool {
         let mut retired_any = false;
-        lock(&self.0.entries).retain(|(entry_origin, key), Entry { member, version }| {
+        lock(&self.0.entries).retain(|(entry_origin, key), Membership { member, version }| {
             if *entry_origin == origin && is_gone(key) && version.take().is_some() {
                 let message = format!("the credentials for the cluster {:?} have been removed", member.name);
                 member.cluster.redirect(Err(ReadError::new(Cause::Refused, message)));

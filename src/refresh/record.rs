@@ -8,7 +8,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::argocd::{ApplicationName, Digest, Entry};
+use crate::argocd::{ApplicationName, CacheEntry, Digest};
 use crate::cluster::{Fingerprint, Query};
 
 /// Half of the 1.5 MiB that etcd allows an object. The other half is for fingerprints and the rest of the record.
@@ -26,7 +26,7 @@ pub struct Record {
 #[serde(rename_all = "camelCase")]
 pub struct Render {
     pub id: RenderId,
-    pub entry: Entry,
+    pub entry: CacheEntry,
     pub finished_at: Timestamp,
     pub outcome: Outcome,
     #[serde(default)]
@@ -47,6 +47,9 @@ pub struct Findings {
     pub expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<Notice>,
+    /// Why the render failed. Values of Secrets are masked in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 /// Something about a source that its owner should know. It gives one Event, and `doctor` repeats it.
@@ -167,8 +170,10 @@ pub struct Status {
     /// Why this render was asked for, until it is decided whether to sync it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undeployed: Option<Reason>,
+    /// When the render ended that answered the broker's last request for a refresh.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_refresh: Option<Timestamp>,
+    /// Why that request was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_refresh_cause: Option<Staleness>,
     /// Blocked renders in a row.
@@ -276,7 +281,7 @@ pub struct RecordKey {
 
 impl RecordKey {
     /// The same for all renders of one cache entry, whichever replica makes them.
-    pub fn of(entry: &Entry) -> Self {
+    pub fn of(entry: &CacheEntry) -> Self {
         // A validation may carry a name that Kubernetes would refuse.
         let readable = entry.application.0.split(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit());
         let mut name: String = readable.filter(|word| !word.is_empty()).flat_map(|word| [word, "-"]).collect();

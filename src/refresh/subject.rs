@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::argocd::{Application, Digest, Entry, OnChange, Overridden, PLUGIN_NAME, Source, SyncStatus};
+use crate::argocd::{Application, CacheEntry, Digest, OnChange, Overridden, PLUGIN_NAME, Source, SyncStatus};
 
 /// What Argo CD's errors say if this plugin failed, or could not be reached.
 const SIGNS_OF_OUR_ERROR: [&str; 3] = ["argocd-templating generate", PLUGIN_NAME, "plugin sidecar failed"];
@@ -108,7 +108,7 @@ impl Slot {
     }
 
     /// Whether Argo CD would make this request for the slot, at some revision.
-    pub fn describes(&self, entry: &Entry) -> bool {
+    pub fn describes(&self, entry: &CacheEntry) -> bool {
         let has_settings = match entry.overridden {
             Some(Overridden::Parameters) => true,
             Some(Overridden::Settings) => self.parameters == entry.parameters,

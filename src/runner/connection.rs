@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 
 use super::queue::{Claimant, Turn};
 use super::{Runner, trial};
-use crate::argocd::Entry;
+use crate::argocd::CacheEntry;
 use crate::refresh::Outcome;
 use crate::sidecar::protocol::{self, FromRender, ToRunner, Unseen};
 
@@ -50,7 +50,7 @@ pub async fn serve(runner: Arc<Runner>, stream: UnixStream) -> io::Result<()> {
 }
 
 /// Sees one render through, and gives its outcome if the broker has yet to learn it.
-async fn attend(runner: &Arc<Runner>, peer: &mut Peer, entry: &Entry) -> io::Result<Option<Outcome>> {
+async fn attend(runner: &Arc<Runner>, peer: &mut Peer, entry: &CacheEntry) -> io::Result<Option<Outcome>> {
     let mut turn = wait_for_turn(runner, peer, entry).await?;
     loop {
         match peer.receive().await? {
@@ -70,7 +70,7 @@ async fn attend(runner: &Arc<Runner>, peer: &mut Peer, entry: &Entry) -> io::Res
     }
 }
 
-async fn wait_for_turn(runner: &Runner, peer: &mut Peer, entry: &Entry) -> io::Result<Option<Turn>> {
+async fn wait_for_turn(runner: &Runner, peer: &mut Peer, entry: &CacheEntry) -> io::Result<Option<Turn>> {
     let turn =
         peer.while_there(runner.queue.turn(Claimant { project: entry.project.clone(), is_trial: false })).await?;
     peer.send(&()).await?;

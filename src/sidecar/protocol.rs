@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::argocd::{Digest, Entry, Request};
+use crate::argocd::{CacheEntry, Digest, Request};
 use crate::cluster::Query;
 use crate::engine::functions::Chance;
 use crate::refresh::{Outcome, RenderId};
@@ -49,7 +49,7 @@ pub mod route {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Open {
     pub id: RenderId,
-    pub entry: Entry,
+    pub entry: CacheEntry,
     pub is_trial: bool,
 }
 
@@ -65,7 +65,7 @@ pub struct Lookup {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Unseen {
     pub id: RenderId,
-    pub entry: Entry,
+    pub entry: CacheEntry,
     pub outcome: Outcome,
     pub took: Duration,
     /// The time since it ended.
@@ -75,7 +75,7 @@ pub struct Unseen {
 #[derive(Serialize, Deserialize)]
 pub enum ToRunner {
     /// From `generate`, answered with `null` when it is its turn. [`FromRender`] messages follow.
-    Enter(RenderId, Box<Entry>),
+    Enter(RenderId, Box<CacheEntry>),
     /// From the broker, answered with a [`Comparison`].
     Trial(RenderId),
     Forget(Vec<RenderId>),
@@ -102,7 +102,7 @@ pub enum FromRender {
 pub struct Job {
     pub id: RenderId,
     pub request: Request,
-    pub entry: Entry,
+    pub entry: CacheEntry,
     pub repository: PathBuf,
     /// The source's folder within `repository`.
     pub folder: PathBuf,

@@ -9,8 +9,8 @@ use super::access::{Action, ServiceAccount};
 use super::deployment;
 use super::finding::Findings;
 use crate::argocd::{
-    AppProject, Application, ApplicationName, ClusterSecret, Directory, Entry, PLUGIN_NAME, Place, Request, Source,
-    SyncStatus,
+    AppProject, Application, ApplicationName, ArgoState, CacheEntry, ClusterSecret, PLUGIN_NAME, Place, Request,
+    Source, SyncStatus,
 };
 use crate::cli::argocd::{ArgoCd, MAX_ANSWER};
 use crate::cli::broker::FleetArguments;
@@ -66,7 +66,7 @@ pub async fn check(
 struct Checkup<'a> {
     argocd: &'a ArgoCd,
     broker: &'a ServiceAccount<'a>,
-    directory: &'a Directory,
+    directory: &'a ArgoState,
     application: &'a Application,
     replicas: &'a [String],
 }
@@ -124,13 +124,13 @@ impl Checkup<'_> {
     /// The cluster that the source reads, or `None` if we have no credentials for it here.
     fn admit(&self, source: &Source, findings: &mut Findings) -> Result<Option<Cluster>, ReadError> {
         let Application { project, destination, .. } = self.application;
-        let entry = Entry {
+        let entry = CacheEntry {
             project: project.clone(),
             namespace: destination.namespace.clone(),
             cluster: source.cluster_parameter().map(str::to_owned),
             repository: source.repository.clone(),
             path: source.path.clone(),
-            ..Entry::default()
+            ..CacheEntry::default()
         };
         self.directory.admit_source(&entry)?;
         if let Some(name) = &entry.cluster
@@ -210,11 +210,11 @@ async fn current_records(argocd: &ArgoCd, application: &Application) -> Result<V
 }
 
 /// Argo CD's objects, as the broker would see them.
-async fn directory(argocd: &ArgoCd, arguments: &FleetArguments) -> Result<Directory, ReadError> {
+async fn directory(argocd: &ArgoCd, arguments: &FleetArguments) -> Result<ArgoState, ReadError> {
     let namespace = &argocd.namespace;
     let fleet = Fleet::new(arguments.clusters_dir.clone(), Options::default());
     fleet.reload().await;
-    let mut directory = Directory::new(namespace.clone(), arguments.local_cluster_name.clone(), fleet);
+    let mut directory = ArgoState::new(namespace.clone(), arguments.local_cluster_name.clone(), fleet);
     let projects = argocd.list::<AppProject>(namespace, "").await?;
     directory.projects = projects.into_iter().map(|project| (project.name_any(), project)).collect();
     directory.settings = argocd.settings().await?;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 
 use super::tracked::Tracked;
-use crate::argocd::{Digest, Entry};
+use crate::argocd::{CacheEntry, Digest};
 use crate::refresh::record::{Claim, EarlierEntry, Outcome, Record, Render};
 use crate::refresh::subject::{Slot, Subject};
 
@@ -69,7 +69,7 @@ impl Coverage {
 }
 
 /// After a cache hit, the status shows a short SHA as the spec has it.
-fn is_at(entry: &Entry, revision: &str) -> bool {
+fn is_at(entry: &CacheEntry, revision: &str) -> bool {
     entry.revision == revision || (entry.target_revision == revision && entry.revision.starts_with(revision))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::argocd::{Digest, Entry};
+use crate::argocd::{CacheEntry, Digest};
 use crate::cluster::{Cause, Fingerprint, Observation, Query, ReadError};
 use crate::refresh::record::{Outcome, Read, Reason, RecordKey, Render, Stored};
 use crate::refresh::subject::{Slot, Subject};
@@ -22,8 +22,8 @@ pub fn settings(replica: &str) -> Settings {
     Settings { replica: replica.to_owned(), watches_per_project: 100, refreshes_per_second: 10 }
 }
 
-pub fn entry() -> Entry {
-    Entry { target_revision: "HEAD".into(), ..Entry::default() }
+pub fn entry() -> CacheEntry {
+    CacheEntry { target_revision: "HEAD".into(), ..CacheEntry::default() }
 }
 
 /// An Application whose one source [`entry`] describes.
@@ -59,7 +59,7 @@ impl Bench {
     /// Makes an Application and renders it.
     fn render(&mut self, application: &str, outcome: Outcome, reads: Vec<Read>) {
         self.serial += 1;
-        let entry = Entry { application: ApplicationName(application.into()), ..entry() };
+        let entry = CacheEntry { application: ApplicationName(application.into()), ..entry() };
         let (name, id) = (entry.application.clone(), RenderId(Digest(self.serial)));
         let render = Render {
             id,
@@ -247,7 +247,7 @@ fn a_record_fits_into_etcd_however_long_its_queries_and_all_are_still_watched() 
 #[test]
 fn a_records_name_is_valid_whatever_the_request_says() {
     for (application, start) in [("team-a_shop.v2", "team-a-shop-v2-"), ("../Bad Name/", "ad-ame-"), ("?", "")] {
-        let entry = Entry { application: ApplicationName(application.into()), ..entry() };
+        let entry = CacheEntry { application: ApplicationName(application.into()), ..entry() };
         assert_eq!(RecordKey::of(&entry).name, format!("{start}{}", entry.cache_key()));
     }
 }
@@ -265,7 +265,7 @@ fn a_write_names_the_lower_version_of_a_restored_etcd() {
             _ => None,
         })
     };
-    let entry = Entry { application: ApplicationName("shop".into()), ..entry() };
+    let entry = CacheEntry { application: ApplicationName("shop".into()), ..entry() };
     let (id, finished_at) = (RenderId(Digest(1)), jiff::Timestamp::UNIX_EPOCH);
     let render =
         Render { id, entry, finished_at, outcome: Outcome::Rendered, reads: read("b"), findings: Default::default() };

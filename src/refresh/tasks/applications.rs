@@ -23,7 +23,7 @@ impl Refresher {
         let mut request = json!({"metadata": {"annotations": {Application::REFRESH: "hard"}}});
         // The controller can overlook a request until the object changes again, and the same value changes nothing.
         let is_asked = |application: &Application| application.annotation(Application::REFRESH).is_some();
-        if self.0.view.borrow().directory.applications.get(&application).is_some_and(is_asked) {
+        if self.0.view.borrow().argo.applications.get(&application).is_some_and(is_asked) {
             request["metadata"]["annotations"][Application::REFRESH_TIMESTAMP] = json!(jiff::Timestamp::now());
         }
         if let Err(error) = self.patch(&application, request).await {
@@ -66,7 +66,7 @@ impl Refresher {
     async fn start_sync(&self, name: &ApplicationName) -> kube::Result<Result<(), NoSync>> {
         let Some((api, bare_name)) = self.application_api(name) else { return Ok(Err(NoSync::BeingDeleted)) };
         let Some(application) = in_time(api.get_opt(bare_name)).await? else { return Ok(Err(NoSync::BeingDeleted)) };
-        let project = self.0.view.borrow().directory.permissions(&application.project);
+        let project = self.0.view.borrow().argo.permissions(&application.project);
         let Some(project) = project else { return Ok(Err(NoSync::NotCompared)) };
         let operation = match application.automated_sync(&project, jiff::Timestamp::now()) {
             Ok(operation) => operation,
@@ -105,7 +105,7 @@ impl Refresher {
     }
 
     async fn publish(&self, name: &ApplicationName, type_: EventType, reason: &str, mut note: String) {
-        let reference = self.0.view.borrow().directory.applications.get(name).map(|it| it.object_ref(&()));
+        let reference = self.0.view.borrow().argo.applications.get(name).map(|it| it.object_ref(&()));
         let Some(reference) = reference else { return };
         let regarding = ObjectReference { resource_version: None, ..reference };
         note.truncate(note.floor_char_boundary(LONGEST_NOTE));

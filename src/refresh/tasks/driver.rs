@@ -99,7 +99,7 @@ impl Refresher {
     async fn find_once_known(&self, cluster: Option<&str>) -> Option<Place> {
         let mut view = self.0.view.subscribe();
         let view = view.wait_for(|view| view.unknown.is_empty()).await.ok()?;
-        cluster.map_or(Some(Place::Local), |cluster| view.directory.find(cluster).ok().flatten())
+        cluster.map_or(Some(Place::Local), |cluster| view.argo.find(cluster).ok().flatten())
     }
 
     async fn trial(self, key: RecordKey, id: RenderId) {

@@ -12,7 +12,7 @@ use kube::{Api, ResourceExt};
 
 use super::mirror::{Change, follow};
 use super::{Refresher, View};
-use crate::argocd::{AppProject, Application, ApplicationName, ClusterSecret, Directory, Settings};
+use crate::argocd::{AppProject, Application, ApplicationName, ArgoState, ClusterSecret, Settings};
 use crate::refresh::ledger::Event;
 use crate::refresh::record::RecordKey;
 use crate::refresh::store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
@@ -73,10 +73,10 @@ impl Refresher {
                 Change::Listed | Change::Forbidden => return,
             };
             let subject = application.as_ref().map(Subject::of);
-            self.0.view.send_if_modified(|View { directory, .. }| {
+            self.0.view.send_if_modified(|View { argo, .. }| {
                 match application {
-                    Some(application) => directory.applications.insert(name.clone(), application),
-                    None => directory.applications.remove(&name),
+                    Some(application) => argo.applications.insert(name.clone(), application),
+                    None => argo.applications.remove(&name),
                 };
                 // Only the policy's changes are waited for.
                 false
@@ -88,9 +88,9 @@ impl Refresher {
 
     async fn projects(self) {
         follow(self.api::<AppProject>(), Config::default(), |change| {
-            self.change_policy(PROJECTS, change, |directory, name, project| match project {
-                Some(project) => drop(directory.projects.insert(name, project)),
-                None => drop(directory.projects.remove(&name)),
+            self.change_policy(PROJECTS, change, |argo, name, project| match project {
+                Some(project) => drop(argo.projects.insert(name, project)),
+                None => drop(argo.projects.remove(&name)),
             });
         })
         .await;
@@ -98,8 +98,8 @@ impl Refresher {
 
     async fn settings(self) {
         follow(self.api::<ConfigMap>(), named(Settings::CONFIG_MAP), |change| {
-            self.change_policy(SETTINGS, change, |directory, _, config_map| {
-                directory.settings = Settings::from_data(&config_map.and_then(|it| it.data).unwrap_or_default());
+            self.change_policy(SETTINGS, change, |argo, _, config_map| {
+                argo.settings = Settings::from_data(&config_map.and_then(|it| it.data).unwrap_or_default());
             });
         })
         .await;
@@ -107,8 +107,8 @@ impl Refresher {
 
     async fn cluster_secrets(self) {
         follow(self.api::<Secret>(), Config::default().labels(ClusterSecret::SELECTOR), |change| {
-            self.change_policy(CLUSTER_SECRETS, change, |directory, name, secret| {
-                directory.put_cluster_secret(name, secret.as_ref().map(ClusterSecret::new));
+            self.change_policy(CLUSTER_SECRETS, change, |argo, name, secret| {
+                argo.put_cluster_secret(name, secret.as_ref().map(ClusterSecret::new));
             });
         })
         .await;
@@ -119,11 +119,11 @@ impl Refresher {
         &self,
         feed: &'static str,
         change: Change<K>,
-        put: impl FnOnce(&mut Directory, String, Option<K>),
+        put: impl FnOnce(&mut ArgoState, String, Option<K>),
     ) {
         self.0.view.send_modify(|view| match change {
-            Change::Put(object) => put(&mut view.directory, object.name_any(), Some(object)),
-            Change::Gone { name, .. } => put(&mut view.directory, name, None),
+            Change::Put(object) => put(&mut view.argo, object.name_any(), Some(object)),
+            Change::Gone { name, .. } => put(&mut view.argo, name, None),
             Change::Listed => drop(view.unknown.remove(feed)),
             Change::Forbidden => drop(view.unknown.insert(feed)),
         });
@@ -139,7 +139,7 @@ impl Refresher {
 
     /// Reads the kubeconfigs of other clusters again.
     pub async fn reload_fleet(&self) {
-        let fleet = self.0.view.borrow().directory.fleet.clone();
+        let fleet = self.0.view.borrow().argo.fleet.clone();
         if fleet.reload().await {
             self.send(Event::PolicyChanged);
         }

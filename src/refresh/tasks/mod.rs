@@ -22,7 +22,7 @@ pub use view::View;
 
 use super::ledger::{Event, Finished, Ledger, Settings, Summary, Verdict};
 use super::record::RenderId;
-use crate::argocd::Directory;
+use crate::argocd::ArgoState;
 use crate::cluster::{Cluster, Fleet};
 
 /// The longest that a render's output, or a replica that is stopping, waits for records to be stored.
@@ -84,15 +84,15 @@ impl Refresher {
     /// No error stops the tasks: each is logged, and the step is tried again.
     pub async fn start(options: Options) -> Self {
         options.fleet.reload().await;
-        let directory =
-            Directory::new(options.namespace.clone(), options.local_cluster_names.clone(), options.fleet.clone());
+        let argo =
+            ArgoState::new(options.namespace.clone(), options.local_cluster_names.clone(), options.fleet.clone());
         let reporter =
             Reporter { controller: "argocd-templating".into(), instance: Some(options.settings.replica.clone()) };
         let (events, receiver) = mpsc::unbounded_channel();
         let refresher = Self(Arc::new(Shared {
             events,
             ledger: Mutex::new(Ledger::new(options.settings.clone())),
-            view: watch::Sender::new(View::new(directory, options.uses_cluster_secrets)),
+            view: watch::Sender::new(View::new(argo, options.uses_cluster_secrets)),
             waiting: Mutex::default(),
             trials: Mutex::default(),
             writes: Semaphore::new(WRITES_AT_ONCE),

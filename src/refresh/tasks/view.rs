@@ -4,33 +4,33 @@ use std::collections::BTreeSet;
 
 use super::feeds::{CLUSTER_SECRETS, PROJECTS, SETTINGS};
 use super::{REQUEST_TIME, Refresher};
-use crate::argocd::{Application, ApplicationName, Directory, Place};
+use crate::argocd::{Application, ApplicationName, ArgoState, Place};
 use crate::cluster::Account;
 use crate::refresh::ledger::Policy;
 use crate::refresh::record::{Read, Render};
 
 pub struct View {
-    pub directory: Directory,
+    pub argo: ArgoState,
     /// The kinds that have not been listed yet, or may be listed no longer, as an error would name them.
     pub unknown: BTreeSet<&'static str>,
 }
 
 impl View {
-    pub(super) fn new(directory: Directory, uses_cluster_secrets: bool) -> Self {
+    pub(super) fn new(argo: ArgoState, uses_cluster_secrets: bool) -> Self {
         let mut unknown = BTreeSet::from([PROJECTS, SETTINGS]);
         if uses_cluster_secrets {
             unknown.insert(CLUSTER_SECRETS);
         }
-        Self { directory, unknown }
+        Self { argo, unknown }
     }
 }
 
 impl Policy for View {
     /// A policy that is not known yet is no reason to refresh, because the render could only fail.
     fn permits(&self, render: &Render) -> bool {
-        let application = self.directory.applications.get(&render.entry.application);
+        let application = self.argo.applications.get(&render.entry.application);
         !self.unknown.is_empty()
-            || self.directory.admit_lookups(&render.entry, application).is_ok_and(|admission| {
+            || self.argo.admit_lookups(&render.entry, application).is_ok_and(|admission| {
                 render.reads.iter().filter_map(Read::query).all(|query| admission.permits(query).is_ok())
             })
     }

@@ -13,7 +13,7 @@ pub use broker::BrokerConnection;
 use outside::Session;
 use runner::RunnerConnection;
 
-use crate::argocd::{Digest, Entry, Request};
+use crate::argocd::{CacheEntry, Digest, Request};
 use crate::engine::functions::Chance;
 use crate::refresh::{Outcome, RenderId};
 use crate::release::{self, Outside};
@@ -61,7 +61,7 @@ impl Generation {
         let working_folder = std::env::current_dir().map_err(|error| Error::at("the working folder", error))?;
         let (repository, folder) = split_repository(&working_folder, &request.path);
         let id = RenderId(Digest(getrandom::u64().map_err(|error| Error::at("random numbers", error))?));
-        let job = Job { id, entry: Entry::new(&request, &working_folder), request, repository, folder };
+        let job = Job { id, entry: CacheEntry::new(&request, &working_folder), request, repository, folder };
         let queued_at = Instant::now();
         let runner = RunnerConnection::enter(&setting.sockets, &job, patience).ok_or_else(|| {
             Error::new(format_args!("the render waited for its turn until its time limit of {patience:?} (--max-time)"))

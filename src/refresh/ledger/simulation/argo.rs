@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::world::{Output, World};
-use crate::argocd::{ApplicationName, Digest, Entry};
+use crate::argocd::{ApplicationName, CacheEntry, Digest};
 use crate::refresh::ledger::Event;
 use crate::refresh::ledger::tests::{entry, subject};
 use crate::refresh::subject::Subject;
@@ -201,7 +201,7 @@ impl World {
     ) {
         let Application { project, capabilities, .. } = self.applications[index];
         let template = self.applications[index].commits[revision as usize];
-        let request = Entry {
+        let request = CacheEntry {
             application: name(index),
             project: project.to_string(),
             revision: revision.to_string(),

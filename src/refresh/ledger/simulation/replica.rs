@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::argo::Generated;
 use super::world::{APPLICATIONS, Output, World};
-use crate::argocd::{Digest, Entry};
+use crate::argocd::{CacheEntry, Digest};
 use crate::cluster::Query;
 use crate::refresh::ledger::tests::{Permissive, settings};
 use crate::refresh::ledger::{Action, Event, Finished, Ledger, Verdict, WatchKey};
@@ -140,7 +140,7 @@ impl World {
     }
 
     /// Runs the plugin on either replica.
-    pub fn generate(&mut self, entry: Entry, template: u64, then: impl FnOnce(&mut Self, Generated) + 'static) {
+    pub fn generate(&mut self, entry: CacheEntry, template: u64, then: impl FnOnce(&mut Self, Generated) + 'static) {
         let index = self.pick(self.replicas.len());
         let (process, started, id) = (self.replicas[index].process, self.now, RenderId(Digest::of(&self.serial())));
         let (output, reads) = self.render(template);

@@ -6,7 +6,7 @@ use super::{AppProject, Application, ApplicationName, ClusterSecret, Destination
 use super::{LOCAL_NAME, LOCAL_SERVER};
 use crate::cluster::{Fleet, Member, ReadError};
 
-pub struct Directory {
+pub struct ArgoState {
     /// Argo CD's own.
     pub namespace: String,
     pub applications: HashMap<ApplicationName, Application>,
@@ -26,7 +26,7 @@ pub enum Place {
     Remote(Member),
 }
 
-impl Directory {
+impl ArgoState {
     pub fn new(namespace: String, local_names: Vec<String>, fleet: Fleet) -> Self {
         Self {
             namespace,
