@@ -25,4 +25,7 @@ mod broker;
 
 mod cli;
 
+#[doc(hidden)]
+pub mod fuzz;
+
 pub use cli::run;

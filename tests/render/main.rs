@@ -11,6 +11,7 @@ mod errors;
 mod examples;
 mod explain;
 mod functions;
+mod fuzzers;
 mod handlebars;
 mod installing;
 mod layers;

@@ -1,6 +1,6 @@
 //! The values that an Application gives its source, layer by layer.
 
-mod assignment;
+pub mod assignment;
 mod files;
 
 use std::collections::BTreeMap;
