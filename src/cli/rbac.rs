@@ -6,7 +6,7 @@ use super::console::{self, Failure};
 use super::guard;
 use super::render::{ClusterReader, Job, SourceArguments};
 use crate::cluster::{self, Catalog, Grant, Query, ReadError, Reader};
-use crate::engine::functions::Chance;
+use crate::engine::functions::Entropy;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,7 +45,7 @@ pub fn run(arguments: RbacArguments) -> Result<(), Failure> {
     let (report, needs) = guard::run(&limits, move || {
         let cluster = job.open_cluster()?;
         let mut recorder = Recorder { cluster: cluster.clone(), needs: Needs::default() };
-        Ok::<_, Failure>((job.render(&cluster, &mut recorder, &mut Chance::fresh()), recorder.needs))
+        Ok::<_, Failure>((job.render(&cluster, &mut recorder, &mut Entropy::fresh()), recorder.needs))
     })??;
     report.warnings.iter().for_each(console::warn);
     // A render that stopped halfway has not made all its lookups.

@@ -2,24 +2,24 @@
 
 mod own_objects;
 
-use crate::engine::functions::Chance;
+use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::{Lookup, Lookups, Mask, ObjectId, Owner};
 use crate::engine::{Reader, value};
 use crate::source::{self, Discover, Error, Inputs, Remote, Result, Session};
 
-/// Renders a source. With the same answers and the `chance` that this leaves behind, it gives the same bytes again.
-pub fn render(inputs: &Inputs, outside: Outside<'_>, chance: &mut Chance) -> Report {
+/// Renders a source. With the same answers and the `entropy` that this leaves behind, it gives the same bytes again.
+pub fn render(inputs: &Inputs, outside: Outside<'_>, entropy: &mut Entropy) -> Report {
     value::set_max_depth(inputs.limits.data_depth);
     let lookups = Lookups::new(outside.reader, outside.owner, inputs.limits.lookups);
-    let mut spare_chance = chance.clone();
-    let mut session = match Session::open(inputs, lookups, outside.remote, outside.discover, chance) {
+    let mut spare_entropy = entropy.clone();
+    let mut session = match Session::open(inputs, lookups, outside.remote, outside.discover, entropy) {
         Ok(session) => session,
         Err(error) => return Report::failed(error),
     };
     let manifests = source::render(&mut session);
 
-    // What further renders draw is never output, so it must leave no trace in `chance`.
-    let mut session = session.with_chance(&mut spare_chance);
+    // What further renders draw is never output, so it must leave no trace in `entropy`.
+    let mut session = session.with_entropy(&mut spare_entropy);
     let mut kept = Vec::new();
     let result = manifests.and_then(|mut manifests| {
         kept = own_objects::keep_omitted(&mut session, &mut manifests, source::render)?;

@@ -14,7 +14,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::tree::{Listing, Tree};
 use crate::argocd::Digest;
-use crate::engine::functions::Chance;
+use crate::engine::functions::Entropy;
 use crate::refresh::RenderId;
 use crate::sidecar::protocol::{Job, Replay};
 
@@ -37,7 +37,7 @@ pub struct Source {
     job: TempPath,
     job_bytes: u64,
     tree: Arc<Tree>,
-    chance: Chance,
+    entropy: Entropy,
     kept_at: Instant,
     /// Of what the render gave.
     pub digest: Digest,
@@ -46,7 +46,7 @@ pub struct Source {
 impl Source {
     pub fn replay(&self) -> io::Result<Replay> {
         let job: Job = serde_json::from_slice(&fs::read(&self.job)?)?;
-        Ok(Replay { job: Job { repository: self.tree.path.clone(), ..job }, chance: self.chance.clone() })
+        Ok(Replay { job: Job { repository: self.tree.path.clone(), ..job }, entropy: self.entropy.clone() })
     }
 }
 
@@ -61,7 +61,7 @@ impl Kept {
     }
 
     /// Keeps a source, at the cost of the oldest if need be.
-    pub fn keep(&self, Replay { job, chance }: Replay, digest: Digest) -> io::Result<()> {
+    pub fn keep(&self, Replay { job, entropy }: Replay, digest: Digest) -> io::Result<()> {
         let too_large = || io::Error::other("it is larger than --max-kept");
         let listing = Listing::of(&job.repository, self.max_bytes)?.ok_or_else(too_large)?;
         let known = self.index().trees.get(&listing.digest).and_then(Weak::upgrade);
@@ -76,7 +76,7 @@ impl Kept {
         // Another render of the same files may have copied them meanwhile.
         let tree = index.trees.get(&listing.digest).and_then(Weak::upgrade).unwrap_or(tree);
         index.trees.insert(listing.digest, Arc::downgrade(&tree));
-        let source = Source { job: file, job_bytes: text.len() as u64, tree, chance, kept_at: Instant::now(), digest };
+        let source = Source { job: file, job_bytes: text.len() as u64, tree, entropy, kept_at: Instant::now(), digest };
         index.sources.insert(job.id, Arc::new(source));
         while index.bytes() > self.max_bytes
             && let Some((&oldest, _)) = index.sources.iter().min_by_key(|(_, source)| source.kept_at)
@@ -125,7 +125,7 @@ mod tests {
         std::os::unix::fs::symlink("a.yaml", repository.path().join("link.yaml"))?;
         let (request, entry, folder) = Default::default();
         let job = Job { id: RenderId(Digest(id)), request, entry, repository: repository.path().into(), folder };
-        kept.keep(Replay { job, chance: Chance::fresh() }, Digest(0))
+        kept.keep(Replay { job, entropy: Entropy::fresh() }, Digest(0))
     }
 
     fn repository(kept: &Kept, id: u64) -> Option<PathBuf> {

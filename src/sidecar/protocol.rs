@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::argocd::{CacheEntry, Digest, Request};
 use crate::cluster::Query;
-use crate::engine::functions::Chance;
+use crate::engine::functions::Entropy;
 use crate::refresh::{Outcome, RenderId};
 
 /// The folder that both containers mount.
@@ -97,7 +97,7 @@ pub enum FromRender {
     Done(Option<Outcome>),
 }
 
-/// All that a render starts from, apart from the cluster and chance.
+/// All that a render starts from, apart from the cluster, the clock and randomness.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub id: RenderId,
@@ -112,7 +112,7 @@ pub struct Job {
 #[derive(Serialize, Deserialize)]
 pub struct Replay {
     pub job: Job,
-    pub chance: Chance,
+    pub entropy: Entropy,
 }
 
 /// What a trial writes to stdout.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Parameters, Snapshot};
 
-/// A source, and all that decides its manifests apart from the cluster and chance.
+/// A source, and all that decides its manifests apart from the cluster, the clock and randomness.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inputs {
     /// No path in the source may lead out of this folder.

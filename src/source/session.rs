@@ -9,7 +9,7 @@ use super::objects::{Capabilities, Discover, Release};
 use super::repository::{Repository, describe};
 use super::{Inputs, Limits, Remote, RemoteChart};
 use crate::engine::functions::lookup::Lookups;
-use crate::engine::functions::{Chance, Context};
+use crate::engine::functions::{Context, Entropy};
 use crate::engine::template::{self, ErrorKind};
 use crate::engine::value::Str;
 
@@ -35,7 +35,7 @@ impl<'a> Session<'a> {
         lookups: Lookups<'a>,
         remote: &'a mut dyn Remote,
         discover: Option<Discover>,
-        chance: &'a mut Chance,
+        entropy: &'a mut Entropy,
     ) -> Result<Self> {
         let repository = match &inputs.snapshot {
             Some(snapshot) => Repository::from_snapshot(snapshot.clone()),
@@ -55,7 +55,7 @@ impl<'a> Session<'a> {
             folder,
             packaged_chart,
             remote,
-            context: Context::new(chance, lookups, &inputs.request, limits),
+            context: Context::new(entropy, lookups, &inputs.request, limits),
             capabilities: Capabilities::new(inputs.kube_version.as_deref(), &inputs.api_versions, discover)?,
             warnings: Vec::new(),
             users_files: HashMap::new(),
@@ -63,10 +63,10 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// The same session, with all that it has read, drawing from another source of chance.
-    pub fn with_chance(self, chance: &'a mut Chance) -> Self {
+    /// The same session, with all that it has read, drawing from other entropy.
+    pub fn with_entropy(self, entropy: &'a mut Entropy) -> Self {
         let Context { lookups, limits, .. } = self.context;
-        Self { context: Context::new(chance, lookups, &self.inputs.request, limits), ..self }
+        Self { context: Context::new(entropy, lookups, &self.inputs.request, limits), ..self }
     }
 
     /// A packaged chart from another repository.

@@ -10,17 +10,17 @@ use serde_json::Value as Json;
 use super::render::{Job, Recording};
 use crate::cluster::{ACCOUNT_NAME, Cause};
 use crate::engine::functions::lookup::{Lookup, Mask, Outcome};
-use crate::engine::functions::{Chance, Usage};
+use crate::engine::functions::{Entropy, Usage};
 use crate::release::Report;
 use objects::Objects;
 
-/// Explains a render that has just left `report`, `chance` and `recording` behind.
-pub fn explain(job: &Job, report: &Report, chance: &Chance, recording: &mut Recording) -> String {
+/// Explains a render that has just left `report`, `entropy` and `recording` behind.
+pub fn explain(job: &Job, report: &Report, entropy: &Entropy, recording: &mut Recording) -> String {
     let mut sections = vec![lookups(&report.lookups, &identity(job))];
     if let Ok(manifests) = &report.result {
         let objects = Objects::parse(manifests);
-        if chance.usage().next().is_some() {
-            sections.extend(changing_output(unstable::find(job, &objects, recording), chance));
+        if entropy.usage().next().is_some() {
+            sections.extend(changing_output(unstable::find(job, &objects, recording), entropy));
         }
         sections.extend(exposed_secrets(&objects, &report.mask.with_settings()));
         let kept = report.kept.iter().map(objects::describe);
@@ -59,14 +59,14 @@ fn lookups(lookups: &[Lookup], identity: &str) -> String {
     section(&format!("Lookups, {identity}:"), rows).unwrap_or_else(|| "No lookups.\n".to_owned())
 }
 
-fn changing_output(changes: Result<Vec<String>, String>, chance: &Chance) -> Option<String> {
+fn changing_output(changes: Result<Vec<String>, String>, entropy: &Entropy) -> Option<String> {
     let mut text = match changes {
         Ok(changes) => section("Output that changes on every render:", changes)?,
         Err(error) => {
             format!("Output may change on every render. A second one, to compare with, was not possible:\n{error}\n")
         }
     };
-    for Usage { site, draws, .. } in chance.usage() {
+    for Usage { site, draws, .. } in entropy.usage() {
         _ = writeln!(text, "note: {site} {}", if *draws > 0 { "draws a random value" } else { "reads the clock" });
     }
     Some(text + "help: look the object up and keep its live value, or every hard refresh changes it\n")

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use super::objects::{self, Objects};
 use crate::cli::render::{Job, Recording};
 use crate::cluster::{Query, ReadError, Reader};
-use crate::engine::functions::Chance;
+use crate::engine::functions::Entropy;
 use crate::source::ObjectId;
 
 /// Long enough to change every field of a date.
@@ -27,7 +27,7 @@ pub fn find(job: &Job, first: &Objects, cluster: &mut Recording) -> Result<Vec<S
     getrandom::fill(&mut seed).map_err(|error| error.to_string())?;
     let later = Timestamp::now().checked_add(LATER).map_err(|error| error.to_string())?;
     let report =
-        job.render_with(cluster.discover(), &mut Deployed { cluster, objects: first }, &mut Chance::new(seed, later));
+        job.render_with(cluster.discover(), &mut Deployed { cluster, objects: first }, &mut Entropy::new(seed, later));
     let second = Objects::parse(&report.result.map_err(|error| error.to_string())?);
 
     let kinds_with_new_names: BTreeSet<_> =

@@ -8,7 +8,7 @@ use crate::argocd::{Application, PLUGIN_NAME, Request, Settings, Source, Trackin
 use crate::cli::console::Failure;
 use crate::cli::limits::RenderLimits;
 use crate::cluster::Reader;
-use crate::engine::functions::Chance;
+use crate::engine::functions::Entropy;
 use crate::engine::value::Map;
 use crate::registry::UserRemote;
 use crate::release::{self, Outside, Report};
@@ -65,15 +65,15 @@ impl Job {
     }
 
     /// Lookups go to `reader`, which is `cluster` or wraps it.
-    pub fn render(&self, cluster: &ClusterReader, reader: &mut dyn Reader, chance: &mut Chance) -> Report {
-        self.render_with(cluster.discover(), reader, chance)
+    pub fn render(&self, cluster: &ClusterReader, reader: &mut dyn Reader, entropy: &mut Entropy) -> Report {
+        self.render_with(cluster.discover(), reader, entropy)
     }
 
-    pub fn render_with(&self, discover: Option<Discover>, reader: &mut dyn Reader, chance: &mut Chance) -> Report {
+    pub fn render_with(&self, discover: Option<Discover>, reader: &mut dyn Reader, entropy: &mut Entropy) -> Report {
         let remote: &mut dyn Remote =
             if self.cluster.offline { &mut NoDownloads } else { &mut UserRemote::new(self.limits.max_chart.0) };
         let outside = Outside { reader, owner: &self.owner, remote, discover };
-        release::render(&self.inputs, outside, chance)
+        release::render(&self.inputs, outside, entropy)
     }
 }
 

@@ -16,7 +16,7 @@ pub use recording::Recording;
 use super::console::{self, Failure};
 use super::save_state::{self, Secrets};
 use super::{explain, guard};
-use crate::engine::functions::Chance;
+use crate::engine::functions::Entropy;
 use crate::release::Report;
 
 const EXAMPLES: &str = "\
@@ -70,18 +70,18 @@ pub fn run(arguments: RenderArguments) -> Result<(), Failure> {
 }
 
 fn render(job: &Job, tools: &ToolArguments) -> Result<Report, Failure> {
-    let (cluster, mut chance) = (job.open_cluster()?, Chance::fresh());
+    let (cluster, mut entropy) = (job.open_cluster()?, Entropy::fresh());
     if !tools.explain && tools.save_state.is_none() {
-        return Ok(job.render(&cluster, &mut cluster.clone(), &mut chance));
+        return Ok(job.render(&cluster, &mut cluster.clone(), &mut entropy));
     }
     let mut recording = Recording::of(cluster);
-    let report = job.render_with(recording.discover(), &mut recording, &mut chance);
+    let report = job.render_with(recording.discover(), &mut recording, &mut entropy);
     // A failed render has read only a part of what it needs, which should not replace a good file.
     if let (Some(path), Ok(_)) = (&tools.save_state, &report.result) {
         save_state::save(&mut recording, path, if tools.save_secrets { Secrets::Kept } else { Secrets::Replaced })?;
     }
     if tools.explain {
-        _ = io::stderr().write_all(explain::explain(job, &report, &chance, &mut recording).as_bytes());
+        _ = io::stderr().write_all(explain::explain(job, &report, &entropy, &mut recording).as_bytes());
     }
     Ok(report)
 }

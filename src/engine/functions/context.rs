@@ -3,27 +3,27 @@
 use jiff::Timestamp;
 
 use super::lookup::Lookups;
-use super::{Chance, Draw, Result};
+use super::{Draw, Entropy, Result};
 use crate::engine::template::{Limits, Site};
 
 /// What the functions of one render share.
 pub struct Context<'a> {
     pub limits: Limits,
     pub lookups: Lookups<'a>,
-    pub(super) chance: &'a mut Chance,
+    pub(super) entropy: &'a mut Entropy,
     /// What `argocd` returns.
     pub(super) request: &'a serde_json::Value,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(chance: &'a mut Chance, lookups: Lookups<'a>, request: &'a serde_json::Value, limits: Limits) -> Self {
-        chance.rewind();
-        Self { limits, lookups, chance, request }
+    pub fn new(entropy: &'a mut Entropy, lookups: Lookups<'a>, request: &'a serde_json::Value, limits: Limits) -> Self {
+        entropy.rewind();
+        Self { limits, lookups, entropy, request }
     }
 
     /// Prepares to render the same templates again, with the same random values.
     pub fn rewind(&mut self) {
-        self.chance.rewind();
+        self.entropy.rewind();
     }
 }
 
@@ -36,11 +36,11 @@ pub struct Call<'a, 'render> {
 impl Call<'_, '_> {
     /// The time, which stands still during a render.
     pub fn now(&mut self) -> Timestamp {
-        self.context.chance.now(self.site)
+        self.context.entropy.now(self.site)
     }
 
     pub fn draw(&mut self) -> Draw {
-        self.context.chance.draw(self.site)
+        self.context.entropy.draw(self.site)
     }
 
     /// Refuses, before it is built, a result larger than any output may be.

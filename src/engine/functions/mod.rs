@@ -3,7 +3,6 @@
 mod case;
 mod cast;
 mod certificates;
-mod chance;
 mod context;
 mod crypto;
 mod dates;
@@ -11,6 +10,7 @@ mod defaults;
 mod dicts;
 mod durations;
 mod encoding;
+mod entropy;
 mod formats;
 mod helm;
 mod layout;
@@ -32,9 +32,9 @@ mod urls;
 
 use std::sync::LazyLock;
 
-pub use chance::{Chance, Draw, Usage};
 pub use context::{Call, Context};
 pub use durations::Duration as GoDuration;
+pub use entropy::{Draw, Entropy, Usage};
 use typed::functions;
 pub use typed::{Argument, Failure, Function, Int64, Rest, Result};
 

@@ -1,4 +1,4 @@
-//! Random text and numbers. All of it is fit for passwords, and comes from the render's [`Chance`](super::Chance).
+//! Random text and numbers. All of it is fit for passwords, and comes from the render's [`Entropy`](super::Entropy).
 
 use bstr::ByteSlice;
 use data_encoding::{BASE64, HEXLOWER};

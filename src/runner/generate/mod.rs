@@ -14,7 +14,7 @@ use outside::Session;
 use runner::RunnerConnection;
 
 use crate::argocd::{CacheEntry, Digest, Request};
-use crate::engine::functions::Chance;
+use crate::engine::functions::Entropy;
 use crate::refresh::{Outcome, RenderId};
 use crate::release::{self, Outside};
 use crate::sidecar::protocol::{FromRender, Job, Replay, Replayed, Sockets, route};
@@ -73,11 +73,11 @@ impl Generation {
 
     /// Renders, and returns once the source is kept and the broker has recorded what was read.
     pub fn run(&self) -> Generated {
-        let (session, mut chance) = (Session::new(self), Chance::fresh());
-        let mut generated = self.render(&session, &mut chance);
+        let (session, mut entropy) = (Session::new(self), Entropy::fresh());
+        let mut generated = self.render(&session, &mut entropy);
         let outcome = session.outcome(generated.result.is_ok());
         if session.was_needed() && !self.job.entry.is_uploaded() {
-            let replay = Box::new(Replay { job: self.job.clone(), chance });
+            let replay = Box::new(Replay { job: self.job.clone(), entropy });
             self.runner.ask(&FromRender::Keep(replay, generated.digest()));
         }
         match session.finish(outcome) {
@@ -104,20 +104,20 @@ impl Generation {
     }
 
     /// Renders a kept source again, from live data.
-    pub fn replay(Replay { job, mut chance }: Replay, setting: Setting) -> Result<Replayed, Error> {
+    pub fn replay(Replay { job, mut entropy }: Replay, setting: Setting) -> Result<Replayed, Error> {
         let (runner, broker, has_waited) = Default::default();
         let trial = Self { job, setting, runner, broker, has_waited, is_trial: true };
         let session = Session::new(&trial);
-        let generated = trial.render(&session, &mut chance);
+        let generated = trial.render(&session, &mut entropy);
         session.finish(session.outcome(generated.result.is_ok())).map_err(Error::new)?;
         Ok(Replayed { digest: generated.digest(), own: session.into_own_objects() })
     }
 
-    fn render(&self, session: &Session<'_>, chance: &mut Chance) -> Generated {
+    fn render(&self, session: &Session<'_>, entropy: &mut Entropy) -> Generated {
         let Job { request, repository, folder, .. } = &self.job;
         match request.inputs(repository.clone(), repository.join(folder), self.setting.limits) {
             Ok(inputs) => {
-                let report = release::render(&inputs, Outside::new(&mut &*session, session, &mut &*session), chance);
+                let report = release::render(&inputs, Outside::new(&mut &*session, session, &mut &*session), entropy);
                 Generated { result: report.result, warnings: report.warnings }
             }
             Err(error) => Generated { result: Err(error), warnings: Vec::new() },

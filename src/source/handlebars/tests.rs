@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use super::*;
 use crate::cluster::Offline;
 use crate::engine::functions::lookup::{Lookups, NoOwner};
-use crate::engine::functions::{Chance, Context};
+use crate::engine::functions::{Context, Entropy};
 use crate::engine::value::{Numbers, json};
 
 const TEXTS: &[&str] = &[
@@ -70,8 +70,8 @@ fn ours(partials: &[(&str, &str)], main: &str) -> Option<String> {
     for (name, text) in partials {
         handlebars.add_partial(&file(format!("_{name}.hbs"), text)).ok()?;
     }
-    let (mut chance, mut reader) = (Chance::fresh(), Offline);
-    let mut state = Context::new(&mut chance, Lookups::new(&mut reader, &NoOwner, 0), &Json::Null, Default::default());
+    let (mut entropy, mut reader) = (Entropy::fresh(), Offline);
+    let mut state = Context::new(&mut entropy, Lookups::new(&mut reader, &NoOwner, 0), &Json::Null, Default::default());
     let context = json::from_serde(&values(), Numbers::Float);
     let output = handlebars.run(&mut state, &file("main".into(), main), context.as_map()?).ok()?;
     String::from_utf8(output).ok()

@@ -1,7 +1,7 @@
 //! This program as Kustomize's `--helm-command`: it hands each call to the render that started Kustomize.
 //!
 //! So Kustomize itself merges `valuesInline` and passes namespaces down, as its version does, while charts are
-//! rendered with the render's own lookups and chance.
+//! rendered with the render's own lookups and entropy.
 
 use std::env;
 use std::io::{self, Read, Write};

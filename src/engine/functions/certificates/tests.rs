@@ -8,16 +8,16 @@ use x509_parser::extensions::ParsedExtension;
 
 use crate::engine::Offline;
 use crate::engine::functions::lookup::{Lookups, NoOwner};
-use crate::engine::functions::{Chance, Context, Library};
+use crate::engine::functions::{Context, Entropy, Library};
 use crate::engine::template::{Limits, Templates};
 use crate::engine::value::Value;
 
-fn render(template: &str, dot: impl Into<Value>, chance: &mut Chance) -> String {
+fn render(template: &str, dot: impl Into<Value>, entropy: &mut Entropy) -> String {
     let mut templates = Templates::new(&Library);
     templates.add("test", template.into()).unwrap();
     let mut reader = Offline;
     let limits = Limits { output_bytes: 1 << 20, include_depth: 9, template_depth: 9 };
-    let mut context = Context::new(chance, Lookups::new(&mut reader, &NoOwner, 0), &serde_json::Value::Null, limits);
+    let mut context = Context::new(entropy, Lookups::new(&mut reader, &NoOwner, 0), &serde_json::Value::Null, limits);
     String::from_utf8(templates.render("test", &dot.into(), &mut context).unwrap()).unwrap()
 }
 
@@ -65,7 +65,7 @@ fn a_client_that_trusts_the_authority_accepts_the_server_under_its_names() {
     for (authority, server) in chains {
         let template =
             ["{{ $ca := ", authority, " }}{{ $web := ", &server, " }}{{ print $ca.Cert $web.Cert $web.Key }}"];
-        let pems = render(&template.concat(), Value::Nil, &mut Chance::fresh());
+        let pems = render(&template.concat(), Value::Nil, &mut Entropy::fresh());
         assert_eq!(handshake(&pems, "web.shop.svc"), Ok(()));
         assert_eq!(handshake(&pems, "192.0.2.1"), Ok(()));
         assert!(handshake(&pems, "other.shop.svc").is_err());
@@ -94,7 +94,7 @@ fn form(block: &pem::Pem) -> String {
 fn certificates_have_the_form_of_helms() {
     let recorded =
         |name| std::fs::read_to_string(format!("{}/tests/cases/certificates/{name}", env!("CARGO_MANIFEST_DIR")));
-    let ours = render(&recorded("template.tpl").unwrap(), Value::Nil, &mut Chance::fresh());
+    let ours = render(&recorded("template.tpl").unwrap(), Value::Nil, &mut Entropy::fresh());
     let forms = |pems: &str| Vec::from_iter(pem::parse_many(pems).unwrap().iter().map(form));
     assert_eq!(forms(&ours).len(), 6);
     assert_eq!(forms(&ours), forms(&recorded("helm.pem").unwrap()));
@@ -107,18 +107,18 @@ fn a_replay_gives_the_same_bytes_even_if_earlier_calls_are_skipped() {
         {{ randAlphaNum 9 }}{{ randInt 0 999999 }}{{ randBytes 9 }}{{ uuidv4 }}{{ shuffle "abcdefghijkl" }}
         {{ htpasswd "a" "b" }}{{ encryptAES "a" "b" }}{{ now }}"#;
     let template = ["{{ if . }}", calls, "{{ end }}|", calls].concat();
-    let mut chance = Chance::fresh();
-    let first = render(&template, true, &mut chance);
+    let mut entropy = Entropy::fresh();
+    let first = render(&template, true, &mut entropy);
     let (skipped, kept) = first.split_once('|').unwrap();
     assert_ne!(skipped, kept);
-    let mut stored = serde_json::from_str(&serde_json::to_string(&chance).unwrap()).unwrap();
+    let mut stored = serde_json::from_str(&serde_json::to_string(&entropy).unwrap()).unwrap();
     assert_eq!(render(&template, false, &mut stored), format!("|{kept}"));
 }
 
 #[test]
 fn no_key_is_made_for_a_certificate_that_is_not_used() {
-    let mut chance = Chance::fresh();
-    let untouched = serde_json::to_string(&chance).unwrap();
-    render(r#"{{ $_ := genCA "root" 1 | genSignedCert "web" nil nil 1 }}"#, Value::Nil, &mut chance);
-    assert_eq!(serde_json::to_string(&chance).unwrap(), untouched);
+    let mut entropy = Entropy::fresh();
+    let untouched = serde_json::to_string(&entropy).unwrap();
+    render(r#"{{ $_ := genCA "root" 1 | genSignedCert "web" nil nil 1 }}"#, Value::Nil, &mut entropy);
+    assert_eq!(serde_json::to_string(&entropy).unwrap(), untouched);
 }

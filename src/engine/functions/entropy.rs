@@ -12,10 +12,10 @@ use sha2::{Digest, Sha256};
 
 use crate::engine::template::Site;
 
-/// A frozen clock and a secret seed. Rendering again with the `Chance` that a render left behind gives the same
+/// A frozen clock and a secret seed. Rendering again with the `Entropy` that a render left behind gives the same
 /// random values to the same call sites, whatever the other sites do.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Chance {
+pub struct Entropy {
     seed: [u8; 32],
     now: Timestamp,
     tape: Tape,
@@ -46,7 +46,7 @@ type Recordings = BTreeMap<String, String>;
 #[serde(transparent)]
 struct Tape(Arc<Mutex<Recordings>>);
 
-impl Chance {
+impl Entropy {
     /// The present time and a new seed.
     ///
     /// # Panics
@@ -116,9 +116,9 @@ impl Clone for Tape {
 }
 
 /// Shows nothing: the seed and the tape are as secret as the passwords made from them.
-impl std::fmt::Debug for Chance {
+impl std::fmt::Debug for Entropy {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Chance").finish_non_exhaustive()
+        formatter.debug_struct("Entropy").finish_non_exhaustive()
     }
 }
 
@@ -143,46 +143,46 @@ mod tests {
         Site::new("secret.yaml", b"a\nb", offset)
     }
 
-    fn stored(chance: &Chance) -> Chance {
-        serde_json::from_str(&serde_json::to_string(chance).unwrap()).unwrap()
+    fn stored(entropy: &Entropy) -> Entropy {
+        serde_json::from_str(&serde_json::to_string(entropy).unwrap()).unwrap()
     }
 
     #[test]
     fn seeds_sites_and_occurrences_all_draw_differently() {
-        let mut chance = Chance::fresh();
-        let first = chance.draw(site(0)).key;
-        for other in [chance.draw(site(0)), chance.draw(site(2)), Chance::fresh().draw(site(0))] {
+        let mut entropy = Entropy::fresh();
+        let first = entropy.draw(site(0)).key;
+        for other in [entropy.draw(site(0)), entropy.draw(site(2)), Entropy::fresh().draw(site(0))] {
             assert_ne!(first, other.key);
         }
     }
 
     #[test]
     fn a_replay_draws_the_same_whatever_other_sites_do() {
-        let mut chance = Chance::fresh();
-        let first = (chance.draw(site(0)).key, chance.now(site(0)));
-        let mut replay = stored(&chance);
+        let mut entropy = Entropy::fresh();
+        let first = (entropy.draw(site(0)).key, entropy.now(site(0)));
+        let mut replay = stored(&entropy);
         replay.draw(site(2));
         assert_eq!((replay.draw(site(0)).key, replay.now(site(0))), first);
     }
 
     #[test]
     fn a_result_is_remembered_for_the_same_arguments_only() {
-        let remember = |chance: &mut Chance, arguments: &[u8], made: u8| {
-            chance.draw(site(0)).remember(arguments, || Ok::<_, ()>(vec![made])).unwrap()
+        let remember = |entropy: &mut Entropy, arguments: &[u8], made: u8| {
+            entropy.draw(site(0)).remember(arguments, || Ok::<_, ()>(vec![made])).unwrap()
         };
-        let mut chance = Chance::fresh();
-        remember(&mut chance, b"rsa", 1);
-        assert_eq!(remember(&mut stored(&chance), b"rsa", 2), [1]);
-        assert_eq!(remember(&mut stored(&chance), b"ecdsa", 3), [3]);
+        let mut entropy = Entropy::fresh();
+        remember(&mut entropy, b"rsa", 1);
+        assert_eq!(remember(&mut stored(&entropy), b"rsa", 2), [1]);
+        assert_eq!(remember(&mut stored(&entropy), b"ecdsa", 3), [3]);
     }
 
     #[test]
     fn usage_is_counted_by_site() {
-        let mut chance = Chance::fresh();
-        chance.draw(site(2));
-        chance.draw(site(2));
-        chance.now(site(2));
+        let mut entropy = Entropy::fresh();
+        entropy.draw(site(2));
+        entropy.draw(site(2));
+        entropy.now(site(2));
         let expected = Usage { site: "secret.yaml:2:1".into(), draws: 2, clock_reads: 1 };
-        assert_eq!(chance.usage().collect::<Vec<_>>(), [&expected]);
+        assert_eq!(entropy.usage().collect::<Vec<_>>(), [&expected]);
     }
 }
