@@ -12,6 +12,7 @@ mod explain;
 mod generate;
 mod guard;
 mod install;
+mod job;
 mod limits;
 mod rbac;
 mod render;

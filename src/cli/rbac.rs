@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::console::{self, Failure};
 use super::guard;
-use super::render::{ClusterReader, Job, SourceArguments};
+use super::job::{ClusterReader, Job, SourceArguments};
 use crate::cluster::{self, Catalog, Grant, Query, ReadError, Reader};
 use crate::engine::functions::Entropy;
 

@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use serde_json::Value as Json;
 
-use super::render::{Job, Recording};
+use super::job::{Job, Recording};
 use crate::cluster::{ACCOUNT_NAME, Cause};
 use crate::engine::functions::lookup::{Lookup, Mask, Outcome};
 use crate::engine::functions::{Entropy, Usage};

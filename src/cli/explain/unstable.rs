@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value as Json;
 
 use super::objects::{self, Objects};
-use crate::cli::render::{Job, Recording};
+use crate::cli::job::{Job, Recording};
 use crate::cluster::{Query, ReadError, Reader};
 use crate::engine::functions::Entropy;
 use crate::source::ObjectId;

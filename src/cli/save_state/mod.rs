@@ -11,7 +11,7 @@ use std::path::Path;
 use serde_json::{Value as Json, json};
 
 use super::console::Failure;
-use super::render::Recording;
+use super::job::Recording;
 use crate::cluster::{Catalog, Query, Resource};
 use crate::engine::value::{Numbers, json::from_serde};
 use crate::engine::yaml;

@@ -1,9 +1,16 @@
 //! From a command line to a render that is ready to run.
 
+mod arguments;
+mod cluster;
+mod recording;
+
 use std::path::{Path, PathBuf};
 
-use super::arguments::{ClusterArguments, SourceArguments, ValueArguments};
-use super::cluster::ClusterReader;
+pub use arguments::SourceArguments;
+use arguments::{ClusterArguments, ValueArguments};
+pub use cluster::ClusterReader;
+pub use recording::Recording;
+
 use crate::argocd::{Application, PLUGIN_NAME, Request, Settings, Source, Tracking};
 use crate::cli::console::Failure;
 use crate::cli::limits::RenderLimits;

@@ -1,19 +1,10 @@
 //! `render`: the plugin's renderer, on a laptop or in CI.
 
-mod arguments;
-mod cluster;
-mod job;
-mod recording;
-
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-pub use arguments::SourceArguments;
-pub use cluster::ClusterReader;
-pub use job::Job;
-pub use recording::Recording;
-
 use super::console::{self, Failure};
+use super::job::{Job, Recording, SourceArguments};
 use super::save_state::{self, Secrets};
 use super::{explain, guard};
 use crate::engine::functions::Entropy;

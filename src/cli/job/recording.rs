@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::ClusterReader;
+use super::cluster::ClusterReader;
 use crate::cluster::{Query, ReadError, Reader};
 use crate::source::{Discover, Served};
 
