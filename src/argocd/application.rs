@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::sync::{Resources, SyncPolicy};
 use super::{Source, from_json, or_empty};
 use crate::cluster;
+use crate::source::ObjectId;
 
 const LONGEST_MESSAGE: usize = 600;
 
@@ -59,6 +60,8 @@ pub struct Status {
     pub controller_namespace: String,
     pub conditions: Vec<Condition>,
     pub resources: Resources,
+    /// Whether a sync has ever succeeded.
+    pub was_deployed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -137,6 +140,11 @@ impl Application {
     /// RollingSync turns automated syncs off, and starts each sync itself. The ApplicationSet need not be read for that.
     pub fn is_under_rolling_sync(&self) -> bool {
         self.is_synced_by_application_set && self.sync_policy.automated().is_none()
+    }
+
+    /// Whether more than one source gives manifests. One that is only a `ref` gives none.
+    pub fn has_several_sources(&self) -> bool {
+        self.sources.iter().filter(|source| source.gives_manifests()).count() > 1
     }
 
     pub fn plugin_sources(&self) -> impl Iterator<Item = &Source> {
@@ -239,6 +247,14 @@ struct Comparison {
 struct OperationState {
     phase: String,
     operation: Operation,
+    #[serde(rename = "syncResult")]
+    result: SyncResult,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SyncResult {
+    resources: Option<Vec<ObjectId>>,
 }
 
 /// A sync that is running or past.
@@ -280,6 +296,11 @@ impl From<Stored> for Application {
         let mut operations = status.history.iter().flatten().chain(last_operation);
         let is_synced_by_application_set = metadata.owner_references.iter().any(|owner| owner.kind == "ApplicationSet")
             && operations.any(|operation| operation.initiated_by.username == "applicationset-controller");
+        // A failed comparison lists no CRD, since Argo CD knows a CRD for the Application's only by its manifests.
+        let synced = status.operation_state.iter().flat_map(|state| state.result.resources.iter().flatten());
+        for id in synced.filter(|id| id.is_definition()) {
+            status.resources.inventory.add(&ObjectId { namespace: String::new(), ..id.clone() });
+        }
         let is_running = status.operation_state.is_some_and(|state| matches!(&*state.phase, "Running" | "Terminating"));
         Self {
             metadata: metadata.into(),
@@ -299,6 +320,7 @@ impl From<Stored> for Application {
                 controller_namespace: status.controller_namespace,
                 conditions: status.conditions,
                 resources: status.resources,
+                was_deployed: status.history.is_some_and(|history| !history.is_empty()),
             },
         }
     }

@@ -52,6 +52,11 @@ impl Source {
         self.plugin.name == PLUGIN_NAME
     }
 
+    /// Of several sources, Argo CD renders none that has neither a path nor a chart, such as a mere `ref`.
+    pub fn gives_manifests(&self) -> bool {
+        !self.path.is_empty() || !self.chart.is_empty()
+    }
+
     /// The parameter `cluster`, as the Application itself sets it.
     pub fn cluster_parameter(&self) -> Option<&str> {
         let parameter = self.plugin.parameters.iter().find(|parameter| parameter.name == "cluster")?;

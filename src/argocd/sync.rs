@@ -5,6 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::{Application, Permissions, SyncStatus};
+use crate::release::Inventory;
+use crate::source::ObjectId;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -31,12 +33,13 @@ impl SyncPolicy {
 }
 
 /// What `status.resources` amounts to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "Option<Vec<ResourceStatus>>")]
 pub struct Resources {
     /// Whether the output has any object.
     any_wanted: bool,
     any_to_apply: bool,
+    pub inventory: Inventory,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,12 +47,20 @@ pub struct Resources {
 struct ResourceStatus {
     status: SyncStatus,
     requires_pruning: bool,
+    hook: bool,
+    #[serde(flatten)]
+    id: ObjectId,
 }
 
 impl From<Option<Vec<ResourceStatus>>> for Resources {
     fn from(resources: Option<Vec<ResourceStatus>>) -> Self {
         let wanted = || resources.iter().flatten().filter(|resource| !resource.requires_pruning);
+        let mut inventory = Inventory::default();
+        for ResourceStatus { id, hook, .. } in resources.iter().flatten() {
+            if *hook { inventory.add_hook(id) } else { inventory.add(id) }
+        }
         Self {
+            inventory,
             any_wanted: wanted().next().is_some(),
             any_to_apply: wanted().any(|resource| resource.status != SyncStatus::Synced),
         }

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use crate::engine::functions::lookup::{Claim, Owner};
+use super::{Application, Settings};
+use crate::engine::functions::lookup::{ObjectId, Owner};
 use crate::engine::value::{Map, Value};
+use crate::release::{ApplicationStatus, Tracker};
 
 const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
@@ -16,21 +17,29 @@ pub struct Tracking {
     /// Set for the method `label`. Under `annotation+label` the label is only for other tools.
     label: Option<String>,
     installation_id: String,
-    has_several_sources: bool,
+    pub status: ApplicationStatus,
 }
 
 impl Tracking {
-    /// `instance` is the Application's instance name.
-    pub fn new(settings: &Settings, instance: &str, has_several_sources: bool) -> Self {
+    /// `instance` is the Application's instance name. `application` is `None` if it is not stored yet.
+    pub fn new(settings: &Settings, instance: &str, application: Option<&Application>) -> Self {
+        let status = application.map(|application| ApplicationStatus {
+            uid: application.uid().to_owned(),
+            inventory: application.status.resources.inventory.clone(),
+            has_several_sources: application.has_several_sources(),
+            was_deployed: application.status.was_deployed,
+            is_syncing: application.is_operating,
+            is_hard_refresh: false,
+        });
         Self {
             instance: instance.to_owned(),
             label: settings.tracking_label.clone(),
             installation_id: settings.installation_id.clone(),
-            has_several_sources,
+            status: status.unwrap_or_default(),
         }
     }
 
-    fn tracks(&self, object: &Value) -> bool {
+    fn is_marked(&self, object: &Value) -> bool {
         let text = |path: &[&str]| object.at(path).as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
         if let Some(label) = &self.label {
             // Controllers hand labels down to what they create.
@@ -52,13 +61,28 @@ impl Tracking {
 }
 
 impl Owner for Tracking {
-    fn claim(&self, object: &Map) -> Claim {
-        match (self.tracks(&object.clone().into()), self.has_several_sources) {
-            (false, _) => Claim::Foreign,
-            (true, false) => Claim::Own,
-            (true, true) => Claim::Shared,
+    fn owns(&self, object: &Map) -> bool {
+        let id = ObjectId::of(object);
+        let object = Value::from(object.clone());
+        if id.is_definition() && self.status.inventory.has(&id) {
+            // Argo CD marks no CRD. It lists one that is merely in the manifests, and another may have made it since.
+            return !is_only_others_work(&object);
         }
+        self.is_marked(&object)
     }
+}
+
+impl Tracker for Tracking {
+    fn status(&self) -> &ApplicationStatus {
+        &self.status
+    }
+}
+
+/// Whether the object says who has written it, and Argo CD is not among them.
+fn is_only_others_work(object: &Value) -> bool {
+    let Some(Value::List(writes)) = object.at(&["metadata", "managedFields"]) else { return false };
+    let is_argo = |manager: Value| manager.as_str().is_some_and(|manager| manager.starts_with("argocd"));
+    !writes.iter().any(|write| write.at(&["manager"]).is_some_and(is_argo))
 }
 
 #[cfg(test)]
@@ -75,7 +99,7 @@ mod tests {
         metadata["name"] = json!("a:b");
         let object = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": metadata});
         let object = from_serde(&object, Numbers::Whole);
-        Tracking::new(&settings, "web", false).claim(object.as_map().unwrap()) == Claim::Own
+        Tracking::new(&settings, "web", None).owns(object.as_map().unwrap())
     }
 
     const ID: &str = "web:rbac.authorization.k8s.io/Role:shop/a:b";

@@ -75,19 +75,20 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: 
 
     let View { argo, unknown } = &*view.borrow();
     let application = application.and_then(|application| unknown.first().map_or(Ok(application), |it| Err(blind(it))));
-    // A source that is only a `ref` deploys nothing.
-    let sources = application.iter().flatten().flat_map(|application| &application.sources);
-    let has_several_sources = sources.filter(|source| !source.path.is_empty() || !source.chart.is_empty()).count() > 1;
     let application = application.as_ref().map(Option::as_ref).map_err(Clone::clone);
     let admission = application.clone().and_then(|application| argo.admit_lookups(entry, application));
+    let stored = application.clone().ok().flatten();
+    let hard_refresh = stored.and_then(HardRefresh::of);
+    let mut tracking = Tracking::new(&argo.settings, &entry.application.0, stored);
+    tracking.status.is_hard_refresh = hard_refresh.is_some() && !is_trial;
     Verdicts {
-        hard_refresh: application.clone().ok().flatten().and_then(HardRefresh::of),
+        hard_refresh,
         source: application.and_then(|_| argo.admit_source(entry)),
         lookups: admission.map(|admission| {
             let account = refresher.account(&admission.place, &entry.namespace);
             Lookups { admission, account, trial }
         }),
-        tracking: Tracking::new(&argo.settings, &entry.application.0, has_several_sources),
+        tracking,
     }
 }
 

@@ -66,7 +66,7 @@ fn render(job: &Job, tools: &ToolArguments) -> Result<Report, Failure> {
         return Ok(job.render(&cluster, &mut cluster.clone(), &mut entropy));
     }
     let mut recording = Recording::of(cluster);
-    let report = job.render_with(recording.discover(), &mut recording, &mut entropy);
+    let report = job.render_with(&recording.cluster.clone(), recording.discover(), &mut recording, &mut entropy);
     // A failed render has read only a part of what it needs, which should not replace a good file.
     if let (Some(path), Ok(_)) = (&tools.save_state, &report.result) {
         save_state::save(&mut recording, path, if tools.save_secrets { Secrets::Kept } else { Secrets::Replaced })?;

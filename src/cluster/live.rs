@@ -40,6 +40,12 @@ impl LiveReader {
         runtime.block_on(Capabilities::ask(&cluster.own_account()))
     }
 
+    /// Reads with the user's own rights, whoever makes the lookups.
+    pub fn read_as_user(&self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
+        let Connected { cluster, runtime, .. } = self.connected()?;
+        Ok(runtime.block_on(cluster.own_account().read(query, self.0.options.max_answer))?.json)
+    }
+
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> Result<String, ReadError> {
         Ok(self.connected()?.cluster.client().default_namespace().to_owned())

@@ -1,28 +1,50 @@
 //! What one render owes to those before it.
 
+mod hooks;
+mod last_seen;
 mod own_objects;
+mod tracker;
+
+pub use last_seen::{LastSeen, OwnReads};
+use last_seen::{Recalling, Restoring};
+use own_objects::Kept;
+pub use tracker::{ApplicationStatus, Inventory, Tracker};
 
 use crate::engine::functions::Entropy;
-use crate::engine::functions::lookup::{Lookup, Lookups, Mask, ObjectId, Owner};
+use crate::engine::functions::lookup::{Lookup, Lookups, Mask, ObjectId};
 use crate::engine::{Reader, value};
 use crate::source::{self, Discover, Error, Inputs, Remote, Result, Session};
 
 /// Renders a source. With the same answers and the `entropy` that this leaves behind, it gives the same bytes again.
-pub fn render(inputs: &Inputs, outside: Outside<'_>, entropy: &mut Entropy) -> Report {
+pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entropy) -> Report {
     value::set_max_depth(inputs.limits.data_depth);
-    let lookups = Lookups::new(outside.reader, outside.owner, inputs.limits.lookups);
-    let mut spare_entropy = entropy.clone();
-    let mut session = match Session::open(inputs, lookups, outside.remote, outside.discover, entropy) {
-        Ok(session) => session,
-        Err(error) => return Report::failed(error),
-    };
-    let manifests = source::render(&mut session);
+    let Environment { reader, tracker, remote, discover, mut last_seen } = environment;
+    loop {
+        let tracker = Recalling { tracker, last_seen: &last_seen };
+        let mut reader = Restoring::new(reader, &tracker);
+        let environment = Environment { discover: discover.clone(), ..Environment::new(&mut reader, &tracker, remote) };
+        let report = render_once(inputs, environment, entropy);
 
-    // What further renders draw is never output, so it must leave no trace in `entropy`.
-    let mut session = session.with_entropy(&mut spare_entropy);
-    let mut kept = Vec::new();
-    let result = manifests.and_then(|mut manifests| {
-        kept = own_objects::keep_omitted(&mut session, &mut manifests, source::render)?;
+        let Ok(output) = &report.result else { return Report { last_seen, ..report } };
+        let review = reader.review(output, &inputs.namespace);
+        if review.wrongly_restored.is_empty() {
+            return Report { last_seen: review.last_seen, own_reads: review.own_reads, ..report };
+        }
+        last_seen.forget(&review.wrongly_restored);
+    }
+}
+
+/// Runs the source's templates, and adds the own objects that they leave out.
+fn render_once(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entropy) -> Report {
+    let Environment { reader, tracker, remote, discover, .. } = environment;
+    let lookups = Lookups::new(reader, tracker, inputs.limits.lookups);
+    let mut session = match Session::open(inputs, lookups, remote, discover, entropy) {
+        Ok(session) => session,
+        Err(error) => return Report::new(Err(error)),
+    };
+    let mut kept = Kept::default();
+    let result = source::render(&mut session).and_then(|mut manifests| {
+        own_objects::keep_omitted(&mut session, tracker, &mut manifests, &mut kept)?;
         let stream = manifests.into_bytes();
         session.check_output(stream.len())?;
         Ok(stream)
@@ -30,27 +52,31 @@ pub fn render(inputs: &Inputs, outside: Outside<'_>, entropy: &mut Entropy) -> R
 
     let lookups = &session.context.lookups;
     let mask = lookups.mask().clone();
+    let result = session.capabilities.check().and(result).map_err(|error| Error::new(mask.apply(error.message())));
     Report {
-        result: session.capabilities.check().and(result).map_err(|error| Error::new(mask.apply(error.message()))),
+        is_blocked: kept.is_blocked,
         warnings: session.warnings.iter().map(|warning| mask.apply(warning)).collect(),
         lookups: lookups.log().to_vec(),
-        kept,
+        kept: kept.objects,
         mask,
+        ..Report::new(result)
     }
 }
 
 /// All that a render can reach besides its repository.
-pub struct Outside<'a> {
+pub struct Environment<'a> {
     pub reader: &'a mut dyn Reader,
-    pub owner: &'a dyn Owner,
+    pub tracker: &'a dyn Tracker,
     pub remote: &'a mut dyn Remote,
     /// Where `.Capabilities` comes from, if not from the inputs alone.
     pub discover: Option<Discover>,
+    /// From the [`Report`] of the source's previous render.
+    pub last_seen: LastSeen,
 }
 
-impl<'a> Outside<'a> {
-    pub fn new(reader: &'a mut dyn Reader, owner: &'a dyn Owner, remote: &'a mut dyn Remote) -> Self {
-        Self { reader, owner, remote, discover: None }
+impl<'a> Environment<'a> {
+    pub fn new(reader: &'a mut dyn Reader, tracker: &'a dyn Tracker, remote: &'a mut dyn Remote) -> Self {
+        Self { reader, tracker, remote, discover: None, last_seen: LastSeen::default() }
     }
 }
 
@@ -58,15 +84,29 @@ impl<'a> Outside<'a> {
 pub struct Report {
     /// The manifests, as a YAML stream.
     pub result: Result<Vec<u8>>,
+    /// Whether it has failed for a reason that will pass, though no lookup has failed.
+    pub is_blocked: bool,
     pub warnings: Vec<String>,
     pub lookups: Vec<Lookup>,
     /// The own objects that the templates left out because they exist, and that are output as they are live.
     pub kept: Vec<ObjectId>,
     pub mask: Mask,
+    pub own_reads: OwnReads,
+    /// For the [`Environment`] of the source's next render.
+    pub last_seen: LastSeen,
 }
 
 impl Report {
-    fn failed(error: Error) -> Self {
-        Self { result: Err(error), warnings: Vec::new(), lookups: Vec::new(), kept: Vec::new(), mask: Mask::default() }
+    fn new(result: Result<Vec<u8>>) -> Self {
+        Self {
+            result,
+            is_blocked: false,
+            warnings: Vec::new(),
+            lookups: Vec::new(),
+            kept: Vec::new(),
+            mask: Mask::default(),
+            own_reads: OwnReads::default(),
+            last_seen: LastSeen::default(),
+        }
     }
 }

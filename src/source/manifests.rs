@@ -1,11 +1,10 @@
 //! A render's documents, and the stream that Argo CD reads.
 
-use std::collections::HashSet;
-
 use bstr::ByteSlice;
 
 use super::error::{Error, Result};
 use super::text;
+use crate::engine::functions::lookup::ObjectId;
 use crate::engine::value::{Numbers, Str, Value};
 use crate::engine::yaml::{self, Head};
 
@@ -65,15 +64,22 @@ impl Manifests {
         }
     }
 
-    /// The objects that Argo CD will see, of the documents that may hold one with such a name.
-    pub fn objects_named(&self, names: &HashSet<&str>) -> Vec<Value> {
-        let may_hold = |document: &&Document| match document.head() {
-            Some(head) => head.has_items || names.contains(head.name.as_str()),
-            None => names.iter().any(|name| document.text.contains_str(name)),
-        };
-        let documents = self.documents.iter().filter(may_hold);
-        let values = documents.flat_map(|document| yaml::read_all(&document.text, Numbers::Whole).unwrap_or_default());
-        values.flat_map(|value| items(&value).unwrap_or_else(|| vec![value])).collect()
+    /// The head of each object that Argo CD will see. The CRDs in `crds/` are large, and are passed over.
+    pub fn heads(&self) -> Vec<Head> {
+        let heads = self.documents.iter().flat_map(|document| match document.head() {
+            Some(head) if head.has_items => heads_in(&document.text, |_| true),
+            Some(head) => vec![head.clone()],
+            None => heads_in(&document.text, |text| !text.contains("CustomResourceDefinition")),
+        });
+        heads.collect()
+    }
+
+    /// The objects that Argo CD will see, of those that `is_wanted`. Files of `crds/` are passed over.
+    pub fn objects(&self, is_wanted: impl Fn(ObjectId) -> bool) -> Vec<Value> {
+        let may_hold = |head: &Head| head.has_items || is_wanted(ObjectId::of_head(head));
+        let documents = self.documents.iter().filter(|document| document.head().is_some_and(may_hold));
+        let objects = documents.flat_map(|document| objects_in(&document.text));
+        objects.filter(|object| object.as_map().is_some_and(|object| is_wanted(ObjectId::of(object)))).collect()
     }
 
     /// Each document follows a separator, so that Argo CD never takes the stream for JSON.
@@ -133,6 +139,24 @@ impl Document {
         let problem = numbered.find_map(|(item, number)| Some((number, lacking_field(&item)?)));
         problem.map_or(Ok(()), |(number, field)| Err(format!("item {number} of the list has no {field}")))
     }
+}
+
+/// The head of each object in a YAML stream, of the documents whose text `may_hold` one that is of interest.
+pub fn heads_in(stream: &[u8], may_hold: impl Fn(&str) -> bool) -> Vec<Head> {
+    let head_of = |object: &Value| yaml::head(&yaml::write(object).ok()?).ok();
+    let pieces = split(stream).into_iter().filter(|piece| may_hold(&piece.to_str_lossy()));
+    let heads = pieces.flat_map(|piece| match yaml::head(piece) {
+        Ok(head) if head.has_items => objects_in(piece).iter().filter_map(head_of).collect(),
+        Ok(head) => vec![head],
+        Err(_) => Vec::new(),
+    });
+    heads.collect()
+}
+
+/// The objects in a YAML stream, with the items of a list in its place.
+fn objects_in(stream: &[u8]) -> Vec<Value> {
+    let values = yaml::read_all(stream, Numbers::Whole).unwrap_or_default().into_iter();
+    values.flat_map(|value| items(&value).unwrap_or_else(|| vec![value])).collect()
 }
 
 fn lacking_field(object: &Value) -> Option<&'static str> {

@@ -22,7 +22,7 @@ pub use error::{Error, Result};
 pub use glob::Glob;
 pub use inputs::{Inputs, Limits, ValueFlags};
 pub use kustomize::run_as_assistant;
-pub use manifests::{Document, Manifests};
+pub use manifests::{Document, Manifests, heads_in};
 pub use objects::{Discover, Served};
 #[cfg(test)]
 pub use parameters::PARAMETERS;
@@ -32,7 +32,7 @@ pub use remote::{NoDownloads, Remote, RemoteChart};
 pub use repository::{ArchiveError, Repository, Snapshot, Unpacked, describe as describe_io, unpack};
 pub use session::Session;
 
-pub use crate::engine::functions::lookup::{Claim, Mask, ObjectId, Owner};
+pub use crate::engine::functions::lookup::{Mask, ObjectId, Owner};
 
 use chart::Package;
 

@@ -63,12 +63,6 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// The same session, with all that it has read, drawing from other entropy.
-    pub fn with_entropy(self, entropy: &'a mut Entropy) -> Self {
-        let Context { lookups, limits, .. } = self.context;
-        Self { context: Context::new(entropy, lookups, &self.inputs.request, limits), ..self }
-    }
-
     /// A packaged chart from another repository.
     pub fn download(&mut self, wanted: &RemoteChart) -> Result<Str> {
         if let Some(archive) = self.downloads.get(wanted) {

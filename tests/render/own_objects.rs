@@ -32,7 +32,7 @@ fn an_object_is_kept_exactly_if_its_absence_would_bring_it_back() {
         ("{{ if not HAS(a) }}MAKE(a){{ end }}{{ $_ := HAS(b) }}", &["a"]),
         ("{{ if not (or HAS(a) HAS(b)) }}MAKE(a)MAKE(b){{ end }}", &["a", "b"]),
         ("{{ if and HAS(b) (not HAS(a)) }}MAKE(a){{ end }}", &["a"]),
-        (r#"{{ if not (lookup "v1" "ConfigMap" "team-a" "").items }}MAKE(a){{ end }}"#, &[]),
+        (r#"{{ if not (lookup "v1" "ConfigMap" "team-a" "").items }}MAKE(a){{ end }}"#, &["a"]),
     ];
     for (template, names) in cases {
         assert_eq!(render(template, &state).names(), names, "{template}");
@@ -73,7 +73,7 @@ fn a_kept_object_has_its_live_values_and_nothing_that_the_server_set() {
 
 #[test]
 fn an_object_that_the_source_cannot_do_without_is_kept() {
-    let template = r#"{{ if not HAS(a) }}MAKE(a){{ required "needed once" .Values.password }}{{ end }}"#;
+    let template = r#"{{ $_ := required "it must exist" HAS(a).metadata }}"#;
     let outcome = render(template, &[live("ConfigMap", "a", "demo")]);
     assert_eq!(outcome.names(), ["a"]);
     assert!(outcome.stderr.contains("ConfigMap team-a/a is kept as it is"), "{}", outcome.stderr);

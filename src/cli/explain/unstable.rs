@@ -26,8 +26,12 @@ pub fn find(job: &Job, first: &Objects, cluster: &mut Recording) -> Result<Vec<S
     let mut seed = [0; 32];
     getrandom::fill(&mut seed).map_err(|error| error.to_string())?;
     let later = Timestamp::now().checked_add(LATER).map_err(|error| error.to_string())?;
-    let report =
-        job.render_with(cluster.discover(), &mut Deployed { cluster, objects: first }, &mut Entropy::new(seed, later));
+    let report = job.render_with(
+        &cluster.cluster.clone(),
+        cluster.discover(),
+        &mut Deployed { cluster, objects: first },
+        &mut Entropy::new(seed, later),
+    );
     let second = Objects::parse(&report.result.map_err(|error| error.to_string())?);
 
     let kinds_with_new_names: BTreeSet<_> =

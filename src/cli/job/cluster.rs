@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::arguments::ClusterArguments;
-use crate::cluster::{Catalog, LiveOptions, LiveReader, Offline, Query, ReadError, Reader, Resource, StateFile};
+use crate::argocd::Application;
+use crate::cluster::{self, Catalog, LiveOptions, LiveReader, Offline, Query, ReadError, Reader, Resource, StateFile};
 use crate::source::{Discover, Served};
 
 /// Clones share one file or one connection.
@@ -31,14 +32,30 @@ impl ClusterReader {
         of_context.flatten().unwrap_or_else(|| "default".to_owned())
     }
 
+    /// The stored Applications of a name, as far as the user may see them. An empty namespace stands for any.
+    pub fn applications_named(&self, namespace: &str, name: &str) -> Vec<Application> {
+        let query = |namespace, name| Query::new("argoproj.io/v1alpha1", "Application", namespace, name);
+        let answer = match self {
+            Self::Offline => Ok(None),
+            Self::State(state) => state.borrow_mut().read(&query(namespace, "")),
+            // To list all of a live cluster's Applications would take longer than most renders.
+            Self::Live(live) => {
+                live.read_as_user(&query(if namespace.is_empty() { "argocd" } else { namespace }, name))
+            }
+        };
+        let answer = answer.ok().flatten().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+        let named = cluster::unwrap_lists(answer).into_iter().filter(|object| object["metadata"]["name"] == name);
+        named.filter_map(|object| serde_json::from_str(&object.to_string()).ok()).collect()
+    }
+
     pub fn discover(&self) -> Option<Discover> {
         match self.clone() {
             Self::Offline => None,
-            Self::State(state) => Some(Box::new(move || {
+            Self::State(state) => Some(Rc::new(move || {
                 let state = state.borrow();
                 Ok(Served { kube_version: state.kube_version(), api_versions: state.api_versions() })
             })),
-            Self::Live(live) => Some(Box::new(move || {
+            Self::Live(live) => Some(Rc::new(move || {
                 let served = live.capabilities().map_err(|error| error.message)?;
                 Ok(Served { kube_version: Some(served.version), api_versions: served.api_versions })
             })),

@@ -3,6 +3,7 @@
 mod arguments;
 mod cluster;
 mod recording;
+mod tracker;
 
 use std::path::{Path, PathBuf};
 
@@ -10,24 +11,24 @@ pub use arguments::SourceArguments;
 use arguments::{ClusterArguments, ValueArguments};
 pub use cluster::ClusterReader;
 pub use recording::Recording;
+use tracker::LazyTracker;
 
-use crate::argocd::{Application, PLUGIN_NAME, Request, Settings, Source, Tracking};
+use crate::argocd::{Application, PLUGIN_NAME, Request, Source};
 use crate::cli::console::Failure;
 use crate::cli::limits::RenderLimits;
 use crate::cluster::Reader;
 use crate::engine::functions::Entropy;
-use crate::engine::value::Map;
 use crate::registry::UserRemote;
-use crate::release::{self, Outside, Report};
+use crate::release::{self, Environment, Report};
 use crate::source::{
-    self, Claim, Discover, Error, Given, Inputs, NoDownloads, Owner, Parameter, Parameters, Remote, Shape, ValueFlags,
+    self, Discover, Error, Given, Inputs, NoDownloads, Parameter, Parameters, Remote, Shape, ValueFlags,
 };
 
 pub struct Job {
     pub inputs: Inputs,
     pub limits: RenderLimits,
     pub cluster: ClusterArguments,
-    owner: AnyInstance,
+    application: Option<Application>,
 }
 
 impl Job {
@@ -63,7 +64,7 @@ impl Job {
         let ValueArguments { files, set, set_string, set_json, set_file, set_literal, skip_schema_validation } = values;
         inputs.parameters.skip_schema_validation |= skip_schema_validation;
         inputs.flags = ValueFlags { files, set_json, set, set_string, set_file, set_literal };
-        Ok(Self { inputs, limits, cluster, owner: AnyInstance::new(&request.instance, application.as_ref()) })
+        Ok(Self { inputs, limits, cluster, application })
     }
 
     /// Reads a state file, but does not yet connect to a live cluster.
@@ -73,33 +74,20 @@ impl Job {
 
     /// Lookups go to `reader`, which is `cluster` or wraps it.
     pub fn render(&self, cluster: &ClusterReader, reader: &mut dyn Reader, entropy: &mut Entropy) -> Report {
-        self.render_with(cluster.discover(), reader, entropy)
+        self.render_with(cluster, cluster.discover(), reader, entropy)
     }
 
-    pub fn render_with(&self, discover: Option<Discover>, reader: &mut dyn Reader, entropy: &mut Entropy) -> Report {
+    pub fn render_with(
+        &self,
+        cluster: &ClusterReader,
+        discover: Option<Discover>,
+        reader: &mut dyn Reader,
+        entropy: &mut Entropy,
+    ) -> Report {
         let remote: &mut dyn Remote =
             if self.cluster.offline { &mut NoDownloads } else { &mut UserRemote::new(self.limits.max_chart.0) };
-        let outside = Outside { reader, owner: &self.owner, remote, discover };
-        release::render(&self.inputs, outside, entropy)
-    }
-}
-
-/// Argo CD puts an Application's namespace into its tracking ids unless that is its own, which is not known here.
-struct AnyInstance(Vec<Tracking>);
-
-impl AnyInstance {
-    fn new(name: &str, application: Option<&Application>) -> Self {
-        let has_several_sources = application.is_some_and(|application| application.sources.len() > 1);
-        let qualified = application.map(|application| format!("{}_{name}", application.namespace()));
-        let instances = [Some(name), qualified.as_deref()].into_iter().flatten();
-        Self(instances.map(|instance| Tracking::new(&Settings::default(), instance, has_several_sources)).collect())
-    }
-}
-
-impl Owner for AnyInstance {
-    fn claim(&self, object: &Map) -> Claim {
-        let mut claims = self.0.iter().map(|tracking| tracking.claim(object));
-        claims.find(|claim| *claim != Claim::Foreign).unwrap_or(Claim::Foreign)
+        let tracker = LazyTracker::new(&self.inputs.name, &self.inputs.namespace, self.application.as_ref(), cluster);
+        release::render(&self.inputs, Environment { discover, ..Environment::new(reader, &tracker, remote) }, entropy)
     }
 }
 

@@ -22,8 +22,8 @@ impl Recording {
 
     pub fn discover(&self) -> Option<Discover> {
         let (discover, recorded) = (self.cluster.discover()?, self.served.clone());
-        Some(Box::new(move || {
-            let served = recorded.get().cloned().map_or_else(&discover, Ok)?;
+        Some(Rc::new(move || {
+            let served = recorded.get().cloned().map_or_else(&*discover, Ok)?;
             Ok(recorded.get_or_init(|| served).clone())
         }))
     }

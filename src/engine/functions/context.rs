@@ -10,7 +10,11 @@ use crate::engine::template::{Limits, Site};
 pub struct Context<'a> {
     pub limits: Limits,
     pub lookups: Lookups<'a>,
-    pub(super) entropy: &'a mut Entropy,
+    pub entropy: &'a mut Entropy,
+    /// How often `fail` or `required` has refused to go on.
+    pub refusals: usize,
+    /// Whether they then give an empty string and no error, as under `helm lint`.
+    pub ignores_refusals: bool,
     /// What `argocd` returns.
     pub(super) request: &'a serde_json::Value,
 }
@@ -18,12 +22,14 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(entropy: &'a mut Entropy, lookups: Lookups<'a>, request: &'a serde_json::Value, limits: Limits) -> Self {
         entropy.rewind();
-        Self { limits, lookups, entropy, request }
+        Self { limits, lookups, entropy, request, refusals: 0, ignores_refusals: false }
     }
 
     /// Prepares to render the same templates again, with the same random values.
     pub fn rewind(&mut self) {
         self.entropy.rewind();
+        self.refusals = 0;
+        self.lookups.has_failed = false;
     }
 }
 

@@ -11,13 +11,14 @@ pub static FUNCTIONS: &[Function] = functions! {
     "argocd" => argocd,
 };
 
-fn required(message: Str, value: Value) -> Result<Value> {
+fn required(call: &mut Call, message: Str, value: Value) -> Result<Value> {
     let missing = value.is_nil() || value.as_string().is_some_and(|string| string.is_empty());
-    if missing { fail(message) } else { Ok(value) }
+    if missing { fail(call, message) } else { Ok(value) }
 }
 
-fn fail(message: Str) -> Result<Value> {
-    Err(message.to_string().into())
+fn fail(call: &mut Call, message: Str) -> Result<Value> {
+    call.context.refusals += 1;
+    if call.context.ignores_refusals { Ok("".into()) } else { Err(message.to_string().into()) }
 }
 
 fn argocd(call: &mut Call) -> Value {

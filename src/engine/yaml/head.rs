@@ -9,7 +9,7 @@ use super::error::Error;
 use super::syntax::Detail;
 use super::with_parser;
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Head {
     /// The document holds only comments, or null.
     pub empty: bool,

@@ -16,7 +16,7 @@ use runner::RunnerConnection;
 use crate::argocd::{CacheEntry, Digest, Request};
 use crate::engine::functions::Entropy;
 use crate::refresh::{Outcome, RenderId};
-use crate::release::{self, Outside};
+use crate::release::{self, Environment};
 use crate::sidecar::protocol::{FromRender, Job, Replay, Replayed, Sockets, route};
 use crate::source::{Error, Limits};
 
@@ -117,7 +117,8 @@ impl Generation {
         let Job { request, repository, folder, .. } = &self.job;
         match request.inputs(repository.clone(), repository.join(folder), self.setting.limits) {
             Ok(inputs) => {
-                let report = release::render(&inputs, Outside::new(&mut &*session, session, &mut &*session), entropy);
+                let report =
+                    release::render(&inputs, Environment::new(&mut &*session, session, &mut &*session), entropy);
                 Generated { result: report.result, warnings: report.warnings }
             }
             Err(error) => Generated { result: Err(error), warnings: Vec::new() },

@@ -13,8 +13,9 @@ use crate::argocd::Tracking;
 use crate::cluster::{Query, ReadError, Reader};
 use crate::engine::value::{Map, Numbers, Value, json};
 use crate::refresh::Outcome;
+use crate::release::{ApplicationStatus, Tracker};
 use crate::sidecar::protocol::{FromRender, Lookup, Open, route};
-use crate::source::{Claim, Mask, ObjectId, Owner, Remote, RemoteChart};
+use crate::source::{Mask, ObjectId, Owner, Remote, RemoteChart};
 
 /// A render that waits this long for another cluster or a download lets others have its turn meanwhile.
 const SLOW: Duration = Duration::from_millis(100);
@@ -117,14 +118,21 @@ impl Reader for &Session<'_> {
 }
 
 impl Owner for Session<'_> {
-    fn claim(&self, object: &Map) -> Claim {
-        let Some(Ok((_, tracking))) = self.opened.get() else { return Claim::Foreign };
-        let claim = tracking.claim(object);
-        if claim != Claim::Foreign && self.generation.is_trial {
+    fn owns(&self, object: &Map) -> bool {
+        let Some(Ok((_, tracking))) = self.opened.get() else { return false };
+        let is_own = tracking.owns(object);
+        if is_own && self.generation.is_trial {
             let ObjectId { kind, namespace, name, .. } = ObjectId::of(object);
             self.own_objects.borrow_mut().insert(Query::new("", &kind, &namespace, &name).to_string());
         }
-        claim
+        is_own
+    }
+}
+
+impl Tracker for Session<'_> {
+    fn status(&self) -> &ApplicationStatus {
+        static UNKNOWN: std::sync::LazyLock<ApplicationStatus> = std::sync::LazyLock::new(Default::default);
+        self.opened.get_or_init(|| self.open()).as_ref().map_or(&UNKNOWN, |(_, tracking)| tracking.status())
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Served {
 }
 
 /// Asks a cluster. An error is ready to print.
-pub type Discover = Box<dyn Fn() -> Result<Served, String>>;
+pub type Discover = Rc<dyn Fn() -> Result<Served, String>>;
 
 /// A cluster is asked only when a template first looks, so that a source that does not care needs no cluster.
 #[derive(Clone)]
@@ -80,7 +80,7 @@ impl Capabilities {
 
     fn served(&self) -> Option<&Served> {
         let cluster = self.cluster.as_ref()?;
-        cluster.answer.get_or_init(&cluster.discover).as_ref().ok()
+        cluster.answer.get_or_init(&*cluster.discover).as_ref().ok()
     }
 
     fn kube_version(&self) -> KubeVersion {

@@ -5,13 +5,13 @@ mod ownership;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 pub use mask::Mask;
 #[cfg(test)]
 pub use ownership::NoOwner;
 use ownership::Release;
-pub use ownership::{Claim, ObjectId, Owner};
+pub use ownership::{ObjectId, Owner, section};
 
 use super::{Call, Function, Rest, functions};
 use crate::engine::value::{List, Map, Numbers, Str, Value, json};
@@ -48,8 +48,10 @@ pub struct Lookups<'a> {
     release: Option<Release>,
     /// Kept as JSON, which is small, and from which each call gets a copy that it may change.
     answers: HashMap<Query, Result<Option<Vec<u8>>, ReadError>>,
-    own_by_name: BTreeMap<ObjectId, Query>,
-    hidden: Vec<ObjectId>,
+    own_objects: BTreeMap<Query, BTreeSet<ObjectId>>,
+    hidden: BTreeSet<ObjectId>,
+    /// Whether a lookup has failed, which tells trouble with the cluster from a mistake in a template.
+    pub has_failed: bool,
     log: Vec<Lookup>,
     logged: HashSet<(Query, String)>,
     last_missing: Option<Query>,
@@ -89,8 +91,9 @@ impl<'a> Lookups<'a> {
             limit,
             release: None,
             answers: HashMap::new(),
-            own_by_name: BTreeMap::new(),
-            hidden: Vec::new(),
+            own_objects: BTreeMap::new(),
+            hidden: BTreeSet::new(),
+            has_failed: false,
             log: Vec::new(),
             logged: HashSet::new(),
             last_missing: None,
@@ -105,6 +108,10 @@ impl<'a> Lookups<'a> {
 
     /// The object or list, or `None` if it does not exist. The reader is asked each query only once.
     pub fn read(&mut self, query: &Query, site: String) -> Result<Option<Map>, LookupError> {
+        self.answer(query, site).inspect_err(|_| self.has_failed = true)
+    }
+
+    fn answer(&mut self, query: &Query, site: String) -> Result<Option<Map>, LookupError> {
         let is_new = !self.answers.contains_key(query);
         if is_new {
             if self.answers.len() >= self.limit {
@@ -163,30 +170,28 @@ impl<'a> Lookups<'a> {
                 return None;
             }
         }
-        for object in &shown {
-            let claim = self.owner.claim(object);
-            if claim == Claim::Own && !query.name.is_empty() {
-                self.own_by_name.insert(ObjectId::of(object), query.clone());
-            }
-            if let (Claim::Own | Claim::Shared, Some(release)) = (claim, &self.release) {
+        for object in shown.iter().filter(|object| self.owner.owns(object)) {
+            self.own_objects.entry(query.clone()).or_default().insert(ObjectId::of(object));
+            if let Some(release) = &self.release {
                 release.mark(object);
             }
         }
         Some(answer)
     }
 
-    /// The objects that were looked up by name and are certainly this source's own.
-    pub fn own_by_name(&self) -> Vec<ObjectId> {
-        self.own_by_name.keys().cloned().collect()
+    /// Each query that has found objects of the Application's, with those objects.
+    pub fn own_objects(&self) -> &BTreeMap<Query, BTreeSet<ObjectId>> {
+        &self.own_objects
     }
 
-    /// One of [`Self::own_by_name`], as the cluster has it.
+    /// One of [`Self::own_objects`], as the cluster has it.
     pub fn live(&self, id: &ObjectId) -> Option<Map> {
-        self.decode(self.own_by_name.get(id)?).ok()?
+        let (query, _) = self.own_objects.iter().rfind(|(_, found)| found.contains(id))?;
+        objects(query, &self.decode(query).ok()??).into_iter().find(|object| ObjectId::of(object) == *id)
     }
 
     /// From now on these objects, and no others, seem not to exist.
-    pub fn hide(&mut self, objects: Vec<ObjectId>) {
+    pub fn hide(&mut self, objects: BTreeSet<ObjectId>) {
         self.hidden = objects;
     }
 

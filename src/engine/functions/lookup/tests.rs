@@ -28,12 +28,8 @@ impl Reader for Secrets {
 struct ByName;
 
 impl Owner for ByName {
-    fn claim(&self, object: &Map) -> Claim {
-        match ObjectId::of(object).name.as_str() {
-            "own" => Claim::Own,
-            "shared" => Claim::Shared,
-            _ => Claim::Foreign,
-        }
+    fn owns(&self, object: &Map) -> bool {
+        ObjectId::of(object).name == "own"
     }
 }
 
@@ -82,8 +78,7 @@ fn the_applications_objects_carry_helms_marks() {
     lookups.set_release("demo", "shop");
     let listed = objects(&query(""), &read(&mut lookups, "").unwrap().unwrap());
     let release = |object| Value::Map(object).at(&["metadata", "annotations", "meta.helm.sh/release-name"]);
-    assert_eq!(Vec::from_iter(listed.into_iter().map(release)), [Some("demo".into()), Some("demo".into()), None]);
-    assert_eq!(lookups.own_by_name(), []);
+    assert_eq!(Vec::from_iter(listed.into_iter().map(release)), [Some("demo".into()), None, None]);
 }
 
 #[test]
@@ -91,12 +86,12 @@ fn an_own_object_can_be_hidden_without_another_read() {
     let mut reader = Secrets::default();
     let mut lookups = Lookups::new(&mut reader, &ByName, 9);
     assert!(["own", "shared", "foreign", ""].iter().all(|name| read(&mut lookups, name).is_ok()));
-    let own = lookups.own_by_name();
+    let own = lookups.own_objects()[&query("")].clone();
     assert_eq!(Vec::from_iter(own.iter().map(|id| id.name.as_str())), ["own"]);
 
     lookups.hide(own.clone());
     assert!(read(&mut lookups, "own").unwrap().is_none());
     assert_eq!(objects(&query(""), &read(&mut lookups, "").unwrap().unwrap()).len(), 2);
-    assert!(lookups.live(&own[0]).unwrap().contains_key("data"));
+    assert!(lookups.live(own.first().unwrap()).unwrap().contains_key("data"));
     assert_eq!(reader.reads, 4);
 }

@@ -1,0 +1,42 @@
+//! Argo CD's rules for hooks, its own and Helm's.
+
+pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+/// With this value an object is no hook. Argo CD neither applies it nor prunes it.
+pub const SKIP: &str = "Skip";
+const HELM_HOOK: &str = "helm.sh/hook";
+const DELETE_POLICIES: [(&str, &str); 2] =
+    [("argocd.argoproj.io/hook-delete-policy", "HookSucceeded"), ("helm.sh/hook-delete-policy", "hook-succeeded")];
+
+/// What a sync does with an object that is in the manifests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Treatment {
+    Applied,
+    Skipped,
+    /// Each sync deletes it and makes it again, and none prunes it.
+    Hook,
+    /// A hook that is deleted again as soon as the sync has succeeded.
+    TemporaryHook,
+}
+
+impl Treatment {
+    /// `annotation` gives the value of one of the object's annotations.
+    pub fn of(annotation: impl Fn(&str) -> Option<String>) -> Self {
+        let is_hook = match annotation(ARGO_HOOK) {
+            Some(phases) if phases.trim() == SKIP => return Self::Skipped,
+            Some(_) => true,
+            None => annotation(HELM_HOOK).is_some_and(|events| events != "crd-install"),
+        };
+        let has_policy = |(key, policy): (&str, &str)| {
+            annotation(key).is_some_and(|all| all.split(',').any(|it| it.trim() == policy))
+        };
+        match (is_hook, DELETE_POLICIES.into_iter().any(has_policy)) {
+            (false, _) => Self::Applied,
+            (true, false) => Self::Hook,
+            (true, true) => Self::TemporaryHook,
+        }
+    }
+
+    pub fn is_hook(self) -> bool {
+        matches!(self, Self::Hook | Self::TemporaryHook)
+    }
+}

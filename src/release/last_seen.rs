@@ -1,0 +1,204 @@
+//! Bridging the absence of an own object.
+//!
+//! A sync deletes a hook before it makes it again, and people delete Secrets by accident. A render in that gap would
+//! draw a new password, and its output would replace the only other copy, which is in Argo CD's cache. So a lookup
+//! that misses such an object gets it as the previous render saw it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::hooks::Treatment;
+use super::{ApplicationStatus, Tracker};
+use crate::engine::functions::lookup::{self, ObjectId, Owner};
+use crate::engine::value::json::{self, Style};
+use crate::engine::value::{List, Map, Numbers, Value};
+use crate::engine::yaml::Head;
+use crate::engine::{Query, ReadError, Reader};
+use crate::source::heads_in;
+
+/// The own objects that a render looked up and its output holds. It has the values of Secrets, so it is never stored.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct LastSeen {
+    application_uid: String,
+    objects: Vec<Sighting>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Sighting {
+    query: Query,
+    id: ObjectId,
+    json: String,
+}
+
+/// How a render's lookups bear on the objects of its own output, which decides when it is safe to refresh.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OwnReads {
+    /// The lookups that found an own object which the output holds, and which a sync would bring back.
+    pub objects: BTreeSet<Query>,
+    /// Whether a sync will create or replace an object that was looked up. Until it ends, a render sees half its work.
+    pub awaits_sync: bool,
+}
+
+impl LastSeen {
+    pub(super) fn forget(&mut self, ids: &BTreeSet<ObjectId>) {
+        self.objects.retain(|sighting| !ids.contains(&sighting.id));
+    }
+
+    /// A hard refresh between syncs is how a person asks for a deleted object to be made anew.
+    fn applies_to(&self, status: &ApplicationStatus) -> bool {
+        self.application_uid == status.uid && (status.is_syncing || !status.is_hard_refresh)
+    }
+}
+
+/// A tracker that also owns the CRDs which the last render owned. A failed render empties Argo CD's list of them.
+pub(super) struct Recalling<'a> {
+    pub tracker: &'a dyn Tracker,
+    pub last_seen: &'a LastSeen,
+}
+
+impl Owner for Recalling<'_> {
+    fn owns(&self, object: &Map) -> bool {
+        let uid = |object: &Map| Value::from(object.clone()).at(&["metadata", "uid"]);
+        let is_same = |sighting: &Sighting| {
+            sighting.id.is_definition()
+                && sighting.id == ObjectId::of(object)
+                && parse(sighting.json.as_bytes()).is_some_and(|seen| uid(&seen) == uid(object))
+        };
+        self.tracker.owns(object)
+            || self.last_seen.objects.iter().any(is_same) && self.last_seen.application_uid == self.status().uid
+    }
+}
+
+impl Tracker for Recalling<'_> {
+    fn status(&self) -> &ApplicationStatus {
+        self.tracker.status()
+    }
+}
+
+/// A reader that puts absent own objects back into its answers, and notes those that it finds.
+pub(super) struct Restoring<'a> {
+    reader: &'a mut dyn Reader,
+    tracker: &'a Recalling<'a>,
+    /// Each query that was answered, with the own objects in its answer as JSON.
+    own: BTreeMap<Query, BTreeMap<ObjectId, String>>,
+    restored: BTreeSet<ObjectId>,
+}
+
+/// What a [`Restoring`] has learnt, in the light of the output.
+pub(super) struct Review {
+    pub last_seen: LastSeen,
+    pub own_reads: OwnReads,
+    /// The objects that were put into answers although the output lacks them, so that no sync will bring them back.
+    pub wrongly_restored: BTreeSet<ObjectId>,
+}
+
+impl<'a> Restoring<'a> {
+    pub fn new(reader: &'a mut dyn Reader, tracker: &'a Recalling<'a>) -> Self {
+        Self { reader, tracker, own: BTreeMap::new(), restored: BTreeSet::new() }
+    }
+
+    /// `destination` is the namespace of the objects in `output` that name none.
+    pub fn review(self, output: &[u8], destination: &str) -> Review {
+        let given = self.looked_for(output, destination);
+        let mut last_seen = LastSeen::default();
+        let mut own_reads = OwnReads::default();
+        let mut wrongly_restored = self.restored;
+        for (query, mut own) in self.own {
+            for (readings, treatment) in given.iter().filter(|([id, _], _)| may_select(&query, id)) {
+                let found = readings.iter().find_map(|id| own.remove_entry(id));
+                own_reads.awaits_sync |= found.is_none() || treatment.is_hook();
+                let Some((id, json)) = found else { continue };
+                if *treatment == Treatment::TemporaryHook {
+                    continue;
+                }
+                // An object that may go by itself must not hold up refreshes while it is gone.
+                if *treatment != Treatment::Skipped && !matches!(id.kind.as_str(), "Job" | "Pod") {
+                    own_reads.objects.insert(query.clone());
+                }
+                wrongly_restored.remove(&id);
+                last_seen.objects.push(Sighting { query: query.clone(), id, json });
+            }
+        }
+        if !last_seen.objects.is_empty() {
+            last_seen.application_uid.clone_from(&self.tracker.status().uid);
+        }
+        Review { last_seen, own_reads, wrongly_restored }
+    }
+
+    /// The objects of the output that a lookup may have asked for. Other documents are not parsed.
+    fn looked_for(&self, output: &[u8], destination: &str) -> Vec<([ObjectId; 2], Treatment)> {
+        if self.own.is_empty() {
+            return Vec::new();
+        }
+        let may_hold =
+            |text: &str| self.own.keys().any(|query| text.contains(&query.kind) && text.contains(&query.name));
+        let heads = heads_in(output, may_hold).into_iter();
+        let treatment = |head: &Head| Treatment::of(|key| head.annotation(key).map(str::to_owned));
+        heads.map(|head| (ObjectId::of_head(&head).readings(destination), treatment(&head))).collect()
+    }
+
+    /// The objects that this query found last time, and that no longer exist.
+    fn vanished(&mut self, query: &Query, found: &[Map]) -> Result<Vec<Map>, ReadError> {
+        let last_seen = self.tracker.last_seen;
+        let found: BTreeSet<_> = found.iter().map(ObjectId::of).collect();
+        let mut vanished = Vec::new();
+        for Sighting { id, json, .. } in last_seen.objects.iter().filter(|sighting| sighting.query == *query) {
+            if found.contains(id) || !last_seen.applies_to(self.tracker.status()) {
+                continue;
+            }
+            // An object also leaves a selection when its labels change.
+            let by_name = Query::new(&query.api_version, &id.kind, &id.namespace, &id.name);
+            if query.selector.is_empty() || self.reader.read(&by_name)?.is_none() {
+                vanished.extend(parse(json.as_bytes()));
+                self.restored.insert(id.clone());
+            }
+        }
+        Ok(vanished)
+    }
+}
+
+impl Reader for Restoring<'_> {
+    fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
+        let text = self.reader.read(query)?;
+        let answer = text.as_deref().and_then(parse);
+        if text.is_some() && answer.is_none() {
+            // The engine reports an answer that cannot be parsed.
+            return Ok(text);
+        }
+        let mut objects = answer.as_ref().map(|answer| lookup::objects(query, answer)).unwrap_or_default();
+        let vanished = self.vanished(query, &objects)?;
+        objects.extend(vanished.iter().cloned());
+        let own = objects.iter().filter(|object| self.tracker.owns(object));
+        self.own.insert(query.clone(), own.filter_map(|object| Some((ObjectId::of(object), write(object)?))).collect());
+        if vanished.is_empty() {
+            return Ok(text);
+        }
+        let answer = if query.name.is_empty() {
+            // The API server lists objects in this order.
+            objects.sort_by_cached_key(|object| {
+                let ObjectId { namespace, name, .. } = ObjectId::of(object);
+                format!("{namespace}/{name}")
+            });
+            let list = answer.unwrap_or_default();
+            list.insert("items", objects.into_iter().map(Value::from).collect::<List>());
+            list
+        } else {
+            objects.swap_remove(0)
+        };
+        Ok(write(&answer).map(String::into_bytes))
+    }
+}
+
+/// Whether the query would find this object of the output, labels aside.
+fn may_select(query: &Query, id: &ObjectId) -> bool {
+    query.group_and_version().0 == id.group && query.kind == id.kind && (query.name.is_empty() || query.name == id.name)
+}
+
+fn parse(text: &[u8]) -> Option<Map> {
+    json::read(text, Numbers::Whole).ok()?.as_map().cloned()
+}
+
+fn write(object: &Map) -> Option<String> {
+    String::from_utf8(json::write(&object.clone().into(), Style::Raw).ok()?).ok()
+}
