@@ -38,6 +38,14 @@ use chart::Package;
 
 /// Runs the source's templates once.
 pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
+    let result = render_by_kind(session);
+    for warning in std::mem::take(&mut session.context.warnings) {
+        session.warn(warning);
+    }
+    result
+}
+
+fn render_by_kind(session: &mut Session<'_>) -> Result<Manifests> {
     if let Some(path) = session.packaged_chart.clone() {
         return chart::render_source(session, Package::Path(&path));
     }

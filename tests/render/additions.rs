@@ -63,6 +63,31 @@ fn typed_functions_remove_the_quotes() {
 }
 
 #[test]
+fn the_names_in_capitals_read_and_write_any_value() {
+    check(&[
+        ("{{ fromJSON `[80, {\"a\": null}]` | toJSON }}", json!([80, {"a": null}])),
+        ("{{ mustFromJSON `[1]` | mustToJSON }}", json!([1])),
+        ("'{{ toJSON `<` }} {{ toRawJSON `<` }} {{ mustToRawJSON `<` }}'", json!(r#""\u003c" "<" "<""#)),
+        ("{{ fromYAML `[1000000, b]` | first }}", json!(1_000_000)),
+        ("{{ fromYAML `a: [1]` | toYAML | quote }}", json!("a:\n  - 1")),
+    ]);
+}
+
+#[test]
+fn a_result_that_stands_for_an_error_is_kept_as_in_helm_and_warned_of() {
+    for (template, value, advice) in [
+        ("{{ fromJson `[80]` | keys }}", json!(["Error"]), "use fromJsonArray for a list, or fromJSON"),
+        ("{{ fromYaml `- 80` | keys }}", json!(["Error"]), "use fromYamlArray for a list, or fromYAML"),
+        ("{{ fromJSON `[80` | toJson }}", Value::Null, "mustFromJSON"),
+    ] {
+        let outcome = render(template);
+        assert_eq!(outcome.objects()[0]["value"], value);
+        assert!(outcome.stderr.contains("probe.yaml:5:11: ") && outcome.stderr.contains(advice), "{outcome:?}");
+    }
+    assert_eq!(render("{{ fromJson `{\"Error\": 1}` | keys }}").stderr, "");
+}
+
+#[test]
 fn nodes_are_chosen_by_role_and_by_label() {
     let names = |list: &str| format!("'{{{{ range ({list}).items }}}}{{{{ .metadata.name }}}}{{{{ end }}}}'");
     check(&[
@@ -99,6 +124,9 @@ fn a_failure_says_what_is_wrong() {
         (r#"{{ fromSecret "shop" "" "password" }}"#, "must not be empty"),
         (r#"{{ fromConfigMap "shop" "site" "motto" | toLiteral }}"#, "new lines are not allowed"),
         (r#"{{ getNodesWithExactRoles " " }}"#, "at least one role"),
+        (r#"{{ "hunter2" | protect }}"#, "nothing in Argo CD could decrypt it"),
+        ("{{hub .ManagedClusterName hub}}", "Open Cluster Management's hub"),
+        ("{{ fromYAML `a: b: c` }}", "error calling fromYAML"),
         (r#"{{ mustToDuration "1d" }}"#, "could not parse duration"),
         ("{{ mustToDuration 1e10 }}", "overflow"),
         ("{{ randAlpha 99999999999 }}", "--max-output"),

@@ -10,6 +10,8 @@ use crate::engine::template::{Limits, Site};
 pub struct Context<'a> {
     pub limits: Limits,
     pub lookups: Lookups<'a>,
+    /// Results that are probably not what the template meant, each once.
+    pub warnings: Vec<String>,
     pub entropy: &'a mut Entropy,
     /// How often `fail` or `required` has refused to go on.
     pub refusals: usize,
@@ -22,7 +24,13 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(entropy: &'a mut Entropy, lookups: Lookups<'a>, request: &'a serde_json::Value, limits: Limits) -> Self {
         entropy.rewind();
-        Self { limits, lookups, entropy, request, refusals: 0, ignores_refusals: false }
+        Self { limits, lookups, warnings: Vec::new(), entropy, request, refusals: 0, ignores_refusals: false }
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     /// Prepares to render the same templates again, with the same random values.

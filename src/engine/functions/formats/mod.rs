@@ -1,11 +1,12 @@
 //! To and from YAML, JSON and TOML.
 //!
 //! Most of these functions hide their failures, or return them as values. None hides that a limit was passed.
+//! The names that end in capitals are Open Cluster Management's, and behave as they do there.
 
 mod from_toml;
 mod to_toml;
 
-use super::{Failure, Function, Result, functions};
+use super::{Call, Failure, Function, Result, functions};
 use crate::engine::value::json::{self, Style};
 use crate::engine::value::{List, Map, Numbers, Str, Value};
 use crate::engine::yaml;
@@ -13,19 +14,22 @@ use crate::engine::yaml;
 pub static FUNCTIONS: &[Function] = functions! {
     "toYaml" => |value: Value| or_empty(yaml::write(&value).map(without_final_break)),
     "mustToYaml" => |value: Value| yaml::write(&value).map(without_final_break),
+    "toYAML" => |value: Value| yaml::write_pretty(&value).map(without_final_break),
     "toYamlPretty" => |value: Value| or_empty(yaml::write_pretty(&value).map(without_final_break)),
-    "fromYaml" => |text: Str| or_error_key(yaml::read_map(&text).map(Option::unwrap_or_default)),
+    "fromYaml" => from_yaml,
+    "fromYAML" => |text: Str| yaml::read(&text, Numbers::Whole),
     "fromYamlArray" => |text: Str| or_error_item(yaml::read_list(&text).map(Option::unwrap_or_default)),
 
-    "toJson" => |value: Value| or_empty(json::write(&value, Style::Compact)),
-    "mustToJson" => |value: Value| json::write(&value, Style::Compact),
+    "toJson" | "toJSON" => |value: Value| or_empty(json::write(&value, Style::Compact)),
+    "mustToJson" | "mustToJSON" => |value: Value| json::write(&value, Style::Compact),
     "toPrettyJson" => |value: Value| or_empty(json::write(&value, Style::Pretty)),
     "mustToPrettyJson" => |value: Value| json::write(&value, Style::Pretty),
-    "toRawJson" => |value: Value| json::write(&value, Style::Raw),
-    "mustToRawJson" => |value: Value| json::write(&value, Style::Raw),
+    "toRawJson" | "toRawJSON" => |value: Value| json::write(&value, Style::Raw),
+    "mustToRawJson" | "mustToRawJSON" => |value: Value| json::write(&value, Style::Raw),
     "fromJson" => from_json,
     "fromJsonArray" => from_json_array,
-    "mustFromJson" => |text: Str| json::read(&text, Numbers::Float),
+    "fromJSON" => from_any_json,
+    "mustFromJson" | "mustFromJSON" => |text: Str| json::read(&text, Numbers::Float),
 
     "toToml" => |value: Value| to_toml::write(&value).or_else(|error| error.into_text().map(String::into_bytes)),
     "mustToToml" => |value: Value| to_toml::write(&value),
@@ -88,13 +92,41 @@ fn without_final_break(mut text: Vec<u8>) -> Vec<u8> {
     text
 }
 
-fn from_json(text: Str) -> Result<Map> {
-    match json::read(&text, Numbers::Float) {
-        Ok(Value::Map(map)) => Ok(map),
-        Ok(Value::Nil) => Ok(Map::nil()),
-        Ok(other) => or_error_key(Err(mismatch(&other, "map[string]interface {}"))),
-        Err(error) => or_error_key(Err(error)),
+fn from_yaml(call: &mut Call, text: Str) -> Result<Map> {
+    let read = yaml::read_map(&text).map(Option::unwrap_or_default);
+    if read.is_err() {
+        warn_of_error_key(call, "fromYaml", "YAML");
     }
+    or_error_key(read)
+}
+
+fn from_json(call: &mut Call, text: Str) -> Result<Map> {
+    let reason = match json::read(&text, Numbers::Float) {
+        Ok(Value::Map(map)) => return Ok(map),
+        Ok(Value::Nil) => return Ok(Map::nil()),
+        Ok(other) => mismatch(&other, "map[string]interface {}"),
+        Err(error) => error.into_text()?,
+    };
+    warn_of_error_key(call, "fromJson", "JSON");
+    or_error_key(Err(reason))
+}
+
+/// Leaves out the parser's reason, which may quote a part of a Secret.
+fn warn_of_error_key(call: &mut Call, function: &str, format: &str) {
+    let site = call.site;
+    call.context.warn(format!(
+        "{site}: the text is not a {format} map, so {function} gave {{\"Error\": ...}}, as in Helm; \
+         use {function}Array for a list, or from{format} for any value"
+    ));
+}
+
+fn from_any_json(call: &mut Call, text: Str) -> Result<Value> {
+    json::read(&text, Numbers::Float).or_else(|error| {
+        error.into_text()?;
+        let site = call.site;
+        call.context.warn(format!("{site}: the text is not JSON, so fromJSON gave nil; mustFromJSON would fail"));
+        Ok(Value::Nil)
+    })
 }
 
 fn from_json_array(text: Str) -> Result<List> {

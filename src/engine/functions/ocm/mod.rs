@@ -31,6 +31,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     "autoindent" => autoindent,
     "toBool" => |text: Str| matches!(&*text, b"1" | b"t" | b"T" | b"true" | b"True" | b"TRUE"),
     "toLiteral" => to_literal,
+    "protect" => protect,
 };
 
 /// A Secret's value stays in base64, as it is stored.
@@ -111,6 +112,13 @@ fn autoindent(call: &mut Call, width: u32, text: Str) -> Result<Vec<u8>> {
     let line_start = (width as usize).saturating_add(1);
     call.check_size(text.lines().count().max(1).saturating_mul(line_start))?;
     Ok(text.trim().replace("\n", format!("\n{}", " ".repeat(width as usize))))
+}
+
+/// Open Cluster Management encrypts the text for an agent on the managed cluster. Passing it through would expose it.
+fn protect(_text: Value) -> Result<Str> {
+    Err("protect encrypts a value for Open Cluster Management's agent, and nothing in Argo CD could decrypt it: \
+         remove the call, and put the value in a Secret, whose data Argo CD does not show"
+        .into())
 }
 
 /// Does nothing but mark the action for [`prepare`].

@@ -181,7 +181,11 @@ impl<'a> Parser<'a> {
             }
             name => {
                 let message = format!("function \"{}\" not defined", name.as_bstr());
-                Err(self.misspelt(message, self.functions.keys().copied()))
+                let mistake = self.misspelt(message, self.functions.keys().copied());
+                if name == b"hub" {
+                    return Err(mistake.with_help("{{hub ... hub}} is resolved by Open Cluster Management's hub alone"));
+                }
+                Err(mistake)
             }
         }
     }
