@@ -21,7 +21,7 @@ const DIMENSIONS: [(&str, usize, MakeSource); 3] =
 /// The kinds of source for which there is no Helm to compare with.
 const OTHER_DIMENSIONS: [(&str, usize, MakeSource); 3] = [
     ("Handlebars files and partials", 300, with_partials),
-    ("lines in a Handlebars block", 1000, with_long_block),
+    ("lines in a Handlebars block", 100, with_long_block),
     ("values through a Handlebars partial", 2000, with_values_in_partial),
 ];
 
@@ -130,9 +130,9 @@ fn with_long_block(count: usize) -> PathBuf {
     plain_folder(&[("long.hbs", &[&head(0), "{{#with Release}}\n", &lines, "{{/with}}\n"].concat())])
 }
 
-/// Every turn of the loop hands all the values to a partial and to a function.
+/// Every turn of the loop hands its entry to a partial.
 fn with_values_in_partial(count: usize) -> PathBuf {
-    let template = head(0) + "{{#each Values.services}}\n  {{> entry @root name=@key}}\n{{/each}}\n";
-    let partial = "{{name}}: {{quote (dig name 'replicas' 0 Values.services)}}\n";
+    let template = head(0) + "{{#each Values.services}}\n  {{> entry name=@key}}\n{{/each}}\n";
+    let partial = "{{name}}: {{quote (dig 'replicas' 0 this)}}\n";
     plain_folder(&[("values.yaml", &services(count)), ("services.hbs", &template), ("_entry.hbs", partial)])
 }

@@ -112,6 +112,14 @@ fn each_call_draws_its_own_random_value() {
 }
 
 #[test]
+fn a_file_with_carriage_returns_renders_like_one_without() {
+    let partial = "{{! it's }}\r\n|\r\n  a\r\n  {{! isn't }}\r\n  b\r\n";
+    let outcome = render("{{> text}}", &[("_text.hbs", partial)], &[]);
+    assert_eq!(outcome.objects()[0]["result"], "a\nb\n");
+    assert!(!outcome.stdout.contains('\r'));
+}
+
+#[test]
 fn partials() {
     let partials = [
         ("_pair.hbs", "a: {{upper 'x'}}\n{{#if true}}\nb: {{Release.Name}}\n{{/if}}\n{{lower 'C'}}: 1\n"),
@@ -169,9 +177,10 @@ fn errors_have_a_position_and_a_cause() {
         ("{{> gone}}", &["no partial \"gone\"", ":5:3"]),
         ("{{> loop}}", &["--max-include-depth"]),
         ("{{#if true}}", &["ends inside", ":5:3"]),
-        ("{{upper 'a}}", &["ends inside", ":5:3"]),
-        ("{{else}}", &["no block that takes an else"]),
-        ("{{/if}}", &["closes no block"]),
+        ("{{upper 'a}}", &["not valid Handlebars", ":5:11"]),
+        ("{{else}}", &["not valid Handlebars", ":5:"]),
+        ("{{/if}}", &["not valid Handlebars", ":5:"]),
+        ("{{eq Values.gone 1}}", &["argument of eq is missing or not defined"]),
         ("{{Values.books.title}}", &["the key \"title\" in a list"]),
         ("{{#if true}}{{/each}}", &["\"if\" was opened"]),
         ("{{ .Values.size }}", &["not valid Handlebars", ":5:"]),

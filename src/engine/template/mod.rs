@@ -110,7 +110,7 @@ impl File {
 }
 
 /// The candidate that `name` is most likely a misspelling of.
-fn nearest<'a>(name: &[u8], candidates: impl Iterator<Item = &'a [u8]>) -> Option<String> {
+pub fn nearest<'a>(name: &[u8], candidates: impl Iterator<Item = &'a [u8]>) -> Option<String> {
     let name = str::from_utf8(name).ok().filter(|name| name.len() < 200)?.to_lowercase();
     let distances = candidates.filter_map(|candidate| {
         let candidate = str::from_utf8(candidate).ok().filter(|text| text.len().abs_diff(name.len()) < 4)?;

@@ -13,7 +13,6 @@ mod types;
 
 use std::rc::Rc;
 
-#[cfg(test)]
 pub use depth::DEFAULT_MAX_DEPTH;
 pub use depth::{Depth, LEVELS_PER_STACK_CHECK, TooDeep, max_depth, set_max_depth, with_stack};
 pub use list::List;

@@ -1,115 +1,104 @@
-//! Handlebars templates, on the handlebars crate, with our functions as helpers.
+//! Handlebars templates, with our functions as helpers.
 //!
-//! Left to itself the crate takes quadratic time twice: it counts lines from the start of the text for every tag, and it
-//! copies the context for every partial and helper. So it parses one tag at a time (`tags`, `compile`), and it holds no
-//! data: each tag becomes a numbered step of one helper (`writer`, `run`), which works on our shared values
-//! (`evaluate`). The crate walks the templates, includes partials and indents their output.
+//! The handlebars crate parses and renders. It tells a helper nothing of where it was called, prints a map as `[object]`
+//! and does not bound recursion, so `annotate` routes the parsed tags concerned through the helpers in `helpers`.
 
-mod compile;
+mod annotate;
 mod data;
-mod evaluate;
-mod expression;
+mod file;
+mod helpers;
 mod partials;
-mod run;
-mod scope;
-mod tags;
 #[cfg(test)]
 mod tests;
-mod writer;
 
-use ::handlebars::{RenderError, RenderErrorReason, Template};
+use ::handlebars::{Context, Template};
 
 use super::error::{Error, Result};
 use super::session::Session;
 use super::templates::TemplateFile;
 use crate::engine::functions;
 use crate::engine::value::Map;
-use compile::Compiled;
+use file::File;
+use helpers::Render;
 use partials::Partials;
 pub use partials::Reach;
-use run::Runner;
 
 /// A set of partials, with which to render files.
 pub struct Handlebars {
     registry: ::handlebars::Handlebars<'static>,
+    /// The partials, and during a render its own file too. A file's number is its index here.
+    files: Vec<File>,
     partials: Partials,
-    /// The context as data. It is kept from file to file, as the values may be large.
-    root: Map,
+    /// The context as JSON. It is kept from file to file, as the values may be large.
+    context: Context,
     /// Only a template that names `Capabilities` gets them, as they may take a call to the cluster.
     needs_capabilities: bool,
-    /// The partials to warn of, as a line has been joined to their last.
-    unended: Vec<String>,
 }
 
 impl Handlebars {
     pub fn new(reach: Reach) -> Self {
         let mut registry = ::handlebars::Handlebars::new();
+        registry.set_strict_mode(true);
         registry.register_escape_fn(::handlebars::no_escape);
         Self {
             registry,
+            files: Vec::new(),
             partials: Partials::new(reach),
-            root: Map::new(),
+            context: Context::null(),
             needs_capabilities: false,
-            unended: Vec::new(),
         }
     }
 
-    pub fn add_partial(&mut self, file: &TemplateFile) -> Result<()> {
-        let (partial, template) = self.compile(file)?;
-        self.registry.register_template(&partials::registered_name(self.partials.count()), template);
-        self.partials.add(partial);
+    pub fn add_partial(&mut self, source: &TemplateFile) -> Result<()> {
+        let number = self.files.len();
+        let (file, template) = self.compile(source)?;
+        self.registry.register_template(&partials::registered_name(number), template);
+        self.partials.add(&file.name, number);
+        self.files.push(file);
         Ok(())
     }
 
     /// `context` is what a Go template would get as its dot. Only its `Template` may differ from call to call.
-    pub fn render(&mut self, session: &mut Session<'_>, file: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
-        let output = self.run(&mut session.context, file, context);
-        for partial in std::mem::take(&mut self.unended) {
-            session.warn(format!("{partial} has no final newline, so the line after its tag is joined to its last"));
-        }
-        output
+    pub fn render(&mut self, session: &mut Session<'_>, source: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
+        self.run(&mut session.context, source, context)
     }
 
     /// Has the next render read its whole context anew.
     pub fn forget_context(&mut self) {
-        self.root = Map::new();
+        self.context = Context::null();
     }
 
-    fn run(&mut self, state: &mut functions::Context<'_>, file: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
-        let (main, template) = self.compile(file)?;
-        self.update_root(context).map_err(|problem| Error::at(&file.name, problem))?;
-        let limits = state.limits;
-        let runner = Runner::new(&main, &self.partials, data::map(self.root.clone()), state);
-        let output = writer::render(&self.registry, &template, &runner, limits).map_err(|error| runner.explain(&error));
-        self.unended.extend(runner.into_unended().into_iter().map(String::from));
+    fn run(&mut self, state: &mut functions::Context<'_>, source: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
+        let (file, template) = self.compile(source)?;
+        self.update_context(context).map_err(|problem| Error::at(&source.name, problem))?;
+        self.files.push(file);
+        let output = Render::new(&self.files, &self.partials, state).run(&self.registry, &template, &self.context);
+        self.files.pop();
         output
     }
 
-    fn compile(&mut self, file: &TemplateFile) -> Result<(Compiled, Template)> {
-        let text = str::from_utf8(&file.text)
-            .map_err(|_| Error::at(&file.name, "this file is not UTF-8 text").help("save it as UTF-8"))?;
-        self.needs_capabilities |= text.contains("Capabilities");
-        compile::file(&file.name, text, self.partials.count()).map_err(Error::new)
+    fn compile(&mut self, source: &TemplateFile) -> Result<(File, Template)> {
+        let mut file = File::new(source)?;
+        let mut template = file.parse().map_err(Error::new)?;
+        file.annotations = annotate::annotate(&mut template, &file, self.files.len()).map_err(Error::new)?;
+        self.needs_capabilities |= file.annotations.names_capabilities;
+        Ok((file, template))
     }
 
-    fn update_root(&self, context: &Map) -> Result<(), String> {
+    fn update_context(&mut self, context: &Map) -> Result<(), String> {
         for (name, value) in context.entries() {
-            let is_needed = match name.as_bytes() {
-                // It is of no use without its methods.
-                b"Files" => false,
-                b"Template" => true,
-                b"Capabilities" if !self.needs_capabilities => false,
-                _ => !self.root.contains_key(&name),
+            let name = name.to_string();
+            let is_needed = match name.as_str() {
+                // Handlebars cannot call its methods, without which it is of no use.
+                "Files" => false,
+                "Template" => true,
+                "Capabilities" if !self.needs_capabilities => false,
+                _ => self.context.data().get(&name).is_none(),
             };
             if is_needed {
-                self.root.insert(name, data::from_value(&value)?);
+                self.context.data_mut()[name] = data::to_json(&value)?;
             }
         }
         Ok(())
     }
-}
-
-/// A render's error in our own words.
-fn problem(message: impl Into<String>) -> RenderError {
-    RenderErrorReason::Other(message.into()).into()
 }

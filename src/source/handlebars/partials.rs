@@ -3,12 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::compile::Compiled;
-
-/// The `_*.hbs` files, numbered in the order in which they were added.
+/// The numbers of the `_*.hbs` files.
 pub struct Partials {
     reach: Reach,
-    files: Vec<Compiled>,
     /// By each name of a file, and its path.
     numbers: BTreeMap<(String, String), usize>,
 }
@@ -23,23 +20,13 @@ pub enum Reach {
 
 impl Partials {
     pub fn new(reach: Reach) -> Self {
-        Self { reach, files: Vec::new(), numbers: BTreeMap::new() }
+        Self { reach, numbers: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, partial: Compiled) {
-        let number = self.count();
-        for name in names(&partial.name) {
-            self.numbers.insert((name, partial.name.clone()), number);
+    pub fn add(&mut self, path: &str, number: usize) {
+        for name in names(path) {
+            self.numbers.insert((name, path.to_owned()), number);
         }
-        self.files.push(partial);
-    }
-
-    pub fn count(&self) -> usize {
-        self.files.len()
-    }
-
-    pub fn numbered(&self, number: usize) -> Option<&Compiled> {
-        self.files.get(number)
     }
 
     /// Of several with one name, the one that shares most folders with `template` wins, then the shallowest.
@@ -50,8 +37,9 @@ impl Partials {
 
     fn shallowest_in(&self, folder: &str, name: &str) -> Option<usize> {
         let from_folder = self.numbers.range((name.to_owned(), folder.to_owned())..);
-        let below = from_folder.map_while(|((found, path), number)| {
-            let depth = path.strip_prefix(folder).filter(|_| found == name)?.matches('/').count();
+        let same_name = from_folder.take_while(|((found, _), _)| found == name);
+        let below = same_name.map_while(|((_, path), number)| {
+            let depth = path.strip_prefix(folder)?.matches('/').count();
             Some((Reverse(depth), *number))
         });
         let (Reverse(depth), number) = below.max()?;

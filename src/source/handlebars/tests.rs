@@ -1,4 +1,4 @@
-//! We join the tags and hold the data, so the crate on its own is the judge of both.
+//! Routing tags through our helpers must change no white space or scope, so the crate on its own is the judge.
 
 use proptest::prelude::*;
 use serde_json::{Value as Json, json};
@@ -9,9 +9,8 @@ use crate::engine::functions::lookup::{Lookups, NoOwner};
 use crate::engine::functions::{Context, Entropy};
 use crate::engine::value::{Numbers, json};
 
-const TEXTS: &[&str] = &[
-    "", "", "a", " ", "  ", "\t", "\n", "\n", "\n  ", "\r\n", "b\n", " c ", "\u{a0}", "\\{{x}}", "\\\\", "}}", "\\{{{{",
-];
+const TEXTS: &[&str] =
+    &["", "", "a", " ", "  ", "\t", "\n", "\n", "\n  ", "b\n", " c ", "\u{a0}", "\\{{x}}", "\\\\", "}}", "\\{{{{"];
 
 /// A `?` is a place for a tilde.
 const TAGS: &[&str] = &[
@@ -65,13 +64,17 @@ fn values() -> Json {
 }
 
 fn ours(partials: &[(&str, &str)], main: &str) -> Option<String> {
+    ours_with(&mut Entropy::fresh(), partials, main)
+}
+
+fn ours_with(entropy: &mut Entropy, partials: &[(&str, &str)], main: &str) -> Option<String> {
     let file = |name: String, text: &str| TemplateFile { name, text: text.into() };
     let mut handlebars = Handlebars::new(Reach::Anywhere);
     for (name, text) in partials {
         handlebars.add_partial(&file(format!("_{name}.hbs"), text)).ok()?;
     }
-    let (mut entropy, mut reader) = (Entropy::fresh(), Offline);
-    let mut state = Context::new(&mut entropy, Lookups::new(&mut reader, &NoOwner, 0), &Json::Null, Default::default());
+    let mut reader = Offline;
+    let mut state = Context::new(entropy, Lookups::new(&mut reader, &NoOwner, 0), &Json::Null, Default::default());
     let context = json::from_serde(&values(), Numbers::Float);
     let output = handlebars.run(&mut state, &file("main".into(), main), context.as_map()?).ok()?;
     String::from_utf8(output).ok()
@@ -119,6 +122,15 @@ proptest! {
             prop_assert_eq!(ours(&partials, main), the_crates(&partials, main));
         }
     }
+}
+
+#[test]
+fn named_arguments_draw_the_same_values_in_a_replay() {
+    let main = "{{> three a=(randAlpha 9) b=(randAlpha 9) c=(randAlpha 9)}}";
+    let entropy = Entropy::fresh();
+    let replay = || ours_with(&mut entropy.clone(), &[("three", "{{a}} {{b}} {{c}}")], main).unwrap();
+    let first = replay();
+    assert!((0..20).all(|_| replay() == first));
 }
 
 #[test]
