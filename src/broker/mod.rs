@@ -5,6 +5,7 @@
 
 mod admission;
 mod audit;
+mod downloads;
 mod metrics;
 mod port;
 mod routes;
@@ -30,6 +31,8 @@ use crate::sidecar::Sockets;
 use crate::sidecar::process::{self, StopSignals, drain, listen};
 
 const CHART_CACHE_BYTES: usize = 32 << 20;
+/// Half of what the manifests give the container.
+const DOWNLOAD_MEMORY_BYTES: usize = 512 << 20;
 const DOWNLOAD_TIME: Duration = Duration::from_secs(40);
 const CONNECTING_RETRY: Duration = Duration::from_secs(5);
 
@@ -105,6 +108,7 @@ async fn serve(options: Options) -> io::Result<()> {
         credentials: Credentials::mounted(options.chart_credentials_dir),
         max_chart_bytes: options.max_chart_bytes,
         cache_bytes: CHART_CACHE_BYTES,
+        memory_bytes: DOWNLOAD_MEMORY_BYTES,
         deadline: DOWNLOAD_TIME,
     });
     let (max_answer_bytes, open_sessions) = (options.max_answer_bytes, AtomicUsize::new(0));

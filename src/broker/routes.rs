@@ -20,14 +20,13 @@ use crate::argocd::Tracking;
 use crate::cluster::ReadError;
 use crate::refresh::{Outcome, Refresher};
 use crate::sidecar::protocol::{Lookup, Open, Unseen, route};
-use crate::source::RemoteChart;
+use crate::source::Download;
 
 pub fn for_renders(broker: Arc<Broker>) -> IntoMakeServiceWithConnectInfo<Router, Connection> {
     Router::new()
         .route(route::OPEN, post(open))
         .route(route::LOOKUP, post(lookup))
-        .route(route::CHART, post(chart))
-        .route(route::BASE, post(base))
+        .route(route::DOWNLOAD, post(download))
         .route(route::FINISH, post(finish))
         .route(route::UNSEEN, post(unseen))
         .with_state(broker)
@@ -87,12 +86,8 @@ async fn lookup(Opened(session): Opened, Json(lookup): Json<Lookup>) -> Result<V
     session.lookup(lookup).await.map(Option::unwrap_or_default)
 }
 
-async fn chart(Opened(session): Opened, Json(wanted): Json<RemoteChart>) -> Result<Bytes, ReadError> {
-    session.chart(&wanted).await
-}
-
-async fn base(Opened(session): Opened, Json(url): Json<String>) -> Result<(), ReadError> {
-    session.permit_source(&url)
+async fn download(Opened(session): Opened, Json(wanted): Json<Download>) -> Result<Bytes, ReadError> {
+    session.download(&wanted).await
 }
 
 async fn finish(Opened(session): Opened, Json(outcome): Json<Outcome>) {

@@ -10,14 +10,14 @@ use futures::FutureExt;
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceBuilder, ServiceExt};
 
-use super::Broker;
 use super::admission::{self, Lookups, Verdicts};
 use super::audit::Audit;
+use super::{Broker, downloads};
 use crate::argocd::{CacheEntry, Permissions, Tracking};
 use crate::cluster::{Cause, Fingerprint, Query, ReadError, Reading};
 use crate::refresh::{Findings, Finished, HardRefresh, Outcome, Read, Render, RenderId};
 use crate::sidecar::protocol::{Lookup, Open, Unseen};
-use crate::source::RemoteChart;
+use crate::source::Download;
 
 /// How long a token outlasts a render if no watch needs it. A validation is followed by a render within this time.
 const TOKEN_IDLE_TIME: Duration = Duration::from_secs(10);
@@ -62,25 +62,9 @@ impl Session {
         Ok(reading?.json)
     }
 
-    pub async fn chart(&self, wanted: &RemoteChart) -> Result<Bytes, ReadError> {
-        self.permit_source(&wanted.repository)?;
-        let fetched = self.broker.downloader.fetch(wanted, &self.open.entry.project).await;
-        tracing::info!(application = %self.open.entry.application, fetched = fetched.is_ok(), "chart");
-        fetched.map_err(|error| ReadError::new(Cause::Unreachable, error.to_string()))
-    }
-
-    /// Whether the render may fetch from `url`.
-    pub fn permit_source(&self, url: &str) -> Result<(), ReadError> {
+    pub async fn download(&self, wanted: &Download) -> Result<Bytes, ReadError> {
         let permissions = self.source.as_ref().map_err(Clone::clone)?;
-        // Argo CD writes a Helm registry without its scheme.
-        let mut spellings = std::iter::once(url).chain(url.strip_prefix("oci://"));
-        if spellings.any(|url| permissions.permits_repository(url)) {
-            return Ok(());
-        }
-        let project = &self.open.entry.project;
-        let message =
-            format!("the AppProject {project} does not permit the repository {url:?}\nAdd it to its sourceRepos.");
-        Err(ReadError::new(Cause::Refused, message))
+        downloads::fetch(&self.broker, &self.open.entry, permissions, wanted).await
     }
 
     /// Hands over what was read. The future, if there is one, ends when the output may go to Argo CD.

@@ -26,12 +26,12 @@ impl Key {
 
 pub struct Cache {
     capacity: usize,
-    entries: Mutex<HashMap<Key, Entry>>,
+    entries: Mutex<HashMap<Key, Cached>>,
     /// Where archives are kept instead, so that they outlive the process.
     pub folder: Option<PathBuf>,
 }
 
-struct Entry {
+struct Cached {
     content: Bytes,
     stored: Instant,
     used: Instant,
@@ -54,7 +54,7 @@ impl Cache {
             return;
         }
         let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
-        entries.insert(key, Entry { content, stored: Instant::now(), used: Instant::now() });
+        entries.insert(key, Cached { content, stored: Instant::now(), used: Instant::now() });
         let sizes = entries.iter().map(|(key, entry)| (*key, entry.used, entry.content.len())).collect();
         for key in overflow(sizes, self.capacity) {
             entries.remove(&key);

@@ -1,5 +1,5 @@
-//! Why a chart could not be fetched. A message never quotes a password, or the body of an answer: the broker can
-//! reach servers that the reader of the message cannot.
+//! Why a download failed. A message never quotes a password, or the body of an answer: the broker can reach servers
+//! that the reader of the message cannot.
 
 use std::time::Duration;
 
@@ -7,25 +7,36 @@ use reqwest::StatusCode;
 
 use super::location::shown_text;
 use crate::engine::functions::semver::SemverError;
-use crate::source::RemoteChart;
+use crate::source::{Download, RemoteChart};
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot fetch the chart {chart} from {repository}: {problem}")]
+#[error("cannot fetch {subject}: {problem}")]
 pub struct Error {
-    chart: String,
-    repository: String,
+    subject: String,
     problem: Problem,
 }
 
 impl Error {
-    pub(super) fn new(wanted: &RemoteChart, problem: Problem) -> Self {
-        let chart = format!("{} {}", wanted.name, wanted.version).trim_end().to_owned();
-        Self { chart, repository: shown_text(&wanted.repository), problem }
+    pub(super) fn new(wanted: &Download, problem: Problem) -> Self {
+        let subject = match wanted {
+            Download::Chart(RemoteChart { repository, name, version }) => {
+                format!("the chart {} from {}", format!("{name} {version}").trim_end(), shown_text(repository))
+            }
+            other => shown_text(other.name()),
+        };
+        Self { subject, problem }
+    }
+
+    /// Whether the project does not permit the download.
+    pub fn is_refusal(&self) -> bool {
+        self.problem.is_refusal()
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Problem {
+    #[error("the AppProject {project} does not permit the repository {url:?}\nAdd it to its sourceRepos.")]
+    Refused { project: String, url: String },
     #[error("{url} cannot be reached: {cause}")]
     Unreachable { url: String, cause: String },
     #[error("the certificate of {url} is not trusted ({cause}): {fix}")]
@@ -36,8 +47,20 @@ pub(super) enum Problem {
     Status { url: String, status: StatusCode },
     #[error("{url} is larger than {limit} bytes: {fix}")]
     TooLarge { url: String, limit: usize, fix: &'static str },
-    #[error("the digest of {url} is sha256:{actual}, but the repository lists {expected}: publish the chart again")]
+    #[error(
+        "the digest of {url} is sha256:{actual}, but the repository lists {expected}\nThe archive was replaced or is damaged. Choose another version, or, if you trust this one, commit what `helm pull` gives you to charts/."
+    )]
     Digest { url: String, expected: String, actual: String },
+    #[error(
+        "the remote bases take more than {0} bytes: copy what you need into your repository, or raise --max-memory"
+    )]
+    BaseTooLarge(usize),
+    #[error("the downloads that are under way take more than {0} bytes together: try again later")]
+    Busy(usize),
+    #[error("{message}{advice}")]
+    Git { message: String, advice: String },
+    #[error("its submodule {url}: {problem}\nIf the base needs no submodule, add submodules=false to its address.")]
+    Submodule { url: String, problem: Box<Problem> },
     #[error("it took more than {0:?}")]
     TimedOut(Duration),
     #[error("the repository has no chart of that name")]
@@ -48,4 +71,21 @@ pub(super) enum Problem {
     Version(#[from] SemverError),
     #[error("{0}")]
     Invalid(String),
+}
+
+impl Problem {
+    /// A shared download fails with advice for whoever started it, which may name another project.
+    pub fn with_login_advice(self, advice: &str) -> Self {
+        match self {
+            Self::Denied { url, status, .. } => Self::Denied { url, status, fix: advice.to_owned() },
+            other => other,
+        }
+    }
+
+    fn is_refusal(&self) -> bool {
+        match self {
+            Self::Submodule { problem, .. } => problem.is_refusal(),
+            other => matches!(other, Self::Refused { .. }),
+        }
+    }
 }

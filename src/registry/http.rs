@@ -1,23 +1,30 @@
 //! HTTP requests whose answers are bounded, and whose credentials stay where they belong.
 
+use std::error::Error;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+use std::{io, iter};
 
 use bytes::Bytes;
-use reqwest::header::{ACCEPT, AsHeaderName, LOCATION};
+use reqwest::header::{ACCEPT, AsHeaderName, LOCATION, RETRY_AFTER};
 use reqwest::{RequestBuilder, StatusCode};
 use url::Url;
 
+use super::buffer::Budget;
 use super::credentials::{Access, Login};
 use super::location::{is_within, shown};
 use super::{Problem, tls};
 
-const MAX_REDIRECTS: usize = 10;
+pub const MAX_REDIRECTS: usize = 10;
+/// The pauses before each further try of a request that a busy server has turned down. They are those of Helm.
+const PAUSES: [Duration; 5] =
+    [Duration::from_millis(250), Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2), MAX_PAUSE];
+const MAX_PAUSE: Duration = Duration::from_secs(3);
 
-/// Lives for one chart, so that no connection or certificate store is kept while nothing is fetched.
+/// Lives for one download, so that no connection or certificate store is kept while nothing is fetched.
 pub struct Client<'a> {
     pub access: Access,
-    received: &'a AtomicUsize,
+    budget: &'a Budget,
     /// Without and with the client certificate.
     pools: [OnceLock<reqwest::Client>; 2],
 }
@@ -37,8 +44,8 @@ pub struct Response<'a> {
 }
 
 impl<'a> Client<'a> {
-    pub fn new(access: Access, received: &'a AtomicUsize) -> Self {
-        Self { access, received, pools: Default::default() }
+    pub fn new(access: Access, budget: &'a Budget) -> Self {
+        Self { access, budget, pools: Default::default() }
     }
 
     /// A request to a chart repository, with the credentials for it.
@@ -49,23 +56,29 @@ impl<'a> Client<'a> {
     pub async fn send(&self, request: Request) -> Result<Response<'_>, Problem> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let in_scope = request.scope.as_ref().is_some_and(|scope| is_within(&url, scope));
-            let get = |client: &reqwest::Client| {
-                let builder = client.get(url.clone()).header(ACCEPT, request.accept);
-                match request.login.as_ref().filter(|_| in_scope) {
-                    Some(Login::Password { username, password }) => builder.basic_auth(username, Some(password)),
-                    Some(Login::Token(token)) => builder.bearer_auth(token),
-                    Some(Login::RefreshToken(_)) | None => builder,
-                }
-            };
-            let response = self.perform(&url, self.access.tls.identity.as_deref().filter(|_| in_scope), get).await?;
-            let Some(target) = response.header(LOCATION).filter(|_| response.status().is_redirection()) else {
-                return Ok(response);
-            };
-            let next = url.join(target).ok().filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
-            url = next.ok_or_else(|| Problem::Invalid(format!("{} redirects to a URL without HTTPS", shown(&url))))?;
+            let response = self.send_once(&request, &url).await?;
+            match response.redirection()? {
+                Some(next) => url = next,
+                None => return Ok(response),
+            }
         }
         Err(Problem::Invalid(format!("{} redirects more than {MAX_REDIRECTS} times", shown(&request.url))))
+    }
+
+    /// Sends a request to its own URL, or to one that it was redirected to. A further redirect is not followed.
+    pub async fn send_once(&self, request: &Request, url: &Url) -> Result<Response<'_>, Problem> {
+        let in_scope = request.scope.as_ref().is_some_and(|scope| is_within(url, scope));
+        let (login, identity) =
+            if in_scope { (request.login.as_ref(), self.access.tls.identity.as_deref()) } else { (None, None) };
+        let get = |client: &reqwest::Client| {
+            let builder = client.get(url.clone()).header(ACCEPT, request.accept);
+            match login {
+                Some(Login::Password { username, password }) => builder.basic_auth(username, Some(password)),
+                Some(Login::Token(token)) => builder.bearer_auth(token),
+                Some(Login::RefreshToken(_)) | None => builder,
+            }
+        };
+        self.perform(url, identity, get).await
     }
 
     /// A redirect is not followed.
@@ -79,13 +92,18 @@ impl<'a> Client<'a> {
         identity: Option<&[u8]>,
         request: impl Fn(&reqwest::Client) -> RequestBuilder,
     ) -> Result<Response<'_>, Problem> {
-        let mut sent = request(self.pool(identity)?).send().await.map_err(|error| self.explain(url, error));
-        if matches!(sent, Err(Problem::Untrusted { .. }))
-            && let Some(client) = tls::self_signed_client(&self.access.tls, identity)
-        {
-            sent = request(&client).send().await.or(sent);
+        let client = self.pool(identity)?;
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let inner = request(client).send().await.map_err(|error| self.explain(url, error))?;
+            let response = Response { inner, client: self };
+            match pauses.next() {
+                Some(pause) if response.may_pass_later() => {
+                    tokio::time::sleep(response.retry_after().unwrap_or_default().max(pause)).await;
+                }
+                _ => return Ok(response),
+            }
         }
-        Ok(Response { inner: sent?, client: self })
     }
 
     fn pool(&self, identity: Option<&[u8]>) -> Result<&reqwest::Client, Problem> {
@@ -93,25 +111,30 @@ impl<'a> Client<'a> {
         if let Some(built) = pool.get() {
             return Ok(built);
         }
-        let unusable = |error| Problem::Invalid(format!("the TLS settings are unusable: {}", root_cause(error)));
-        tls::client(&self.access.tls, identity).map(|built| pool.get_or_init(|| built)).map_err(unusable)
+        let unusable = |error| Problem::Invalid(format!("the TLS or proxy settings are unusable: {error}"));
+        tls::client(&self.access, identity).map(|built| pool.get_or_init(|| built)).map_err(unusable)
     }
 
     fn explain(&self, url: &Url, error: reqwest::Error) -> Problem {
-        let (url, cause) = (shown(url), root_cause(error));
-        // The error of rustls is boxed inside I/O errors that do not give it up as a source.
-        if cause.starts_with("invalid peer certificate") {
-            Problem::Untrusted { url, cause, fix: self.access.how_to_trust }
-        } else {
-            Problem::Unreachable { url, cause }
+        let error = error.without_url();
+        let root = root_cause(&error);
+        let (url, cause) = (shown(url), root.to_string());
+        match root.downcast_ref() {
+            Some(rustls::Error::InvalidCertificate(_)) => {
+                Problem::Untrusted { url, cause, fix: self.access.how_to_trust }
+            }
+            _ => Problem::Unreachable { url, cause },
         }
     }
 }
 
-fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
+/// An I/O error does not give the error that it wraps as its source, so it is asked for that in its own way.
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    let inner = |error: &&'a (dyn Error + 'static)| match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|wrapped| wrapped as &(dyn Error + 'static)),
+        None => (*error).source(),
+    };
+    iter::successors(Some(error), inner).last().unwrap_or(error)
 }
 
 impl Response<'_> {
@@ -128,6 +151,24 @@ impl Response<'_> {
         self.inner.headers().get(name)?.to_str().ok()
     }
 
+    /// Where the server sends us, if anywhere.
+    pub fn redirection(&self) -> Result<Option<Url>, Problem> {
+        let (true, Some(target)) = (self.status().is_redirection(), self.header(LOCATION)) else { return Ok(None) };
+        match self.url().join(target) {
+            Ok(next) if next.scheme() == "https" || next.scheme() == self.url().scheme() => Ok(Some(next)),
+            _ => Err(Problem::Invalid(format!("{} redirects to a URL without HTTPS", shown(self.url())))),
+        }
+    }
+
+    fn may_pass_later(&self) -> bool {
+        let status = self.status();
+        status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        Some(Duration::from_secs(self.header(RETRY_AFTER)?.parse().ok()?).min(MAX_PAUSE))
+    }
+
     /// The body of a successful answer. `fix` says what to do about one that is over the limit.
     pub async fn body(mut self, limit: usize, fix: &'static str) -> Result<Bytes, Problem> {
         let (source, status) = (self.url().clone(), self.status());
@@ -138,15 +179,13 @@ impl Response<'_> {
         if status != StatusCode::OK {
             return Err(Problem::Status { url, status });
         }
-        let mut body = Vec::new();
+        let mut body = self.client.budget.buffer();
         while let Some(chunk) = self.inner.chunk().await.map_err(|error| self.client.explain(&source, error))? {
             if body.len() + chunk.len() > limit {
                 return Err(Problem::TooLarge { url, limit, fix });
             }
-            self.client.received.fetch_add(chunk.len(), Ordering::Relaxed);
-            body.extend_from_slice(&chunk);
+            body.push(&chunk)?;
         }
-        // The cache counts lengths, not capacities.
-        Ok(body.into_boxed_slice().into())
+        Ok(body.into_bytes())
     }
 }

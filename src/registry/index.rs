@@ -1,20 +1,19 @@
-//! Reads one chart's releases from an `index.yaml`.
+//! The `index.yaml` of a chart repository, reduced to what finds an archive.
 //!
-//! Public indexes reach tens of megabytes, and a parsed document takes ten times its size. So the chart's entries
-//! are cut out of the text and parsed one by one.
+//! Public indexes reach tens of megabytes, of which a tenth is needed. So the reduced form is what is cached.
 
 use std::collections::HashMap;
 
-use bstr::ByteSlice;
-use serde::Deserialize;
+use memchr::{memchr_iter, memchr3_iter, memmem};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::engine::{text, yaml};
 
-/// The most YAML that is parsed at once.
-const MAX_PIECE_BYTES: usize = 4 << 20;
+/// Several times as many as the largest public indexes have.
+const MAX_ITEMS: usize = 4_000_000;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Release {
     pub version: String,
@@ -23,65 +22,37 @@ pub struct Release {
 }
 
 #[derive(Deserialize)]
-struct Index<Releases> {
-    entries: HashMap<String, Releases>,
+struct Index {
+    entries: HashMap<String, Vec<Release>>,
 }
 
-/// `None` if the text is no index.
-pub fn releases(text: &[u8], chart: &str) -> Option<Vec<Release>> {
-    let text = text::with_line_feeds(&text::decode(text).ok()?).into_owned().into_bytes();
-    entry_by_entry(&text, chart).or_else(|| from_json(&text, chart)).or_else(|| {
-        let mut index: Index<Vec<Release>> = parse(&text)?;
-        Some(index.entries.remove(chart).unwrap_or_default())
-    })
+/// Each chart's releases, for [`releases`] to read. The error completes a sentence about the index, and quotes nothing.
+pub fn reduce(bytes: &[u8]) -> Result<Vec<u8>, &'static str> {
+    const NO_INDEX: &str = "is not the index of a chart repository";
+    let text = text::decode(bytes).map_err(|_| NO_INDEX)?;
+    if count_items(text.as_bytes()) > MAX_ITEMS {
+        return Err("has too many entries: vendor the chart in charts/");
+    }
+    let mut index: Index = yaml::read_typed(text.as_bytes()).map_err(|_| NO_INDEX)?;
+    for releases in index.entries.values_mut() {
+        // Helm passes over a release that cannot be downloaded, and uses only the first URL of the others.
+        releases.retain(|release| !release.urls.is_empty());
+        releases.iter_mut().for_each(|release| release.urls.truncate(1));
+    }
+    serde_json::to_vec(&index.entries).map_err(|_| NO_INDEX)
 }
 
-fn from_json(text: &[u8], chart: &str) -> Option<Vec<Release>> {
-    let index: Index<&RawValue> = serde_json::from_slice(text).ok()?;
-    let listed = index.entries.get(chart).map_or("[]", |releases| releases.get());
-    if listed.len() > 4 * MAX_PIECE_BYTES { None } else { serde_json::from_str(listed).ok() }
+/// One chart's releases, from what [`reduce`] gave.
+pub fn releases(reduced: &[u8], chart: &str) -> Vec<Release> {
+    let charts: HashMap<String, &RawValue> = serde_json::from_slice(reduced).unwrap_or_default();
+    charts.get(chart).and_then(|releases| serde_json::from_str(releases.get()).ok()).unwrap_or_default()
 }
 
-/// For the block layout that Helm and every repository server write. `None` for any other.
-fn entry_by_entry(text: &[u8], chart: &str) -> Option<Vec<Release>> {
-    let charts = blocks(text, is_key).find_map(|block| value_of(block, "entries"))??;
-    let Some(listed) = blocks(charts, is_key).find_map(|block| value_of(block, chart)) else { return Some(Vec::new()) };
-    blocks(listed?, |_| true).map(|entry| parse::<Vec<Release>>(entry)?.pop()).collect()
-}
-
-fn parse<T: serde::de::DeserializeOwned>(piece: &[u8]) -> Option<T> {
-    if piece.len() > MAX_PIECE_BYTES { None } else { yaml::read_typed(piece).ok() }
-}
-
-/// The items of a list may be indented no deeper than its key.
-fn is_key(line: &[u8]) -> bool {
-    line != b"-" && !line.starts_with(b"- ")
-}
-
-/// Cuts `text` before each line that is as far left as the first, and that `starts_block`.
-fn blocks(mut text: &[u8], starts_block: fn(&[u8]) -> bool) -> impl Iterator<Item = &[u8]> {
-    let is_content = |line: &[u8]| !matches!(line.trim_ascii(), [] | [b'#', ..]);
-    let indentation = |line: &[u8]| line.len() - line.trim_ascii_start().len();
-    std::iter::from_fn(move || {
-        let blank: usize = text.lines_with_terminator().take_while(|line| !is_content(line)).map(<[u8]>::len).sum();
-        let mut lines = text[blank..].lines_with_terminator();
-        let first = lines.next()?;
-        let continues = |line: &&[u8]| {
-            !is_content(line) || indentation(line) > indentation(first) || !starts_block(line.trim_ascii())
-        };
-        let block;
-        (block, text) =
-            text[blank..].split_at(first.len() + lines.take_while(continues).map(<[u8]>::len).sum::<usize>());
-        Some(block)
-    })
-}
-
-/// `None` if the block has another key. Inside, `None` if the value starts on the key's own line.
-fn value_of<'a>(block: &'a [u8], key: &str) -> Option<Option<&'a [u8]>> {
-    let (line, below) = block.split_once_str("\n").unwrap_or((block, b""));
-    let (name, beside) = line.split_once_str(":")?;
-    let name = name.trim_with(|character| matches!(character, ' ' | '"' | '\''));
-    (name == key.as_bytes()).then(|| beside.trim_ascii().is_empty().then_some(below))
+/// The parser's memory grows with the items of a document, and each of those follows one of these marks.
+fn count_items(text: &[u8]) -> usize {
+    let in_blocks = ["- ", "? "].map(|mark| memmem::find_iter(text, mark).count());
+    let lines = memchr_iter(b'\n', text).count().max(memchr_iter(b'\r', text).count());
+    memchr3_iter(b',', b'[', b'{', text).count() + lines + in_blocks.iter().sum::<usize>()
 }
 
 #[cfg(test)]
@@ -89,31 +60,30 @@ mod tests {
     use super::*;
 
     fn versions(index: &str) -> Option<Vec<String>> {
-        Some(releases(index.as_bytes(), "web")?.into_iter().map(|release| release.version).collect())
+        Some(releases(&reduce(index.as_bytes()).ok()?, "web").into_iter().map(|release| release.version).collect())
     }
 
     #[test]
     fn every_layout_gives_the_same_releases() {
         let as_helm_writes = "apiVersion: v1\nentries:\n  api:\n  - description: |\n      web:\n      - x\n    \
-            version: 9.0.0\n  web:\n  - urls:\n    - web.tgz\n    version: 2.0.0\n\n  - version: 1.0.0\n  \
+            version: 9.0.0\n  web:\n  - urls:\n    - web.tgz\n    version: 2.0.0\n\n  - version: 1.0.0\n    urls: [a]\n  \
             web-ui:\n  - version: 8.0.0\ngenerated: now\n";
         let layouts = [
             as_helm_writes,
             &format!("\u{feff}---\n{}", as_helm_writes.replace('\n', "\r\n")),
-            "entries:\n    # why\n    \"web\":\n        -\n          version: 2.0.0\n        - version: 1.0.0",
             "entries:\n  web:\n  - {version: 2.0.0, urls: &same [a]}\n  - {version: 1.0.0, urls: *same}\n",
-            "entries: {web: [{version: 2.0.0}, {version: 1.0.0}]}",
-            r#"{"entries": {"api": [], "web": [{"version": "2.0.0"}, {"version": "1.0.0"}]}}"#,
+            "entries: {web: [null, {version: 3.0.0, urls: []}, {version: 2.0.0, urls: [a]}, {version: 1.0.0, urls: [a]}]}",
+            r#"{"entries":{"api":null,"web":[{"version":"2.0.0","urls":["a"]},{"version":"1.0.0","urls":["a"]}]}}"#,
         ];
         for layout in layouts {
-            assert_eq!(versions(layout).unwrap(), ["2.0.0", "1.0.0"], "{layout}");
+            assert_eq!(versions(layout).expect(layout), ["2.0.0", "1.0.0"], "{layout}");
         }
     }
 
     #[test]
-    fn an_index_too_large_to_parse_whole_is_read() {
-        let other = format!("  - description: {}\n", "x".repeat(1000)).repeat(MAX_PIECE_BYTES / 1000);
-        assert_eq!(versions(&format!("entries:\n  api:\n{other}  web:\n  - version: 1.0.0\n")).unwrap(), ["1.0.0"]);
+    fn a_document_of_tiny_items_is_refused_before_it_is_parsed() {
+        let index = format!("entries: {{web: [{}]}}", "0,".repeat(MAX_ITEMS));
+        assert!(reduce(index.as_bytes()).unwrap_err().contains("too many"));
     }
 
     #[test]

@@ -2,6 +2,8 @@
 //!
 //! These few requests go through our own client, because it bounds every answer and keeps credentials in scope.
 
+use std::collections::VecDeque;
+
 use bytes::Bytes;
 use reqwest::StatusCode;
 use reqwest::header::{LINK, WWW_AUTHENTICATE};
@@ -9,39 +11,49 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use super::Problem;
+use super::chart::{ChartServer, PINNED_FOR, check_digest, choose, is_pinned};
 use super::credentials::Login;
 use super::http::{Request, Response};
 use super::location::{authority, is_loopback, is_name, is_same_server, shown};
-use super::{Download, PINNED_FOR, Problem, choose, is_pinned};
-use crate::engine::functions::semver::Version;
+use crate::engine::functions::semver::{Constraint, Version};
 
-const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+const MANIFEST_OR_INDEX: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json";
 const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
 const MAX_DOCUMENT_BYTES: usize = 4 << 20;
+const NO_REGISTRY: &str = "check that this is a registry";
 const MAX_TAGS: usize = 100_000;
+/// How many manifests are searched for the chart when a tag is an image index.
+const MAX_MANIFESTS: usize = 32;
 
-/// `chart` is `oci://host/path/name`.
-pub async fn fetch(download: &Download<'_>, chart: &Url, version: &str) -> Result<Bytes, Problem> {
-    let pinned = is_pinned(version).then(|| download.key(chart, version));
-    if let Some(archive) = pinned.and_then(|key| download.cache.get(key, PINNED_FOR)) {
+/// `chart` is `oci://host/path/name`, and `version` is a tag, a digest or a range.
+pub async fn fetch(server: &ChartServer<'_>, chart: &Url, version: &str) -> Result<Bytes, Problem> {
+    let cache = &server.downloader.cache;
+    let key = server.key("release", chart, version);
+    let is_fixed = is_pinned(version) || is_digest(version);
+    if is_fixed && let Some(archive) = cache.get(key, PINNED_FOR) {
         return Ok(archive);
     }
-    let mut registry = Registry::connect(download, chart).await?;
-    let version = match pinned {
-        Some(_) => version.to_owned(),
-        None => choose(&registry.versions().await?, String::as_str, version)?.clone(),
+    let download = async {
+        let mut registry = Registry::connect(server, chart).await?;
+        let digest = registry.find_layer(version).await?;
+        let archive =
+            server.archive(registry.request(registry.url(&format!("blobs/{digest}"))?), Some(&digest)).await?;
+        if is_fixed {
+            cache.put(key, archive.clone());
+        }
+        Ok(archive)
     };
-    let digest = registry.chart_digest(&version).await?;
-    let archive = download.archive(registry.request(registry.url(&format!("blobs/{digest}"))?), Some(&digest)).await?;
-    if let Some(key) = pinned {
-        download.cache.put(key, archive.clone());
-    }
-    Ok(archive)
+    server.share(key, download).await
+}
+
+fn is_digest(text: &str) -> bool {
+    text.strip_prefix("sha256:").is_some_and(is_name)
 }
 
 /// One repository of a registry, and the login that it accepts.
 struct Registry<'a> {
-    download: &'a Download<'a>,
+    server: &'a ChartServer<'a>,
     /// `https://host/v2/`
     root: Url,
     name: &'a str,
@@ -49,17 +61,17 @@ struct Registry<'a> {
 }
 
 impl<'a> Registry<'a> {
-    async fn connect(download: &'a Download<'a>, chart: &'a Url) -> Result<Self, Problem> {
+    async fn connect(server: &'a ChartServer<'a>, chart: &'a Url) -> Result<Self, Problem> {
         let host = authority(chart);
         let host = if matches!(&*host, "docker.io" | "index.docker.io") { "registry-1.docker.io" } else { &host };
         let at = |scheme| {
             let root = format!("{scheme}://{host}/v2/").parse().map_err(|_| invalid("the host is not valid"))?;
-            Ok::<_, Problem>(Self { download, root, name: chart.path().trim_start_matches('/'), login: None })
+            Ok::<_, Problem>(Self { server, root, name: chart.path().trim_start_matches('/'), login: None })
         };
-        let registry = at(if download.client.access.plain_http { "http" } else { "https" })?;
+        let registry = at(if server.client.access.plain_http { "http" } else { "https" })?;
         // As with Docker, a registry on this machine need not speak TLS.
         if registry.root.scheme() == "https" && is_loopback(&registry.root) {
-            let answer = download.client.send(registry.request(registry.root.clone())).await;
+            let answer = server.client.send(registry.request(registry.root.clone())).await;
             if matches!(answer, Err(Problem::Unreachable { .. })) {
                 return at("http");
             }
@@ -69,7 +81,7 @@ impl<'a> Registry<'a> {
 
     /// Credentials are given only when the registry itself asks for them, which it may do for some names alone.
     async fn get(&mut self, url: Url, accept: &'static str) -> Result<Response<'a>, Problem> {
-        let client = &self.download.client;
+        let client = &self.server.client;
         let response = client.send(Request { accept, ..self.request(url.clone()) }).await?;
         let asks = response.status() == StatusCode::UNAUTHORIZED && is_same_server(response.url(), &self.root);
         if !asks || self.login.is_some() {
@@ -90,22 +102,24 @@ impl<'a> Registry<'a> {
             token: Option<String>,
             access_token: Option<String>,
         }
-        let TokenService { mut url, name } = service;
+        let TokenService { mut url, name, scopes } = service;
         if url.scheme() != "https" && url.scheme() != self.root.scheme() {
             return Err(invalid("the registry's token service does not use HTTPS"));
         }
-        let scope = format!("repository:{}:pull", self.name);
-        let mut fields = vec![("service", name.as_str()), ("scope", &scope)];
-        let client = &self.download.client;
+        let scopes = pull_scopes(&scopes, self.name);
+        let mut fields = vec![("service", name.as_str())];
+        let client = &self.server.client;
         let response = if let Some(Login::RefreshToken(token)) = &login {
+            let scopes = scopes.join(" ");
             fields.extend([
+                ("scope", scopes.as_str()),
                 ("grant_type", "refresh_token"),
                 ("refresh_token", token),
                 ("client_id", env!("CARGO_PKG_NAME")),
             ]);
             client.post_form(&url, &fields).await?
         } else {
-            url.query_pairs_mut().extend_pairs(fields);
+            url.query_pairs_mut().extend_pairs(fields).extend_pairs(scopes.iter().map(|scope| ("scope", scope)));
             client.send(Request { scope: Some(url.clone()), url, accept: "*/*", login }).await?
         };
         let grant: Grant = document(response).await?;
@@ -133,27 +147,56 @@ impl<'a> Registry<'a> {
         Ok(versions)
     }
 
-    async fn chart_digest(&mut self, version: &str) -> Result<String, Problem> {
-        #[derive(Deserialize)]
+    /// The digest of the layer that is the chart.
+    async fn find_layer(&mut self, version: &str) -> Result<String, Problem> {
+        if is_pinned(version) || is_digest(version) {
+            return self.layer_of(version).await;
+        }
+        // Helm takes `1.2` for a tag. Where there is no such tag, it is also a range.
+        let may_be_tag = Version::parse(version).is_ok() || Constraint::parse(version).is_err();
+        if may_be_tag && is_name(&version.replace('+', "_")) {
+            match self.layer_of(version).await {
+                Err(Problem::Status { status: StatusCode::NOT_FOUND, .. }) => {}
+                found => return found,
+            }
+        }
+        let versions = self.versions().await?;
+        self.layer_of(choose(&versions, String::as_str, version)?).await
+    }
+
+    /// Searches the manifest that a tag or a digest names, and the manifests that it lists if it is an index.
+    async fn layer_of(&mut self, reference: &str) -> Result<String, Problem> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
         struct Manifest {
-            #[serde(default)]
-            layers: Vec<Layer>,
+            layers: Option<Vec<Descriptor>>,
+            manifests: Option<Vec<Descriptor>>,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Layer {
+        struct Descriptor {
             media_type: String,
             digest: String,
         }
-        let url = self.url(&format!("manifests/{}", version.replace('+', "_")))?;
-        let manifest: Manifest = document(self.get(url, MANIFEST).await?).await?;
-        let layer = manifest.layers.into_iter().find(|layer| CHART_LAYERS.contains(&layer.media_type.as_str()));
-        let digest = layer.ok_or_else(|| invalid("that tag is not a Helm chart"))?.digest;
-        if digest.strip_prefix("sha256:").is_some_and(is_name) {
-            Ok(digest)
-        } else {
-            Err(invalid("its digest is not SHA-256"))
+        let checked =
+            |digest: String| if is_digest(&digest) { Ok(digest) } else { Err(invalid("its digest is not SHA-256")) };
+        let mut waiting = VecDeque::from([reference.replace('+', "_")]);
+        for _ in 0..MAX_MANIFESTS {
+            let Some(reference) = waiting.pop_front() else { break };
+            let url = self.url(&format!("manifests/{reference}"))?;
+            let body = self.get(url.clone(), MANIFEST_OR_INDEX).await?.body(MAX_DOCUMENT_BYTES, NO_REGISTRY).await?;
+            if is_digest(&reference) {
+                check_digest(&url, &body, &reference)?;
+            }
+            let Manifest { layers, manifests } = parse(&url, &body)?;
+            if let Some(layer) = layers.into_iter().flatten().find(|layer| CHART_LAYERS.contains(&&*layer.media_type)) {
+                return checked(layer.digest);
+            }
+            for listed in manifests.into_iter().flatten().filter(|it| MANIFEST_OR_INDEX.contains(&it.media_type)) {
+                waiting.push_back(checked(listed.digest)?);
+            }
         }
+        Err(invalid("that tag is not a Helm chart"))
     }
 
     fn url(&self, path: &str) -> Result<Url, Problem> {
@@ -166,9 +209,13 @@ impl<'a> Registry<'a> {
 }
 
 async fn document<T: DeserializeOwned>(response: Response<'_>) -> Result<T, Problem> {
-    let url = shown(response.url());
-    let body = response.body(MAX_DOCUMENT_BYTES, "check that this is a registry").await?;
-    serde_json::from_slice(&body).map_err(|_| Problem::Invalid(format!("{url} does not answer as a registry does")))
+    let url = response.url().clone();
+    parse(&url, &response.body(MAX_DOCUMENT_BYTES, NO_REGISTRY).await?)
+}
+
+fn parse<T: DeserializeOwned>(url: &Url, body: &[u8]) -> Result<T, Problem> {
+    serde_json::from_slice(body)
+        .map_err(|_| Problem::Invalid(format!("{} does not answer as a registry does", shown(url))))
 }
 
 fn invalid(why: &str) -> Problem {
@@ -178,6 +225,17 @@ fn invalid(why: &str) -> Problem {
 struct TokenService {
     url: Url,
     name: String,
+    /// Separated by spaces.
+    scopes: String,
+}
+
+/// The scopes of the challenge win, since a registry behind a proxy may know the repository by another name.
+fn pull_scopes(challenged: &str, repository: &str) -> Vec<String> {
+    let mut scopes: Vec<_> = challenged.split_whitespace().map(str::to_owned).collect();
+    if scopes.is_empty() {
+        scopes.push(format!("repository:{repository}:pull"));
+    }
+    scopes
 }
 
 /// From a challenge such as `Bearer realm="https://auth.example.com/token",service="example.com"`.
@@ -194,7 +252,8 @@ fn token_service(challenge: &str) -> Option<TokenService> {
             key.trim().eq_ignore_ascii_case(name).then(|| value.trim().trim_matches('"'))
         })
     };
-    Some(TokenService { url: parameter("realm")?.parse().ok()?, name: parameter("service").unwrap_or_default().into() })
+    let text = |name| parameter(name).unwrap_or_default().to_owned();
+    Some(TokenService { url: parameter("realm")?.parse().ok()?, name: text("service"), scopes: text("scope") })
 }
 
 #[cfg(test)]

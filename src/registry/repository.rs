@@ -1,50 +1,54 @@
 //! Chart repositories: a web server with an `index.yaml`.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use url::Url;
 
+use super::Problem;
+use super::chart::{ChartServer, PINNED_FOR, choose, is_pinned};
 use super::index::{self, Release};
 use super::location::shown;
-use super::{Download, PINNED_FOR, Problem, RANGE_FOR, choose, is_pinned};
 use crate::source::RemoteChart;
 
 const MAX_INDEX_BYTES: usize = 128 << 20;
+/// How long an index is believed about a range: enough for the dependencies of one render to share it.
+const RANGE_FOR: Duration = Duration::from_secs(10);
 
 /// Where the archive is, and its digest if the index gives one.
 pub async fn find(
-    download: &Download<'_>,
+    server: &ChartServer<'_>,
     repository: &Url,
     wanted: &RemoteChart,
 ) -> Result<(Url, Option<String>), Problem> {
     let url = resolve(repository, "index.yaml")?;
-    let key = download.key(&url, "");
+    let key = server.key("index", &url, "");
+    let cache = &server.downloader.cache;
     let max_age = if is_pinned(&wanted.version) { PINNED_FOR } else { RANGE_FOR };
-    let cached = match download.cache.get(key, max_age) {
-        Some(index) => release(index, &url, wanted).await.ok(),
-        None => None,
+    let download = async { download_index(server, &url).await.inspect(|index| cache.put(key, index.clone())) };
+    // A release that the cached index lacks may have been published since.
+    let release = match cache.get(key, max_age).map(|index| release(&index, wanted)) {
+        Some(Ok(release)) => release,
+        Some(Err(_)) | None => release(&server.share(key, download).await?, wanted)?,
     };
-    let release = match cached {
-        Some(release) => release,
-        None => {
-            let response = download.client.send(download.client.request(url.clone())).await?;
-            let index = response.body(MAX_INDEX_BYTES, "vendor the chart in charts/").await?;
-            download.cache.put(key, index.clone());
-            release(index, &url, wanted).await?
-        }
-    };
-    let unlisted = || Problem::Invalid(format!("the index has no URL for version {}", release.version));
-    let archive = resolve(repository, release.urls.first().ok_or_else(unlisted)?)?;
+    let archive = resolve(repository, release.urls.first().ok_or(Problem::NoChart)?)?;
     Ok((archive, Some(release.digest).filter(|digest| !digest.is_empty())))
 }
 
-async fn release(index: Bytes, url: &Url, wanted: &RemoteChart) -> Result<Release, Problem> {
-    let name = wanted.name.clone();
-    let releases = tokio::task::spawn_blocking(move || index::releases(&index, &name)).await.ok().flatten();
-    match releases {
-        None => Err(Problem::Invalid(format!("{} is not the index of a chart repository", shown(url)))),
-        Some(releases) if releases.is_empty() => Err(Problem::NoChart),
-        Some(releases) => choose(&releases, |release| &release.version, &wanted.version).cloned(),
+async fn download_index(server: &ChartServer<'_>, url: &Url) -> Result<Bytes, Problem> {
+    let response = server.client.send(server.client.request(url.clone())).await?;
+    let text = response.body(MAX_INDEX_BYTES, "vendor the chart in charts/").await?;
+    let _turn = server.downloader.index_parser.acquire().await;
+    let reduced = tokio::task::spawn_blocking(move || index::reduce(&text)).await.unwrap_or(Err("was not read"));
+    reduced.map(Bytes::from).map_err(|problem| Problem::Invalid(format!("{} {problem}", shown(url))))
+}
+
+fn release(index: &[u8], wanted: &RemoteChart) -> Result<Release, Problem> {
+    let releases = index::releases(index, &wanted.name);
+    if releases.is_empty() {
+        return Err(Problem::NoChart);
     }
+    choose(&releases, |release| &release.version, &wanted.version).cloned()
 }
 
 /// A relative URL starts from the repository as a folder, and keeps its query, which may be a token.

@@ -1,82 +1,91 @@
 //! HTTP clients with a repository's TLS settings.
 
-use std::sync::Arc;
+use std::error::Error as StdError;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{env, fs};
 
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, ClientBuilder, Identity};
+use reqwest::{Client, NoProxy, Proxy};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use rustls_platform_verifier::Verifier;
 
-use super::credentials::Tls;
+use super::credentials::Access;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Trusts what the system's authorities and those of `tls` have signed.
-pub fn client(tls: &Tls, identity: Option<&[u8]>) -> reqwest::Result<Client> {
-    let authorities = Certificate::from_pem_bundle(&tls.authorities)?;
-    let identity = identity.map(Identity::from_pem).transpose()?;
-    let common = || {
-        let builder = builder().tls_danger_accept_invalid_certs(tls.skip_verification);
-        identity.iter().cloned().fold(builder, ClientBuilder::identity)
-    };
-    // An image without the system's certificates can still use plain HTTP.
-    common().tls_certs_merge(authorities.clone()).build().or_else(|_| common().tls_certs_only(authorities).build())
-}
-
-/// Trusts only a server whose own certificate was given as an authority. `openssl req -x509` makes such
-/// certificates and Helm accepts them, but rustls lets no authority be a server.
-pub fn self_signed_client(tls: &Tls, identity: Option<&[u8]>) -> Option<Client> {
-    let from_environment = env::var_os("SSL_CERT_FILE").and_then(|path| fs::read(path).ok()).unwrap_or_default();
-    let certificates_in = |pem: &[u8]| Vec::from_iter(CertificateDer::pem_slice_iter(pem).flatten());
+/// `identity` is a client certificate and its key, in PEM. Without a proxy in `access`, the environment's is used.
+pub fn client(access: &Access, identity: Option<&[u8]>) -> Result<Client, Box<dyn StdError>> {
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let verifier = Pinned {
-        certificates: [certificates_in(&tls.authorities), certificates_in(&from_environment)].concat(),
-        algorithms: provider.signature_verification_algorithms,
+    let trust = Trust {
+        authorities: CertificateDer::pem_slice_iter(&access.tls.authorities).collect::<Result<_, _>>()?,
+        skip_verification: access.tls.skip_verification,
+        provider: Arc::clone(&provider),
+        system: OnceLock::new(),
     };
-    let configuration = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().ok()?;
-    let configuration = configuration.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    let configuration = match identity {
+    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let tls = tls.dangerous().with_custom_certificate_verifier(Arc::new(trust));
+    let tls = match identity {
         Some(pem) => {
-            configuration.with_client_auth_cert(certificates_in(pem), PrivateKeyDer::from_pem_slice(pem).ok()?).ok()?
+            let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?;
+            tls.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(pem)?)?
         }
-        None => configuration.with_no_client_auth(),
+        None => tls.with_no_client_auth(),
     };
-    builder().tls_backend_preconfigured(configuration).build().ok()
-}
-
-/// Proxies come from the environment.
-fn builder() -> ClientBuilder {
-    Client::builder()
+    let mut builder = Client::builder()
         .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(SILENCE_TIMEOUT)
+        .tls_backend_preconfigured(tls);
+    if let Some(proxy) = &access.proxy {
+        let url = Proxy::all(&proxy.url).map_err(reqwest::Error::without_url)?;
+        builder = builder.proxy(url.no_proxy(NoProxy::from_string(&proxy.exceptions)));
+    }
+    Ok(builder.build()?)
 }
 
+/// Trusts what the system's authorities and the given ones have signed, and a server whose own certificate was given
+/// as an authority. `openssl req -x509` makes such certificates and Helm accepts them, but rustls alone does not.
 #[derive(Debug)]
-struct Pinned {
-    certificates: Vec<CertificateDer<'static>>,
-    algorithms: WebPkiSupportedAlgorithms,
+struct Trust {
+    authorities: Vec<CertificateDer<'static>>,
+    skip_verification: bool,
+    provider: Arc<CryptoProvider>,
+    /// Loaded at first use, so that an image without the system's certificates can still use plain HTTP.
+    system: OnceLock<Option<Verifier>>,
 }
 
-impl ServerCertVerifier for Pinned {
+impl Trust {
+    fn was_given(&self, certificate: &CertificateDer<'_>) -> bool {
+        let named = env::var_os("SSL_CERT_FILE").and_then(|path| fs::read(path).ok()).unwrap_or_default();
+        self.authorities.contains(certificate)
+            || CertificateDer::pem_slice_iter(&named).flatten().any(|given| given == *certificate)
+    }
+}
+
+impl ServerCertVerifier for Trust {
     fn verify_server_cert(
         &self,
         presented: &CertificateDer<'_>,
-        _intermediates: &[CertificateDer<'_>],
+        intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
-        _ocsp_response: &[u8],
-        _now: UnixTime,
+        ocsp_response: &[u8],
+        now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if !self.certificates.contains(presented) {
-            return Err(CertificateError::UnknownIssuer.into());
+        if self.skip_verification {
+            return Ok(ServerCertVerified::assertion());
+        }
+        if !self.was_given(presented) {
+            let load = || Verifier::new_with_extra_roots(self.authorities.clone(), Arc::clone(&self.provider)).ok();
+            let system = self.system.get_or_init(load).as_ref().ok_or(CertificateError::UnknownIssuer)?;
+            return system.verify_server_cert(presented, intermediates, name, ocsp_response, now);
         }
         if !x509_parser::parse_x509_certificate(presented).is_ok_and(|(_, parsed)| parsed.validity().is_valid()) {
             return Err(CertificateError::Expired.into());
@@ -91,7 +100,7 @@ impl ServerCertVerifier for Pinned {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        verify_tls12_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -100,10 +109,10 @@ impl ServerCertVerifier for Pinned {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        verify_tls13_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        self.provider.signature_verification_algorithms.supported_schemes()
     }
 }

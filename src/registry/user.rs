@@ -4,13 +4,13 @@ use std::convert::Infallible;
 use std::env;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::runtime::Builder;
 
-use super::{Credentials, Downloader, Options};
-use crate::source::{Remote, RemoteChart};
+use super::location::shown_text;
+use super::{Credentials, Downloader, Options, Requester};
+use crate::source::{Download, Remote};
 
 const CACHE_BYTES: usize = 256 << 20;
 /// A render's own time limit usually comes first.
@@ -18,32 +18,39 @@ const DEADLINE: Duration = Duration::from_secs(600);
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 const CLEAR_LINE: &str = "\r\x1b[K";
 
-/// Costs nothing until a chart is asked for.
+/// Costs nothing until a download is asked for.
 pub struct UserRemote(Downloader);
 
 impl UserRemote {
     pub fn new(max_chart_bytes: usize) -> Self {
-        let credentials = Credentials::User;
-        Self(Downloader::new(Options { credentials, max_chart_bytes, cache_bytes: CACHE_BYTES, deadline: DEADLINE }))
+        Self(Downloader::new(Options {
+            credentials: Credentials::User,
+            max_chart_bytes,
+            cache_bytes: CACHE_BYTES,
+            memory_bytes: usize::MAX,
+            deadline: DEADLINE,
+        }))
     }
 
-    async fn show_progress(&self, wanted: &RemoteChart) -> Infallible {
-        let before = self.0.received.load(Ordering::Relaxed);
+    async fn show_progress(&self, wanted: &Download) -> Infallible {
+        let before = self.0.budget.held_bytes();
         loop {
             tokio::time::sleep(REDRAW_EVERY).await;
-            let kibibytes = (self.0.received.load(Ordering::Relaxed) - before) / 1024;
-            draw(&format!("Downloading {}: {kibibytes} KiB", wanted.name.escape_debug()));
+            let kibibytes = self.0.budget.held_bytes().saturating_sub(before) / 1024;
+            draw(&format!("Downloading {}: {kibibytes} KiB", shown_text(wanted.name()).escape_debug()));
         }
     }
 }
 
 impl Remote for UserRemote {
-    fn chart(&mut self, wanted: &RemoteChart) -> Result<Vec<u8>, String> {
+    fn fetch(&mut self, wanted: &Download) -> Result<Vec<u8>, String> {
+        // No project restricts a user on their own machine.
+        let requester = Requester { project: "", permits: &|_| true };
         self.0.cache.folder = cache_folder();
         let runtime = Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
         let fetched = runtime.block_on(async {
             tokio::select! {
-                fetched = self.0.fetch(wanted, "") => fetched,
+                fetched = self.0.fetch(wanted, requester) => fetched,
                 never = self.show_progress(wanted) => match never {},
             }
         });
@@ -51,11 +58,6 @@ impl Remote for UserRemote {
         runtime.shutdown_background();
         draw("");
         fetched.map(Vec::from).map_err(|error| error.to_string())
-    }
-
-    /// No project restricts a user on their own machine.
-    fn permit_base(&mut self, _: &str) -> Result<(), String> {
-        Ok(())
     }
 }
 

@@ -36,10 +36,8 @@ pub mod route {
     pub const OPEN: &str = "/open";
     /// [`super::Lookup`], answered with the object or list, or with nothing for "not found".
     pub const LOOKUP: &str = "/lookup";
-    /// A `RemoteChart`, answered with its archive.
-    pub const CHART: &str = "/chart";
-    /// The URL of a remote Kustomize base, answered with nothing if it may be fetched.
-    pub const BASE: &str = "/base";
+    /// A `Download`, answered with its bytes.
+    pub const DOWNLOAD: &str = "/download";
     /// An `Outcome`, answered when the output may be printed.
     pub const FINISH: &str = "/finish";
     /// [`super::Unseen`], from the runner.

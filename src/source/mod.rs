@@ -27,7 +27,7 @@ pub use objects::{Discover, Served};
 #[cfg(test)]
 pub use parameters::PARAMETERS;
 pub use parameters::{Given, Parameter, Parameters, Shape};
-pub use remote::{NoDownloads, Remote, RemoteChart};
+pub use remote::{Checkout, Download, NoDownloads, Remote, RemoteChart, is_disguised};
 #[allow(unused_imports)]
 pub use repository::{ArchiveError, Repository, Snapshot, Unpacked, describe as describe_io, unpack};
 pub use session::Session;

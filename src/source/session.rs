@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::error::{Error, Result};
 use super::objects::{Capabilities, Discover, Release};
 use super::repository::{Repository, describe};
-use super::{Inputs, Limits, Remote, RemoteChart};
+use super::{Download, Inputs, Limits, Remote};
 use crate::engine::functions::lookup::Lookups;
 use crate::engine::functions::{Context, Entropy};
 use crate::engine::template::{self, ErrorKind};
@@ -26,7 +26,7 @@ pub struct Session<'a> {
     pub warnings: Vec<String>,
     /// A pipe can be read only once, and a source may be rendered twice.
     users_files: HashMap<PathBuf, Str>,
-    downloads: HashMap<RemoteChart, Str>,
+    downloads: HashMap<Download, Str>,
 }
 
 impl<'a> Session<'a> {
@@ -63,13 +63,18 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// A packaged chart from another repository.
-    pub fn download(&mut self, wanted: &RemoteChart) -> Result<Str> {
+    /// Something from another repository. It is fetched once, however often the source is rendered.
+    pub fn download(&mut self, wanted: &Download) -> Result<Str> {
         if let Some(archive) = self.downloads.get(wanted) {
             return Ok(archive.clone());
         }
-        let archive = self.remote.chart(wanted).map_err(Error::new)?;
+        let archive = self.remote.fetch(wanted).map_err(Error::new)?;
         Ok(self.downloads.entry(wanted.clone()).or_insert(archive.into()).clone())
+    }
+
+    pub fn download_file(&mut self, url: &str) -> Result<Vec<u8>> {
+        let wanted = Download::File { url: url.to_owned(), max_bytes: self.inputs.limits.output_bytes };
+        Ok(self.download(&wanted)?.to_vec())
     }
 
     pub fn check_output(&self, bytes: usize) -> Result<()> {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use url::Url;
 
-use super::Problem;
+use super::{Problem, Requester};
 
 pub enum Credentials {
     /// Entries by URL prefix and project, in a folder that is read for each chart.
@@ -25,10 +25,31 @@ pub(super) struct Access {
     pub scope: Option<Url>,
     pub tls: Tls,
     pub plain_http: bool,
+    pub proxy: Option<Proxy>,
     /// The same for all who may share cached answers.
     pub identity: String,
     pub how_to_log_in: String,
     pub how_to_trust: &'static str,
+}
+
+pub(super) struct Proxy {
+    pub url: String,
+    /// As in `NO_PROXY`.
+    pub exceptions: String,
+}
+
+/// What the `git` program is given for one repository.
+#[derive(Default)]
+pub(super) struct GitAccess {
+    /// Each as `name=value`. Other processes can see these, so they hold no secret.
+    pub settings: Vec<String>,
+    pub environment: Vec<(&'static str, String)>,
+    /// They are written to Git's working folder.
+    pub files: Vec<(&'static str, Vec<u8>)>,
+    /// The same for all who may share a fetch.
+    pub identity: String,
+    /// Follows Git's own message when it fails.
+    pub advice: String,
 }
 
 #[derive(Clone)]
@@ -67,12 +88,21 @@ impl Credentials {
         }
     }
 
-    pub(super) async fn access(&self, url: &Url, project: &str) -> Result<Access, Problem> {
+    pub(super) async fn access(&self, url: &Url, requester: Requester<'_>) -> Result<Access, Problem> {
         match self {
-            Self::Mounted(folder) => mounted::access(folder.as_deref(), url, project),
+            Self::Mounted(folder) => mounted::access(folder.as_deref(), url, requester.project),
             Self::User if url.scheme() == "oci" => docker::access(url).await,
             Self::User => helm::access(url),
         }
+    }
+
+    pub(super) fn anonymous(&self, _: &Url) -> Access {
+        let how_to_log_in = "a remote file is fetched without credentials, so commit it instead".into();
+        Access { how_to_log_in, how_to_trust: "give its CA in SSL_CERT_FILE", ..Access::default() }
+    }
+
+    pub(super) fn for_git(&self, _: &str, _: Requester<'_>) -> GitAccess {
+        GitAccess::default()
     }
 
     /// For a registry that an index points to. No project has permitted that URL, so the broker goes there unknown.

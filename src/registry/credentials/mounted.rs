@@ -12,7 +12,7 @@ use crate::registry::location::{self, is_within};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Entry {
+struct MountedLogin {
     url: String,
     /// Names, or `*` for all.
     projects: Vec<String>,
@@ -29,7 +29,7 @@ struct Entry {
 /// By the project's entry with the longest URL that `url` lies within.
 pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Access, Problem> {
     let entries = folder.map(read_folder).transpose().map_err(Problem::Invalid)?.unwrap_or_default();
-    let applies = |(prefix, entry): &(Url, Entry)| {
+    let applies = |(prefix, entry): &(Url, MountedLogin)| {
         is_within(url, prefix) && entry.projects.iter().any(|name| name == project || name == "*")
     };
     let best = entries.into_iter().filter(applies).max_by_key(|(prefix, _)| prefix.path().trim_end_matches('/').len());
@@ -56,13 +56,14 @@ pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Access,
             skip_verification: false,
         },
         plain_http: entry.plain_http,
+        proxy: None,
         how_to_log_in,
         how_to_trust: "an administrator must give its CA as `ca` in the broker's --chart-credentials-dir",
     })
 }
 
 /// A missing folder is an optional Secret that does not exist. Hidden files are the kubelet's.
-fn read_folder(folder: &Path) -> Result<Vec<(Url, Entry)>, String> {
+fn read_folder(folder: &Path) -> Result<Vec<(Url, MountedLogin)>, String> {
     let listing = match fs::read_dir(folder) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
         listing => listing.map_err(|error| format!("the broker cannot read {}: {error}", folder.display()))?,
@@ -80,9 +81,9 @@ fn read_folder(folder: &Path) -> Result<Vec<(Url, Entry)>, String> {
 }
 
 /// Tenants see these errors, so they quote nothing from the file.
-fn parse(text: &[u8]) -> Result<Vec<(Url, Entry)>, String> {
+fn parse(text: &[u8]) -> Result<Vec<(Url, MountedLogin)>, String> {
     let text = text::decode(text).map_err(|_| "it is not text")?;
-    let lists = serde_yaml::Deserializer::from_str(&text).map(Option::<Vec<Entry>>::deserialize);
+    let lists = serde_yaml::Deserializer::from_str(&text).map(Option::<Vec<MountedLogin>>::deserialize);
     let lists = lists.collect::<Result<Vec<_>, _>>().map_err(|error| {
         let line = error.location().map_or(1, |location| location.line());
         format!(

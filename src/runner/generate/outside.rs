@@ -15,7 +15,7 @@ use crate::engine::value::{Map, Numbers, Value, json};
 use crate::refresh::Outcome;
 use crate::release::{ApplicationStatus, Tracker};
 use crate::sidecar::protocol::{FromRender, Lookup, Open, route};
-use crate::source::{Mask, ObjectId, Owner, Remote, RemoteChart};
+use crate::source::{Download, Mask, ObjectId, Owner, Remote};
 
 /// A render that waits this long for another cluster or a download lets others have its turn meanwhile.
 const SLOW: Duration = Duration::from_millis(100);
@@ -137,13 +137,7 @@ impl Tracker for Session<'_> {
 }
 
 impl Remote for &Session<'_> {
-    fn chart(&mut self, wanted: &RemoteChart) -> Result<Vec<u8>, String> {
-        self.ask(route::CHART, wanted, true).map_err(|error| error.message)
-    }
-
-    fn permit_base(&mut self, url: &str) -> Result<(), String> {
-        // The fetch that follows may fail for reasons that pass.
-        self.is_blocked.set(true);
-        self.ask(route::BASE, &url, false).map(drop).map_err(|error| error.message)
+    fn fetch(&mut self, wanted: &Download) -> Result<Vec<u8>, String> {
+        self.ask(route::DOWNLOAD, wanted, true).map_err(|error| error.message)
     }
 }

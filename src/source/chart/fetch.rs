@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256};
 use super::contents::{self, Budget};
 use super::load::{Chart, Lock};
 use super::metadata::{Dependency, satisfies};
-use crate::source::RemoteChart;
 use crate::source::error::{Error, Result};
 use crate::source::session::Session;
+use crate::source::{Download, RemoteChart};
 
 /// `folders` are the chart's own and, before it, those of the charts that led to it. A packaged chart has none.
 pub fn complete(session: &mut Session<'_>, chart: &mut Chart, folders: &[PathBuf], budget: &Budget) -> Result<()> {
@@ -43,7 +43,7 @@ fn fetch(session: &mut Session<'_>, wanted: &Dependency, folders: &[PathBuf], bu
         from_folder(session, Path::new(path), folders, budget)?
     } else {
         let wanted = RemoteChart { repository: repository.clone(), name: name.clone(), version: version.clone() };
-        let archive = session.download(&wanted)?;
+        let archive = session.download(&Download::Chart(wanted))?;
         let place = format!("{name}.tgz");
         Chart::load(&place, contents::of_archive(&place, &archive, budget)?, budget)?
     };

@@ -1,19 +1,13 @@
 //! The ways in which a kustomization spells a remote base.
 
 use crate::source::error::{Error, Result};
+use crate::source::{Checkout, is_disguised};
 
 /// A folder of a Git repository.
 #[derive(Debug, PartialEq, Eq)]
 pub struct GitAddress {
     pub checkout: Checkout,
     pub folder: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Checkout {
-    pub url: String,
-    pub revision: String,
-    pub submodules: bool,
 }
 
 /// Whether Kustomize would download this where it expects a file.
@@ -31,12 +25,6 @@ pub fn is_remote(reference: &str) -> bool {
 pub fn is_web_file(reference: &str) -> bool {
     let path = reference.split(['?', '#']).next().unwrap_or_default().to_ascii_lowercase();
     is_web(reference) && [".yaml", ".yml", ".json"].iter().any(|extension| path.ends_with(extension))
-}
-
-/// Whether Git or a server would resolve a URL to another than the one that a glob has permitted.
-pub fn is_disguised(url: &str) -> bool {
-    let is_dots = |segment: &str| matches!(segment.to_ascii_lowercase().replace("%2e", ".").as_str(), "." | "..");
-    url.contains(['#', '\\']) || url.split(['/', ':']).any(is_dots)
 }
 
 impl GitAddress {

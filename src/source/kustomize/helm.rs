@@ -16,7 +16,7 @@ use super::stage::{Layer, STAGED, Stage, Tree};
 use super::{scratch, templates};
 use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
-use crate::source::{RemoteChart, chart, values};
+use crate::source::{Download, RemoteChart, chart, values};
 
 /// An entry of `helmCharts`, ready to render.
 pub struct Release {
@@ -145,9 +145,9 @@ impl Stage<'_, '_> {
         if version.is_empty() && takes_prereleases {
             ">0.0.0-0".clone_into(&mut version);
         }
-        let wanted = RemoteChart { repository, name, version };
-        let archive = self.session.download(&wanted)?;
-        Ok((Chart::Downloaded { name: wanted.name, archive }, folder))
+        let wanted = RemoteChart { repository, name: name.clone(), version };
+        let archive = self.session.download(&Download::Chart(wanted))?;
+        Ok((Chart::Downloaded { name, archive }, folder))
     }
 
     fn options(&mut self, layer: &Layer, entry: &mut Fields) -> Result<chart::Options> {

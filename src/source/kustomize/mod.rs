@@ -6,12 +6,11 @@
 
 mod address;
 mod build;
-mod download;
 mod fields;
-mod git;
 mod helm;
 mod helm_command;
 mod plugins;
+mod remote;
 mod scratch;
 mod stage;
 mod templates;

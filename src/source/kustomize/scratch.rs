@@ -11,7 +11,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Pid, Signal, getpid, kill_process_group};
 
@@ -28,8 +27,7 @@ pub struct Scratch {
     root: PathBuf,
     janitor: Child,
     /// What each program may take.
-    pub memory_bytes: usize,
-    has_ended: AtomicBool,
+    memory_bytes: usize,
 }
 
 impl Scratch {
@@ -51,7 +49,7 @@ impl Scratch {
             .spawn()?;
         // Kustomize's messages have real paths.
         let root = fs::canonicalize(folder.keep())?;
-        Ok(Self { root, janitor, memory_bytes, has_ended: AtomicBool::new(false) })
+        Ok(Self { root, janitor, memory_bytes })
     }
 
     pub fn root(&self) -> &Path {
@@ -75,12 +73,7 @@ impl Scratch {
 
     /// Ends every program that was started, with its children, and the janitor. Only dropping this may follow.
     pub fn end_programs(&self) {
-        self.has_ended.store(true, Ordering::Relaxed);
         _ = kill_process_group(Pid::from_child(&self.janitor), Signal::KILL);
-    }
-
-    pub fn has_ended(&self) -> bool {
-        self.has_ended.load(Ordering::Relaxed)
     }
 }
 

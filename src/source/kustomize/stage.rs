@@ -7,18 +7,17 @@ use std::{fs, mem};
 
 use serde_json::Value as Json;
 
-use super::address::{self, Checkout, GitAddress};
 use super::fields::{self, Fields, Names, Reference};
 use super::helm::Release;
 use super::scratch::{Scratch, write_new};
-use super::{FILE_NAMES, download, git, kustomizations_in, templates};
+use super::{FILE_NAMES, address, kustomizations_in, templates};
 use crate::engine::value::{Map, Numbers, json};
 use crate::engine::yaml;
 use crate::source::error::{Error, Result};
 use crate::source::repository::{Repository, normalize};
 use crate::source::session::Session;
 use crate::source::templates::Templates;
-use crate::source::text;
+use crate::source::{Checkout, text};
 
 /// The folder, in a layer's copy, of what cannot be put where the repository has it.
 pub const STAGED: &str = ".staged";
@@ -32,20 +31,22 @@ pub struct Stage<'s, 'a> {
     pub releases: HashMap<PathBuf, Release>,
     /// Where the copy of `session.repository` begins.
     copy_root: PathBuf,
-    remote_bases: HashMap<Checkout, Tree>,
+    pub remote_bases: HashMap<Checkout, Tree>,
+    /// The size of all remote bases.
+    pub base_bytes: usize,
     finished: HashSet<PathBuf>,
     /// The layers that lead to the present one.
     open: Vec<PathBuf>,
     /// Paths that only the copy has, each with what the user knows it as.
-    aliases: Vec<(String, String)>,
+    pub aliases: Vec<(String, String)>,
     serial: usize,
 }
 
 /// A repository, and where its copy begins.
 #[derive(Clone)]
 pub struct Tree {
-    repository: Repository,
-    copy_root: PathBuf,
+    pub repository: Repository,
+    pub copy_root: PathBuf,
 }
 
 /// A folder with a kustomization.
@@ -77,6 +78,7 @@ impl<'s, 'a> Stage<'s, 'a> {
             copy_root,
             releases: HashMap::new(),
             remote_bases: HashMap::new(),
+            base_bytes: 0,
             finished: HashSet::new(),
             open: Vec::new(),
             aliases: vec![(format!("{root}/"), String::new()), (root, ".".to_owned())],
@@ -153,6 +155,10 @@ impl<'s, 'a> Stage<'s, 'a> {
             }
             Names::Text => self.inline_patch(reference)?,
             Names::PatchOrText if is_inline(reference) => self.inline_patch(reference)?,
+            Names::Patch | Names::PatchOrText if address::is_web(reference) => {
+                let content = self.session.download_file(reference)?;
+                self.put_yaml(layer, reference, content)?
+            }
             Names::Patch | Names::PatchOrText => {
                 let path = self.locate(layer, reference)?;
                 let content = self.content(layer, &path)?;
@@ -224,45 +230,6 @@ impl<'s, 'a> Stage<'s, 'a> {
         }
     }
 
-    fn remote_target(&mut self, reference: &str) -> Result<Target> {
-        let max_bytes = self.session.inputs.limits.output_bytes;
-        let download = |stage: &mut Self| download::file(reference, max_bytes, stage.session.remote).map(Target::File);
-        if address::is_web_file(reference) {
-            return download(self);
-        }
-        let base = GitAddress::parse(reference).and_then(|base| Ok((self.check_out(&base.checkout)?, base.folder)));
-        let (tree, folder) = match base {
-            Ok(base) => base,
-            // Nothing tells a file with no extension from a repository.
-            Err(error) if address::is_web(reference) && !self.scratch.has_ended() => {
-                let is_manifests = |text: &[u8]| parse(text).is_ok_and(|first| first.contains_key("kind"));
-                let file = download(self).ok().filter(|file| matches!(file, Target::File(text) if is_manifests(text)));
-                return file.ok_or(error);
-            }
-            Err(error) => return Err(error),
-        };
-        let staged = self.within(tree, |stage| {
-            let repository = &stage.session.repository;
-            let folder = repository.resolve(&normalize(&repository.root().join(folder)))?;
-            stage.layer(&folder)
-        });
-        staged.map(Target::Folder).map_err(|error| error.note(format_args!("in the remote base {reference}")))
-    }
-
-    fn check_out(&mut self, wanted: &Checkout) -> Result<Tree> {
-        if let Some(tree) = self.remote_bases.get(wanted) {
-            return Ok(tree.clone());
-        }
-        let serial = self.next_serial().to_string();
-        let folder = self.scratch.root().join(git::CLONES).join(&serial);
-        git::check_out(wanted, &folder, &self.scratch, self.session.remote)?;
-        let copy_root = self.scratch.root().join("remote").join(serial).join("base");
-        self.aliases.push((copy_root.display().to_string(), format!("{}/", wanted.url)));
-        let tree = Tree { repository: Repository::open(&folder)?, copy_root };
-        self.remote_bases.insert(wanted.clone(), tree.clone());
-        Ok(tree)
-    }
-
     /// The repository that paths are confined to at present.
     pub fn tree(&self) -> Tree {
         Tree { repository: self.session.repository.clone(), copy_root: self.copy_root.clone() }
@@ -314,8 +281,9 @@ impl Layer {
     /// Where a reference points. As in Kustomize, `..` is taken before any link is followed.
     pub fn join(&self, reference: &str) -> Result<PathBuf> {
         if address::is_web(reference) {
-            return Err(Error::at(reference, "this field cannot name a URL")
-                .help("commit the file to the repository; only resources, components and plugins may be remote"));
+            return Err(Error::at(reference, "this field cannot name a URL").help(
+                "commit the file to the repository; only resources, components, patches and plugins may be remote",
+            ));
         }
         if Path::new(reference).is_absolute() {
             return Err(Error::at(reference, "an absolute path leads out of the repository")
@@ -330,7 +298,7 @@ pub fn is_inline(reference: &str) -> bool {
     !address::is_web(reference) && (reference.contains('\n') || reference.trim_start().starts_with('{'))
 }
 
-fn parse(text: &[u8]) -> Result<Fields> {
+pub fn parse(text: &[u8]) -> Result<Fields> {
     let document = yaml::read(text, Numbers::Whole).map_err(Error::new)?;
     match json::to_serde(&document).map_err(Error::new)? {
         Json::Object(fields) => Ok(fields),

@@ -96,7 +96,7 @@ fn a_base_is_limited_by_what_it_unpacks_to() {
     base.git(&["commit", "--quiet", "--message=Grow"]);
     let (url, temporary) = (serve(&base), folder("temporary"));
     let mut render = render(&with_resource(&url), ".");
-    let error = assert_fails(render.arg("--max-memory=32Mi").env("TMPDIR", &temporary), "--max-memory");
+    let error = assert_fails(render.arg("--max-memory=64Mi").env("TMPDIR", &temporary), "--max-memory");
     assert!(error.contains(&format!("{url}: the remote bases take more than")), "{error}");
     assert_eq!(std::fs::read_dir(temporary).unwrap().count(), 0);
 }

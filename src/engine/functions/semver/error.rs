@@ -1,6 +1,6 @@
 //! Why a text is no version or no constraint.
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum SemverError {
     #[error("invalid semantic version {0:?}: write it like 1.2.3 or v1.2.3-rc.1")]
     Version(String),

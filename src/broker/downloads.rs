@@ -1,0 +1,24 @@
+//! Downloads for a render, under its project's `sourceRepos` and with the credentials that the project may use.
+
+use bytes::Bytes;
+
+use super::Broker;
+use crate::argocd::{CacheEntry, Permissions};
+use crate::cluster::{Cause, ReadError};
+use crate::registry::Requester;
+use crate::source::Download;
+
+pub async fn fetch(
+    broker: &Broker,
+    entry: &CacheEntry,
+    permissions: &Permissions,
+    wanted: &Download,
+) -> Result<Bytes, ReadError> {
+    let requester = Requester { project: &entry.project, permits: &|url| permissions.permits_repository(url) };
+    let fetched = broker.downloader.fetch(wanted, requester).await;
+    tracing::info!(application = %entry.application, fetched = fetched.is_ok(), "download");
+    fetched.map_err(|error| {
+        let cause = if error.is_refusal() { Cause::Refused } else { Cause::Unreachable };
+        ReadError::new(cause, error.to_string())
+    })
+}

@@ -1,0 +1,186 @@
+//! Remote bases: one revision of a Git repository with its submodules, as tar archives.
+//!
+//! Git fetches into a bare repository and archives from there. Nothing is checked out, so no file that a server sends
+//! can become a hook, a link or a setting of the Git that holds the credentials.
+
+mod program;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use bytes::Bytes;
+use program::Git;
+use tokio::sync::Semaphore;
+
+use super::cache::Key;
+use super::credentials::GitAccess;
+use super::location::shown_text;
+use super::sharing::InFlight;
+use super::{Downloader, Problem, Requester};
+use crate::source::{Checkout, is_disguised};
+
+/// The limit is for each project, so that one project's slow servers hold up no other.
+const FETCHES_AT_ONCE: usize = 4;
+/// A repository can be its own submodule, in ever new revisions.
+const MAX_REPOSITORIES: usize = 200;
+const MAX_LISTING_BYTES: usize = 64 << 20;
+
+/// The fetches that are under way.
+#[derive(Default)]
+pub struct Fetches {
+    snapshots: InFlight<Result<Snapshot, Problem>>,
+    turns: Mutex<HashMap<String, Weak<Semaphore>>>,
+}
+
+/// A repository, and the folder of the base in which its files belong.
+#[derive(Clone)]
+struct Part {
+    url: String,
+    revision: String,
+    /// Empty, or with a final slash.
+    prefix: String,
+}
+
+#[derive(Clone)]
+struct Snapshot {
+    archive: Bytes,
+    submodules: Vec<Part>,
+}
+
+pub async fn fetch(
+    downloader: &Downloader,
+    checkout: &Checkout,
+    max_bytes: usize,
+    requester: Requester<'_>,
+) -> Result<Bytes, Problem> {
+    let whole = Part { url: checkout.url.clone(), revision: checkout.revision.clone(), prefix: String::new() };
+    let snapshot = shared_snapshot(downloader, &whole, max_bytes, requester).await?;
+    if !checkout.submodules || snapshot.submodules.is_empty() {
+        return Ok(snapshot.archive);
+    }
+    let Snapshot { archive, submodules: mut waiting } = snapshot;
+    let mut archives = downloader.budget.buffer();
+    archives.push(&archive)?;
+    drop(archive);
+    for _ in 0..MAX_REPOSITORIES {
+        let Some(part) = waiting.pop() else { return Ok(archives.into_bytes()) };
+        let snapshot = shared_snapshot(downloader, &part, max_bytes.saturating_sub(archives.len()), requester).await;
+        let snapshot =
+            snapshot.map_err(|problem| Problem::Submodule { url: shown_text(&part.url), problem: problem.into() })?;
+        archives.push(&snapshot.archive)?;
+        waiting.extend(snapshot.submodules);
+    }
+    Err(Problem::Invalid(format!("it has more than {MAX_REPOSITORIES} submodules")))
+}
+
+async fn shared_snapshot(
+    downloader: &Downloader,
+    part: &Part,
+    max_bytes: usize,
+    requester: Requester<'_>,
+) -> Result<Snapshot, Problem> {
+    if is_disguised(&part.url) {
+        return Err(Problem::Invalid("this is not a plain URL".into()));
+    }
+    requester.check(&part.url)?;
+    let access = downloader.options.credentials.for_git(&part.url, requester);
+    let turns = downloader.git.turns_of(requester.project);
+    let download = async {
+        let _turn = turns.acquire().await;
+        snapshot(downloader, part, &access, max_bytes).await
+    };
+    let Part { url, revision, prefix } = part;
+    let key = Key::of(&[requester.project, &access.identity, url, revision, prefix, &max_bytes.to_string()]);
+    downloader.git.snapshots.share(key, download).await
+}
+
+async fn snapshot(
+    downloader: &Downloader,
+    part: &Part,
+    access: &GitAccess,
+    max_bytes: usize,
+) -> Result<Snapshot, Problem> {
+    let git = Git::init(&part.url, access, &downloader.budget).await?;
+    git.fetch(&part.revision, max_bytes).await?;
+    let prefix = format!("--prefix={}", part.prefix);
+    let archive = git.run(&["archive", "--format=tar", &prefix, "FETCH_HEAD"], max_bytes).await?;
+    Ok(Snapshot { archive, submodules: submodules(&git, part).await? })
+}
+
+async fn submodules(git: &Git<'_>, parent: &Part) -> Result<Vec<Part>, Problem> {
+    let text = async |arguments: &[&str]| {
+        let output = git.run(arguments, MAX_LISTING_BYTES).await?;
+        Ok::<_, Problem>(String::from_utf8_lossy(&output).into_owned())
+    };
+    if text(&["ls-tree", "FETCH_HEAD", ".gitmodules"]).await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let settings = text(&["config", "--blob=FETCH_HEAD:.gitmodules", "--no-includes", "--null", "--list"]).await?;
+    let tree = text(&["ls-tree", "-r", "-d", "-z", "FETCH_HEAD"]).await?;
+    Ok(list_submodules(parent, &settings, &tree))
+}
+
+/// Joins the URLs in `.gitmodules` with the commits that the tree has at their paths.
+fn list_submodules(parent: &Part, settings: &str, tree: &str) -> Vec<Part> {
+    let settings: HashMap<_, _> = settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
+    let names: HashMap<_, _> =
+        settings.iter().filter_map(|(key, path)| Some((*path, key.strip_suffix(".path")?))).collect();
+    let links = tree.split('\0').filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'));
+    let part = |(commit, path): (&str, &str)| {
+        let setting = |field: &str| settings.get(format!("{}.{field}", names.get(path)?).as_str()).copied();
+        if setting("update") == Some("none") {
+            return None;
+        }
+        let url = resolve(&parent.url, setting("url")?);
+        Some(Part { url, revision: commit.to_owned(), prefix: format!("{}{path}/", parent.prefix) })
+    };
+    links.filter_map(part).collect()
+}
+
+/// A submodule's URL that starts with `./` or `../` is relative to its parent's.
+fn resolve(parent: &str, mut url: &str) -> String {
+    if !url.starts_with("./") && !url.starts_with("../") {
+        return url.to_owned();
+    }
+    let mut base = format!("{}/", parent.trim_end_matches('/'));
+    loop {
+        if let Some(rest) = url.strip_prefix("../") {
+            base.pop();
+            base.truncate(base.rfind(['/', ':']).map_or(0, |separator| separator + 1));
+            url = rest;
+        } else if let Some(rest) = url.strip_prefix("./") {
+            url = rest;
+        } else {
+            return base + url;
+        }
+    }
+}
+
+impl Fetches {
+    fn turns_of(&self, project: &str) -> Arc<Semaphore> {
+        let mut projects = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        projects.retain(|_, turns| turns.strong_count() > 0);
+        projects.get(project).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let turns = Arc::new(Semaphore::new(FETCHES_AT_ONCE));
+            projects.insert(project.to_owned(), Arc::downgrade(&turns));
+            turns
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relative_submodule_starts_from_its_parent() {
+        for (parent, url, expected) in [
+            ("https://git.example/a/b.git", "../c.git", "https://git.example/a/c.git"),
+            ("https://git.example/a/b/", "./c", "https://git.example/a/b/c"),
+            ("git@git.example:a/b.git", "../../c/d.git", "git@git.example:c/d.git"),
+            ("https://git.example/a/b", "ssh://other.example/c", "ssh://other.example/c"),
+        ] {
+            assert_eq!(resolve(parent, url), expected);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Staging the bases and files that a kustomization names by URL.
+
+use std::path::Path;
+use std::{fs, io};
+
+use super::address::{self, GitAddress};
+use super::scratch;
+use super::stage::{Stage, Target, Tree, parse};
+use crate::source::error::{Error, Result};
+use crate::source::repository::{Repository, normalize};
+use crate::source::{Checkout, Download};
+
+/// The bases may take this part of a render's memory, since they are held there and also unpacked to a temporary
+/// folder, which may be in memory too.
+const SHARE_OF_MEMORY: usize = 4;
+
+impl Stage<'_, '_> {
+    pub fn remote_target(&mut self, reference: &str) -> Result<Target> {
+        if address::is_web_file(reference) {
+            return self.session.download_file(reference).map(Target::File);
+        }
+        let base = GitAddress::parse(reference).and_then(|base| Ok((self.check_out(&base.checkout)?, base.folder)));
+        let (tree, folder) = match base {
+            Ok(base) => base,
+            Err(error) => return self.file_without_extension(reference).map(Target::File).ok_or(error),
+        };
+        let staged = self.within(tree, |stage| {
+            let repository = &stage.session.repository;
+            let folder = repository.resolve(&normalize(&repository.root().join(folder)))?;
+            stage.layer(&folder)
+        });
+        staged.map(Target::Folder).map_err(|error| error.note(format_args!("in the remote base {reference}")))
+    }
+
+    /// Nothing in its URL tells such a file from a repository, so it counts only if it holds manifests.
+    fn file_without_extension(&mut self, reference: &str) -> Option<Vec<u8>> {
+        if !address::is_web(reference) {
+            return None;
+        }
+        let text = self.session.download_file(reference).ok()?;
+        parse(&text).ok()?.contains_key("kind").then_some(text)
+    }
+
+    fn check_out(&mut self, checkout: &Checkout) -> Result<Tree> {
+        if let Some(tree) = self.remote_bases.get(checkout) {
+            return Ok(tree.clone());
+        }
+        let max_bytes = (self.session.inputs.limits.memory_bytes / SHARE_OF_MEMORY).saturating_sub(self.base_bytes);
+        let archives = self.session.download(&Download::Base { checkout: checkout.clone(), max_bytes })?;
+        self.base_bytes += archives.len();
+
+        let serial = self.next_serial().to_string();
+        let folder = self.scratch.root().join("git").join(&serial);
+        fs::create_dir_all(&folder).map_err(|error| scratch::failure(&error))?;
+        unpack(&archives, &folder).map_err(|error| Error::at(format_args!("cannot unpack {}", checkout.url), error))?;
+        let copy_root = self.scratch.root().join("remote").join(serial).join("base");
+        self.aliases.push((copy_root.display().to_string(), format!("{}/", checkout.url)));
+        let tree = Tree { repository: Repository::open(&folder)?, copy_root };
+        self.remote_bases.insert(checkout.clone(), tree.clone());
+        Ok(tree)
+    }
+}
+
+/// The `tar` crate writes nothing outside the folder, whatever paths and links the archives hold.
+fn unpack(archives: &[u8], folder: &Path) -> io::Result<()> {
+    let mut archive = tar::Archive::new(archives);
+    archive.set_ignore_zeros(true);
+    archive.set_preserve_mtime(false);
+    archive.unpack(folder)
+}
