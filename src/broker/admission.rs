@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Broker;
+use super::replaced_hooks::read_past_gap;
 use super::shared_answers::SharedAnswers;
 use crate::argocd::{Admission, Application, CacheEntry, Permissions, Tracking};
 use crate::cluster::{Account, Cause, Query, ReadError, Reading};
 use crate::refresh::{HardRefresh, Refresher, RenderId, View, WatchKey};
+use crate::release::ApplicationStatus;
 
 /// How long a request waits for a broker that has only just started.
 const STARTING_TIME: Duration = Duration::from_secs(5);
@@ -30,6 +32,7 @@ pub struct Verdicts {
 pub struct Lookups {
     admission: Admission,
     account: Account,
+    status: Arc<ApplicationStatus>,
     trial: Option<TrialSharing>,
 }
 
@@ -45,10 +48,10 @@ struct TrialSharing {
 impl Lookups {
     pub async fn read(&self, query: &Query, max_bytes: usize) -> Result<Reading, ReadError> {
         self.admission.permits(query)?;
-        let read = self.account.read(query, max_bytes);
-        let Some(trial) = &self.trial else { return read.await };
+        let read = || self.account.read(query, max_bytes);
+        let Some(trial) = &self.trial else { return read_past_gap(&self.status, query, read).await };
         let key = WatchKey { cluster: trial.cluster.clone(), namespace: trial.namespace.clone(), query: query.clone() };
-        trial.answers.get_or_read(key, trial.changed_at, max_bytes, read).await
+        trial.answers.get_or_read(key, trial.changed_at, max_bytes, read()).await
     }
 }
 
@@ -86,7 +89,7 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: 
         source: application.and_then(|_| argo.admit_source(entry)),
         lookups: admission.map(|admission| {
             let account = refresher.account(&admission.place, &entry.namespace);
-            Lookups { admission, account, trial }
+            Lookups { admission, account, status: Arc::new(tracking.status.clone()), trial }
         }),
         tracking,
     }

@@ -8,6 +8,7 @@ mod audit;
 mod downloads;
 mod metrics;
 mod port;
+mod replaced_hooks;
 mod routes;
 mod runner;
 mod session;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::console::{self, Failure};
 use super::guard;
-use super::job::{ClusterReader, Job, SourceArguments};
+use super::job::{ClusterReader, Deployed, Job, SourceArguments};
 use crate::cluster::{self, Catalog, Grant, Query, ReadError, Reader};
 use crate::engine::functions::Entropy;
 
@@ -16,7 +16,8 @@ Examples:
   # With a file of objects in place of the cluster
   argocd-templating rbac charts/shop --name shop -n shop --state cluster.yaml
 
-Only the lookups that this render makes are seen, so give it the values that Argo CD will.";
+It renders the source as it is now, and as it would be after a sync. Only the lookups that these renders make are
+seen, so give it the values that Argo CD will.";
 
 #[derive(clap::Args)]
 #[command(
@@ -43,9 +44,17 @@ pub fn run(arguments: RbacArguments) -> Result<(), Failure> {
         return Err(Failure::wrong_call("the account belongs in the destination namespace: give one with --namespace"));
     }
     let (report, needs) = guard::run(&limits, move || {
-        let cluster = job.open_cluster()?;
-        let mut recorder = Recorder { cluster: cluster.clone(), needs: Needs::default() };
-        Ok::<_, Failure>((job.render(&cluster, &mut recorder, &mut Entropy::fresh()), recorder.needs))
+        let mut cluster = job.open_cluster()?;
+        let mut recorder = Recorder { cluster: cluster.clone(), queries: BTreeSet::new() };
+        let mut entropy = Entropy::fresh();
+        let report = job.render(&cluster, &mut recorder, &mut entropy);
+        if recorder.queries.is_empty() {
+            return Ok((report, Needs::default()));
+        }
+        // Once its objects exist, a source takes other branches, and what a guard then leaves out is read to be kept.
+        let deployed = Deployed::new(report.result.as_deref().unwrap_or_default(), &job.inputs.namespace);
+        job.render_tracked(&deployed, cluster.discover(), &mut deployed.over(&mut recorder), &mut entropy);
+        Ok::<_, Failure>((report, Needs::of(&recorder.queries, &mut cluster, &deployed)))
     })??;
     report.warnings.iter().for_each(console::warn);
     // A render that stopped halfway has not made all its lookups.
@@ -69,19 +78,29 @@ struct Needs {
     unknown_kinds: BTreeSet<String>,
 }
 
+impl Needs {
+    fn of(queries: &BTreeSet<Query>, cluster: &mut ClusterReader, deployed: &Deployed) -> Self {
+        let mut needs = Self { account: !queries.is_empty(), ..Self::default() };
+        for query in queries {
+            let resource = cluster.resource(query).ok().flatten().or_else(|| deployed.resource(query));
+            if resource.is_none() {
+                needs.unknown_kinds.insert(format!("{:?} in {:?}", query.kind, query.api_version));
+            }
+            // No right helps a query that is malformed.
+            needs.grants.extend(Grant::needed(query, resource).ok().flatten());
+        }
+        needs
+    }
+}
+
 struct Recorder {
     cluster: ClusterReader,
-    needs: Needs,
+    queries: BTreeSet<Query>,
 }
 
 impl Reader for Recorder {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
-        self.needs.account = true;
-        let resource = self.cluster.resource(query);
-        if !matches!(resource, Ok(Some(_))) {
-            self.needs.unknown_kinds.insert(format!("{:?} in {:?}", query.kind, query.api_version));
-        }
-        self.needs.grants.extend(Grant::needed(query, resource?)?);
+        self.queries.insert(query.clone());
         self.cluster.read(query)
     }
 }

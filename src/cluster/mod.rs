@@ -35,7 +35,7 @@ pub use live::{LiveOptions, LiveReader};
 pub use page::Reading;
 pub use selection::Resource;
 pub use server::{Cluster, Options};
-pub use state_file::{StateFile, documents, unwrap_lists};
+pub use state_file::{StateFile, defined_by, documents, unwrap_lists};
 
 /// The service account that lookups run as, in the destination namespace.
 pub const ACCOUNT_NAME: &str = "argocd-templating";

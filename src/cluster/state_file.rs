@@ -57,6 +57,28 @@ impl StateFile {
         names.chain(builtin::subresource_kinds()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// The cluster that a sync of these manifests would leave behind. What a server would refuse is left out.
+    pub fn of_manifests(mut objects: Vec<Json>, destination: &str) -> Self {
+        objects.sort_by_key(|object| !is_definition(object));
+        let mut state = Self::empty();
+        for mut object in objects.into_iter().filter(|object| object["metadata"].is_object()) {
+            if text_at(&object, "/metadata/namespace").is_none() {
+                object["metadata"]["namespace"] = destination.into();
+            }
+            _ = state.add(object);
+        }
+        state
+    }
+
+    fn empty() -> Self {
+        Self {
+            resources: builtin::resources().collect(),
+            objects: BTreeMap::new(),
+            capabilities: Recorded::default(),
+            max_answer: usize::MAX,
+        }
+    }
+
     fn parse(text: &[u8]) -> Result<Self, String> {
         let mut objects = Vec::new();
         for (number, document) in (1..).zip(documents(text)?) {
@@ -64,12 +86,7 @@ impl StateFile {
         }
         // Definitions come first, wherever they stand in the file.
         objects.sort_by_key(|(_, object)| !is_definition(object));
-        let mut state = Self {
-            resources: builtin::resources().collect(),
-            objects: BTreeMap::new(),
-            capabilities: Recorded::default(),
-            max_answer: usize::MAX,
-        };
+        let mut state = Self::empty();
         for (number, object) in objects {
             state.add(object).map_err(|reason| format!("document {number}: {reason}"))?;
         }
@@ -249,7 +266,8 @@ fn is_definition(object: &Json) -> bool {
     object["kind"] == "CustomResourceDefinition" && object["apiVersion"] == "apiextensions.k8s.io/v1"
 }
 
-fn defined_by(definition: &Json) -> Result<Vec<Resource>, serde_json::Error> {
+/// The resources of a CustomResourceDefinition, one for each served version.
+pub fn defined_by(definition: &Json) -> Result<Vec<Resource>, serde_json::Error> {
     #[derive(Deserialize)]
     struct Spec {
         group: String,

@@ -24,6 +24,9 @@ pub struct Inputs {
     pub kube_version: Option<String>,
     /// Added to those that Helm knows, as `group/version` or `group/version/Kind`.
     pub api_versions: Vec<String>,
+    /// Whether there is no cluster at all, as under `helm template`.
+    #[serde(skip)]
+    pub is_offline: bool,
     pub parameters: Parameters,
     pub flags: ValueFlags,
     /// What the function `argocd` returns.

@@ -4,6 +4,7 @@ mod support;
 
 mod additions;
 mod applications;
+mod chart_lookups;
 mod charts;
 mod cluster_values;
 mod dialect;

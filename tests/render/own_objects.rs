@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Outcome, config_map};
+use crate::support::{Folder, Outcome, config_map, program, run};
 
 fn live(kind: &str, name: &str, application: &str) -> Value {
     let id = format!("{application}:/{kind}:team-a/{name}");
@@ -10,22 +10,53 @@ fn live(kind: &str, name: &str, application: &str) -> Value {
     json!({"apiVersion": "v1", "kind": kind, "metadata": metadata})
 }
 
+fn annotated(mut object: Value, key: &str, value: &str) -> Value {
+    object["metadata"]["annotations"][key] = json!(value);
+    object
+}
+
+/// The Application `demo`, whose status lists these ConfigMaps.
+fn application(sources: Value, config_maps: &[&str]) -> Value {
+    let listed = |name| json!({"version": "v1", "kind": "ConfigMap", "namespace": "team-a", "name": name});
+    json!({
+        "apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "demo", "namespace": "argocd"},
+        "spec": {"destination": {"namespace": "team-a"}, "sources": sources},
+        "status": {"resources": Vec::from_iter(config_maps.iter().map(listed))},
+    })
+}
+
+fn source(path: &str) -> Value {
+    json!({"repoURL": "https://git.example/a", "path": path, "plugin": {"name": "argocd-templating-v1.0"}})
+}
+
 /// In `template`, `HAS(a)` looks up the ConfigMap `a`, and `MAKE(a)` gives it.
 fn render(template: &str, state: &[Value]) -> Outcome {
+    folder(template, state).render("app", &["--state=state.yaml"])
+}
+
+fn folder(template: &str, state: &[Value]) -> Folder {
     let mut template = template.to_owned();
-    for name in ["a", "b"] {
+    for name in ["a", "b", "c"] {
         template =
             template.replace(&format!("HAS({name})"), &format!(r#"(lookup "v1" "ConfigMap" "team-a" "{name}")"#));
         template = template.replace(&format!("MAKE({name})"), &format!("\n---\n{}", config_map(name)));
     }
     let state = json!({"apiVersion": "v1", "kind": "List", "items": state}).to_string();
-    Folder::with(&[("app/a.yaml", &template), ("state.yaml", &state)]).render("app", &["--state=state.yaml"])
+    Folder::with(&[("app/a.yaml", &template), ("state.yaml", &state)])
 }
 
 #[test]
 fn an_object_is_kept_exactly_if_its_absence_would_bring_it_back() {
-    let state = [live("ConfigMap", "a", "demo"), live("ConfigMap", "b", "demo")];
-    let cases: [(&str, &[&str]); 7] = [
+    let objects = ["a", "b", "c"].map(|name| live("ConfigMap", name, "demo"));
+    let cases: [(&str, &[&str]); 12] = [
+        ("{{ if not HAS(a) }}MAKE(a)MAKE(b){{ end }}", &["a", "b"]),
+        ("MAKE(a){{ if not HAS(a) }}MAKE(b){{ end }}", &["a", "b"]),
+        ("MAKE(a){{ if HAS(a) }}MAKE(b){{ if not HAS(b) }}MAKE(c){{ end }}{{ end }}", &["a", "b", "c"]),
+        (
+            r#"{{ if not HAS(a) }}MAKE(a)MAKE(b){{ $_ := required "needed once" .Values.password }}{{ end }}"#,
+            &["a", "b"],
+        ),
+        ("{{ if not HAS(a) }}MAKE(a){{ if .Values.more }}MAKE(b){{ end }}{{ end }}", &["a"]),
         ("{{ if not HAS(a) }}MAKE(a){{ end }}", &["a"]),
         ("{{ $_ := HAS(a) }}MAKE(a)", &["a"]),
         ("{{ $_ := HAS(a) }}", &[]),
@@ -35,7 +66,11 @@ fn an_object_is_kept_exactly_if_its_absence_would_bring_it_back() {
         (r#"{{ if not (lookup "v1" "ConfigMap" "team-a" "").items }}MAKE(a){{ end }}"#, &["a"]),
     ];
     for (template, names) in cases {
-        assert_eq!(render(template, &state).names(), names, "{template}");
+        assert_eq!(render(template, &objects).names(), names, "with no Application: {template}");
+        for sources in [json!([source("app")]), json!([source("app"), source("other")])] {
+            let state = [&objects[..], &[application(sources.clone(), &["a", "b", "c"])]].concat();
+            assert_eq!(render(template, &state).names(), names, "with {sources}: {template}");
+        }
     }
 }
 
@@ -83,4 +118,87 @@ fn an_object_that_the_source_cannot_do_without_is_kept() {
 fn a_failed_lookup_in_the_extra_render_fails_the_render() {
     let template = r#"{{ if not HAS(a) }}{{ lookup "gone.example/v1" "Thing" "" "" }}MAKE(a){{ end }}"#;
     render(template, &[live("ConfigMap", "a", "demo")]).fails_with(&["gone.example/v1", "ConfigMap team-a/a"]);
+}
+
+#[test]
+fn what_a_guard_covers_is_kept_only_if_it_exists_and_is_the_applications() {
+    let template = "{{ if not HAS(a) }}MAKE(a)MAKE(b)MAKE(c){{ end }}";
+    let state = [live("ConfigMap", "a", "demo"), live("ConfigMap", "c", "other")];
+    assert_eq!(render(template, &state).names(), ["a"]);
+    let state = [&state[..], &[application(json!([source("app")]), &["a", "b", "c"])]].concat();
+    assert_eq!(render(template, &state).names(), ["a"]);
+}
+
+#[test]
+fn no_hook_is_kept_but_what_it_guards_is() {
+    let template = "{{ if not HAS(a) }}MAKE(a)MAKE(b){{ end }}";
+    for (key, value, names) in [
+        ("helm.sh/hook", "pre-install", &["b"][..]),
+        ("helm.sh/hook", "post-delete", &["b"]),
+        ("argocd.argoproj.io/hook", "PreSync", &["b"]),
+        ("argocd.argoproj.io/hook", "Skip", &["a", "b"]),
+        ("helm.sh/hook", "crd-install", &["a", "b"]),
+    ] {
+        let state = [annotated(live("ConfigMap", "a", "demo"), key, value), live("ConfigMap", "b", "demo")];
+        assert_eq!(render(template, &state).names(), names, "{key}: {value}");
+    }
+    let hook = annotated(live("ConfigMap", "a", "demo"), "helm.sh/hook", "pre-install");
+    assert!(render(r#"{{ $_ := required "it must exist" HAS(a).metadata }}"#, &[hook]).objects().is_empty());
+}
+
+#[test]
+fn a_source_that_is_only_a_ref_is_no_second_source() {
+    let template = r#"{{ $_ := required "it must exist" HAS(a).metadata }}"#;
+    let only_a_ref = json!({"repoURL": "https://git.example/values", "ref": "values"});
+    for (other, names) in [(only_a_ref, &["a"][..]), (source("other"), &[])] {
+        let folder = folder(template, &[live("ConfigMap", "a", "demo")]);
+        folder.write("app.yaml", application(json!([source("app"), other]), &[]).to_string());
+        assert_eq!(folder.render("app", &["--state=state.yaml", "--app=app.yaml"]).names(), names);
+    }
+}
+
+#[test]
+fn a_looked_up_object_with_helms_keep_policy_outlives_its_template() {
+    let object = annotated(live("ConfigMap", "a", "demo"), "helm.sh/resource-policy", "keep");
+    assert_eq!(render("{{ $_ := HAS(a) }}", &[object]).names(), ["a"]);
+}
+
+#[test]
+fn a_kept_job_with_a_time_to_live_is_one_that_argo_cd_skips() {
+    let template = "{{ if not HAS(a) }}MAKE(a)---\n{apiVersion: batch/v1, kind: Job, metadata: {name: seed}}{{ end }}";
+    let mut job = annotated(live("Job", "seed", ""), "argocd.argoproj.io/tracking-id", "demo:batch/Job:team-a/seed");
+    job["apiVersion"] = json!("batch/v1");
+    job["spec"] = json!({"ttlSecondsAfterFinished": 0});
+    let objects = render(template, &[live("ConfigMap", "a", "demo"), job]).objects();
+    assert_eq!(objects[1]["metadata"]["annotations"], json!({"argocd.argoproj.io/hook": "Skip"}));
+}
+
+#[test]
+fn a_crd_is_own_only_if_the_application_lists_it_and_argo_cd_has_written_it() {
+    let template = r#"{{ $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "pools.a.example" }}
+        {{ if eq "demo" (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $crd) }}MAKE(a){{ end }}"#;
+    let listed =
+        json!([{"group": "apiextensions.k8s.io", "kind": "CustomResourceDefinition", "name": "pools.a.example"}]);
+    for (status, manager, is_own) in [
+        (json!({"resources": listed}), "argocd-controller", true),
+        (json!({"operationState": {"syncResult": {"resources": listed}}}), "argocd-controller", true),
+        (json!({"resources": listed}), "helm", false),
+        (json!({}), "argocd-controller", false),
+    ] {
+        let metadata = json!({"name": "pools.a.example", "managedFields": [{"manager": manager}]});
+        let crd =
+            json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata});
+        let mut application = application(json!([source("app")]), &[]);
+        application["status"] = status.clone();
+        assert_eq!(render(template, &[crd, application]).objects().len(), usize::from(is_own), "{status} {manager}");
+    }
+}
+
+#[test]
+fn rbac_grants_the_reads_of_keeping_before_anything_is_deployed() {
+    let template = "MAKE(c){{ if not HAS(a) }}MAKE(a)MAKE(b){{ end }}";
+    let flags = ["rbac", "app", "--name=demo", "-n", "team-a", "--state=state.yaml"];
+    let folder = folder(template, &[]);
+    let objects = run(program().current_dir(folder.join(".")).args(flags)).objects();
+    assert_eq!(objects[1]["rules"][0]["resourceNames"], json!(["a", "b"]));
 }

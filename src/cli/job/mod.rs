@@ -2,6 +2,7 @@
 
 mod arguments;
 mod cluster;
+mod deployed;
 mod recording;
 mod tracker;
 
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 pub use arguments::SourceArguments;
 use arguments::{ClusterArguments, ValueArguments};
 pub use cluster::ClusterReader;
+pub use deployed::Deployed;
 pub use recording::Recording;
 use tracker::LazyTracker;
 
@@ -19,7 +21,7 @@ use crate::cli::limits::RenderLimits;
 use crate::cluster::Reader;
 use crate::engine::functions::Entropy;
 use crate::registry::UserRemote;
-use crate::release::{self, Environment, Report};
+use crate::release::{self, Environment, Report, Tracker};
 use crate::source::{
     self, Discover, Error, Given, Inputs, NoDownloads, Parameter, Parameters, Remote, Shape, ValueFlags,
 };
@@ -58,6 +60,7 @@ impl Job {
         // Argo CD's names have the form `namespace_name`, but a name on the command line is meant whole.
         inputs.name.clone_from(&request.instance);
         inputs.request["name"] = request.instance.as_str().into();
+        inputs.is_offline = cluster.offline;
         for text in &parameters {
             assign_parameter(&mut inputs.parameters, text)?;
         }
@@ -84,10 +87,20 @@ impl Job {
         reader: &mut dyn Reader,
         entropy: &mut Entropy,
     ) -> Report {
+        let tracker = LazyTracker::new(&self.inputs.name, &self.inputs.namespace, self.application.as_ref(), cluster);
+        self.render_tracked(&tracker, discover, reader, entropy)
+    }
+
+    pub fn render_tracked(
+        &self,
+        tracker: &dyn Tracker,
+        discover: Option<Discover>,
+        reader: &mut dyn Reader,
+        entropy: &mut Entropy,
+    ) -> Report {
         let remote: &mut dyn Remote =
             if self.cluster.offline { &mut NoDownloads } else { &mut UserRemote::new(self.limits.max_chart.0) };
-        let tracker = LazyTracker::new(&self.inputs.name, &self.inputs.namespace, self.application.as_ref(), cluster);
-        release::render(&self.inputs, Environment { discover, ..Environment::new(reader, &tracker, remote) }, entropy)
+        release::render(&self.inputs, Environment { discover, ..Environment::new(reader, tracker, remote) }, entropy)
     }
 }
 

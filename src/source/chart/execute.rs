@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::Options;
 use super::contents::Budget;
 use super::load::Chart;
+use crate::engine::functions::lookup::Definitions;
 use crate::engine::functions::{self, ocm};
 use crate::engine::template::Templates;
 use crate::engine::value::{Map, Str, Type, Value};
 use crate::source::error::{Error, Result};
-use crate::source::objects::{self, FILES, VALUES, at_path};
+use crate::source::objects::{self, Capabilities, FILES, VALUES, at_path};
 use crate::source::session::Session;
 use crate::source::text;
 
@@ -24,10 +26,27 @@ pub struct Output {
     pub rendered: Vec<Named>,
 }
 
-/// `shared` holds the objects that are the same for every subchart.
-pub fn execute(session: &mut Session<'_>, chart: &Chart, values: Map, shared: &Map, budget: &Budget) -> Result<Output> {
-    let mut collected = Collected { shared, budget, crds: Vec::new(), templates: BTreeMap::new() };
+pub fn execute(
+    session: &mut Session<'_>,
+    chart: &Chart,
+    values: Map,
+    capabilities: Capabilities,
+    options: &Options,
+    budget: &Budget,
+) -> Result<Output> {
+    let mut collected = Collected { budget, tops: Vec::new(), crds: Vec::new(), templates: BTreeMap::new() };
     collected.add(chart, chart.name(), values)?;
+
+    // `helm install` applies `crds/` before it renders, and `helm template` does not.
+    let applied = if options.include_crds && !session.inputs.is_offline { &collected.crds[..] } else { &[] };
+    let definitions = Rc::new(Definitions::new(applied.iter().map(|(_, text)| text.clone()).collect()));
+    session.context.lookups.definitions = Rc::clone(&definitions);
+    let capabilities = capabilities.with_definitions(definitions).to_value();
+    let release = options.release.to_value();
+    for top in &collected.tops {
+        top.insert("Release", release.clone());
+        top.insert("Capabilities", capabilities.clone());
+    }
 
     // Deepest first, then by name backwards. The last `define` of a name wins, and each file sees earlier `set`s.
     let mut order: Vec<_> = collected.templates.into_iter().rev().collect();
@@ -43,21 +62,53 @@ pub fn execute(session: &mut Session<'_>, chart: &Chart, values: Map, shared: &M
             continue;
         }
         scope.top.insert("Template", objects::template(&name, &scope.base_path));
-        let output = templates.render(&name, &scope.top.clone().into(), &mut session.context);
-        let output = output.map_err(|error| session.explain(error))?;
+        let mut render = |session: &mut Session<'_>| {
+            let output = templates.render(&name, &scope.top.clone().into(), &mut session.context);
+            output.map_err(|error| session.explain(error))
+        };
+        if name.ends_with("NOTES.txt") {
+            check_notes(session, &name, render)?;
+            continue;
+        }
+        let output = render(session)?;
         size += output.len();
         session.check_output(size)?;
-        if !name.ends_with("NOTES.txt") {
-            rendered.push((name, Str::from(output)));
-        }
+        rendered.push((name, Str::from(output)));
     }
     rendered.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     Ok(Output { crds: collected.crds, rendered })
 }
 
+/// Runs a `NOTES.txt`. Its text is thrown away, so its lookups are not made, but charts also check their values in it.
+fn check_notes(
+    session: &mut Session<'_>,
+    name: &str,
+    mut render: impl FnMut(&mut Session<'_>) -> Result<Vec<u8>>,
+) -> Result<()> {
+    let refusals = session.context.refusals;
+    session.context.lookups.guesses = Some(0);
+    let result = render(session);
+    let has_guessed = session.context.lookups.guesses.take() != Some(0);
+    let refusal = match result {
+        Err(error) if !has_guessed => return Err(error),
+        Err(error) if session.context.refusals > refusals => error,
+        // Any other error after a guess is most likely about a field of an object that was not read.
+        Ok(_) | Err(_) => return Ok(()),
+    };
+    // The chart refuses to be installed, perhaps only because of a guess. So now the lookups count.
+    match render(session) {
+        Err(_) if std::mem::take(&mut session.context.lookups.has_failed) => {
+            session.warn(format!("a lookup in {name} failed, so this check of it is ignored: {refusal}"));
+            Ok(())
+        }
+        result => result.map(drop),
+    }
+}
+
 struct Collected<'a> {
-    shared: &'a Map,
     budget: &'a Budget,
+    /// The top object of the chart and of each subchart.
+    tops: Vec<Map>,
     crds: Vec<Named>,
     templates: BTreeMap<String, Template>,
 }
@@ -76,7 +127,8 @@ struct Scope {
 impl Collected<'_> {
     /// Returns the chart's top object.
     fn add(&mut self, chart: &Chart, path: &str, values: Map) -> Result<Map> {
-        let top = self.shared.shallow_copy().with_type(&VALUES);
+        let top = Map::new().with_type(&VALUES);
+        self.tops.push(top.clone());
         top.insert("Values", values.clone().with_type(&VALUES));
         top.insert("Chart", chart.metadata.to_value(path == chart.name()));
         top.insert("Files", self.files(chart, path)?);

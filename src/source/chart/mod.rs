@@ -143,8 +143,9 @@ fn install(
     }
 
     session.context.lookups.set_release(&release.name, &release.namespace);
-    let shared = Map::from_iter([("Release", release.to_value()), ("Capabilities", capabilities.to_value())]);
-    arrange::arrange(execute::execute(session, &chart, values, &shared, budget)?, options)
+    let output = execute::execute(session, &chart, values, capabilities, options, budget);
+    session.context.lookups.definitions = Default::default();
+    arrange::arrange(output?, options)
 }
 
 fn check_release_name(name: &str) -> Result<()> {

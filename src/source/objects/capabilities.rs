@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::string_argument;
+use crate::engine::functions::lookup::Definitions;
 use crate::engine::value::{Element, List, Method, Object, Parameter, Str, Type, Value};
 use crate::source::error::{Error, Result};
 
@@ -23,6 +24,7 @@ pub type Discover = Rc<dyn Fn() -> Result<Served, String>>;
 pub struct Capabilities {
     kube_version: Option<KubeVersion>,
     added_apis: Vec<String>,
+    definitions: Rc<Definitions>,
     cluster: Option<Rc<Cluster>>,
     api_versions: OnceCell<List>,
 }
@@ -36,7 +38,13 @@ impl Capabilities {
     /// A version that is given wins over the cluster's. APIs are added to the cluster's, or without one to Helm's.
     pub fn new(kube_version: Option<&str>, api_versions: &[String], discover: Option<Discover>) -> Result<Self> {
         let cluster = discover.map(|discover| Rc::new(Cluster { discover, answer: OnceCell::new() }));
-        let base = Self { kube_version: None, added_apis: Vec::new(), cluster, api_versions: OnceCell::new() };
+        let base = Self {
+            kube_version: None,
+            added_apis: Vec::new(),
+            definitions: Rc::default(),
+            cluster,
+            api_versions: OnceCell::new(),
+        };
         base.with(kube_version, api_versions)
     }
 
@@ -46,9 +54,15 @@ impl Capabilities {
         Ok(Self {
             kube_version: given.or_else(|| self.kube_version.clone()),
             added_apis: api_versions.to_vec(),
+            definitions: Rc::default(),
             cluster: self.cluster.clone(),
             api_versions: OnceCell::new(),
         })
+    }
+
+    /// The same cluster, once these CRDs have been applied.
+    pub fn with_definitions(self, definitions: Rc<Definitions>) -> Self {
+        Self { definitions, api_versions: OnceCell::new(), ..self }
     }
 
     pub fn to_value(&self) -> Value {
@@ -90,12 +104,18 @@ impl Capabilities {
 
     fn api_versions(&self) -> List {
         let list = self.api_versions.get_or_init(|| {
-            let known: Vec<&str> = match self.served() {
+            let defined = self.definitions.api_versions();
+            let mut known: Vec<&str> = match self.served() {
                 Some(served) => served.api_versions.iter().map(String::as_str).collect(),
                 None => HELMS_APIS.split_ascii_whitespace().collect(),
             };
-            List::of_strings(known.into_iter().chain(self.added_apis.iter().map(String::as_str)))
-                .with_type(&API_VERSIONS)
+            known.extend(self.added_apis.iter().map(String::as_str));
+            for version in &defined {
+                if !known.contains(&version.as_str()) {
+                    known.push(version);
+                }
+            }
+            List::of_strings(known).with_type(&API_VERSIONS)
         });
         list.clone()
     }

@@ -1,12 +1,15 @@
 //! `lookup`, and a render's memory of all that it has read from the cluster.
 
+mod definitions;
 mod mask;
 mod ownership;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
+pub use definitions::Definitions;
 pub use mask::Mask;
 #[cfg(test)]
 pub use ownership::NoOwner;
@@ -46,6 +49,10 @@ pub struct Lookups<'a> {
     owner: &'a dyn Owner,
     limit: usize,
     release: Option<Release>,
+    /// Those of the chart that is being rendered.
+    pub definitions: Rc<Definitions>,
+    /// While this is set, the reader is not asked. A new query finds nothing, and is counted here.
+    pub guesses: Option<usize>,
     /// Kept as JSON, which is small, and from which each call gets a copy that it may change.
     answers: HashMap<Query, Result<Option<Vec<u8>>, ReadError>>,
     own_objects: BTreeMap<Query, BTreeSet<ObjectId>>,
@@ -90,6 +97,8 @@ impl<'a> Lookups<'a> {
             owner,
             limit,
             release: None,
+            definitions: Rc::default(),
+            guesses: None,
             answers: HashMap::new(),
             own_objects: BTreeMap::new(),
             hidden: BTreeSet::new(),
@@ -112,24 +121,64 @@ impl<'a> Lookups<'a> {
     }
 
     fn answer(&mut self, query: &Query, site: String) -> Result<Option<Map>, LookupError> {
-        let is_new = !self.answers.contains_key(query);
-        if is_new {
-            if self.answers.len() >= self.limit {
-                return Err(LookupError::TooMany(self.limit));
-            }
-            self.answers.insert(query.clone(), self.reader.read(query));
+        if let Some(guesses) = &mut self.guesses
+            && !self.answers.get(query).is_some_and(Result::is_ok)
+        {
+            *guesses += 1;
+            return Ok(None);
         }
-        let answer = self.decode(query);
+        let is_new = self.fetch(query)?;
+        let mut answer = self.decode(query);
+        if self.is_about_to_be_served(query, &answer)? {
+            answer = Ok(query.name.is_empty().then(|| empty_list(query)));
+        }
         self.record(query, site, &answer);
         let answer = answer?;
         if is_new && query.reads_secrets() {
             answer.iter().flat_map(|answer| objects(query, answer)).for_each(|secret| self.mask.learn(&secret));
         }
-        let answer = answer.and_then(|answer| self.present(query, answer));
+        let answer = self.present(query, answer);
         if answer.as_ref().is_none_or(|answer| objects(query, answer).is_empty()) {
             self.last_missing = Some(query.clone());
         }
         Ok(answer)
+    }
+
+    /// Asks the reader unless it has answered this query before, and says whether it did.
+    fn fetch(&mut self, query: &Query) -> Result<bool, LookupError> {
+        if self.answers.contains_key(query) {
+            return Ok(false);
+        } else if self.answers.len() >= self.limit {
+            return Err(LookupError::TooMany(self.limit));
+        }
+        self.answers.insert(query.clone(), self.reader.read(query));
+        Ok(true)
+    }
+
+    /// Whether the cluster lacks the query's kind, and the chart brings it.
+    fn is_about_to_be_served(
+        &mut self,
+        query: &Query,
+        answer: &Result<Option<Map>, ReadError>,
+    ) -> Result<bool, LookupError> {
+        // A list is missing, and not just empty, if its group is served without that kind.
+        let is_unserved = match answer {
+            Ok(found) => found.is_none() && query.name.is_empty(),
+            Err(error) => error.cause == Cause::UnknownKind,
+        };
+        let versions = if is_unserved { self.definitions.versions_of(query) } else { None };
+        let Some(versions) = versions else { return Ok(false) };
+        // If only this version is new, objects may exist, and to take them for absent would draw their values anew.
+        for api_version in versions {
+            let in_version = Query { api_version, ..query.clone() };
+            self.fetch(&in_version)?;
+            match self.decode(&in_version) {
+                Ok(found) if found.as_ref().is_none_or(|found| objects(query, found).is_empty()) => {}
+                Err(error) if error.cause == Cause::UnknownKind => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
     }
 
     fn decode(&self, query: &Query) -> Result<Option<Map>, ReadError> {
@@ -159,24 +208,32 @@ impl<'a> Lookups<'a> {
         }
     }
 
-    /// The answer as a template sees it: without hidden objects, and with Helm's marks on own ones.
-    fn present(&mut self, query: &Query, answer: Map) -> Option<Map> {
-        let mut shown = objects(query, &answer);
+    /// The answer as a template sees it: with Helm's marks on own objects, without hidden ones, with the chart's CRDs.
+    fn present(&mut self, query: &Query, answer: Option<Map>) -> Option<Map> {
+        let mut shown = answer.as_ref().map(|answer| objects(query, answer)).unwrap_or_default();
         if !self.hidden.is_empty() {
             shown.retain(|object| !self.hidden.contains(&ObjectId::of(object)));
-            if query.name.is_empty() {
-                answer.insert("items", shown.iter().cloned().map(Value::from).collect::<List>());
-            } else if shown.is_empty() {
-                return None;
-            }
         }
         for object in shown.iter().filter(|object| self.owner.owns(object)) {
-            self.own_objects.entry(query.clone()).or_default().insert(ObjectId::of(object));
+            let id = ObjectId::of(object);
+            // What comes from `crds/` is no part of a Helm release.
+            if self.definitions.contains(&id) {
+                continue;
+            }
+            self.own_objects.entry(query.clone()).or_default().insert(id);
             if let Some(release) = &self.release {
                 release.mark(object);
             }
         }
-        Some(answer)
+        for definition in self.definitions.selected_by(query) {
+            if !shown.iter().any(|object| ObjectId::of(object) == ObjectId::of(&definition)) {
+                shown.push(definition);
+            }
+        }
+        if !query.name.is_empty() {
+            return shown.pop();
+        }
+        answer.inspect(|list| _ = list.insert("items", shown.into_iter().map(Value::from).collect::<List>()))
     }
 
     /// Each query that has found objects of the Application's, with those objects.
@@ -217,4 +274,11 @@ pub fn objects(query: &Query, answer: &Map) -> Vec<Map> {
         Some(Value::List(items)) => items.iter().filter_map(Value::as_map).cloned().collect(),
         _ => Vec::new(),
     }
+}
+
+fn empty_list(query: &Query) -> Map {
+    let list = Map::from_iter([("metadata", Value::from(Map::new())), ("items", List::new().into())]);
+    list.insert("apiVersion", query.api_version.as_str());
+    list.insert("kind", format!("{}List", query.kind).as_str());
+    list
 }
