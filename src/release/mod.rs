@@ -52,10 +52,10 @@ fn render_once(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entr
 
     let lookups = &session.context.lookups;
     let mask = lookups.mask().clone();
-    let result = session.capabilities.check().and(result).map_err(|error| Error::new(mask.apply(error.message())));
+    let result = session.capabilities.check().and(result).map_err(|error| error.masked(&mask));
     Report {
         is_blocked: kept.is_blocked,
-        warnings: session.warnings.iter().map(|warning| mask.apply(warning)).collect(),
+        warnings: mask.apply_to_each(&session.warnings),
         lookups: lookups.log().to_vec(),
         kept: kept.objects,
         mask,

@@ -107,15 +107,20 @@ impl<'a> Session<'a> {
         Ok(self.users_files.entry(path.to_owned()).or_insert(bytes.into()).clone())
     }
 
+    /// Keeps a file's name readable in errors and warnings, even if a Secret's value is a part of it.
+    pub fn exempt_from_mask(&mut self, file_name: &str) {
+        self.context.lookups.mask_mut().exempt(file_name);
+    }
+
     /// A template's error, with the object whose absence is its likely cause.
     pub fn explain(&self, error: template::Error) -> Error {
         let lookups = &self.context.lookups;
         let error = error.without_secret_excerpt(|text| lookups.mask().occurs_in(text.as_bytes()));
-        Error::new(match lookups.last_missing().filter(|_| error.kind() == ErrorKind::Nil) {
-            Some(query) => error
+        Error::from(match lookups.last_missing() {
+            Some(query) if error.kind() == ErrorKind::Nil => error
                 .with_note(format!("an earlier lookup came back empty: {query} was not found"))
                 .with_help("create that object, or guard against its absence with `if`, `with` or `dig`"),
-            None => error,
+            _ => error,
         })
     }
 }

@@ -64,11 +64,12 @@ impl Templates {
         let text = Str::from(&*ocm::prepare(&file.text));
         // The first name is for `include (print .Template.BasePath "/config.yaml")`. Errors give the second.
         let by_base_path = self.parsed.add(&format!("{BASE_PATH}/{}", file.name), text.clone());
-        self.parsed.add(&file.name, text).and(by_base_path).map_err(Error::new)
+        self.parsed.add(&file.name, text).and(by_base_path).map_err(Error::from)
     }
 
     /// Runs a file that has been defined.
     pub fn execute(&mut self, session: &mut Session<'_>, name: &str) -> Result<Vec<u8>> {
+        session.exempt_from_mask(name);
         let top = self.context(name).into();
         let output = self.parsed.render(name, &top, &mut session.context);
         match self.files_error.get() {

@@ -12,13 +12,13 @@ use crate::engine::{template, yaml};
 
 /// A file's text in UTF-8, with no byte order mark, and with line feeds alone.
 pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Vec<u8>> {
-    let text = text::decode(&bytes).map_err(|error| Error::at(name, error))?;
+    let text = text::decode(&bytes).map_err(|error| Error::in_file(name, error))?;
     Ok(with_line_feeds(&text).into_owned().into())
 }
 
 /// As [`decode`], but what stands between `{{` and `}}` is left alone, so that string literals keep their bytes.
 pub fn decode_template(name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
-    let text = text::decode(bytes).map_err(|error| Error::at(name, error))?;
+    let text = text::decode(bytes).map_err(|error| Error::in_file(name, error))?;
     if let Cow::Borrowed(unchanged) = with_line_feeds(&text) {
         return Ok(unchanged.into());
     }
@@ -34,7 +34,7 @@ pub fn decode_template(name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
 }
 
 pub fn utf16_error(place: impl Display) -> Error {
-    Error::at(place, "this file is in UTF-16, which Helm cannot read").help("save it as UTF-8")
+    Error::in_file(place, "this file is in UTF-16, which Helm cannot read").help("save it as UTF-8")
 }
 
 /// Whether a name ends in a dot and `extension`, in either case.
@@ -51,8 +51,8 @@ pub fn base_name(name: &str) -> &str {
 pub fn yaml_error(place: impl Display, text: &[u8], error: &yaml::Error) -> Error {
     match error.position() {
         _ if is_utf16(text) => utf16_error(place),
-        Some(position) => Error::at(place, format_args!("{error}{}", excerpt(text, position.line))),
-        None => Error::at(place, error),
+        Some(position) => Error::in_file(place, format_args!("{error}{}", excerpt(text, position.line))),
+        None => Error::in_file(place, error),
     }
 }
 

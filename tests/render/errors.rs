@@ -46,6 +46,37 @@ fn no_error_shows_a_secrets_value() {
 }
 
 #[test]
+fn a_files_name_and_its_own_text_stay_readable_when_a_secret_holds_a_part_of_them() {
+    let state = "{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: team-a}, stringData: {user: admin}}";
+    let read = "{{ $user := fromSecret `team-a` `db` `user` | b64dec }}\n";
+    let helper = "{{ define `admin.name` }}{{ fail (printf `the admin is %s` .) }}{{ end }}";
+    let cases: &[(&str, &[&str])] = &[
+        ("{{ .Values.gone.admin }}", &["admin.yaml:2:", "interface {}.admin", "| {{ .Values.gone.admin }}"]),
+        ("{{ required `name an admin` nil }}", &["required: name an admin"]),
+        ("{{ include `admin.name` $user }}", &["the admin is ***", "_admin.tpl:1:", "\"admin.name\", included from"]),
+        ("{{ if eq $user `admin` }}{{ fail $user }}{{ end }}", &["fail: ***", "eq $user `admin`"]),
+        ("{{ tpl (print `{{ .Values.gone.` $user ` }}`) . }}", &["interface {}.***", "admin.yaml:2:"]),
+        ("a: {{ $user }}: b", &["admin.yaml: line 2", "a: ***: b"]),
+    ];
+    for (template, phrases) in cases {
+        let files = [("admin.yaml", [read, template].concat()), ("_admin.tpl", helper.to_owned())];
+        let folder =
+            Folder::with(&[("state.yaml", state), ("chart/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}")]);
+        for (name, text) in files {
+            folder.write(&format!("plain/{name}"), &text).write(&format!("chart/templates/{name}"), &text);
+        }
+        for source in ["plain", "chart"] {
+            let outcome = folder.render(source, &["--state=state.yaml"]);
+            outcome.fails_with(phrases);
+            assert!(!outcome.stderr.contains("***.yaml"), "{outcome:?}");
+        }
+    }
+    let handlebars = "{{fromSecret 'team-a' 'db' 'user'}}{{Values.admin}}";
+    let folder = Folder::with(&[("state.yaml", state), ("app/admin.hbs", handlebars)]);
+    folder.render("app", &["--state=state.yaml"]).fails_with(&["Values.admin is not defined", "admin.hbs:1:36"]);
+}
+
+#[test]
 fn a_cluster_is_needed_only_by_a_source_that_asks_it_something() {
     let render = |name: &str| Folder::with(&[("a.yaml", &config_map(name))]).render(".", &[] as &[&str]);
     assert_eq!(render("{{ .Release.Name }}").names(), ["demo"]);

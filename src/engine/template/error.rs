@@ -8,7 +8,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use bstr::ByteSlice;
 
 use super::parse::{Mistake, extent};
-use super::{File, Origin, Site};
+use super::{File, Origin, Site, actions};
 use crate::engine::value::Str;
 
 /// What stands for the file's name when the text was given to `tpl`.
@@ -44,6 +44,8 @@ struct Details {
     tpl_string: Option<String>,
     notes: Vec<String>,
     helps: Vec<String>,
+    /// See [`Error::public_phrases`].
+    public: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,9 +57,16 @@ struct Excerpt {
 impl Error {
     pub fn new(kind: ErrorKind, site: Site<'_>, message: impl Into<String>) -> Self {
         let (line, column) = site.line_and_column();
+        let message = message.into();
+        // A string given to `tpl` may be made of anything. A file is parsed before any value can get into a message.
+        let mut public = if site.file == TPL_STRING { Vec::new() } else { written_phrases(site) };
+        if kind == ErrorKind::Parse {
+            public.push(message.clone());
+        }
         Self(Box::new(Details {
             kind,
-            message: message.into(),
+            message,
+            public,
             file: site.file.into(),
             line,
             column,
@@ -78,6 +87,35 @@ impl Error {
         self
     }
 
+    /// Adds a place from which the failing file was included.
+    pub fn included_from(mut self, site: Site<'_>) -> Self {
+        self.0.public.push(site.to_string());
+        self.with_note(format!("included from {site}"))
+    }
+
+    /// The parts of the printed error that come from the repository, and so are no secret: the place, the excerpt, and
+    /// what the message may quote of the template.
+    pub fn public_phrases(&self) -> Vec<String> {
+        let mut phrases = self.0.public.clone();
+        if self.0.file != TPL_STRING {
+            phrases.extend(Renderer::plain().render(&[self.place()]).lines().map(str::to_owned));
+        }
+        phrases
+    }
+
+    /// The file's name, the position and the excerpt.
+    fn place(&self) -> Group<'_> {
+        let Details { file, line, column, excerpt, .. } = &*self.0;
+        let group = Group::with_level(Level::ERROR);
+        match excerpt {
+            Some(excerpt) => {
+                let snippet = Snippet::source(&excerpt.line).path(file).line_start(*line);
+                group.element(snippet.annotation(AnnotationKind::Primary.span(excerpt.underlined.clone())))
+            }
+            None => group.element(annotate_snippets::Origin::path(file).line(*line).char_column(*column)),
+        }
+    }
+
     /// Adds a way to mend the template.
     pub fn with_help(mut self, help: impl Into<String>) -> Self {
         self.0.helps.push(help.into());
@@ -96,22 +134,35 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { message, file, line, column, excerpt, notes, helps, .. } = &*self.0;
-        let group = Group::with_level(Level::ERROR);
-        let group = match excerpt {
-            Some(excerpt) => {
-                let snippet = Snippet::source(&excerpt.line).path(file).line_start(*line);
-                group.element(snippet.annotation(AnnotationKind::Primary.span(excerpt.underlined.clone())))
-            }
-            None => group.element(annotate_snippets::Origin::path(file).line(*line).char_column(*column)),
-        };
-        let group = group.elements(notes.iter().map(|note| Level::NOTE.message(note)));
+        let Details { message, notes, helps, .. } = &*self.0;
+        let group = self.place().elements(notes.iter().map(|note| Level::NOTE.message(note)));
         let group = group.elements(helps.iter().map(|help| Level::HELP.message(help)));
         write!(formatter, "{}\n{}", message.trim_end(), Renderer::plain().render(&[group]))
     }
 }
 
 impl std::error::Error for Error {}
+
+/// What a message may quote of a file: its name, its string literals, and the fields in the failing action.
+fn written_phrases(site: Site<'_>) -> Vec<String> {
+    let mut phrases = vec![site.file.to_owned()];
+    for action in actions(site.source) {
+        for token in action.tokens.iter().map(|token| &site.source[token.clone()]) {
+            if let [b'"' | b'`' | b'\'', literal @ .., _] = token {
+                // A verb of `printf` or an escape is not printed as it is written.
+                let mut pieces = literal.split(|byte| b"%\\".contains(byte));
+                let first = pieces.next();
+                let pieces = first.into_iter().chain(pieces.filter_map(|piece| piece.get(1..)));
+                phrases.extend(pieces.map(|piece| piece.trim().to_str_lossy().into_owned()));
+            } else if action.span.contains(&site.offset) && token.contains(&b'.') {
+                let chain = token.to_str_lossy();
+                phrases.extend(chain.split('.').skip(1).map(|field| format!(".{field}")));
+                phrases.push(chain.into_owned());
+            }
+        }
+    }
+    phrases
+}
 
 impl Excerpt {
     fn new(site: Site<'_>) -> Option<Self> {
@@ -194,6 +245,9 @@ impl Fault {
         let mut error = Error::new(self.kind, site, self.message);
         error.0.tpl_string = (site.file == TPL_STRING).then(|| site.source.to_str_lossy().into_owned());
         error.0.helps.extend(self.help);
+        let in_files = self.calls.iter().filter(|call| matches!(call.file.origin, Origin::Named(_)));
+        let ends = in_files.clone().take(CALLS_AT_EACH_END + 1).chain(in_files.rev().take(CALLS_AT_EACH_END + 1));
+        error.0.public.extend(ends.map(Call::to_string));
         error.0.notes = match self.calls.len().checked_sub(2 * CALLS_AT_EACH_END) {
             Some(hidden @ 2..) => {
                 let (inner, rest) = self.calls.split_at(CALLS_AT_EACH_END);

@@ -11,7 +11,7 @@ use crate::engine::functions::lookup::Definitions;
 use crate::engine::functions::{self, ocm};
 use crate::engine::template::Templates;
 use crate::engine::value::{Map, Str, Type, Value};
-use crate::source::error::{Error, Result};
+use crate::source::error::Result;
 use crate::source::objects::{self, Capabilities, FILES, VALUES, at_path};
 use crate::source::session::Session;
 use crate::source::text;
@@ -53,7 +53,8 @@ pub fn execute(
     order.sort_by_cached_key(|(name, _)| Reverse(name.matches('/').count()));
     let mut templates = Templates::new(&functions::Library);
     for (name, template) in &order {
-        templates.add(name, template.text.clone()).map_err(Error::new)?;
+        session.exempt_from_mask(name);
+        templates.add(name, template.text.clone())?;
     }
 
     let (mut rendered, mut size) = (Vec::new(), 0);

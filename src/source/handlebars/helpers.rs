@@ -197,14 +197,14 @@ impl<'a, 'state> Render<'a, 'state> {
 
         let mut report = file.error(offset, describe(error));
         for site in sites.iter().skip(1).take(MAX_INCLUDES_SHOWN) {
-            report = report.with_note(format!("included from {site}"));
+            report = report.included_from(*site);
         }
         if let RenderErrorReason::MissingVariable(_) = error.reason()
             && let Some(query) = self.state.borrow().lookups.last_missing()
         {
             report = report.with_note(format!("an earlier lookup found nothing: {query} was not found"));
         }
-        Error::new(report)
+        report.into()
     }
 }
 

@@ -60,6 +60,7 @@ impl Handlebars {
 
     /// `context` is what a Go template would get as its dot. Only its `Template` may differ from call to call.
     pub fn render(&mut self, session: &mut Session<'_>, source: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
+        session.exempt_from_mask(&source.name);
         self.run(&mut session.context, source, context)
     }
 
@@ -79,8 +80,8 @@ impl Handlebars {
 
     fn compile(&mut self, source: &TemplateFile) -> Result<(File, Template)> {
         let mut file = File::new(source)?;
-        let mut template = file.parse().map_err(Error::new)?;
-        file.annotations = annotate::annotate(&mut template, &file, self.files.len()).map_err(Error::new)?;
+        let mut template = file.parse()?;
+        file.annotations = annotate::annotate(&mut template, &file, self.files.len())?;
         self.needs_capabilities |= file.annotations.names_capabilities;
         Ok((file, template))
     }

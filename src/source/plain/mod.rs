@@ -45,6 +45,7 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
     let mut manifests = Manifests::default();
     let mut size = 0;
     for (file, role) in files {
+        session.exempt_from_mask(&file.name);
         let output = match role {
             Role::Definitions | Role::Partial => continue,
             Role::Template => templates.execute(session, &file.name).map_err(|error| suggest_verbatim(error, &file))?,

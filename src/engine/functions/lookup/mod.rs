@@ -40,6 +40,7 @@ fn lookup(
 }
 
 pub(super) fn read_for(call: &mut Call, query: &Query) -> Result<Option<Map>, LookupError> {
+    call.context.lookups.mask.exempt(call.site.file);
     call.context.lookups.read(query, call.site.to_string())
 }
 
@@ -264,6 +265,10 @@ impl<'a> Lookups<'a> {
 
     pub fn mask(&self) -> &Mask {
         &self.mask
+    }
+
+    pub fn mask_mut(&mut self) -> &mut Mask {
+        &mut self.mask
     }
 }
 

@@ -1,16 +1,19 @@
 //! Keeps the values of Secrets out of messages.
 
+mod cover;
+
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::OnceLock;
 
+use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
 use data_encoding::BASE64;
-use foldhash::HashSet;
 
-use crate::engine::value::{Map, Numbers, Value, fmt::write_quoted, json};
+use crate::engine::value::{Map, Numbers, Value, json};
 use crate::engine::yaml;
+use cover::{Cover, searcher};
 
-const STAND_IN: &str = "***";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Any run this long is hidden, so a value stays hidden where a message cuts, folds or escapes it.
 const FRAGMENT: usize = 12;
@@ -18,13 +21,17 @@ const FRAGMENT: usize = 12;
 const DISTINCT: usize = 4;
 /// A values file has many shorter settings that are ordinary words, such as `http` and `Always`.
 const DISTINCT_SETTING: usize = 8;
-/// How much of a long scalar a YAML error shows.
-const YAML_PREVIEW: usize = 7;
+/// A text that holds this much of the start of a value counts as holding the value.
+const TELLING_START: usize = 256;
 
 /// The values that a render has read from Secrets. It prevents accidents: a template can always disguise a value.
 #[derive(Clone, Default)]
 pub struct Mask {
     values: BTreeSet<Vec<u8>>,
+    /// Texts from the repository, which are no secret even where a value is part of them.
+    public: BTreeSet<String>,
+    /// Finds the values for [`Self::occurs_in`]. It is built on first use, and again after a value is added.
+    searcher: OnceLock<AhoCorasick>,
 }
 
 impl Mask {
@@ -48,33 +55,42 @@ impl Mask {
     }
 
     fn add(&mut self, value: Vec<u8>) {
-        if !value.trim_ascii().is_empty() {
-            self.values.insert(value);
+        if !value.trim_ascii().is_empty() && self.values.insert(value) {
+            self.searcher.take();
+        }
+    }
+
+    /// Keeps a text from the repository readable, such as the name `admin.yaml` when a Secret holds `admin`.
+    pub fn exempt(&mut self, phrase: &str) {
+        if !self.public.contains(phrase) {
+            self.public.insert(phrase.to_owned());
         }
     }
 
     /// The message without any value, plain or base64, quoted or not, whole or in part.
     pub fn apply(&self, message: &str) -> String {
-        if self.values.is_empty() {
-            return message.to_owned();
+        self.apply_except(message, &[])
+    }
+
+    /// As [`Self::apply`], with further phrases that are [exempt](Self::exempt).
+    pub fn apply_except(&self, message: &str, public: &[String]) -> String {
+        self.hide(&[message], public).remove(0)
+    }
+
+    /// As [`Self::apply`] to each message. Every call reads all the values, so many messages should share one.
+    pub fn apply_to_each(&self, messages: &[impl AsRef<str>]) -> Vec<String> {
+        self.hide(&messages.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &[])
+    }
+
+    fn hide(&self, messages: &[&str], public: &[String]) -> Vec<String> {
+        if self.values.is_empty() || messages.is_empty() {
+            return messages.iter().map(ToString::to_string).collect();
         }
-        let mut cover = Cover::new(message.as_bytes());
-        for value in &self.values {
-            parts(value).iter().flat_map(|part| spellings(part)).for_each(|spelling| cover.add(&spelling));
-        }
-        let hidden = cover.finish();
-        let mut masked = String::new();
-        let mut was_hidden = false;
-        for (index, character) in message.char_indices() {
-            let is_hidden = hidden[index..index + character.len_utf8()].contains(&true);
-            match (is_hidden, was_hidden) {
-                (false, _) => masked.push(character),
-                (true, false) => masked.push_str(STAND_IN),
-                (true, true) => {}
-            }
-            was_hidden = is_hidden;
-        }
-        masked
+        let mut cover = Cover::new(messages);
+        self.values.iter().for_each(|value| cover.add_value(value));
+        // Where a phrase is nothing but a value, the message could have it from either.
+        let public = self.public.iter().chain(public).filter(|phrase| !self.values.contains(phrase.as_bytes()));
+        cover.hide(messages, &public.map(String::as_str).collect::<Vec<_>>())
     }
 
     /// Whether a name was made from a value. A short one, such as `postgres`, is part of too many names to count there.
@@ -103,10 +119,18 @@ impl Mask {
         mask
     }
 
-    /// Whether `text` holds a whole value, plain or base64, that is too long to be there by chance.
+    /// Whether `text` holds a value, plain or base64, that is too long to be there by chance.
     pub fn occurs_in(&self, text: &[u8]) -> bool {
-        let mut distinct = self.values.iter().filter(|value| value.trim_ascii().len() >= DISTINCT);
-        distinct.any(|value| text.contains_str(value.trim_ascii()) || text.contains_str(BASE64.encode(value)))
+        let build = || {
+            let distinct = self.values.iter().filter(|value| value.trim_ascii().len() >= DISTINCT);
+            searcher(distinct.flat_map(|value| {
+                // Base64 takes three bytes at a time, so a cut elsewhere would change its last characters.
+                let encoded = BASE64.encode(value.get(..TELLING_START / 3 * 3).unwrap_or(value));
+                let plain = value.trim_ascii();
+                [plain.get(..TELLING_START).unwrap_or(plain).to_vec(), encoded.into_bytes()]
+            }))
+        };
+        self.searcher.get_or_init(build).is_match(text)
     }
 }
 
@@ -119,85 +143,6 @@ impl fmt::Debug for Mask {
 fn strings_in(data: Option<Value>) -> impl Iterator<Item = Vec<u8>> {
     let entries = data.as_ref().and_then(Value::as_map).map(Map::unsorted_entries).unwrap_or_default();
     entries.into_iter().filter_map(|(_, value)| Some(value.as_string()?.to_vec()))
-}
-
-/// The value, and what a template may pick from it: its lines, and the settings of a YAML, JSON or env file.
-fn parts(value: &[u8]) -> BTreeSet<&[u8]> {
-    let settings = value.split(|byte| b"\n,;&".contains(byte)).filter_map(|entry| {
-        let setting = entry.rsplit(|byte| b":=".contains(byte)).find(|piece| !piece.is_empty())?;
-        Some(setting.trim_with(|character| character.is_whitespace() || "\"'[]{}".contains(character)))
-    });
-    let pieces = value.lines().map(<[u8]>::trim_ascii).chain(settings).filter(|piece| piece.len() >= DISTINCT);
-    pieces.chain([value, value.trim_ascii()]).collect()
-}
-
-fn spellings(part: &[u8]) -> BTreeSet<Vec<u8>> {
-    let unquoted = |quoted: &[u8]| quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default().to_vec();
-    let as_json = |text: &[u8], style| unquoted(&json::write(&text.into(), style).unwrap_or_default());
-    let mut go_quoted = Vec::new();
-    write_quoted(&mut go_quoted, part);
-    let (lossy, encoded) = (part.to_str_lossy(), BASE64.encode(part));
-    let escaped = as_json(part, json::Style::Compact);
-    BTreeSet::from([
-        lossy.as_bytes().to_vec(),
-        lossy.replace('\'', "''").into_bytes(),
-        unquoted(format!("{lossy:?}").as_bytes()),
-        unquoted(&go_quoted),
-        as_json(part, json::Style::Raw),
-        as_json(&escaped, json::Style::Compact),
-        escaped,
-        [part.get(..YAML_PREVIEW).unwrap_or(part), b"..."].concat(),
-        // `fromSecret` gives base64 already, and is often encoded again by mistake.
-        BASE64.encode(encoded.as_bytes()).into_bytes(),
-        encoded.into_bytes(),
-    ])
-}
-
-/// Finds the bytes of a message to hide, in time that grows in step with the message and with the Secrets.
-struct Cover<'a> {
-    message: &'a [u8],
-    /// The message's fragments that no Secret has been seen to share.
-    innocent: HashSet<&'a [u8]>,
-    short: HashSet<Vec<u8>>,
-}
-
-impl<'a> Cover<'a> {
-    fn new(message: &'a [u8]) -> Self {
-        Self { message, innocent: message.windows(FRAGMENT).collect(), short: HashSet::default() }
-    }
-
-    fn add(&mut self, spelling: &[u8]) {
-        if spelling.len() < FRAGMENT {
-            self.short.insert(spelling.to_vec());
-        }
-        // The indentation of a file in a Secret is no secret, and that of the message must stay.
-        for fragment in spelling.windows(FRAGMENT).filter(|fragment| fragment.trim_ascii().len() >= DISTINCT) {
-            self.innocent.remove(fragment);
-        }
-    }
-
-    fn finish(self) -> Vec<bool> {
-        let mut hidden = vec![false; self.message.len()];
-        for start in 0..self.message.len() {
-            let ends = start + 1..=self.message.len().min(start + FRAGMENT);
-            for end in ends.filter(|&end| self.is_secret(start, end)) {
-                hidden[start..end].fill(true);
-            }
-        }
-        hidden
-    }
-
-    fn is_secret(&self, start: usize, end: usize) -> bool {
-        let run = &self.message[start..end];
-        // After a colon, a short number is a line or a column.
-        let joined_before = || self.message[..start].last().is_some_and(|b| b.is_ascii_alphanumeric() || *b == b':');
-        let joined_after = || self.message.get(end).is_some_and(u8::is_ascii_alphanumeric);
-        match run.len() {
-            FRAGMENT => !self.innocent.contains(run),
-            DISTINCT.. => self.short.contains(run),
-            _ => self.short.contains(run) && !joined_before() && !joined_after(),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -232,6 +177,27 @@ mod tests {
             let mask = mask_of(serde_json::json!({"data": {"key": BASE64.encode(value)}}));
             assert_eq!(mask.apply(message), *expected, "{:?}", value.as_bstr());
         }
+    }
+
+    #[test]
+    fn a_value_stays_readable_only_as_a_part_of_a_public_phrase() {
+        let mut mask = mask_of(serde_json::json!({"stringData": {"user": "admin", "url": "https://admin.yaml/x"}}));
+        mask.exempt("admin.yaml");
+        mask.exempt("admin");
+        assert_eq!(mask.apply("admin.yaml:1: admin at https://admin.yaml/x"), "admin.yaml:1: *** at ***");
+        assert_eq!(mask.apply_except("no .admin in admin", &[".admin".into()]), "no .admin in ***");
+    }
+
+    #[test]
+    fn a_long_binary_value_is_hidden_from_any_point_on() {
+        let value: Vec<u8> = (0..9000_u32).map(|index| (index.pow(2) % 251) as u8).chain(*b"a-readable-tail").collect();
+        let encoded = BASE64.encode(&value);
+        let mask = mask_of(serde_json::json!({"data": {"key": encoded}}));
+        let pieces: Vec<_> = (0..30).map(|start| &encoded[start * 101..][..FRAGMENT]).collect();
+        assert_eq!(mask.apply_to_each(&pieces), ["***"; 30]);
+        assert_eq!(mask.apply_to_each(&["a-readable-tail", "a-tail"]), ["***", "a-tail"]);
+        assert_eq!(mask.apply(&value.to_str_lossy()), "***");
+        assert!(mask.occurs_in(encoded.as_bytes()));
     }
 
     #[test]
