@@ -32,6 +32,15 @@ impl<'a> Selector<'a> {
         requirements.collect::<Result<_, _>>().map(Self)
     }
 
+    /// The requirements that only an object with a certain label meets: its key, and its possible values if they are named.
+    pub fn needed_labels(&self) -> impl Iterator<Item = (&'a str, Option<&[&'a str]>)> {
+        self.0.iter().filter_map(|(key, test)| match test {
+            Test::In(values) => Some((*key, Some(values.as_slice()))),
+            Test::Present | Test::Above(_) | Test::Below(_) => Some((*key, None)),
+            Test::Absent | Test::NotIn(_) => None,
+        })
+    }
+
     pub fn matches<'l>(&self, label: impl Fn(&str) -> Option<&'l str>) -> bool {
         self.0.iter().all(|(key, test)| {
             let value = label(key);

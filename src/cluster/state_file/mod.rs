@@ -1,5 +1,7 @@
 //! A YAML file of objects that stands in for a cluster.
 
+mod collection;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -13,12 +15,13 @@ use super::selector::Selector;
 use super::{Catalog, Query, ReadError, Reader, Resource, builtin};
 use crate::engine::value::json::to_serde;
 use crate::engine::yaml::{self, Numbers};
+use collection::Collection;
 
 /// Answers as an API server would to which the file had been applied.
 pub struct StateFile {
     resources: Vec<Resource>,
-    /// By group and kind, then by `namespace/name`, which is the order of a server's lists.
-    objects: BTreeMap<(String, String), BTreeMap<String, Json>>,
+    /// By group and kind.
+    objects: BTreeMap<(String, String), Collection>,
     capabilities: Recorded,
     max_answer: usize,
 }
@@ -115,7 +118,7 @@ impl StateFile {
         let query = Query::new(&api_version, &kind, "", "");
         let known = self.find(&query).cloned();
         if known.is_none() && query.group_and_version() == ("", "v1") {
-            // Other groups gain kinds with each release, but here it can only be a slip.
+            // Other groups gain kinds with each release of Kubernetes. In the core group, an unknown kind is a typo.
             return Err(format!("v1 has no kind {kind:?}: check its spelling and its apiVersion"));
         }
         let resource = known.unwrap_or_else(|| {
@@ -142,15 +145,15 @@ impl StateFile {
 
     fn select(&self, selection: &Selection, selector: &Selector<'_>) -> impl Iterator<Item = Json> {
         let Selection { resource, namespace, name, .. } = selection;
-        let prefix =
-            if resource.namespaced && namespace.is_empty() { String::new() } else { format!("{namespace}/{name}") };
-        let objects = self.objects.get(&(resource.group.clone(), resource.kind.clone()));
-        let from_prefix = objects.map(|objects| objects.range(prefix.clone()..)).into_iter().flatten();
-        let candidates = from_prefix.take_while(move |(key, _)| key.starts_with(&prefix)).map(|(_, object)| object);
-        let matching = candidates.filter(|object| {
-            selection.admits(text_at(object, "/metadata/name").unwrap_or_default())
-                && selector.matches(|key| object["metadata"]["labels"][key].as_str())
-        });
+        let path = format!("{namespace}/{name}");
+        let matching = match self.objects.get(&(resource.group.clone(), resource.kind.clone())) {
+            None => Vec::new(),
+            Some(objects) if resource.namespaced && namespace.is_empty() => objects.select("", selector),
+            Some(objects) if name.is_empty() => objects.select(&path, selector),
+            Some(objects) => objects.get(&path, selector).into_iter().collect(),
+        };
+        let matching =
+            matching.into_iter().filter(|it| selection.admits(text_at(it, "/metadata/name").unwrap_or_default()));
         matching.cloned().map(|mut object| {
             // An object is served in each version of its kind.
             object["apiVersion"] = resource.api_version().into();
@@ -167,7 +170,8 @@ impl Reader for StateFile {
         let selector = Selector::parse(&query.selector).map_err(|reason| selection::bad_query(query, &reason))?;
         let mut objects = self.select(&selection, &selector);
         let answer = if query.name.is_empty() {
-            let (api_version, kind) = (selection.resource.api_version(), format!("{}List", query.kind));
+            let api_version = selection.resource.api_version();
+            let kind = format!("{}List", query.kind);
             let mut list = json!({"apiVersion": api_version, "kind": kind, "metadata": {}});
             list["items"] = objects.collect();
             Some(list)
@@ -199,15 +203,20 @@ pub fn documents(text: &[u8]) -> Result<Vec<Json>, String> {
 
 /// The objects in a document: itself, or the items of a `List` from kubectl or a `NodeList` from the API server.
 pub fn unwrap_lists(document: Json) -> Vec<Json> {
-    let (mut objects, mut pending) = (Vec::new(), vec![document]);
+    let mut objects = Vec::new();
+    let mut pending = vec![document];
     while let Some(mut document) = pending.pop() {
         let item_kind = text_at(&document, "/kind").and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
-        if let Some(item_kind) = item_kind.filter(|_| text_at(&document, "/metadata/name").is_none()) {
+        if let Some(item_kind) = item_kind
+            && text_at(&document, "/metadata/name").is_none()
+        {
             let mut items = document["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
             // The API server leaves it to the list to say what its items are.
-            for item in items.iter_mut().filter_map(Json::as_object_mut).filter(|_| !item_kind.is_empty()) {
-                item.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
-                item.entry("kind").or_insert_with(|| item_kind.as_str().into());
+            if !item_kind.is_empty() {
+                for item in items.iter_mut().filter_map(Json::as_object_mut) {
+                    item.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
+                    item.entry("kind").or_insert_with(|| item_kind.as_str().into());
+                }
             }
             pending.extend(items.into_iter().rev());
         } else if !document.is_null() {
@@ -317,9 +326,9 @@ mod tests {
 ---
 kind: List
 items:
-  - {apiVersion: v1, kind: ConfigMap, metadata: {name: site-2, namespace: shop}}
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: site-2, namespace: shop, labels: {app: db, tier: '2'}}}
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: shop, labels: {app: web}}}
-  - {apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: shop-b}}
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: shop-b, labels: {app: db, tier: '1'}}}
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: homeless}}
   - {apiVersion: v1, kind: Secret, metadata: {name: db, namespace: shop}, data: {a: eA==}, stringData: {b: x}}
   - {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
@@ -360,6 +369,12 @@ spec:
             (Query::new("v1", "Node", "", ""), "/raw"),
             (maps("", "").with_selector("app=web"), "shop/site"),
             (maps("shop", "site").with_selector("!app"), ""),
+            (maps("", "").with_selector("tier"), "shop-b/site shop/site-2"),
+            (maps("shop", "").with_selector("tier"), "shop/site-2"),
+            (maps("", "").with_selector("app in (web,db,web),tier!=2"), "shop-b/site shop/site"),
+            (maps("", "").with_selector("tier>1,app=db"), "shop/site-2"),
+            (maps("shop-b", "").with_selector("app=web"), ""),
+            (maps("", "").with_selector("app notin (db)"), "default/homeless shop/site"),
             (Query::new("v1", "Namespace", "", "").with_selector("kubernetes.io/metadata.name=shop"), "/shop"),
             (Query::new("demo.example/v2", "Pool", "ignored", "blue"), "/blue"),
             (Query::new("other.example/v1", "Policy", "shop", ""), "shop/strict"),
