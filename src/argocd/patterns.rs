@@ -69,7 +69,11 @@ pub fn glob_matches(pattern: &str, text: &str, stars: Stars) -> bool {
 /// A pattern between slashes is a regular expression.
 pub fn glob_or_regex_matches(pattern: &str, text: &str) -> bool {
     match pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
-        Some(expression) => regex_lite::Regex::new(expression).is_ok_and(|regex| regex.is_match(text)),
+        Some(expression) => {
+            // Names are ASCII, and Unicode's classes take a hundred times as long to compile.
+            let regex = regex::bytes::RegexBuilder::new(expression).unicode(false).build();
+            regex.is_ok_and(|regex| regex.is_match(text.as_bytes()))
+        }
         None => glob_matches(pattern, text, Stars::Free),
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::{env, fs, thread};
 
-use regex_lite::Regex;
+use regex::Regex;
 
 use super::helm_command::{self, SOCKET, TemplateCall};
 use super::stage::Stage;

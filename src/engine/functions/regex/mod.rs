@@ -7,11 +7,11 @@ mod sets;
 mod subject;
 mod syntax;
 
-pub use pattern::{Captures, Pattern};
 pub use syntax::translate;
 
 use std::rc::Rc;
 
+use self::pattern::{Captures, Pattern};
 use self::replacement::Replacement;
 use super::{Call, Function, Result, functions};
 use crate::engine::value::{List, Str, Type};

@@ -1,4 +1,4 @@
-//! The bytes that a pattern is matched against, as the text that Rust's engines need.
+//! The bytes that a pattern is matched against, as the text that the `regex` crate needs.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::ops::Range;
 /// Go reads each byte that is not UTF-8 as one U+FFFD, so `text` has that in its place.
 pub struct Subject<'a> {
     text: Cow<'a, str>,
-    /// Where those stand in `text`, in order.
+    /// Where those replacements stand in `text`, in order.
     stand_ins: Vec<usize>,
 }
 
@@ -15,7 +15,8 @@ impl<'a> Subject<'a> {
         if let Ok(text) = str::from_utf8(bytes) {
             return Self { text: text.into(), stand_ins: Vec::new() };
         }
-        let (mut text, mut stand_ins) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut stand_ins = Vec::new();
         for chunk in bytes.utf8_chunks() {
             text.push_str(chunk.valid());
             for _ in chunk.invalid() {

@@ -1,4 +1,4 @@
-//! Translates Go's regular expressions into a plain form that both `regex` and `regex-lite` read alike.
+//! Translates Go's regular expressions into a plain form for the `regex` crate.
 //!
 //! The result has no flags, names or named classes: each is resolved here by Go's rules, which differ from Rust's.
 

@@ -1,7 +1,6 @@
 //! Checking values against `values.schema.json`.
 
-mod full;
-mod simple;
+mod validator;
 
 use super::contents::Budget;
 use super::load::Chart;
@@ -9,8 +8,6 @@ use crate::engine::value::{Map, Value};
 use crate::source::error::{Error, Result};
 use crate::source::session::Session;
 use crate::source::text;
-
-const DRAFTS_HOST: &str = "json-schema.org";
 
 /// Checks the values of the chart and of each subchart against its own schema.
 pub fn validate(session: &mut Session<'_>, chart: &Chart, values: &Map, budget: &Budget) -> Result<()> {
@@ -21,13 +18,12 @@ pub fn validate(session: &mut Session<'_>, chart: &Chart, values: &Map, budget: 
         pending.extend(subcharts.filter_map(|subchart| Some((subchart, values.at(&[subchart.name()])?))));
 
         let Some(file) = &chart.parts.schema else { continue };
-        let (place, schema) = (format!("{}/{}", chart.name(), file.name), file.read(budget)?);
-        if simple::surely_accepts(&schema, &values) {
-            continue;
-        } else if text::is_utf16(&schema) {
+        let place = format!("{}/{}", chart.name(), file.name);
+        let schema = file.read(budget)?;
+        if text::is_utf16(&schema) {
             return Err(text::utf16_error(place));
         }
-        let verdict = full::check(&schema, &values).map_err(|problem| Error::at(&place, problem))?;
+        let verdict = validator::check(&schema, &values).map_err(|problem| Error::at(&place, problem))?;
         for url in verdict.skipped {
             session.warn(format!("{place} refers to {url}, which is not fetched: that part of the schema is skipped"));
         }

@@ -1,4 +1,4 @@
-//! All of JSON Schema, by the Rust counterpart of Helm's validator. It reads no file and asks no host.
+//! JSON Schema by boon, the Rust counterpart of Helm's validator. It reads no file and asks no host.
 
 use std::collections::BTreeSet;
 
@@ -6,11 +6,11 @@ use boon::Format;
 use serde_json::{Map as Object, Value as Json, json};
 use url::Url;
 
-use super::DRAFTS_HOST;
 use crate::engine::functions::regex;
 use crate::engine::functions::semver::Version;
 use crate::engine::value::{self, Value};
 
+const DRAFTS_HOST: &str = "json-schema.org";
 const LOCATION: &str = "file:///values.schema.json";
 /// Stands in for every document that is not fetched.
 const ANYTHING: &str = "urn:argocd-templating:anything";
@@ -46,7 +46,8 @@ pub fn check(schema: &[u8], values: &Value) -> Result<Verdict, String> {
     each_schema(&mut schema, &location, &mut |schema, base, skipped_in| adapter.adapt(schema, base, skipped_in));
 
     let invalid = |error: boon::CompileError| format!("this is not a valid schema: {error:#}");
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    let mut compiler = boon::Compiler::new();
+    let mut schemas = boon::Schemas::new();
     compiler.use_loader(Box::new(NoLoader));
     FORMATS.into_iter().for_each(|format| compiler.register_format(format));
     compiler.add_resource(ANYTHING, true.into()).map_err(invalid)?;
@@ -136,7 +137,8 @@ impl Adapter<'_> {
     fn allow_decimal_multiples(&self, schema: &mut Object<String, Json>) {
         let factor = schema.get("multipleOf").and_then(Json::as_f64).filter(|factor| factor.fract() > 0.0);
         let Some(factor) = factor else { return };
-        let (mut pending, mut multiples) = (vec![self.values], Vec::new());
+        let mut pending = vec![self.values];
+        let mut multiples = Vec::new();
         while let Some(value) = pending.pop() {
             match (value, value.as_f64().map(|number| number / factor)) {
                 (Json::Array(items), _) => pending.extend(items),
