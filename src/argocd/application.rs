@@ -299,7 +299,7 @@ impl From<Stored> for Application {
         // A failed comparison lists no CRD, since Argo CD knows a CRD for the Application's only by its manifests.
         let synced = status.operation_state.iter().flat_map(|state| state.result.resources.iter().flatten());
         for id in synced.filter(|id| id.is_definition()) {
-            status.resources.inventory.add(&ObjectId { namespace: String::new(), ..id.clone() });
+            status.resources.inventory.add(&ObjectId { namespace: String::new(), ..id.clone() }, "v1");
         }
         let is_running = status.operation_state.is_some_and(|state| matches!(&*state.phase, "Running" | "Terminating"));
         Self {

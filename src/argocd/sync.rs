@@ -48,6 +48,7 @@ struct ResourceStatus {
     status: SyncStatus,
     requires_pruning: bool,
     hook: bool,
+    version: String,
     #[serde(flatten)]
     id: ObjectId,
 }
@@ -56,8 +57,8 @@ impl From<Option<Vec<ResourceStatus>>> for Resources {
     fn from(resources: Option<Vec<ResourceStatus>>) -> Self {
         let wanted = || resources.iter().flatten().filter(|resource| !resource.requires_pruning);
         let mut inventory = Inventory::default();
-        for ResourceStatus { id, hook, .. } in resources.iter().flatten() {
-            if *hook { inventory.add_hook(id) } else { inventory.add(id) }
+        for ResourceStatus { id, version, hook, .. } in resources.iter().flatten() {
+            if *hook { inventory.add_hook(id) } else { inventory.add(id, version) }
         }
         Self {
             inventory,

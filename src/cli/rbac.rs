@@ -52,7 +52,9 @@ pub fn run(arguments: RbacArguments) -> Result<(), Failure> {
             return Ok((report, Needs::default()));
         }
         // Once its objects exist, a source takes other branches, and what a guard then leaves out is read to be kept.
-        let deployed = Deployed::new(report.result.as_deref().unwrap_or_default(), &job.inputs.namespace);
+        let output = report.result.as_deref().unwrap_or_default();
+        recorder.queries.extend(Deployed::reads_of_orphans(output, &job.inputs.namespace));
+        let deployed = Deployed::new(output, &job.inputs.namespace);
         job.render_tracked(&deployed, cluster.discover(), &mut deployed.over(&mut recorder), &mut entropy);
         Ok::<_, Failure>((report, Needs::of(&recorder.queries, &mut cluster, &deployed)))
     })??;

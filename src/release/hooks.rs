@@ -1,4 +1,6 @@
-//! Argo CD's rules for hooks, its own and Helm's.
+//! The annotations that change an object's life: Argo CD's hooks, Helm's hooks, and Helm's keep policy.
+
+use crate::engine::value::{Map, Value};
 
 pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 /// With this value an object is no hook. Argo CD neither applies it nor prunes it.
@@ -36,7 +38,22 @@ impl Treatment {
         }
     }
 
+    pub fn of_object(object: &Map) -> Self {
+        Self::of(annotations_of(object))
+    }
+
     pub fn is_hook(self) -> bool {
         matches!(self, Self::Hook | Self::TemporaryHook)
     }
+}
+
+/// Whether Helm leaves the object alone when a chart no longer gives it, while Argo CD would prune it.
+pub fn outlives_its_template(annotation: impl Fn(&str) -> Option<String>) -> bool {
+    let has_policy = annotation("helm.sh/resource-policy").is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"));
+    has_policy && !Treatment::of(annotation).is_hook()
+}
+
+pub fn annotations_of(object: &Map) -> impl Fn(&str) -> Option<String> + use<> {
+    let object = Value::from(object.clone());
+    move |key| Some(object.at(&["metadata", "annotations", key])?.as_str()?.to_owned())
 }

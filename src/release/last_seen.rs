@@ -109,11 +109,13 @@ impl<'a> Restoring<'a> {
                 let found = readings.iter().find_map(|id| own.remove_entry(id));
                 own_reads.awaits_sync |= found.is_none() || treatment.is_hook();
                 let Some((id, json)) = found else { continue };
-                if *treatment == Treatment::TemporaryHook {
+                // No sync brings these back. A Job or Pod is remembered all the same, or its guard would run it again.
+                let runs_once = matches!(id.kind.as_str(), "Job" | "Pod");
+                if *treatment == Treatment::TemporaryHook || *treatment == Treatment::Skipped && !runs_once {
                     continue;
                 }
                 // An object that may go by itself must not hold up refreshes while it is gone.
-                if *treatment != Treatment::Skipped && !matches!(id.kind.as_str(), "Job" | "Pod") {
+                if !runs_once {
                     own_reads.objects.insert(query.clone());
                 }
                 wrongly_restored.remove(&id);

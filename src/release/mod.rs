@@ -5,6 +5,7 @@ mod last_seen;
 mod own_objects;
 mod tracker;
 
+pub use hooks::outlives_its_template;
 pub use last_seen::{LastSeen, OwnReads};
 use last_seen::{Recalling, Restoring};
 use own_objects::Kept;

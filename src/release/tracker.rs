@@ -1,8 +1,5 @@
 //! What Argo CD knows of the Application that is being rendered.
 
-use std::collections::BTreeSet;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use serde::{Deserialize, Serialize};
 
 use crate::engine::functions::lookup::{ObjectId, Owner};
@@ -30,45 +27,49 @@ pub struct ApplicationStatus {
 
 /// The objects in an Application's `status.resources`: those in its manifests, and those that it would prune.
 ///
-/// The broker holds one for each of thousands of Applications, so it keeps hashes and no names.
+/// The broker holds one for each of thousands of Applications, so it is plain text with a line for each object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inventory {
-    prunable: BTreeSet<u64>,
-    hooks: BTreeSet<u64>,
-    definitions: BTreeSet<u64>,
+    /// Each line is `group/kind/namespace/name/version`. None of these parts can hold a slash.
+    objects: String,
+    hooks: String,
 }
 
 impl Inventory {
-    pub fn add(&mut self, id: &ObjectId) {
-        let set = if id.is_definition() { &mut self.definitions } else { &mut self.prunable };
-        set.insert(hash(id));
+    pub fn add(&mut self, id: &ObjectId, version: &str) {
+        self.objects += &format!("{}{version}", start_of_line(id));
     }
 
     pub fn add_hook(&mut self, id: &ObjectId) {
-        self.hooks.insert(hash(id));
+        self.hooks += &start_of_line(id);
     }
 
     /// An empty inventory proves nothing: an Application that is made again starts with one, beside its old objects.
     pub fn is_empty(&self) -> bool {
-        self.prunable.is_empty() && self.hooks.is_empty() && self.definitions.is_empty()
+        self.objects.is_empty() && self.hooks.is_empty()
     }
 
     /// Whether it lists this object, and not as a hook.
     pub fn has(&self, id: &ObjectId) -> bool {
-        self.prunable.contains(&hash(id)) || self.definitions.contains(&hash(id))
+        self.objects.contains(&start_of_line(id))
     }
 
     pub fn has_hook(&self, id: &ObjectId) -> bool {
-        self.hooks.contains(&hash(id))
+        self.hooks.contains(&start_of_line(id))
     }
 
-    /// Whether Argo CD might prune something if the manifests held only these objects.
-    pub fn may_exceed(&self, objects: impl IntoIterator<Item = ObjectId>) -> bool {
-        self.is_empty() || !self.prunable.is_subset(&objects.into_iter().map(|id| hash(&id)).collect())
+    /// The objects that Argo CD prunes if the manifests lack them, with their API versions. It prunes no CRD.
+    pub fn prunable(&self) -> impl Iterator<Item = (ObjectId, String)> {
+        let entries = self.objects.lines().filter_map(|line| {
+            let parts: Vec<_> = line.split('/').map(str::to_owned).collect();
+            let [group, kind, namespace, name, version] = parts.try_into().ok()?;
+            let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };
+            Some((ObjectId { group, kind, namespace, name }, api_version))
+        });
+        entries.filter(|(id, _)| !id.is_definition())
     }
 }
 
-/// The broker and the runner are one program, so they hash alike.
-fn hash(id: &ObjectId) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(id)
+fn start_of_line(ObjectId { group, kind, namespace, name }: &ObjectId) -> String {
+    format!("\n{group}/{kind}/{namespace}/{name}/")
 }

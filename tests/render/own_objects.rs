@@ -158,9 +158,27 @@ fn a_source_that_is_only_a_ref_is_no_second_source() {
 }
 
 #[test]
-fn a_looked_up_object_with_helms_keep_policy_outlives_its_template() {
-    let object = annotated(live("ConfigMap", "a", "demo"), "helm.sh/resource-policy", "keep");
-    assert_eq!(render("{{ $_ := HAS(a) }}", &[object]).names(), ["a"]);
+fn an_object_with_helms_keep_policy_outlives_its_template() {
+    let object = |name| annotated(live("ConfigMap", name, "demo"), "helm.sh/resource-policy", "keep");
+    assert_eq!(render("{{ $_ := HAS(a) }}", &[object("a")]).names(), ["a"]);
+
+    let state = [object("b"), live("ConfigMap", "c", "demo"), application(json!([source("app")]), &["b", "c"])];
+    let outcome = render("{{ $_ := HAS(a) }}", &state);
+    assert_eq!(outcome.names(), ["b"]);
+    assert_eq!(outcome.objects()[0]["metadata"]["annotations"]["argocd.argoproj.io/hook"], "Skip");
+}
+
+#[test]
+fn a_guarded_object_with_a_drawn_name_is_kept_and_one_that_was_renamed_is_not() {
+    let names = ["a", "seed-1234567890", "other-123456789"];
+    let mut state = names.map(|name| live("ConfigMap", name, "demo")).to_vec();
+    state.push(application(json!([source("app")]), &names));
+    for (suffix, kept) in
+        [("randNumeric 10", &names[..2]), ("now | unixEpoch", &names[..2]), ("9876543210", &names[..1])]
+    {
+        let guarded = config_map(&format!("seed-{{{{ {suffix} }}}}"));
+        assert_eq!(render(&format!("{{{{ if not HAS(a) }}}}MAKE(a)---\n{guarded}{{{{ end }}}}"), &state).names(), kept);
+    }
 }
 
 #[test]
@@ -196,9 +214,10 @@ fn a_crd_is_own_only_if_the_application_lists_it_and_argo_cd_has_written_it() {
 
 #[test]
 fn rbac_grants_the_reads_of_keeping_before_anything_is_deployed() {
-    let template = "MAKE(c){{ if not HAS(a) }}MAKE(a)MAKE(b){{ end }}";
+    let template = "MAKE(c){{ if not HAS(a) }}MAKE(a)MAKE(b){{ end }}\n---\n\
+        {apiVersion: v1, kind: ConfigMap, metadata: {name: d, annotations: {helm.sh/resource-policy: keep}}}";
     let flags = ["rbac", "app", "--name=demo", "-n", "team-a", "--state=state.yaml"];
     let folder = folder(template, &[]);
     let objects = run(program().current_dir(folder.join(".")).args(flags)).objects();
-    assert_eq!(objects[1]["rules"][0]["resourceNames"], json!(["a", "b"]));
+    assert_eq!(objects[1]["rules"][0]["resourceNames"], json!(["a", "b", "d"]));
 }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use crate::cluster::{self, Query, ReadError, Reader, Resource, StateFile};
 use crate::engine::functions::lookup::{ObjectId, Owner};
 use crate::engine::value::Map;
-use crate::release::{ApplicationStatus, Tracker};
+use crate::release::{self, ApplicationStatus, Tracker};
 use crate::source::heads_in;
 
 pub struct Deployed {
@@ -27,8 +27,9 @@ impl Deployed {
 
         let mut status = ApplicationStatus { was_deployed: true, ..ApplicationStatus::default() };
         for head in heads_in(output, |_| true) {
+            let version = head.api_version.rsplit('/').next().unwrap_or_default();
             // Whether its kind has namespaces is not known here, and a reading that names nothing does no harm.
-            ObjectId::of_head(&head).readings(destination).iter().for_each(|id| status.inventory.add(id));
+            ObjectId::of_head(&head).readings(destination).iter().for_each(|id| status.inventory.add(id, version));
         }
         Self { objects, defined, status }
     }
@@ -36,6 +37,19 @@ impl Deployed {
     /// How the cluster will serve the query's kind, if the output defines it.
     pub fn resource(&self, query: &Query) -> Option<Resource> {
         self.defined.iter().find(|it| it.api_version() == query.api_version && it.kind == query.kind).cloned()
+    }
+
+    /// The reads by which a later render keeps an object with Helm's keep policy, should the source drop it.
+    pub fn reads_of_orphans(output: &[u8], destination: &str) -> Vec<Query> {
+        let heads = heads_in(output, |text| text.contains("resource-policy")).into_iter();
+        let kept = heads.filter(|head| release::outlives_its_template(|key| head.annotation(key).map(str::to_owned)));
+        let prunable =
+            kept.map(|head| (ObjectId::of_head(&head), head.api_version)).filter(|(id, _)| !id.is_definition());
+        let read = |(id, api_version): (ObjectId, String)| {
+            let [ObjectId { kind, namespace, name, .. }, _] = id.readings(destination);
+            Query::new(&api_version, &kind, &namespace, &name)
+        };
+        prunable.map(read).collect()
     }
 
     /// A reader of `cluster` in which the output's objects exist too.

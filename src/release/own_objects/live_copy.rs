@@ -52,9 +52,20 @@ pub fn as_manifest(live: Map, declared: &Value) -> Value {
     }
     // Once it has gone, self-heal would run it again before any refresh could take it out of the manifests.
     if goes_by_itself(&live.clone().into()) {
-        section(&section(&live, "metadata"), "annotations").insert(ARGO_HOOK, SKIP);
+        skip(&live);
     }
     live.into()
+}
+
+/// A manifest that only keeps Argo CD from pruning the object. As under Helm, it may be edited or deleted by hand.
+pub fn as_orphan(live: Map) -> Value {
+    let manifest = as_manifest(live, &Value::Nil);
+    manifest.as_map().into_iter().for_each(skip);
+    manifest
+}
+
+fn skip(manifest: &Map) {
+    section(&section(manifest, "metadata"), "annotations").insert(ARGO_HOOK, SKIP);
 }
 
 /// Whether the cluster deletes the object when its work is done.

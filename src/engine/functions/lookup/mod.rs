@@ -237,6 +237,11 @@ impl<'a> Lookups<'a> {
         answer.inspect(|list| _ = list.insert("items", shown.into_iter().map(Value::from).collect::<List>()))
     }
 
+    /// Whether the reader has answered any query.
+    pub fn has_answers(&self) -> bool {
+        self.answers.values().any(Result::is_ok)
+    }
+
     /// Each query that has found objects of the Application's, with those objects.
     pub fn own_objects(&self) -> &BTreeMap<Query, BTreeSet<ObjectId>> {
         &self.own_objects
