@@ -7,10 +7,12 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value as Json;
 
+use super::cache_key::source_digests;
 use super::sync::{Resources, SyncPolicy};
-use super::{Source, from_json, or_empty};
+use super::{Digest, Source, from_json, or_empty};
 use crate::cluster;
 use crate::source::ObjectId;
 
@@ -25,6 +27,8 @@ pub struct Application {
     pub destination: Destination,
     /// What the repo server renders: `source`, `sources`, or a hydrator's dry source.
     pub sources: Vec<Source>,
+    /// For each source, a digest of all that it contributes to Argo CD's cache key.
+    pub source_digests: Vec<Digest>,
     /// Whether it has a `sourceHydrator`, which commits the output to Git.
     pub is_hydrated: bool,
     pub sync_policy: SyncPolicy,
@@ -95,6 +99,7 @@ impl Application {
     pub const REFRESH: &str = "argocd.argoproj.io/refresh";
     pub const REFRESH_TIMESTAMP: &str = "argocd.argoproj.io/refresh-timestamp";
     pub const GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
+    pub const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
     pub const ON_CHANGE: &str = "argocd-templating.io/on-change";
     /// What to tell the owner of an Application that [`Self::is_under_rolling_sync`].
     pub const ROLLING_SYNC_ADVICE: &str = "its ApplicationSet has the strategy RollingSync, which syncs it only after \
@@ -117,6 +122,16 @@ impl Application {
 
     pub fn uid(&self) -> &str {
         self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    /// The resource version, which etcd counts up.
+    pub fn version(&self) -> Option<u64> {
+        self.metadata.resource_version.as_ref()?.parse().ok()
+    }
+
+    /// Whether the controller has been told to leave it alone. The values are those that Go takes for true.
+    pub fn skips_reconcile(&self) -> bool {
+        matches!(self.annotation(Self::SKIP_RECONCILE), Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
     }
 
     pub fn is_being_deleted(&self) -> bool {
@@ -206,8 +221,8 @@ struct Owner {
 struct Spec {
     project: String,
     destination: Destination,
-    source: Option<Source>,
-    sources: Vec<Source>,
+    source: Option<StoredSource>,
+    sources: Vec<StoredSource>,
     source_hydrator: Option<Hydrator>,
     sync_policy: SyncPolicy,
 }
@@ -215,7 +230,18 @@ struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Hydrator {
-    dry_source: Source,
+    dry_source: StoredSource,
+}
+
+/// A source, and all its fields as they were written.
+#[derive(Default)]
+struct StoredSource(Source, Json);
+
+impl<'de> Deserialize<'de> for StoredSource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Json::deserialize(deserializer)?;
+        Ok(Self(Source::deserialize(&json).map_err(de::Error::custom)?, json))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -271,23 +297,24 @@ struct Initiator {
 }
 
 impl Spec {
-    fn take_sources(&mut self) -> Vec<Source> {
-        match self.source_hydrator.take() {
+    fn take_sources(&mut self) -> (Vec<Source>, Vec<Json>) {
+        let sources = match self.source_hydrator.take() {
             Some(hydrator) => vec![hydrator.dry_source],
             None if self.sources.is_empty() => self.source.take().into_iter().collect(),
             None => std::mem::take(&mut self.sources),
-        }
+        };
+        sources.into_iter().map(|StoredSource(source, json)| (source, json)).unzip()
     }
 }
 
 impl From<Stored> for Application {
     fn from(Stored { metadata, mut spec, operation, mut status }: Stored) -> Self {
         let is_hydrated = spec.source_hydrator.is_some();
-        let sources = spec.take_sources();
+        let (sources, as_written) = spec.take_sources();
         let Comparison { status: sync, revision, revisions, mut compared_to } = status.sync;
         // A hydrator's comparison is of the branch that it writes to, never of its dry source.
         let is_for_spec =
-            compared_to.destination == spec.destination && (is_hydrated || compared_to.take_sources() == sources);
+            compared_to.destination == spec.destination && (is_hydrated || compared_to.take_sources().0 == sources);
         for Condition { message, .. } in &mut status.conditions {
             message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
             message.shrink_to_fit();
@@ -307,6 +334,7 @@ impl From<Stored> for Application {
             project: if spec.project.is_empty() { "default".into() } else { spec.project },
             destination: spec.destination,
             sources,
+            source_digests: source_digests(&as_written),
             is_hydrated,
             sync_policy: spec.sync_policy,
             is_operating: operation.is_some() || is_running,
@@ -330,7 +358,7 @@ impl From<StoredMetadata> for ObjectMeta {
     fn from(stored: StoredMetadata) -> Self {
         use Application as A;
         let StoredMetadata { name, namespace, uid, resource_version, deletion_timestamp, mut annotations, .. } = stored;
-        annotations.retain(|key, _| [A::REFRESH, A::GENERATE_PATHS, A::ON_CHANGE].contains(&&**key));
+        annotations.retain(|key, _| [A::REFRESH, A::GENERATE_PATHS, A::SKIP_RECONCILE, A::ON_CHANGE].contains(&&**key));
         let annotations = Some(annotations).filter(|annotations| !annotations.is_empty());
         Self { name, namespace, uid, resource_version, deletion_timestamp, annotations, ..Self::default() }
     }
@@ -338,7 +366,7 @@ impl From<StoredMetadata> for ObjectMeta {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value as Json, json};
+    use serde_json::json;
 
     use super::*;
 

@@ -2,6 +2,7 @@
 
 mod admission;
 mod application;
+mod cache_key;
 mod cluster_secret;
 mod cron;
 mod digest;
@@ -19,6 +20,7 @@ mod windows;
 
 pub use admission::Admission;
 pub use application::{Application, Destination, OnChange, SyncStatus};
+pub use cache_key::CacheScope;
 pub use cluster_secret::ClusterSecret;
 pub use digest::Digest;
 pub use entry::{ApplicationName, CacheEntry, Overridden};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::AppProject;
 
@@ -14,6 +14,8 @@ pub struct Settings {
     /// The label that tells an Application's objects, where annotations are not used for that.
     pub(super) tracking_label: Option<String>,
     pub(super) installation_id: String,
+    /// The tracking method and the instance label as they are set. Both are in the cache key, whichever is in use.
+    tracking_settings: [Option<String>; 2],
     global_projects: Vec<GlobalProject>,
 }
 
@@ -38,8 +40,15 @@ impl Settings {
         Self {
             tracking_label: (setting("application.resourceTrackingMethod") == Some("label")).then(|| label.to_owned()),
             installation_id: setting("installationID").unwrap_or_default().to_owned(),
+            tracking_settings: ["application.resourceTrackingMethod", "application.instanceLabelKey"]
+                .map(|key| setting(key).map(str::to_owned)),
             global_projects: global_projects.unwrap_or_default(),
         }
+    }
+
+    /// The settings that are in Argo CD's cache key.
+    pub(super) fn tracking_key(&self) -> impl Serialize {
+        (&self.tracking_settings, &self.installation_id)
     }
 
     /// The names of the global projects that apply to a project. An invalid selector ends the list.

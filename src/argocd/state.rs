@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{AppProject, Application, ApplicationName, ClusterSecret, Destination, Permissions, Settings};
+use super::{AppProject, Application, ApplicationName, CacheScope, ClusterSecret, Destination, Permissions, Settings};
 use super::{LOCAL_NAME, LOCAL_SERVER};
 use crate::cluster::{Fleet, Member, ReadError};
 
 pub struct ArgoState {
-    /// Argo CD's own.
+    /// The namespace that Argo CD runs in.
     pub namespace: String,
     pub applications: HashMap<ApplicationName, Application>,
     pub projects: HashMap<String, AppProject>,
     pub settings: Settings,
-    /// Empty unless the administrator has opted in to them.
+    /// There are none unless the administrator has opted in to them.
     cluster_secrets: BTreeMap<String, ClusterSecret>,
     /// Further names and URLs by which Argo CD knows the local cluster.
     pub local_names: Vec<String>,
@@ -54,6 +54,10 @@ impl ArgoState {
     pub fn permissions(&self, project: &str) -> Option<Permissions> {
         let find = |name: &str| self.projects.get(name);
         Some(find(project)?.permissions(&self.settings, find, self.cluster_secrets.values()))
+    }
+
+    pub fn cache_scope(&self, project: &str) -> Option<CacheScope> {
+        Some(CacheScope::new(&self.settings, self.projects.get(project)?))
     }
 
     /// The cluster of that name or server URL, if there are credentials for it.

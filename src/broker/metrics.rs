@@ -26,6 +26,8 @@ pub struct Metrics {
     records: Gauge,
     stalest_seconds: Gauge<f64, AtomicU64>,
     paused: Gauge,
+    /// This has its one series only while there is a certificate.
+    nearest_expiry: Family<Vec<(String, String)>, Gauge>,
 }
 
 impl Metrics {
@@ -42,6 +44,7 @@ impl Metrics {
             records: Gauge::default(),
             stalest_seconds: Gauge::default(),
             paused: Gauge::default(),
+            nearest_expiry: Family::default(),
         };
         metrics.register();
         metrics
@@ -74,6 +77,8 @@ impl Metrics {
         let help = "How long the stalest Application has waited for a trial render or a refresh";
         registry.register("stalest_application_seconds", help, self.stalest_seconds.clone());
         registry.register("paused", "1 while refreshing is paused", self.paused.clone());
+        let help = "When the first of the certificates expires that sources remember";
+        registry.register("certificate_expiry_timestamp_seconds", help, self.nearest_expiry.clone());
     }
 
     pub fn rendered(&self, outcome: Outcome, took: Duration) {
@@ -96,6 +101,10 @@ impl Metrics {
         self.records.set(gauge(summary.records));
         self.stalest_seconds.set(summary.longest_wait.as_secs_f64());
         self.paused.set(summary.paused.into());
+        match summary.nearest_expiry {
+            Some(expiry) => drop(self.nearest_expiry.get_or_create(&Vec::new()).set(expiry.as_second())),
+            None => self.nearest_expiry.clear(),
+        }
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);

@@ -94,6 +94,11 @@ impl Cluster {
         Account::own(self.clone())
     }
 
+    /// Has the watches of all accounts list again.
+    pub fn restart_watches(&self) {
+        self.0.server.send_modify(|_| ());
+    }
+
     /// Moves every account and watch over to new credentials, or to none.
     pub(super) fn redirect(&self, reach: Reach) {
         self.0.server.send_modify(|current| *current = reach);

@@ -8,7 +8,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::argocd::{ApplicationName, CacheEntry, Digest};
+use crate::argocd::{Application, ApplicationName, CacheEntry, Digest};
 use crate::cluster::{Fingerprint, Query};
 
 /// Half of the 1.5 MiB that etcd allows an object. The other half is for fingerprints and the rest of the record.
@@ -21,7 +21,7 @@ pub struct Record {
     pub status: Status,
 }
 
-/// One run of `generate`, and what it read.
+/// One render for Argo CD, and what it read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Render {
@@ -50,6 +50,9 @@ pub struct Findings {
     /// Why the render failed. Values of Secrets are masked in it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// A sync of the output creates or replaces an object that was looked up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaits_sync: bool,
 }
 
 /// Something about a source that its owner should know. It gives one Event, and `doctor` repeats it.
@@ -65,6 +68,12 @@ impl Render {
     /// Whether it makes no difference to staying current which of the two Argo CD has cached.
     pub fn is_equivalent_to(&self, other: &Self) -> bool {
         self.entry == other.entry && self.outcome == other.outcome && self.reads == other.reads
+    }
+
+    /// Whether the two say the same of which objects are the Application's own, and of their output.
+    pub fn has_findings_of(&self, other: &Self) -> bool {
+        let own_reads = |render: &'_ Self| render.reads.iter().map(|read| read.is_own).collect::<Vec<_>>();
+        self.findings == other.findings && own_reads(self) == own_reads(other)
     }
 
     /// Whether the same request could give another result on another day.
@@ -96,25 +105,28 @@ pub enum Outcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Read {
-    /// Absent if the query was made from a Secret's value, which must not be stored, or if there is no room for it.
+    /// This is absent if the query was made from a Secret's value, which must not be stored, or if there is no room for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     query: Option<Query>,
-    /// Such a query. Only the replica that served it knows it.
+    /// A query that is not stored is kept here, so only the replica that served it knows it.
     #[serde(skip)]
     withheld: Option<Query>,
-    /// Absent if the lookup failed.
+    /// This is absent if the lookup failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Fingerprint>,
+    /// The lookup found an object of the Application's own, which the output holds too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_own: bool,
 }
 
 impl Read {
     pub fn new(query: Query, fingerprint: Option<Fingerprint>) -> Self {
-        Self { query: Some(query), withheld: None, fingerprint }
+        Self { query: Some(query), withheld: None, fingerprint, is_own: false }
     }
 
     /// A read whose query is neither stored nor shown.
     pub fn withheld(query: Query, fingerprint: Option<Fingerprint>) -> Self {
-        Self { query: None, withheld: Some(query), fingerprint }
+        Self { query: None, withheld: Some(query), fingerprint, is_own: false }
     }
 
     /// The same reads, with the queries withheld that would make their record too large to store.
@@ -123,7 +135,7 @@ impl Read {
         let fit = |read: Self| {
             bytes += serde_json::to_vec(&read.query).map_or(0, |json| json.len());
             match read.query {
-                Some(query) if bytes > STORED_QUERY_BYTES => Self::withheld(query, read.fingerprint),
+                Some(query) if bytes > STORED_QUERY_BYTES => Self { query: None, withheld: Some(query), ..read },
                 _ => read,
             }
         };
@@ -141,10 +153,10 @@ impl Read {
     }
 }
 
-/// Equal as stored, so that a record equals its own copy from the API server.
+/// Reads are compared as they are stored, so that a record equals its own copy from the API server.
 impl PartialEq for Read {
     fn eq(&self, other: &Self) -> bool {
-        self.query == other.query && self.fingerprint == other.fingerprint
+        self.query == other.query && self.fingerprint == other.fingerprint && self.is_own == other.is_own
     }
 }
 
@@ -176,26 +188,65 @@ pub struct Status {
     /// Why that request was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_refresh_cause: Option<Staleness>,
-    /// Blocked renders in a row.
+    /// The number of blocked renders in a row.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: u32,
-    /// Refreshes in a row that the Application's own syncs caused.
+    /// The number of refreshes in a row that the Application's own syncs caused.
     #[serde(skip_serializing_if = "is_default")]
     pub self_caused: u32,
-    /// Refreshes in a row for changes that came right after a sync, whoever made them.
+    /// The number of refreshes in a row for changes that came right after a sync, whoever made them.
     #[serde(skip_serializing_if = "is_default")]
     pub after_syncs: u32,
     /// What else Argo CD may still have cached for the Application, which nobody watches.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub earlier_entries: BTreeSet<EarlierEntry>,
+    /// The hard refresh during which the render was made, until Argo CD has shown how that ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hard_refresh: Option<HardRefresh>,
+    /// A digest of what is in Argo CD's cache key and not in its request, such as the source's `name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Digest>,
+    /// An own object that has been deleted, and that a sync of the cached manifests would bring back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing: Option<String>,
+    /// The reasons of the notices for which the Application has had its Event.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub announced: BTreeSet<String>,
 }
 
-/// Ordered by age.
+impl Status {
+    /// Takes over what is about the whole Application, and so outlasts an entry.
+    pub fn inherit_history(&mut self, other: &Self) {
+        if other.last_refresh > self.last_refresh {
+            self.last_refresh = other.last_refresh;
+            self.last_refresh_cause.clone_from(&other.last_refresh_cause);
+        }
+        self.announced.extend(other.announced.iter().cloned());
+    }
+}
+
+/// A request for a hard refresh, as the API server showed it on an Application while a render was running.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HardRefresh {
+    /// The Application's resource version at that moment.
+    pub(super) version: u64,
+}
+
+impl HardRefresh {
+    pub fn of(application: &Application) -> Option<Self> {
+        if application.annotation(Application::REFRESH) != Some("hard") {
+            return None;
+        }
+        Some(Self { version: application.version()? })
+    }
+}
+
+/// A cache entry that the Application has left. These sort by age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EarlierEntry {
     pub rendered_at: Timestamp,
-    /// Of the revision, and of the source too if it read nothing.
+    /// This covers the revision, and the source too if it read nothing.
     pub digest: Digest,
     pub has_read: bool,
 }
@@ -210,10 +261,12 @@ pub enum State {
     Current,
     Failed,
     Refreshing,
+    /// A refresh is needed, but would lose an own object that is absent or being replaced.
+    Waiting,
     Flapping,
     Paused,
     Ignored,
-    /// Not in use by its Application: a preview, a validation, or a revision that has been left.
+    /// Its Application does not use it. It is of a preview, a validation, or a revision that has been left.
     #[default]
     #[serde(other)]
     Standby,
@@ -243,27 +296,35 @@ pub enum Reason {
     Changed,
     /// A blocked render may now get further.
     Retry,
-    /// The Application's UID, project or destination, or what its project permits, has changed.
+    /// The Application's UID, project or destination, what its project permits, or the cache key has changed.
     Moved,
     /// Argo CD uses an entry of which there is no record.
     Unrecorded,
+    /// A certificate that the source remembers is due for renewal.
+    Renewal,
     /// The entry may well be current, but there is no way to tell.
     #[serde(other)]
     Doubt,
 }
 
 impl Reason {
-    pub const ALL: [Self; 5] = [Self::Changed, Self::Retry, Self::Moved, Self::Unrecorded, Self::Doubt];
+    pub const ALL: [Self; 6] = [Self::Changed, Self::Retry, Self::Moved, Self::Unrecorded, Self::Renewal, Self::Doubt];
 
-    /// As metrics and logs have it.
+    /// The name that metrics and logs use.
     pub fn label(self) -> &'static str {
         match self {
             Self::Changed => "changed",
             Self::Retry => "retry",
             Self::Moved => "moved",
             Self::Unrecorded => "unrecorded",
+            Self::Renewal => "renewal",
             Self::Doubt => "doubt",
         }
+    }
+
+    /// Whether the refresh is sure to give other manifests.
+    pub fn changes_output(self) -> bool {
+        matches!(self, Self::Changed | Self::Renewal)
     }
 
     pub fn because(self, note: impl Into<String>) -> Staleness {
@@ -280,7 +341,7 @@ pub struct RecordKey {
 }
 
 impl RecordKey {
-    /// The same for all renders of one cache entry, whichever replica makes them.
+    /// The key is the same for all renders of one cache entry, whichever replica makes them.
     pub fn of(entry: &CacheEntry) -> Self {
         // A validation may carry a name that Kubernetes would refuse.
         let readable = entry.application.0.split(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit());

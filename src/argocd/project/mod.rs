@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use kube::core::ObjectMeta;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value as Json;
 
 use super::patterns::Verdict::{self, Admits, Denies, Silent};
 use super::patterns::{self, Rule, Stars};
@@ -28,6 +29,8 @@ struct Spec {
     destinations: Vec<Destination>,
     permit_only_project_scoped_clusters: bool,
     sync_windows: Vec<Window>,
+    signature_keys: Vec<Json>,
+    source_integrity: Option<Json>,
 }
 
 /// A project together with what it inherits. The default permits no source and no destination.
@@ -43,6 +46,12 @@ pub struct Permissions {
 impl AppProject {
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    /// What the project says of who must have signed its sources, if it says anything.
+    pub(super) fn signature_policy(&self) -> Option<impl Serialize> {
+        let Spec { signature_keys, source_integrity, .. } = &self.spec;
+        (!signature_keys.is_empty() || source_integrity.is_some()).then_some((signature_keys, source_integrity))
     }
 
     /// Adds the project's own clusters and its global projects, which `find` gives by name.

@@ -5,20 +5,20 @@
 
 use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
-
-use super::tracked::Tracked;
+use super::tracked::{TrackedRecord, Usage};
 use crate::argocd::{CacheEntry, Digest};
 use crate::refresh::record::{Claim, EarlierEntry, Outcome, Record, Render};
-use crate::refresh::subject::{Slot, Subject};
+use crate::refresh::snapshot::{ApplicationSnapshot, SourceSnapshot};
+use crate::refresh::timing::CACHE_LIFETIME;
 
-const CACHE_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 const ENTRIES_OF_A_REVISION: usize = 2;
 
 #[derive(Default)]
 pub struct Coverage {
     /// The records in use, by name, each with the claim that it should have.
     pub claims: BTreeMap<String, Claim>,
+    /// For each of those records, the [`SourceSnapshot::variant`] of the source that uses it.
+    pub variants: BTreeMap<String, Digest>,
     /// Whether Argo CD uses an entry of the plugin's that no record describes.
     pub has_gap: bool,
 }
@@ -26,45 +26,48 @@ pub struct Coverage {
 type Named<'a> = (&'a String, &'a Record);
 
 impl Coverage {
-    pub fn of(subject: &Subject, records: &BTreeMap<String, Tracked>) -> Self {
-        let usable = records.iter().filter(|(_, tracked)| !tracked.is_obsolete);
+    pub fn of(snapshot: &ApplicationSnapshot, records: &BTreeMap<String, TrackedRecord>) -> Self {
+        let usable = records.iter().filter(|(_, tracked)| tracked.usage != Usage::Obsolete);
         let records: Vec<_> = usable.map(|(name, tracked)| (name, &tracked.record)).collect();
         let mut coverage = Self::default();
         let mut unrendered = Vec::new();
-        for slot in &subject.slots {
-            let own: Vec<_> = records.iter().copied().filter(|(_, record)| belongs_to(record, slot)).collect();
+        for source in &snapshot.sources {
+            let own: Vec<_> = records.iter().copied().filter(|(_, record)| belongs_to(record, source)).collect();
             let newest = own.iter().copied().max_by_key(|(_, record)| record.render.finished_at);
             let mut in_use = own.clone();
-            in_use.retain(|(_, record)| match &slot.revision {
+            in_use.retain(|(_, record)| match &source.revision {
                 Some(revision) => is_at(&record.render.entry, revision),
                 None => newest.is_some_and(|(_, newest)| revision_of(record) == revision_of(newest)),
             });
-            if let Some(revision) = slot.revision.as_deref().filter(|_| in_use.is_empty()) {
-                unrendered.push((slot, revision));
+            if let Some(revision) = source.revision.as_deref()
+                && in_use.is_empty()
+            {
+                unrendered.push((source, revision));
             }
             for (name, record) in in_use.iter().filter(|(_, record)| !is_superseded(record, &in_use)) {
                 let revision =
-                    if slot.revision.is_some() { &record.render.entry.revision } else { revision_of(record) };
-                coverage.claim(name, subject, slot, revision);
+                    if source.revision.is_some() { &record.render.entry.revision } else { revision_of(record) };
+                coverage.claim(name, snapshot, source, revision);
             }
             // Argo CD goes on showing the old revision for some minutes after a new one has failed.
             if let Some((name, failed)) = newest.filter(|(_, record)| record.render.outcome != Outcome::Rendered) {
-                coverage.claim(name, subject, slot, revision_of(failed));
+                coverage.claim(name, snapshot, source, revision_of(failed));
             }
         }
-        for (slot, revision) in unrendered {
+        for (source, revision) in unrendered {
             let is_free = |(name, _): &Named<'_>| !coverage.claims.contains_key(*name);
-            match heir(subject, slot, revision, &records).filter(is_free) {
-                Some((name, _)) => coverage.claim(name, subject, slot, revision),
-                None => coverage.has_gap |= slot.names_plugin,
+            match transferable_record(snapshot, source, revision, &records).filter(is_free) {
+                Some((name, _)) => coverage.claim(name, snapshot, source, revision),
+                None => coverage.has_gap |= source.names_plugin,
             }
         }
         coverage
     }
 
-    fn claim(&mut self, name: &str, subject: &Subject, slot: &Slot, revision: &str) {
-        let claim = Claim { placement: subject.placement, source: slot.digest, revision: revision.to_owned() };
+    fn claim(&mut self, name: &str, snapshot: &ApplicationSnapshot, source: &SourceSnapshot, revision: &str) {
+        let claim = Claim { placement: snapshot.placement, source: source.digest, revision: revision.to_owned() };
         self.claims.entry(name.to_owned()).or_insert(claim);
+        self.variants.entry(name.to_owned()).or_insert(source.variant);
     }
 }
 
@@ -82,26 +85,32 @@ fn is_superseded(record: &Record, others: &[Named<'_>]) -> bool {
             && (other.entry.env, other.entry.parameters) == (entry.env, entry.parameters)
     };
     let later: Vec<_> = others.iter().map(|(_, other)| &other.render).filter(is_later).collect();
-    let has_expired = later.iter().any(|other| other.finished_at.duration_since(render.finished_at) > CACHE_LIFETIME);
+    let has_expired = later.iter().any(|other| other.finished_at > render.finished_at + CACHE_LIFETIME);
     has_expired || later.len() >= if render.depends_on_cluster() { ENTRIES_OF_A_REVISION } else { 1 }
 }
 
-fn belongs_to(record: &Record, slot: &Slot) -> bool {
+fn belongs_to(record: &Record, source: &SourceSnapshot) -> bool {
     let entry = &record.render.entry;
     // Argo CD caches a chart once for `1.*` and once for `1.2.3`, and a record tells only of the last of these renders.
-    if !slot.chart.is_empty() && slot.target_revision != entry.target_revision && record.render.depends_on_cluster() {
+    if !source.chart.is_empty() && source.target_revision != entry.target_revision && record.render.depends_on_cluster()
+    {
         return false;
     }
     match &record.status.claim {
         // An override hides the spec's parameters from the request, so only the claim tells two specs apart.
-        Some(claim) => claim.source == slot.digest || (entry.overridden.is_none() && slot.describes(entry)),
+        Some(claim) => claim.source == source.digest || (entry.overridden.is_none() && source.describes(entry)),
         // Another target revision marks a preview.
-        None => slot.describes(entry) && slot.target_revision == entry.target_revision,
+        None => source.describes(entry) && source.target_revision == entry.target_revision,
     }
 }
 
-/// The record that also holds for an entry to which the slot has come with no render, if that is certain.
-fn heir<'a>(subject: &Subject, slot: &Slot, revision: &str, records: &[Named<'a>]) -> Option<Named<'a>> {
+/// The record that also holds for an entry to which the source has come with no render, if that is certain.
+fn transferable_record<'a>(
+    snapshot: &ApplicationSnapshot,
+    source: &SourceSnapshot,
+    revision: &str,
+    records: &[Named<'a>],
+) -> Option<Named<'a>> {
     let left_behind = |(_, record): &Named<'a>| {
         let has_moved_here = record.render.entry.revision != revision && revision_of(record) == revision;
         record.status.earlier_entries.iter().copied().chain((!has_moved_here).then(|| earlier_entry(record)))
@@ -111,14 +120,16 @@ fn heir<'a>(subject: &Subject, slot: &Slot, revision: &str, records: &[Named<'a>
         return None;
     }
 
-    let own = records.iter().copied().filter(|(_, record)| belongs_to(record, slot));
-    let own: Vec<_> = own.filter(|_| subject.moves_entries).collect();
+    let mut own = Vec::new();
+    if snapshot.moves_entries {
+        own.extend(records.iter().copied().filter(|(_, record)| belongs_to(record, source)));
+    }
     if own.iter().any(|(_, record)| record.render.depends_on_cluster()) {
         // Of several, any may be the one whose entry has moved.
         return <[_; 1]>::try_from(own).ok().map(|[only]| only).filter(|(_, only)| only.status.claim.is_some());
     }
-    let reads_nothing = known.contains(&Digest::of(&(revision, &slot.namespace, slot.location, slot.parameters)));
-    let is_at_home = |(_, record): &Named<'a>| record.render.entry.location() == slot.location;
+    let reads_nothing = known.contains(&Digest::of(&(revision, &source.namespace, source.location, source.parameters)));
+    let is_at_home = |(_, record): &Named<'a>| record.render.entry.location() == source.location;
     let candidates = own.into_iter().chain(records.iter().copied().filter(|it| reads_nothing && is_at_home(it)));
     let quiet = candidates.filter(|(_, record)| record.status.claim.is_some() && !record.render.depends_on_cluster());
     quiet.max_by_key(|(_, record)| record.render.finished_at)

@@ -4,10 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::argocd::ApplicationName;
+use jiff::Timestamp;
+
+use crate::argocd::{ApplicationName, CacheEntry, CacheScope};
 use crate::cluster::{Observation, Query};
-use crate::refresh::record::{Findings, Read, Record, RecordKey, Render, RenderId, Staleness, Stored};
-use crate::refresh::subject::{HardRefresh, Subject};
+use crate::refresh::record::{
+    Findings, HardRefresh, Notice, Read, Record, RecordKey, Render, RenderId, Staleness, Stored,
+};
+use crate::refresh::snapshot::ApplicationSnapshot;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -25,11 +29,15 @@ pub enum Event {
     TrialEnded(RecordKey, RenderId, Verdict),
     Observed(Arc<WatchKey>, Observation),
     /// An Application as it is now, or `None` if it is gone.
-    Application(ApplicationName, Option<Subject>),
+    Application(ApplicationName, Option<ApplicationSnapshot>),
     ApplicationsListed,
     /// A record as the watch on them shows it, or `None` if it is gone.
     Stored(RecordKey, Option<Box<Stored>>),
     RecordsListed,
+    /// etcd has gone back to a snapshot. All objects are about to be reported again, some with lower versions.
+    StoreRestored,
+    /// This is what the wall clock says now.
+    Time(Timestamp),
     /// What the API server has after an [`Action::Save`] or [`Action::Delete`], even if another's write has won.
     Written(RecordKey, Option<Box<Stored>>),
     WriteFailed(RecordKey),
@@ -59,9 +67,9 @@ pub struct Finished {
 /// What rendering a kept source again has shown.
 #[derive(Clone, Debug)]
 pub enum Verdict {
-    /// The same output, from these reads.
+    /// The output is the same, and came from these reads.
     Same { reads: Vec<Read>, findings: Findings },
-    /// Another output.
+    /// The output has changed.
     Different {
         /// The Application's own objects among those that were read.
         own: BTreeSet<String>,
@@ -80,13 +88,18 @@ pub enum Action {
     },
     Unwatch(Arc<WatchKey>),
     /// Render the kept source again, and answer with [`Event::TrialEnded`].
-    Trial(RecordKey, RenderId),
+    Trial {
+        key: RecordKey,
+        id: RenderId,
+        /// If this is given, the trial may use any answer to its account that was asked for later.
+        changed_at: Option<Instant>,
+    },
     /// The runner need not keep this render's source any longer.
     Forget(RenderId),
     Refresh(ApplicationName, Staleness),
     /// Start a sync if the Application's policy allows one, and answer with [`Event::SyncEnded`].
     Sync(ApplicationName),
-    Notify(ApplicationName, Notice),
+    Warn(ApplicationName, Warning),
     /// Create the record, or replace the given version of it. An urgent write waits for no other.
     Save {
         key: RecordKey,
@@ -105,10 +118,20 @@ pub enum Action {
 
 /// Something that an Application's owner should know.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Notice {
+pub enum Warning {
     LookupRefused(String),
-    Flapping { change: String, delay: Duration },
+    Flapping {
+        change: String,
+        delay: Duration,
+    },
     NeedsSelfHeal,
+    RollingSync,
+    RefreshHeld {
+        change: String,
+        missing: String,
+    },
+    /// A render has found this out about its source.
+    Notice(Notice),
 }
 
 /// A query as one account asks it. Applications with the same account share its watch.
@@ -116,14 +139,17 @@ pub enum Notice {
 pub struct WatchKey {
     /// `None` is the local cluster.
     pub cluster: Option<String>,
-    /// The account's namespace.
+    /// The namespace that the account lives in.
     pub namespace: String,
     pub query: Query,
 }
 
-/// Says whether the broker would serve a render's lookups if it were asked now.
+/// What the ledger needs to know of Argo CD's projects and settings.
 pub trait Policy {
-    fn permits(&self, render: &Render) -> bool;
+    /// Whether the broker would serve these lookups to a render of the entry if it were asked now.
+    fn permits(&self, entry: &CacheEntry, queries: &[&Query]) -> bool;
+    /// `None` while the project or the settings are not known.
+    fn cache_scope(&self, project: &str) -> Option<CacheScope>;
 }
 
 /// This replica's share of the work.
@@ -137,4 +163,6 @@ pub struct Summary {
     /// How long the Application that has waited longest for a trial or a refresh has waited.
     pub longest_wait: Duration,
     pub paused: bool,
+    /// When the first certificate expires among the manifests that Applications use.
+    pub nearest_expiry: Option<Timestamp>,
 }

@@ -3,37 +3,38 @@
 //! The ledger acts on levels, not on edges. An event only changes what is known and marks the Applications that it
 //! touches; each of those is then looked at afresh. So a lost action is made again, and a repeated event is harmless.
 
+mod application;
 mod coverage;
-mod dossier;
 mod interface;
 mod pace;
-mod refreshing;
 mod replicas;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
 mod tests;
 mod tracked;
-mod trials;
+mod trial_queue;
 mod watches;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use dossier::Dossier;
-pub use interface::{Action, Event, Finished, Notice, Policy, Settings, Summary, Verdict, WatchKey};
+use application::ApplicationState;
+pub use interface::{Action, Event, Finished, Policy, Settings, Summary, Verdict, Warning, WatchKey};
+use jiff::Timestamp;
 use pace::Budget;
 use replicas::Replicas;
-use tracked::Tracked;
-use trials::Trials;
+use tracked::TrackedRecord;
+use trial_queue::TrialQueue;
 use watches::Watches;
 
 use super::record::RenderId;
+use super::timing::CLOCK_CHECK_INTERVAL;
 use crate::argocd::ApplicationName;
 
 /// One replica's knowledge of what Argo CD has cached, and of what has changed since.
 pub struct Ledger {
-    dossiers: BTreeMap<ApplicationName, Dossier>,
+    applications: BTreeMap<ApplicationName, ApplicationState>,
     touched: BTreeSet<ApplicationName>,
     alarms: BTreeSet<(Instant, ApplicationName)>,
     common: Common,
@@ -43,7 +44,7 @@ pub struct Ledger {
 struct Common {
     replicas: Replicas,
     watches: Watches,
-    trials: Trials,
+    trials: TrialQueue,
     refresh_queue: VecDeque<ApplicationName>,
     refresh_budget: Budget,
     /// Until a kind has been listed, the absence of an object means nothing.
@@ -51,6 +52,8 @@ struct Common {
     records_listed: bool,
     paused: bool,
     leaving: bool,
+    /// The last reading of the wall clock, and when it was taken.
+    clock: Option<(Timestamp, Instant)>,
     actions: Vec<Action>,
 }
 
@@ -71,7 +74,14 @@ impl Review<'_> {
         moment <= self.now
     }
 
-    fn holds(&self, tracked: &Tracked) -> bool {
+    /// The same for a time on the wall clock.
+    fn has_reached_time(&mut self, time: Timestamp) -> bool {
+        let Some((reading, read_at)) = self.common.clock else { return false };
+        let remaining = Duration::try_from(time.duration_since(reading + (self.now - read_at))).unwrap_or_default();
+        self.has_reached(self.now + remaining.min(CLOCK_CHECK_INTERVAL))
+    }
+
+    fn holds(&self, tracked: &TrackedRecord) -> bool {
         tracked.record.status.holder == self.common.replicas.me()
     }
 
@@ -86,24 +96,25 @@ impl Ledger {
         let common = Common {
             replicas: Replicas::new(settings.replica),
             watches: Watches::new(settings.watches_per_project),
-            trials: Trials::default(),
+            trials: TrialQueue::default(),
             refresh_queue: VecDeque::new(),
             refresh_budget: Budget::new(rate, Duration::from_secs(1) / rate),
             applications_listed: false,
             records_listed: false,
             paused: false,
             leaving: false,
+            clock: None,
             actions: Vec::new(),
         };
-        Self { dossiers: BTreeMap::new(), touched: BTreeSet::new(), alarms: BTreeSet::new(), common }
+        Self { applications: BTreeMap::new(), touched: BTreeSet::new(), alarms: BTreeSet::new(), common }
     }
 
     /// Takes note of an event. What follows from it is decided by the next [`Self::decide`].
     pub fn note(&mut self, event: Event, now: Instant) {
         match event {
             Event::Rendered(finished) => {
-                let (dossier, common) = self.touch(&finished.render.entry.application, now);
-                dossier.rendered(*finished, common, now);
+                let (state, common) = self.touch(&finished.render.entry.application, now);
+                state.rendered(*finished, common, now);
             }
             Event::TrialEnded(key, id, verdict) => {
                 self.common.trials.ended(id);
@@ -112,16 +123,21 @@ impl Ledger {
             Event::Observed(key, observation) => {
                 self.touched.extend(self.common.watches.observed(&key, observation, now).cloned());
             }
-            Event::Application(name, subject) => self.touch(&name, now).0.application_is(subject, now),
+            Event::Application(name, snapshot) => self.touch(&name, now).0.observe(snapshot, now),
             Event::Stored(key, stored) => {
-                let (dossier, common) = self.touch(&key.application, now);
-                dossier.stored(key, stored, common, now);
+                let (state, common) = self.touch(&key.application, now);
+                state.stored(key, stored, common, now);
             }
             Event::Written(key, stored) => {
-                let (dossier, common) = self.touch(&key.application, now);
-                dossier.written(key, stored, common, now);
+                let (state, common) = self.touch(&key.application, now);
+                state.written(key, stored, common, now);
             }
-            Event::WriteFailed(key) => drop(self.touch(&key.application, now).0.write_ended(&key, true, now)),
+            Event::WriteFailed(key) => self.touch(&key.application, now).0.write_failed(&key, now),
+            Event::StoreRestored => {
+                self.applications.values_mut().for_each(|state| state.store_restored(&self.common));
+                self.touch_all(|_| ());
+            }
+            Event::Time(time) => self.common.clock = Some((time, now)),
             Event::SyncEnded { application, postponed } => self.touch(&application, now).0.sync_ended(postponed, now),
             Event::LeaseRenewed(replica) => {
                 if self.common.replicas.renewed(replica, &mut self.common.actions) {
@@ -155,47 +171,52 @@ impl Ledger {
         self.alarms.first().map(|(moment, _)| *moment).into_iter().chain(refresh).min()
     }
 
-    /// The renders whose sources the runner should keep.
-    pub fn held_renders(&self) -> Vec<RenderId> {
-        self.held().map(|tracked| tracked.record.render.id).collect()
+    /// The renders whose sources the runner should keep, or `None` until the records have been listed.
+    pub fn held_renders(&self) -> Option<Vec<RenderId>> {
+        self.common.records_listed.then(|| self.held().map(|tracked| tracked.record.render.id).collect())
     }
 
     pub fn summary(&self, now: Instant) -> Summary {
-        let waiting_since = self.dossiers.values().filter_map(|dossier| dossier.waiting_since).min();
+        let waiting_since = self.applications.values().filter_map(|state| state.waiting_since).min();
+        let in_use = self.held().filter(|tracked| tracked.usage.is_in_use());
         Summary {
             records: self.held().count(),
             unsaved_records: self.held().filter(|tracked| !tracked.is_saved()).count(),
             longest_wait: waiting_since.map(|since| now - since).unwrap_or_default(),
             paused: self.common.paused,
+            nearest_expiry: in_use.filter_map(|tracked| tracked.record.render.findings.expires_at).min(),
             ..self.common.watches.summary()
         }
     }
 
-    fn held(&self) -> impl Iterator<Item = &Tracked> {
-        let records = self.dossiers.values().flat_map(|dossier| dossier.records.values());
+    fn held(&self) -> impl Iterator<Item = &TrackedRecord> {
+        let records = self.applications.values().flat_map(|state| state.records.values());
         records.filter(|tracked| tracked.record.status.holder == self.common.replicas.me())
     }
 
-    fn touch(&mut self, name: &ApplicationName, now: Instant) -> (&mut Dossier, &mut Common) {
+    fn touch(&mut self, name: &ApplicationName, now: Instant) -> (&mut ApplicationState, &mut Common) {
         self.touched.insert(name.clone());
-        (self.dossiers.entry(name.clone()).or_insert_with(|| Dossier::new(name.clone(), now)), &mut self.common)
+        (
+            self.applications.entry(name.clone()).or_insert_with(|| ApplicationState::new(name.clone(), now)),
+            &mut self.common,
+        )
     }
 
     fn touch_all(&mut self, change: impl FnOnce(&mut Common)) {
         change(&mut self.common);
-        self.touched.extend(self.dossiers.keys().cloned());
+        self.touched.extend(self.applications.keys().cloned());
     }
 
     fn review_touched(&mut self, now: Instant, policy: &dyn Policy) {
         while let Some(name) = self.touched.pop_first() {
-            let Some(dossier) = self.dossiers.get_mut(&name) else { continue };
+            let Some(state) = self.applications.get_mut(&name) else { continue };
             let mut review = Review { now, policy, common: &mut self.common, alarm: None };
-            dossier.review(&mut review);
-            if let Some(earlier) = std::mem::replace(&mut dossier.alarm, review.alarm) {
+            state.review(&mut review);
+            if let Some(earlier) = std::mem::replace(&mut state.alarm, review.alarm) {
                 self.alarms.remove(&(earlier, name.clone()));
             }
-            if dossier.is_empty() {
-                self.dossiers.remove(&name);
+            if state.is_empty() {
+                self.applications.remove(&name);
             } else if let Some(moment) = review.alarm {
                 self.alarms.insert((moment, name));
             }
@@ -204,11 +225,11 @@ impl Ledger {
 
     fn start_trials(&mut self, now: Instant) {
         while let Some(ticket) = self.common.trials.next() {
-            let dossier = self.dossiers.get_mut(&ticket.key.application);
-            let tracked = dossier.and_then(|dossier| dossier.records.get_mut(&ticket.key.name));
-            if tracked.is_some_and(|tracked| tracked.start_trial(ticket.id, now)) {
+            let state = self.applications.get_mut(&ticket.key.application);
+            let tracked = state.and_then(|state| state.records.get_mut(&ticket.key.name));
+            if let Some(action) = tracked.and_then(|tracked| tracked.start_trial(&ticket.key, ticket.id, now)) {
                 self.common.trials.started(&ticket);
-                self.common.actions.push(Action::Trial(ticket.key, ticket.id));
+                self.common.actions.push(action);
             }
         }
     }
@@ -217,7 +238,7 @@ impl Ledger {
         while self.common.refresh_budget.next().is_none_or(|moment| moment <= now)
             && let Some(name) = self.common.refresh_queue.pop_front()
         {
-            if let Some(staleness) = self.dossiers.get_mut(&name).and_then(|dossier| dossier.refreshing.ask(now)) {
+            if let Some(staleness) = self.applications.get_mut(&name).and_then(|state| state.refreshing.ask(now)) {
                 self.common.refresh_budget.spend(now);
                 self.common.actions.push(Action::Refresh(name.clone(), staleness));
                 self.touched.insert(name);

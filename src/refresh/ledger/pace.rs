@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
+use crate::refresh::timing::LONGEST_BACK_OFF;
 
-/// `first`, doubled for each earlier attempt, up to five minutes.
+/// Doubles `first` for each earlier attempt, up to a limit.
 pub fn back_off(first: Duration, earlier_attempts: u32) -> Duration {
     first.saturating_mul(1 << earlier_attempts.min(16)).min(LONGEST_BACK_OFF)
 }

@@ -47,7 +47,7 @@ impl Replicas {
     }
 
     /// Whether this replica is the one to act for `application`. All agree on that without a leader.
-    pub fn is_steward_of(&self, application: &ApplicationName) -> bool {
+    pub fn is_assigned(&self, application: &ApplicationName) -> bool {
         let rank = |replica: &String| Digest::of(&(replica, application));
         let mine = rank(&self.me);
         self.missed_renewals.keys().all(|replica| rank(replica) <= mine)

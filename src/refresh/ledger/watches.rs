@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::{Action, Summary, WatchKey};
 use crate::argocd::ApplicationName;
-use crate::cluster::{Cause, Observation};
+use crate::cluster::{Cause, Fingerprint, Observation};
 use crate::refresh::record::Read;
 
 /// A read that so many Applications share is checked after the others, so that its change does not hold them up.
@@ -22,13 +22,13 @@ pub struct Watches {
 #[derive(Default)]
 struct Share {
     open: usize,
-    /// Polled until there is room.
+    /// These are polled until there is room.
     waiting: BTreeSet<Arc<WatchKey>>,
 }
 
 struct Watch {
     users: BTreeSet<ApplicationName>,
-    /// That of its first user.
+    /// The watch counts against the project of its first user.
     project: String,
     latest: Option<(Instant, Observation)>,
 }
@@ -36,7 +36,8 @@ struct Watch {
 /// A sign that a read would now give another answer.
 #[derive(Clone, Debug)]
 pub struct Change {
-    /// As in `ConfigMap shop/settings`.
+    pub key: Arc<WatchKey>,
+    /// The object is named as in `ConfigMap shop/settings`.
     pub object: String,
     pub is_unreadable: bool,
     pub is_popular: bool,
@@ -103,11 +104,22 @@ impl Watches {
         users.into_iter().flatten()
     }
 
+    /// Whether the watch has been opened, and has reported nothing yet.
+    pub fn is_starting(&self, key: &WatchKey) -> bool {
+        self.watches.get(key).is_some_and(|watch| watch.latest.is_none())
+    }
+
+    /// Whether the watch has last reported that nothing matches its query.
+    pub fn is_empty(&self, key: &WatchKey) -> bool {
+        let latest = self.watches.get(key).and_then(|watch| watch.latest.as_ref());
+        matches!(latest, Some((_, Observation::Seen { fingerprint, .. })) if *fingerprint == Fingerprint::default())
+    }
+
     /// How the watch differs from `read`, which was made at `checked` or later.
     ///
     /// An older observation proves nothing, because the watch may only be behind. It reports again when it catches up.
     pub fn change(&self, key: &WatchKey, read: &Read, checked: Option<Instant>) -> Option<Change> {
-        let watch = self.watches.get(key)?;
+        let (key, watch) = self.watches.get_key_value(key)?;
         let (seen_at, observation) = watch.latest.as_ref().filter(|(seen_at, _)| Some(*seen_at) >= checked)?;
         let (object, is_unreadable) = match observation {
             Observation::Seen { fingerprint, changed, .. } if Some(*fingerprint) != read.fingerprint => {
@@ -119,11 +131,9 @@ impl Watches {
             }
             _ => return None,
         };
-        let object = match read.public_query() {
-            Some(query) => object.clone().unwrap_or_else(|| query.to_string()),
-            None => "An object whose name is withheld".to_owned(),
-        };
-        Some(Change { object, is_unreadable, is_popular: watch.users.len() >= POPULAR, seen_at: *seen_at })
+        let object = name_of(read, object.as_deref());
+        let is_popular = watch.users.len() >= POPULAR;
+        Some(Change { key: Arc::clone(key), object, is_unreadable, is_popular, seen_at: *seen_at })
     }
 
     pub fn summary(&self) -> Summary {
@@ -136,5 +146,13 @@ impl Watches {
             }
         }
         summary
+    }
+}
+
+/// How Events may name what a read is about. `object` is the one of its objects that has changed, if that is known.
+pub fn name_of(read: &Read, object: Option<&str>) -> String {
+    match read.public_query() {
+        Some(query) => object.map_or_else(|| query.to_string(), str::to_owned),
+        None => "An object whose name is withheld".to_owned(),
     }
 }

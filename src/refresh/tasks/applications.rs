@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::{Refresher, has_status, in_time};
 use crate::argocd::{Application, ApplicationName, Digest, NoSync};
 use crate::cluster::describe_error;
-use crate::refresh::ledger::{Event, Notice};
+use crate::refresh::ledger::{Event, Warning};
 use crate::refresh::record::Staleness;
 
 /// The API server's limit is 1,024.
@@ -81,17 +81,17 @@ impl Refresher {
         self.patch(name, patch).await.map(Ok)
     }
 
-    pub(super) async fn notify(self, application: ApplicationName, notice: Notice) {
-        let (reason, note) = match notice {
-            Notice::LookupRefused(message) => ("LookupRefused", message),
-            Notice::Flapping { change, delay } => (
+    pub(super) async fn warn(self, application: ApplicationName, warning: Warning) {
+        let (reason, note) = match &warning {
+            Warning::LookupRefused(message) => ("LookupRefused", message.clone()),
+            Warning::Flapping { change, delay } => (
                 "Flapping",
                 format!(
-                    "{change}, as it has after each of the Application's last syncs. The next refresh waits {delay:?}. \
-                     Make the template's output independent of that object, or set on-change to ignore."
+                    "{change}. That has happened after each of the Application's last syncs, so the next refresh \
+                     waits {delay:?}. Make the output independent of that object, or set on-change to ignore."
                 ),
             ),
-            Notice::NeedsSelfHeal => (
+            Warning::NeedsSelfHeal => (
                 "NeedsSelfHeal",
                 format!(
                     "Its manifests have changed, but it stays OutOfSync, because Argo CD has synced this revision \
@@ -99,6 +99,17 @@ impl Refresher {
                     Application::ON_CHANGE
                 ),
             ),
+            Warning::RollingSync => {
+                ("RollingSync", format!("Its manifests have changed, but {}", Application::ROLLING_SYNC_ADVICE))
+            }
+            Warning::RefreshHeld { change, missing } => (
+                "RefreshHeld",
+                format!(
+                    "The refresh waits, because {missing} has been deleted and the cached manifests may hold its only \
+                     copy. Sync the Application to bring it back. The refresh is due to this: {change}"
+                ),
+            ),
+            Warning::Notice(notice) => (notice.reason.as_str(), notice.message.clone()),
         };
         tracing::warn!(%application, reason, note, "event");
         self.publish(&application, EventType::Warning, reason, note).await;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures::StreamExt;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -13,16 +13,15 @@ use crate::argocd::Place;
 use crate::cluster::{Cause, Observation};
 use crate::refresh::ledger::{Action, Event, Verdict, WatchKey};
 use crate::refresh::record::{RecordKey, RenderId};
+use crate::refresh::timing::{FLEET_INTERVAL, POLL_INTERVAL, RETAIN_INTERVAL};
 
-const POLL_INTERVAL: Duration = Duration::from_secs(30);
-/// How often the runner is told all that it should keep, in case it has missed word of what to forget.
-const RETAIN_INTERVAL: Duration = Duration::from_secs(60);
-const FINDING_RETRY: Duration = Duration::from_secs(5);
 const EVENTS_AT_ONCE: usize = 256;
 
 impl Refresher {
     pub(super) async fn drive(self, mut receiver: UnboundedReceiver<Event>) {
-        let (mut events, mut watches, mut alarm) = (Vec::new(), HashMap::new(), None::<Instant>);
+        let mut events = Vec::new();
+        let mut watches = HashMap::new();
+        let mut alarm = None::<Instant>;
         let mut retain = tokio::time::interval_at((Instant::now() + RETAIN_INTERVAL).into(), RETAIN_INTERVAL);
         loop {
             tokio::select! {
@@ -30,11 +29,15 @@ impl Refresher {
                 () = tokio::time::sleep_until(alarm.unwrap_or_else(Instant::now).into()), if alarm.is_some() => {}
                 _ = retain.tick() => {
                     let held = lock(&self.0.ledger).held_renders();
-                    self.spawn(async move |this| this.0.options.sources.retain(held).await);
+                    if let Some(held) = held {
+                        self.spawn(async move |this| this.0.options.sources.retain(held).await);
+                    }
                 }
             }
             let actions = {
-                let (mut ledger, now) = (lock(&self.0.ledger), Instant::now());
+                let mut ledger = lock(&self.0.ledger);
+                let now = Instant::now();
+                ledger.note(Event::Time(jiff::Timestamp::now()), now);
                 events.drain(..).for_each(|event| ledger.note(event, now));
                 let actions = ledger.decide(now, &*self.0.view.borrow());
                 alarm = ledger.next_alarm();
@@ -53,12 +56,12 @@ impl Refresher {
                     watches.insert(key, task.abort_handle());
                 }
                 Action::Unwatch(key) => watches.remove(&key).iter().for_each(AbortHandle::abort),
-                Action::Trial(key, id) => self.spawn(|this| this.trial(key, id)),
+                Action::Trial { key, id, changed_at } => self.spawn(|this| this.trial(key, id, changed_at)),
                 Action::Forget(id) => forgotten.push(id),
                 Action::Release(id) => drop(lock(&self.0.waiting).remove(&id)),
                 Action::Refresh(application, staleness) => self.spawn(|this| this.refresh(application, staleness)),
                 Action::Sync(application) => self.spawn(|this| this.sync(application)),
-                Action::Notify(application, notice) => self.spawn(|this| this.notify(application, notice)),
+                Action::Warn(application, warning) => self.spawn(|this| this.warn(application, warning)),
                 Action::Save { key, record, version, urgent } => {
                     self.spawn(|this| this.save(key, *record, version, urgent))
                 }
@@ -79,7 +82,8 @@ impl Refresher {
     async fn watch(self, key: Arc<WatchKey>, polled: bool) {
         loop {
             if let Some(place) = self.find_once_known(key.cluster.as_deref()).await {
-                let (account, query) = (self.account(&place, &key.namespace), key.query.clone());
+                let account = self.account(&place, &key.namespace);
+                let query = key.query.clone();
                 let mut observations =
                     if polled { account.poll(query, POLL_INTERVAL).boxed() } else { account.watch(query).boxed() };
                 while let Some(observation) = observations.next().await {
@@ -91,7 +95,7 @@ impl Refresher {
                     }
                 }
             }
-            tokio::time::sleep(FINDING_RETRY).await;
+            tokio::time::sleep(FLEET_INTERVAL).await;
         }
     }
 
@@ -102,8 +106,10 @@ impl Refresher {
         cluster.map_or(Some(Place::Local), |cluster| view.argo.find(cluster).ok().flatten())
     }
 
-    async fn trial(self, key: RecordKey, id: RenderId) {
+    async fn trial(self, key: RecordKey, id: RenderId, changed_at: Option<Instant>) {
+        lock(&self.0.trials).extend(changed_at.map(|changed_at| (id, changed_at)));
         let verdict = self.0.options.sources.trial(id).await;
+        lock(&self.0.trials).remove(&id);
         if matches!(verdict, Verdict::Same { .. }) {
             self.0.options.counters.refreshes_avoided.inc();
         }

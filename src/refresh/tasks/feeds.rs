@@ -3,22 +3,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::runtime::watcher::Config;
 use kube::{Api, ResourceExt};
 
-use super::mirror::{Change, follow};
+use super::mirror::Change;
 use super::{Refresher, View};
 use crate::argocd::{AppProject, Application, ApplicationName, ArgoState, ClusterSecret, Settings};
 use crate::refresh::ledger::Event;
 use crate::refresh::record::RecordKey;
+use crate::refresh::snapshot::ApplicationSnapshot;
 use crate::refresh::store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
-use crate::refresh::subject::Subject;
-
-const FLEET_INTERVAL: Duration = Duration::from_secs(5);
+use crate::refresh::timing::FLEET_INTERVAL;
 
 /// The things that admission must know, as errors name them.
 pub const PROJECTS: &str = "the AppProjects";
@@ -55,7 +53,7 @@ impl Refresher {
     async fn applications(self, api: Api<Application>, unlisted: Arc<AtomicUsize>) {
         let own_namespace = &self.0.options.namespace;
         let mut is_listed = false;
-        follow(api, Config::default(), |change| {
+        self.follow(api, Config::default(), |change| {
             let (name, application) = match change {
                 Change::Put(application) => {
                     let name = ApplicationName::new(application.namespace(), application.name(), own_namespace);
@@ -72,7 +70,7 @@ impl Refresher {
                 }
                 Change::Listed | Change::Forbidden => return,
             };
-            let subject = application.as_ref().map(Subject::of);
+            let snapshot = application.as_ref().map(ApplicationSnapshot::of);
             self.0.view.send_if_modified(|View { argo, .. }| {
                 match application {
                     Some(application) => argo.applications.insert(name.clone(), application),
@@ -81,13 +79,13 @@ impl Refresher {
                 // Only the policy's changes are waited for.
                 false
             });
-            self.send(Event::Application(name, subject));
+            self.send(Event::Application(name, snapshot));
         })
         .await;
     }
 
     async fn projects(self) {
-        follow(self.api::<AppProject>(), Config::default(), |change| {
+        self.follow(self.api::<AppProject>(), Config::default(), |change| {
             self.change_policy(PROJECTS, change, |argo, name, project| match project {
                 Some(project) => drop(argo.projects.insert(name, project)),
                 None => drop(argo.projects.remove(&name)),
@@ -97,7 +95,7 @@ impl Refresher {
     }
 
     async fn settings(self) {
-        follow(self.api::<ConfigMap>(), named(Settings::CONFIG_MAP), |change| {
+        self.follow(self.api::<ConfigMap>(), named(Settings::CONFIG_MAP), |change| {
             self.change_policy(SETTINGS, change, |argo, _, config_map| {
                 argo.settings = Settings::from_data(&config_map.and_then(|it| it.data).unwrap_or_default());
             });
@@ -106,7 +104,7 @@ impl Refresher {
     }
 
     async fn cluster_secrets(self) {
-        follow(self.api::<Secret>(), Config::default().labels(ClusterSecret::SELECTOR), |change| {
+        self.follow(self.api::<Secret>(), Config::default().labels(ClusterSecret::SELECTOR), |change| {
             self.change_policy(CLUSTER_SECRETS, change, |argo, name, secret| {
                 argo.put_cluster_secret(name, secret.as_ref().map(ClusterSecret::new));
             });
@@ -147,7 +145,7 @@ impl Refresher {
 
     async fn records(self) {
         let mut applications = HashMap::new();
-        follow(self.api::<RenderObject>(), Config::default(), |change| match change {
+        self.follow(self.api::<RenderObject>(), Config::default(), |change| match change {
             Change::Put(object) => {
                 let name = object.name_any();
                 let Some((key, stored)) = object.into_stored() else {
@@ -169,9 +167,10 @@ impl Refresher {
 
     async fn leases(self) {
         // A replica's own Lease lets it judge the others, so that must not come before theirs.
-        let (mut is_listed, me) = (false, &self.0.options.settings.replica);
+        let me = &self.0.options.settings.replica;
+        let mut is_listed = false;
         let mut has_own = false;
-        follow(self.api::<Lease>(), Config::default().labels(LEASE_SELECTOR), |change| match change {
+        self.follow(self.api::<Lease>(), Config::default().labels(LEASE_SELECTOR), |change| match change {
             Change::Put(lease) if !is_listed && lease.name_any() == *me => has_own = true,
             Change::Put(lease) => self.send(Event::LeaseRenewed(lease.name_any())),
             Change::Gone { name, .. } => self.send(Event::LeaseGone(name)),
@@ -188,7 +187,7 @@ impl Refresher {
 
     async fn pause(self) {
         let mut paused = false;
-        follow(self.api::<ConfigMap>(), named(PAUSE_CONFIG_MAP), |change| {
+        self.follow(self.api::<ConfigMap>(), named(PAUSE_CONFIG_MAP), |change| {
             match change {
                 Change::Put(config_map) => paused = is_paused(&config_map),
                 Change::Gone { .. } => paused = false,

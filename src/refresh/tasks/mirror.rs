@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::pin::pin;
-use std::time::Duration;
+use std::time::Instant;
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const SLOWEST_RETRY: Duration = Duration::from_secs(5);
+use super::Refresher;
+use crate::refresh::timing::{FIRST_RELIST, SLOWEST_RELIST, STEADY_WATCH};
+
 /// An Application with its status can take a megabyte.
 const PAGE_SIZE: u32 = 100;
 
@@ -28,53 +29,78 @@ pub enum Change<K> {
     Forbidden,
 }
 
-/// Reports changes for ever, and whatever goes wrong. A relist shows as just the changes that it found.
-pub async fn follow<K>(api: Api<K>, config: watcher::Config, mut report: impl FnMut(Change<K>))
-where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-{
-    let mut known = HashMap::new();
-    let (mut delay, mut last_error) = (FIRST_RETRY, String::new());
+/// The resource version of each object that has been reported, by its namespace and name.
+type Versions = HashMap<(String, String), Option<String>>;
+
+impl Refresher {
+    /// Reports changes for ever, and whatever goes wrong. A relist shows as just the changes that it found.
+    pub(super) async fn follow<K>(&self, api: Api<K>, config: watcher::Config, mut report: impl FnMut(Change<K>))
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let mut restores = self.0.restores.subscribe();
+        let mut known = Versions::new();
+        let mut delay = FIRST_RELIST;
+        let mut last_error = String::new();
+        loop {
+            let started = Instant::now();
+            let events = watcher(api.clone(), config.clone().page_size(PAGE_SIZE));
+            let error = tokio::select! {
+                error = report_until_error(events, &mut known, &mut report) => error,
+                _ = restores.changed() => {
+                    // The restored cluster hands out the same versions again, for other contents.
+                    known.values_mut().for_each(|version| *version = None);
+                    continue;
+                }
+            };
+            if started.elapsed() > STEADY_WATCH {
+                delay = FIRST_RELIST;
+                last_error.clear();
+            }
+            if error.to_string() != last_error {
+                last_error = error.to_string();
+                tracing::warn!(kind = %K::kind(&()), error = last_error, "cannot follow a kind, and will keep trying");
+            }
+            tokio::time::sleep(delay).await;
+            delay = SLOWEST_RELIST.min(delay * 2);
+            if is_forbidden(&error) {
+                report(Change::Forbidden);
+            }
+        }
+    }
+}
+
+/// The watcher could go on after an error, but the server may by then be a restored one that does not know our version.
+async fn report_until_error<K: ResourceExt>(
+    events: impl Stream<Item = watcher::Result<Event<K>>>,
+    known: &mut Versions,
+    report: &mut impl FnMut(Change<K>),
+) -> watcher::Error {
+    let key = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
+    let mut unlisted = Versions::new();
+    let mut events = pin!(events.fuse());
     loop {
-        let mut unlisted = HashMap::new();
-        let mut events = pin!(watcher(api.clone(), config.clone().page_size(PAGE_SIZE)));
-        while let Some(event) = events.next().await {
-            let key = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
-            match event {
-                Ok(Event::Init) => unlisted.clone_from(&known),
-                Ok(Event::InitApply(object) | Event::Apply(object)) => {
-                    unlisted.remove(&key(&object));
-                    if known.insert(key(&object), object.resource_version()) != Some(object.resource_version()) {
-                        report(Change::Put(object));
-                    }
-                    delay = FIRST_RETRY;
-                }
-                Ok(Event::Delete(object)) => {
-                    let (namespace, name) = key(&object);
-                    known.remove(&key(&object));
-                    report(Change::Gone { namespace, name });
-                }
-                Ok(Event::InitDone) => {
-                    for (key, _) in std::mem::take(&mut unlisted) {
-                        known.remove(&key);
-                        report(Change::Gone { namespace: key.0, name: key.1 });
-                    }
-                    report(Change::Listed);
-                    last_error.clear();
-                }
-                Err(error) => {
-                    if std::mem::replace(&mut last_error, error.to_string()) != last_error {
-                        tracing::warn!(kind = %K::kind(&()), error = last_error, "cannot follow a kind, and will keep trying");
-                    }
-                    tokio::time::sleep(delay).await;
-                    delay = SLOWEST_RETRY.min(delay * 2);
-                    if is_forbidden(&error) {
-                        // Starting over gives a new `Listed` when the right is back.
-                        report(Change::Forbidden);
-                        break;
-                    }
+        match events.select_next_some().await {
+            Ok(Event::Init) => unlisted.clone_from(known),
+            Ok(Event::InitApply(object) | Event::Apply(object)) => {
+                unlisted.remove(&key(&object));
+                if known.insert(key(&object), object.resource_version()) != Some(object.resource_version()) {
+                    report(Change::Put(object));
                 }
             }
+            Ok(Event::Delete(object)) => {
+                let (namespace, name) = key(&object);
+                known.remove(&key(&object));
+                report(Change::Gone { namespace, name });
+            }
+            Ok(Event::InitDone) => {
+                for (key, _) in std::mem::take(&mut unlisted) {
+                    known.remove(&key);
+                    report(Change::Gone { namespace: key.0, name: key.1 });
+                }
+                report(Change::Listed);
+            }
+            Err(error) => return error,
         }
     }
 }

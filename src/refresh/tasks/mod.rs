@@ -9,7 +9,7 @@ mod view;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures::future::BoxFuture;
 use k8s_openapi::NamespaceResourceScope;
@@ -22,13 +22,11 @@ pub use view::View;
 
 use super::ledger::{Event, Finished, Ledger, Settings, Summary, Verdict};
 use super::record::RenderId;
+use super::timing::{REQUEST_TIME, STORING_CHECK_INTERVAL, STORING_TIME};
 use crate::argocd::ArgoState;
 use crate::cluster::{Cluster, Fleet};
 
-/// The longest that a render's output, or a replica that is stopping, waits for records to be stored.
-const STORING_TIME: Duration = Duration::from_secs(3);
-const REQUEST_TIME: Duration = Duration::from_secs(10);
-/// So that adopting a thousand records does not crowd out all else.
+/// This keeps the adoption of a thousand records from crowding out all else.
 const WRITES_AT_ONCE: usize = 4;
 
 pub struct Options {
@@ -36,9 +34,9 @@ pub struct Options {
     /// The local cluster.
     pub cluster: Cluster,
     pub fleet: Fleet,
-    /// Argo CD's own.
+    /// The namespace that Argo CD runs in.
     pub namespace: String,
-    /// Empty for all.
+    /// If this is empty, Applications are followed in all namespaces.
     pub application_namespaces: Vec<String>,
     pub local_cluster_names: Vec<String>,
     pub uses_cluster_secrets: bool,
@@ -56,7 +54,7 @@ pub trait KeptSources: Send + Sync {
 
 #[derive(Clone, Default)]
 pub struct Counters {
-    /// By reason.
+    /// These are counted by their reason.
     pub refreshes: Family<[(&'static str, &'static str); 1], Counter>,
     pub refreshes_avoided: Counter,
     pub syncs: Counter,
@@ -78,6 +76,8 @@ struct Shared {
     writes: Semaphore,
     recorder: Recorder,
     is_leaving: watch::Sender<bool>,
+    /// Tells the feeds that etcd has been restored.
+    restores: watch::Sender<()>,
 }
 
 impl Refresher {
@@ -98,9 +98,10 @@ impl Refresher {
             writes: Semaphore::new(WRITES_AT_ONCE),
             recorder: Recorder::new(options.cluster.client(), reporter),
             is_leaving: watch::Sender::new(false),
+            restores: watch::Sender::new(()),
             options,
         }));
-        // Until the switch has been read.
+        // Nothing is refreshed until the switch that pauses refreshing has been read.
         refresher.send(Event::Paused(true));
         tokio::spawn(refresher.clone().drive(receiver));
         tokio::spawn(refresher.clone().keep_lease());
@@ -130,7 +131,7 @@ impl Refresher {
         self.send(Event::Leaving);
         let saved = async {
             while self.summary().unsaved_records > 0 {
-                tokio::time::sleep(Duration::from_millis(20)).await;
+                tokio::time::sleep(STORING_CHECK_INTERVAL).await;
             }
         };
         if tokio::time::timeout(STORING_TIME, saved).await.is_err() {

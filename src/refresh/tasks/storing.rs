@@ -1,8 +1,7 @@
 //! Writing records and Leases.
 
-use std::time::Duration;
-
 use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::json;
 
@@ -11,15 +10,16 @@ use crate::cluster::describe_error;
 use crate::refresh::ledger::Event;
 use crate::refresh::record::{Record, RecordKey};
 use crate::refresh::store::{LEASE_SELECTOR, RenderObject};
+use crate::refresh::timing::LEASE_RENEWAL_INTERVAL;
 
-const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
-/// For people and tools. Replicas count renewals instead, which comes to the same.
+/// This is for people and tools. Replicas count renewals instead, which comes to the same.
 const LEASE_SECONDS: u32 = 20;
 
 impl Refresher {
     pub(super) async fn save(self, key: RecordKey, record: Record, version: Option<u64>, urgent: bool) {
         let _turn = if urgent { None } else { self.0.writes.acquire().await.ok() };
-        let (api, object) = (self.api::<RenderObject>(), RenderObject::new(&key, record, version));
+        let api = self.api::<RenderObject>();
+        let object = RenderObject::new(&key, record, version);
         let written = match version {
             Some(_) => in_time(api.replace(&key.name, &PostParams::default(), &object)).await,
             None => in_time(api.create(&PostParams::default(), &object)).await,
@@ -62,9 +62,12 @@ impl Refresher {
 
     /// Renews this replica's Lease until it leaves, and then deletes it.
     pub(super) async fn keep_lease(self) {
-        let (mut is_leaving, name) = (self.0.is_leaving.subscribe(), &self.0.options.settings.replica);
+        let mut is_leaving = self.0.is_leaving.subscribe();
+        let name = &self.0.options.settings.replica;
         let (label, value) = LEASE_SELECTOR.split_once('=').unwrap_or_default();
-        let (api, parameters) = (self.api::<Lease>(), PatchParams::apply("argocd-templating").force());
+        let api = self.api::<Lease>();
+        let parameters = PatchParams::apply("argocd-templating").force();
+        let mut last_version = 0;
         let mut has_failed = false;
         while !*is_leaving.borrow() {
             let now = format!("{:.6}", jiff::Timestamp::now());
@@ -75,16 +78,32 @@ impl Refresher {
                 "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now},
             });
             let renewed = in_time(api.patch_metadata(name, &parameters, &Patch::Apply(lease))).await;
-            if let Some(error) = renewed.as_ref().err().filter(|_| !has_failed) {
+            if let Some(version) = renewed.as_ref().ok().and_then(version_of)
+                && version < std::mem::replace(&mut last_version, version)
+            {
+                self.start_over();
+            }
+            if let Err(error) = &renewed
+                && !has_failed
+            {
                 tracing::warn!(
                     error = describe_error(error),
                     "cannot renew this replica's Lease, and will keep trying"
                 );
             }
             has_failed = renewed.is_err();
-            let _ = tokio::time::timeout(RENEWAL_INTERVAL, is_leaving.changed()).await;
+            let _ = tokio::time::timeout(LEASE_RENEWAL_INTERVAL, is_leaving.changed()).await;
         }
         self.delete_lease(name).await;
+    }
+
+    /// A write's version is lower than an earlier one's only after etcd has been restored. A watch that goes on from a
+    /// version in the future stays silent, so everything is listed again.
+    fn start_over(&self) {
+        tracing::warn!("resource versions have gone back, as after a restore of etcd, so everything is listed again");
+        self.send(Event::StoreRestored);
+        self.0.restores.send_replace(());
+        self.0.options.cluster.restart_watches();
     }
 
     pub(super) async fn delete_lease(&self, replica: &str) {
@@ -94,4 +113,8 @@ impl Refresher {
             Err(error) => tracing::warn!(replica, error = describe_error(&error), "cannot delete a Lease"),
         }
     }
+}
+
+fn version_of(object: &impl ResourceExt) -> Option<u64> {
+    object.resource_version()?.parse().ok()
 }

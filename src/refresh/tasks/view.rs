@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::Refresher;
 use super::feeds::{CLUSTER_SECRETS, PROJECTS, SETTINGS};
-use super::{REQUEST_TIME, Refresher};
-use crate::argocd::{Application, ApplicationName, ArgoState, Place};
-use crate::cluster::Account;
+use crate::argocd::{Application, ApplicationName, ArgoState, CacheEntry, CacheScope, Place};
+use crate::cluster::{Account, Query};
 use crate::refresh::ledger::Policy;
-use crate::refresh::record::{Read, Render};
+use crate::refresh::timing::REQUEST_TIME;
 
 pub struct View {
     pub argo: ArgoState,
@@ -27,12 +27,16 @@ impl View {
 
 impl Policy for View {
     /// A policy that is not known yet is no reason to refresh, because the render could only fail.
-    fn permits(&self, render: &Render) -> bool {
-        let application = self.argo.applications.get(&render.entry.application);
-        !self.unknown.is_empty()
-            || self.argo.admit_lookups(&render.entry, application).is_ok_and(|admission| {
-                render.reads.iter().filter_map(Read::query).all(|query| admission.permits(query).is_ok())
-            })
+    fn permits(&self, entry: &CacheEntry, queries: &[&Query]) -> bool {
+        if !self.unknown.is_empty() {
+            return true;
+        }
+        let admission = self.argo.admit_lookups(entry, self.argo.applications.get(&entry.application));
+        admission.is_ok_and(|admission| queries.iter().all(|query| admission.permits(query).is_ok()))
+    }
+
+    fn cache_scope(&self, project: &str) -> Option<CacheScope> {
+        if self.unknown.is_empty() { self.argo.cache_scope(project) } else { None }
     }
 }
 

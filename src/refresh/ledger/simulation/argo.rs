@@ -5,12 +5,16 @@ use std::time::Duration;
 use super::world::{Output, World};
 use crate::argocd::{ApplicationName, CacheEntry, Digest};
 use crate::refresh::ledger::Event;
-use crate::refresh::ledger::tests::{entry, subject};
-use crate::refresh::subject::Subject;
+use crate::refresh::ledger::tests::{entry, snapshot};
+use crate::refresh::record::HardRefresh;
+use crate::refresh::snapshot::ApplicationSnapshot;
 
 #[derive(Clone, Default)]
 pub struct Application {
     exists: bool,
+    version: u64,
+    /// Stands for the fields of the source that are in the cache key and not in the request.
+    variant: u64,
     /// Stands for the UID and the destination.
     placement: u64,
     project: u64,
@@ -27,6 +31,21 @@ pub struct Application {
     wants_refresh: bool,
     is_reconciling: bool,
     must_reconcile_again: bool,
+}
+
+impl Application {
+    pub fn hard_refresh(&self) -> Option<HardRefresh> {
+        (self.exists && self.wants_refresh).then_some(HardRefresh { version: self.version })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CacheKey {
+    application: usize,
+    revision: u64,
+    variant: u64,
+    /// This is set only where previews have entries of their own.
+    is_preview: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +80,7 @@ impl World {
         if !self.applications[index].exists {
             // The one known gap: an Application with moving entries cannot know what an earlier one of its name has left.
             let Application { moves_entries, head, .. } = self.applications[index];
-            self.cache.retain(|&(application, revision), _| application != index || revision == head || !moves_entries);
+            self.cache.retain(|key, _| key.application != index || key.revision == head || !moves_entries);
             let placement = self.serial();
             self.edit(index, "created", |application| {
                 (application.exists, application.placement) = (true, placement);
@@ -95,10 +114,29 @@ impl World {
     pub fn preview(&mut self, index: usize) {
         let known = self.pick(self.applications[index].commits.len()) as u64;
         let revision = if self.pick(2) == 0 { known } else { self.new_commit(index) };
+        self.preview_revision(index, revision, "a-branch");
+    }
+
+    /// Someone looks at the manifests of the revision that is deployed.
+    pub fn preview_head(&mut self, index: usize) {
+        self.preview_revision(index, self.applications[index].head, "HEAD");
+    }
+
+    fn preview_revision(&mut self, index: usize, revision: u64, target: &str) {
         self.trace(format_args!("application {index}: a preview of {revision}"));
         if self.applications[index].exists {
-            self.manifests(index, revision, "a-branch", false, |_, _| ());
+            let key = CacheKey { is_preview: self.verifies_signatures, ..self.cache_key(index, revision) };
+            self.manifests(key, target, false, |_, _| ());
         }
+    }
+
+    fn cache_key(&self, application: usize, revision: u64) -> CacheKey {
+        CacheKey { application, revision, variant: self.applications[application].variant, is_preview: false }
+    }
+
+    /// Gives the source a `name`, or takes that away again.
+    pub fn rename_source(&mut self, index: usize) {
+        self.edit(index, "its source is renamed", |application| application.variant ^= 1);
     }
 
     pub fn move_elsewhere(&mut self, index: usize) {
@@ -108,7 +146,7 @@ impl World {
 
     /// What was cached for the old versions is never used again.
     pub fn define_kind(&mut self, index: usize) {
-        self.cache.retain(|&(application, _), _| application != index);
+        self.cache.retain(|key, _| key.application != index);
         self.edit(index, "a new CRD", |application| application.capabilities += 1);
     }
 
@@ -119,23 +157,30 @@ impl World {
     fn edit(&mut self, index: usize, what: &str, change: impl FnOnce(&mut Application)) {
         change(&mut self.applications[index]);
         self.trace(format_args!("application {index}: {what}, at {}", self.applications[index].head));
-        self.broadcast(self.application_event(index));
+        self.write_application(index);
         self.soon(100, move |world| world.reconcile(index));
+    }
+
+    fn write_application(&mut self, index: usize) {
+        self.applications[index].version = self.serial();
+        self.broadcast(self.application_event(index));
     }
 
     pub fn application_event(&self, index: usize) -> Event {
         let application = &self.applications[index];
-        let mut subject = Subject {
+        let mut snapshot = ApplicationSnapshot {
+            version: application.version,
             placement: Digest::of(&application.placement),
             project: application.project.to_string(),
             moves_entries: application.moves_entries,
             is_refreshing: application.wants_refresh,
             is_refreshing_hard: application.wants_refresh,
             shows_our_error: application.shows_our_error,
-            ..subject()
+            ..snapshot()
         };
-        subject.slots[0].revision = application.compared.map(|revision| revision.to_string());
-        Event::Application(name(index), application.exists.then_some(subject))
+        snapshot.sources[0].variant = Digest(application.variant);
+        snapshot.sources[0].revision = application.compared.map(|revision| revision.to_string());
+        Event::Application(name(index), application.exists.then_some(snapshot))
     }
 
     fn reconcile(&mut self, index: usize) {
@@ -147,11 +192,11 @@ impl World {
         let Application { head, wants_refresh: is_hard, compared, moves_entries, .. } = *application;
         let is_untouched = |from: &u64| application.commits[*from as usize] == application.commits[head as usize];
         if let Some(from) = compared.filter(|from| moves_entries && !is_hard && is_untouched(from))
-            && let Some(cached) = self.cache.remove(&(index, from))
+            && let Some(cached) = self.cache.remove(&self.cache_key(index, from))
         {
-            self.cache.insert((index, head), cached);
+            self.cache.insert(self.cache_key(index, head), cached);
         }
-        self.manifests(index, head, "HEAD", is_hard, move |world, generated| {
+        self.manifests(self.cache_key(index, head), "HEAD", is_hard, move |world, generated| {
             let application = &mut world.applications[index];
             application.compared = matches!(generated, Generated::Output(Some(_))).then_some(head);
             application.shows_our_error = matches!(generated, Generated::Output(None));
@@ -160,7 +205,7 @@ impl World {
             application.is_reconciling = false;
             let again = application.must_reconcile_again;
             world.trace(format_args!("application {index}: compared {:?}", world.applications[index].compared));
-            world.broadcast(world.application_event(index));
+            world.write_application(index);
             if again {
                 world.reconcile(index);
             }
@@ -170,13 +215,12 @@ impl World {
     /// The repo server: answers from the cache, or renders and caches.
     fn manifests(
         &mut self,
-        index: usize,
-        revision: u64,
+        key: CacheKey,
         target: &str,
         is_hard: bool,
         then: impl FnOnce(&mut Self, Generated) + 'static,
     ) {
-        let cached = self.cache.get(&(index, revision)).filter(|_| !is_hard).cloned();
+        let cached = if is_hard { None } else { self.cache.get(&key).cloned() };
         let answer = move |world: &mut Self, generated| world.soon(50, move |world| then(world, generated));
         match cached {
             Some(Cached { failures: 0, output, .. }) => answer(self, Generated::Output(output)),
@@ -184,21 +228,28 @@ impl World {
             // After a failure it answers with the last good manifests, and cancels the render unless that is quick.
             Some(Cached { output: output @ Some(_), .. }) => {
                 let is_cancelled = self.pick(2) == 0;
-                self.render_and_cache(index, revision, target, is_cancelled, |_, _| ());
+                self.render_and_cache(key, target, is_cancelled, |_, _| ());
                 answer(self, Generated::Output(output));
             }
-            _ => self.render_and_cache(index, revision, target, false, answer),
+            // A call can also break off after the plugin has done its part.
+            _ if self.goes_wrong() => {
+                self.render_and_cache(key, target, true, move |world, generated| match generated {
+                    Generated::Output(_) => answer(world, Generated::Output(None)),
+                    Generated::PodDied => answer(world, generated),
+                })
+            }
+            _ => self.render_and_cache(key, target, false, answer),
         }
     }
 
     fn render_and_cache(
         &mut self,
-        index: usize,
-        revision: u64,
+        key: CacheKey,
         target: &str,
         is_cancelled: bool,
         then: impl FnOnce(&mut Self, Generated) + 'static,
     ) {
+        let CacheKey { application: index, revision, .. } = key;
         let Application { project, capabilities, .. } = self.applications[index];
         let template = self.applications[index].commits[revision as usize];
         let request = CacheEntry {
@@ -209,13 +260,13 @@ impl World {
             capabilities: Digest(capabilities),
             ..entry()
         };
-        self.generate(request, template, move |world, generated| {
+        self.generate(index, request, template, move |world, generated| {
             if let Generated::Output(output) = &generated
                 && world.applications[index].capabilities == capabilities
             {
                 let fresh = Cached { output: output.clone().filter(|_| !is_cancelled), project, failures: 0 };
                 world.trace(format_args!("application {index}: caches {:?} for {revision}", fresh.output));
-                let cached = world.cache.entry((index, revision)).or_insert(fresh.clone());
+                let cached = world.cache.entry(key).or_insert(fresh.clone());
                 match fresh.output {
                     Some(_) => *cached = fresh,
                     None => cached.failures += 1,
@@ -228,7 +279,7 @@ impl World {
     pub fn check_current(&self, index: usize) -> Result<(), String> {
         let application = &self.applications[index];
         let (truth, reads) = self.render(application.commits[application.head as usize]);
-        let cached = self.cache.get(&(index, application.head));
+        let cached = self.cache.get(&self.cache_key(index, application.head));
         let is_current = |cached: &Cached| {
             cached.output == truth && cached.failures < 3 && (reads.is_empty() || cached.project == application.project)
         };

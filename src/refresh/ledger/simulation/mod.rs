@@ -56,7 +56,7 @@ fn live(seed: u64, is_traced: bool) -> Result<(), String> {
 
 fn incident(world: &mut World) {
     let (application, object, replica) = (world.pick(APPLICATIONS), world.pick(OBJECTS), world.pick(2));
-    match world.pick(24) {
+    match world.pick(26) {
         0..=4 => world.change_value(object),
         5 => world.define_kind(application),
         6..=7 => world.change_unread_field(object),
@@ -72,6 +72,8 @@ fn incident(world: &mut World) {
         20 => world.crash(replica),
         21 => world.stop(replica),
         22 => world.disconnect(replica),
+        23 => world.rename_source(application),
+        24 => world.preview_head(application),
         _ => world.pause_or_resume(),
     }
 }

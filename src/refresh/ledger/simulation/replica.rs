@@ -31,10 +31,10 @@ pub struct Replica {
 
 impl Replica {
     pub fn check_is_empty(&self) -> Result<(), String> {
-        let Ledger { dossiers, alarms, .. } = &self.ledger;
-        let left = [dossiers.len(), alarms.len(), self.watches.len(), self.kept.len(), self.waiting.len()];
+        let Ledger { applications, alarms, .. } = &self.ledger;
+        let left = [applications.len(), alarms.len(), self.watches.len(), self.kept.len(), self.waiting.len()];
         if left != [0; 5] {
-            return Err(format!("dossiers, alarms, watches, sources and renders that are left: {left:?}"));
+            return Err(format!("applications, alarms, watches, sources and renders that are left: {left:?}"));
         }
         Ok(())
     }
@@ -140,10 +140,17 @@ impl World {
     }
 
     /// Runs the plugin on either replica.
-    pub fn generate(&mut self, entry: CacheEntry, template: u64, then: impl FnOnce(&mut Self, Generated) + 'static) {
+    pub fn generate(
+        &mut self,
+        application: usize,
+        entry: CacheEntry,
+        template: u64,
+        then: impl FnOnce(&mut Self, Generated) + 'static,
+    ) {
         let index = self.pick(self.replicas.len());
         let (process, started, id) = (self.replicas[index].process, self.now, RenderId(Digest::of(&self.serial())));
         let (output, reads) = self.render(template);
+        let hard_refresh = self.applications[application].hard_refresh();
         self.soon(300, move |world| {
             let Some(index) = world.find(process) else { return then(world, Generated::PodDied) };
             let outcome = if output.is_some() { Outcome::Rendered } else { Outcome::Blocked };
@@ -157,10 +164,8 @@ impl World {
             };
             world.replicas[index].waiting.insert(id, Box::new(cache));
             let render = Render { id, entry, finished_at, outcome, reads, findings: Default::default() };
-            world.deliver(
-                process,
-                Event::Rendered(Box::new(Finished { render, started, hard_refresh: None, refusal: None })),
-            );
+            world
+                .deliver(process, Event::Rendered(Box::new(Finished { render, started, hard_refresh, refusal: None })));
         });
     }
 
@@ -181,7 +186,7 @@ impl World {
     fn decide(&mut self, process: u64) {
         let Some(index) = self.find(process) else { return };
         let replica = &mut self.replicas[index];
-        let actions = replica.ledger.decide(self.now, &Permissive);
+        let actions = replica.ledger.decide(self.now, &Permissive(self.verifies_signatures));
         let alarm = replica.ledger.next_alarm();
         if let Some(moment) = alarm.filter(|_| std::mem::replace(&mut replica.alarm, alarm) != alarm) {
             assert!(moment > self.now, "the ledger would spin");
@@ -201,7 +206,7 @@ impl World {
             Action::Unwatch(key) => assert!(self.replicas[index].watches.remove(&key)),
             Action::Forget(id) => drop(self.replicas[index].kept.remove(&id)),
             Action::Release(id) => self.replicas[index].waiting.remove(&id).unwrap()(self, true),
-            Action::Trial(key, id) => {
+            Action::Trial { key, id, .. } => {
                 let verdict =
                     match self.replicas[index].kept.get(&id).map(|(template, kept)| (self.render(*template), kept)) {
                         Some(((output, reads), kept)) if output == *kept => {
@@ -221,7 +226,7 @@ impl World {
             Action::Save { key, record, version, .. } => self.write(process, key, Some(*record), version),
             Action::Delete { key, version } => self.write(process, key, None, Some(version)),
             Action::DeleteLease(name) => self.soon(30, move |world| world.delete_lease(name)),
-            Action::Sync(_) | Action::Notify(..) => {}
+            Action::Sync(_) | Action::Warn(..) => {}
         }
     }
 

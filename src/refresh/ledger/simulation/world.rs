@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
-use super::argo::{Application, Cached};
+use super::argo::{Application, CacheKey, Cached};
 use super::replica::Replica;
 use crate::cluster::{Cause, Fingerprint, Observation, Query, ReadError};
 use crate::refresh::ledger::Event;
@@ -35,8 +35,9 @@ pub struct World {
     pub leases: BTreeSet<String>,
 
     pub applications: [Application; APPLICATIONS],
-    /// By Application and revision.
-    pub cache: BTreeMap<(usize, u64), Cached>,
+    pub cache: BTreeMap<CacheKey, Cached>,
+    /// Whether the projects have a signature policy, which gives previews cache entries of their own.
+    pub verifies_signatures: bool,
     pub refreshes: usize,
     pub replicas: Vec<Replica>,
 }
@@ -62,6 +63,7 @@ impl World {
             leases: BTreeSet::new(),
             applications: Default::default(),
             cache: BTreeMap::new(),
+            verifies_signatures: seed.is_multiple_of(3),
             refreshes: 0,
             replicas: Vec::new(),
         };

@@ -11,15 +11,14 @@ const AT_ONCE: usize = 4;
 /// Each lane runs one trial at a time, so that no tenant, cluster or slow source holds up the others.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
-    /// Of a project and a cluster.
-    Quick(String, Option<String>),
-    /// Of a cluster.
-    Slow(Option<String>),
+    Quick { project: String, cluster: Option<String> },
+    Slow { cluster: Option<String> },
 }
 
-/// Ordered by urgency.
+/// A trial's place in the queue. Tickets sort by urgency.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket {
+    /// Whether it is a retry, or about an object that many Applications read.
     pub is_bulk: bool,
     pub queued_at: Instant,
     pub key: RecordKey,
@@ -28,12 +27,12 @@ pub struct Ticket {
 }
 
 #[derive(Default)]
-pub struct Trials {
+pub struct TrialQueue {
     waiting: BTreeMap<Lane, BTreeSet<Ticket>>,
     running: BTreeMap<RenderId, Ticket>,
 }
 
-impl Trials {
+impl TrialQueue {
     pub fn queue(&mut self, ticket: Ticket) {
         self.waiting.entry(ticket.lane.clone()).or_default().insert(ticket);
     }
@@ -45,7 +44,7 @@ impl Trials {
         }
         // The lookups of a flood of trials compete with those of real renders, so it gets one turn only.
         let competes = |ticket: &Ticket, running: &Ticket| {
-            let is_flood = |ticket: &Ticket| ticket.is_bulk && matches!(ticket.lane, Lane::Quick(_, None));
+            let is_flood = |ticket: &Ticket| ticket.is_bulk && matches!(ticket.lane, Lane::Quick { cluster: None, .. });
             ticket.lane == running.lane || (is_flood(ticket) && is_flood(running))
         };
         let may_start = |ticket: &Ticket| !self.running.values().any(|running| competes(ticket, running));

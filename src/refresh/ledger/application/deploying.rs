@@ -1,25 +1,33 @@
 //! What follows a refresh. Argo CD syncs a revision only once, so new manifests alone deploy nothing.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::argocd::{ApplicationName, OnChange};
-use crate::refresh::ledger::{Action, Notice, Review};
+use crate::refresh::ledger::{Action, Review, Warning};
 use crate::refresh::record::{Outcome, Reason, Record, RenderId};
-use crate::refresh::subject::Subject;
-
-/// After a sync, Argo CD needs a moment to compare again.
-const COMPARISON_TIME: Duration = Duration::from_secs(1);
-/// How often to try while a sync window is closed.
-const POSTPONEMENT: Duration = Duration::from_secs(10);
+use crate::refresh::snapshot::ApplicationSnapshot;
+use crate::refresh::timing::{COMPARISON_TIME, SYNC_RETRY};
 
 #[derive(Default)]
 pub struct Deploying {
-    is_syncing: bool,
-    sync_ended_at: Option<Instant>,
+    activity: Activity,
     attempt: Attempt,
 }
 
-/// The starting of a sync, for the given renders.
+/// Whether the Application is being synced, whoever started that.
+#[derive(Clone, Copy, Default)]
+enum Activity {
+    #[default]
+    NeverSeenSyncing,
+    Syncing {
+        since: Instant,
+    },
+    Synced {
+        at: Instant,
+    },
+}
+
+/// The broker's attempt to start a sync that deploys the given renders.
 #[derive(Default)]
 enum Attempt {
     #[default]
@@ -30,21 +38,34 @@ enum Attempt {
 }
 
 impl Deploying {
-    pub fn set_syncing(&mut self, is_syncing: bool, now: Instant) {
-        if std::mem::replace(&mut self.is_syncing, is_syncing) && !is_syncing {
-            self.sync_ended_at = Some(now);
+    pub fn observe(&mut self, is_syncing: bool, now: Instant) {
+        match (self.syncing_since(), is_syncing) {
+            (None, true) => self.activity = Activity::Syncing { since: now },
+            (Some(_), false) => self.activity = Activity::Synced { at: now },
+            _ => {}
+        }
+    }
+
+    pub fn syncing_since(&self) -> Option<Instant> {
+        match self.activity {
+            Activity::Syncing { since } => Some(since),
+            _ => None,
         }
     }
 
     /// The last time at which the Application was syncing.
     pub fn synced_at(&self, now: Instant) -> Option<Instant> {
-        if self.is_syncing { Some(now) } else { self.sync_ended_at }
+        match self.activity {
+            Activity::NeverSeenSyncing => None,
+            Activity::Syncing { .. } => Some(now),
+            Activity::Synced { at } => Some(at),
+        }
     }
 
     pub fn sync_ended(&mut self, postponed: bool, now: Instant) {
         self.attempt = match std::mem::take(&mut self.attempt) {
             Attempt::Running(renders) if !postponed => Attempt::Done(renders),
-            _ => Attempt::Postponed(now + POSTPONEMENT),
+            _ => Attempt::Postponed(now + SYNC_RETRY),
         };
     }
 
@@ -52,7 +73,7 @@ impl Deploying {
     pub fn review(
         &mut self,
         name: &ApplicationName,
-        subject: &Subject,
+        snapshot: &ApplicationSnapshot,
         mut records: Vec<&mut Record>,
         review: &mut Review<'_>,
     ) {
@@ -68,18 +89,21 @@ impl Deploying {
         records.retain(|Record { render, status }| {
             status.stale.is_none() && render.outcome == Outcome::Rendered && status.undeployed.is_some()
         });
-        if records.is_empty() || !self.is_ready(review) {
+        if records.is_empty() || snapshot.skips_reconcile || !self.is_ready(review) {
             return;
         }
 
         // A change in a hook, or one that self-healing has applied without the hooks, leaves the Application in sync.
-        let has_changed = records.iter().any(|record| record.status.undeployed == Some(Reason::Changed));
-        if subject.is_automated && subject.on_change == OnChange::Sync && (has_changed || subject.is_out_of_sync) {
+        let has_changed = records.iter().any(|record| record.status.undeployed.is_some_and(Reason::changes_output));
+        if snapshot.is_automated && snapshot.on_change == OnChange::Sync && (has_changed || snapshot.is_out_of_sync) {
             self.attempt = Attempt::Running(records.iter().map(|record| record.render.id).collect());
             return review.act(Action::Sync(name.clone()));
         }
-        if subject.is_automated && subject.is_out_of_sync && !subject.heals_itself {
-            review.act(Action::Notify(name.clone(), Notice::NeedsSelfHeal));
+        if snapshot.is_automated && snapshot.is_out_of_sync && !snapshot.heals_itself {
+            review.act(Action::Warn(name.clone(), Warning::NeedsSelfHeal));
+        }
+        if snapshot.is_under_rolling_sync && snapshot.is_out_of_sync {
+            review.act(Action::Warn(name.clone(), Warning::RollingSync));
         }
         records.into_iter().for_each(|record| record.status.undeployed = None);
     }
@@ -90,7 +114,11 @@ impl Deploying {
             Attempt::Postponed(until) => review.has_reached(until),
             Attempt::None | Attempt::Done(_) => true,
         };
-        let is_compared = self.sync_ended_at.is_none_or(|ended_at| review.has_reached(ended_at + COMPARISON_TIME));
-        may_attempt && is_compared && !self.is_syncing && !review.common.paused
+        let is_compared = match self.activity {
+            Activity::NeverSeenSyncing => true,
+            Activity::Syncing { .. } => false,
+            Activity::Synced { at } => review.has_reached(at + COMPARISON_TIME),
+        };
+        may_attempt && is_compared && !review.common.paused
     }
 }

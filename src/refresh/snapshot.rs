@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 
 use crate::argocd::{Application, CacheEntry, Digest, OnChange, Overridden, PLUGIN_NAME, Source, SyncStatus};
 
-/// What Argo CD's errors say if this plugin failed, or could not be reached.
-const SIGNS_OF_OUR_ERROR: [&str; 3] = ["argocd-templating generate", PLUGIN_NAME, "plugin sidecar failed"];
+/// Argo CD's errors have one of these if the plugin failed or could not be reached. The wording varies by version.
+const SIGNS_OF_OUR_ERROR: [&str; 4] =
+    ["argocd-templating generate", PLUGIN_NAME, "plugin sidecar failed", "CMP processing failed"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Subject {
-    /// Of the UID, the project and the destination.
+pub struct ApplicationSnapshot {
+    /// The Application's resource version.
+    pub version: u64,
+    /// A digest of the UID, the project and the destination.
     pub placement: Digest,
     pub project: String,
-    pub slots: Vec<Slot>,
+    pub sources: Vec<SourceSnapshot>,
     pub on_change: OnChange,
     /// With `manifest-generate-paths`, Argo CD moves a cache entry on to a commit that does not touch it.
     pub moves_entries: bool,
@@ -22,18 +25,22 @@ pub struct Subject {
     pub is_automated: bool,
     pub heals_itself: bool,
     pub is_out_of_sync: bool,
+    pub is_under_rolling_sync: bool,
+    pub skips_reconcile: bool,
     pub shows_our_error: bool,
 }
 
-/// One source. Each has a slot, because a `.argocd-source.yaml` can switch any over to the plugin.
+/// One source. Every source is followed, because a `.argocd-source.yaml` can switch any over to the plugin.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Slot {
-    /// Of all in the spec that is in Argo CD's cache key.
+pub struct SourceSnapshot {
+    /// A digest of what the spec contributes to a request.
     pub digest: Digest,
+    /// A digest of all in the spec that is in Argo CD's cache key, which is more than a request shows.
+    pub variant: Digest,
     pub names_plugin: bool,
     pub namespace: String,
     pub location: Digest,
-    /// As in its `Chart.yaml`. Empty unless the source is a chart repository.
+    /// The name in its `Chart.yaml`, which is empty unless the source is a chart repository.
     pub chart: String,
     pub parameters: Digest,
     /// `None` if Argo CD fills in variables.
@@ -43,31 +50,16 @@ pub struct Slot {
     pub revision: Option<String>,
 }
 
-/// A request for a hard refresh, as the API server showed it on an Application while a render was running.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct HardRefresh {
-    /// The Application's resource version at that moment.
-    pub(super) version: u64,
-}
-
-impl HardRefresh {
-    pub fn of(application: &Application) -> Option<Self> {
-        if application.annotation(Application::REFRESH) != Some("hard") {
-            return None;
-        }
-        Some(Self { version: application.metadata.resource_version.as_ref()?.parse().ok()? })
-    }
-}
-
-impl Subject {
+impl ApplicationSnapshot {
     pub fn of(application: &Application) -> Self {
         let (status, automated) = (&application.status, application.sync_policy.automated());
         // A refresh does not make the hydrator render again.
         let is_followed = !application.is_hydrated && !application.is_being_deleted();
-        let sources = application.sources.iter().enumerate().filter(|_| is_followed);
-        let slots: Vec<_> = sources.map(|(index, source)| Slot::of(application, index, source)).collect();
+        let sources = if is_followed { &application.sources[..] } else { &[] }.iter().enumerate();
+        let sources: Vec<_> = sources.map(|(index, source)| SourceSnapshot::of(application, index, source)).collect();
         let mut errors = status.conditions.iter().filter(|condition| condition.kind == "ComparisonError");
         Self {
+            version: application.version().unwrap_or_default(),
             placement: Digest::of(&(application.uid(), &application.project, &application.destination)),
             project: application.project.clone(),
             on_change: application.on_change().unwrap_or_default(),
@@ -78,14 +70,30 @@ impl Subject {
             is_automated: automated.is_some(),
             heals_itself: automated.is_some_and(|automated| automated.self_heal),
             is_out_of_sync: status.sync == SyncStatus::OutOfSync,
-            shows_our_error: slots.iter().any(|slot| slot.names_plugin)
-                && errors.any(|error| SIGNS_OF_OUR_ERROR.iter().any(|sign| error.message.contains(sign))),
-            slots,
+            is_under_rolling_sync: application.is_under_rolling_sync(),
+            skips_reconcile: application.skips_reconcile(),
+            shows_our_error: errors.any(|error| is_our_error(&error.message, &sources)),
+            sources,
         }
+    }
+
+    /// Whether Argo CD has compared the present spec without an error.
+    pub fn is_compared(&self) -> bool {
+        self.sources.iter().any(|source| source.revision.is_some())
     }
 }
 
-impl Slot {
+fn is_our_error(message: &str, sources: &[SourceSnapshot]) -> bool {
+    // Another source of the Application may use another plugin.
+    let number = message.split_once("manifest for source ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+    let is_our_source = match number.and_then(|number: usize| sources.get(number.checked_sub(1)?)) {
+        Some(source) => source.names_plugin,
+        None => sources.iter().any(|source| source.names_plugin),
+    };
+    is_our_source && SIGNS_OF_OUR_ERROR.iter().any(|sign| message.contains(sign))
+}
+
+impl SourceSnapshot {
     fn of(application: &Application, index: usize, source: &Source) -> Self {
         let (status, namespace) = (&application.status, &application.destination.namespace);
         let env: BTreeMap<_, _> = source.plugin.env.iter().map(|variable| (&variable.name, &variable.value)).collect();
@@ -96,6 +104,7 @@ impl Slot {
         let is_compared = status.is_for_spec && status.sync != SyncStatus::Unknown;
         Self {
             digest: Digest::of(&(namespace, location, &source.chart, &source.plugin.name, parameters, &env)),
+            variant: application.source_digests.get(index).copied().unwrap_or_default(),
             names_plugin: source.names_plugin() && !is_only_a_ref,
             chart: source.chart.rsplit('/').next().unwrap_or_default().to_owned(),
             namespace: namespace.clone(),
@@ -103,11 +112,11 @@ impl Slot {
             parameters,
             env: (!env.values().any(|value| value.contains('$'))).then(|| Digest::of(&env)),
             target_revision: source.target_revision.clone(),
-            revision: application.revision_of(index).filter(|_| is_compared).map(str::to_owned),
+            revision: if is_compared { application.revision_of(index).map(str::to_owned) } else { None },
         }
     }
 
-    /// Whether Argo CD would make this request for the slot, at some revision.
+    /// Whether Argo CD would make this request for the source, at some revision.
     pub fn describes(&self, entry: &CacheEntry) -> bool {
         let has_settings = match entry.overridden {
             Some(Overridden::Parameters) => true,
@@ -118,5 +127,25 @@ impl Slot {
         };
         let is_chart = self.chart.is_empty() || entry.chart.is_empty() || self.chart == entry.chart;
         has_settings && is_chart && self.namespace == entry.namespace && self.location == entry.location()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_is_ours_in_each_versions_words_but_only_for_our_source() {
+        let sources = [false, true].map(|names_plugin| SourceSnapshot { names_plugin, ..SourceSnapshot::default() });
+        for (number, cause, is_ours) in [
+            (2, "plugin sidecar failed. error generating manifests in cmp: context canceled", true),
+            (2, "Manifest generation error (cached): CMP processing failed for application \"web\": EOF", true),
+            (1, "CMP processing failed for application \"web\": EOF", false),
+            (2, "failed to list refs: connection refused", false),
+        ] {
+            let message =
+                format!("Failed to load target state: failed to generate manifest for source {number} of 2: {cause}");
+            assert_eq!(is_our_error(&message, &sources), is_ours, "{message}");
+        }
     }
 }

@@ -1,0 +1,107 @@
+//! Watching what an Application's records have read, and telling its own objects' comings and goings from changes.
+//!
+//! Argo CD's cache may hold the only copy of a generated password. A refresh while its Secret is absent would lose it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::ApplicationState;
+use crate::argocd::OnChange;
+use crate::refresh::ledger::Review;
+use crate::refresh::ledger::watches::name_of;
+use crate::refresh::record::{Outcome, Read, Reason, RecordKey};
+use crate::refresh::timing::SYNC_PATIENCE;
+
+/// Why a refresh that is wanted must not be asked for yet.
+#[derive(PartialEq)]
+pub enum Obstacle {
+    /// The Application has Argo CD's annotation `skip-reconcile`.
+    NotReconciled,
+    /// A running sync is creating or replacing objects that the templates look up.
+    Sync,
+    /// This own object has been deleted, and only a sync of the cached manifests can bring it back as it was.
+    Missing(String),
+    /// The watch of an own object has yet to say whether it is there.
+    Unobserved,
+}
+
+impl ApplicationState {
+    /// Watches what the records in use have read, and has those tried whose reads have changed.
+    pub(super) fn watch(&mut self, review: &mut Review<'_>) {
+        let follows_changes = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.on_change != OnChange::Ignore);
+        let awaits_sync = self.sync_deadline().is_some_and(|deadline| !review.has_reached(deadline));
+        let mut watching = BTreeSet::new();
+        for (name, tracked) in &mut self.records {
+            if !review.holds(tracked) || !tracked.usage.is_in_use() {
+                tracked.cancel_trial();
+                continue;
+            }
+            // A render can succeed though a lookup was refused, and that refusal must not count as a lost right.
+            let render = &tracked.record.render;
+            let permits = |is_meant: fn(&&Read) -> bool| {
+                let queries: Vec<_> = render.reads.iter().filter(is_meant).filter_map(Read::query).collect();
+                queries.is_empty() || review.policy.permits(&render.entry, &queries)
+            };
+            let permits_answered = permits(|read| read.fingerprint.is_some());
+            let permits_failed = permits(|read| read.fingerprint.is_none());
+            let is_watched = permits_answered && (follows_changes || render.outcome != Outcome::Rendered);
+
+            let common = &mut *review.common;
+            let mut changes = Vec::new();
+            let mut missing = None;
+            for (key, read) in tracked.watch_keys() {
+                if !is_watched || (read.fingerprint.is_none() && !permits_failed) {
+                    continue;
+                }
+                if watching.insert(Arc::clone(&key)) && !self.watching.contains(&key) {
+                    common.watches.join(&key, &self.name, &render.entry.project, &mut common.actions);
+                }
+                if read.is_own && common.watches.is_empty(&key) {
+                    missing = Some(name_of(read, None));
+                } else {
+                    changes.extend(common.watches.change(&key, read, tracked.checked_at()));
+                }
+            }
+            if !permits_answered && render.outcome != Outcome::Blocked {
+                let note = "The Application may no longer read what it was rendered from";
+                tracked.mark_stale(Reason::Moved.because(note));
+            }
+            // Every sync replaces its hooks, and the stored record need not follow that.
+            if !awaits_sync {
+                tracked.record.status.missing = missing;
+                tracked.check(RecordKey { application: self.name.clone(), name: name.clone() }, changes, review);
+            }
+        }
+        for key in self.watching.difference(&watching) {
+            review.common.watches.leave(key, &self.name, &mut review.common.actions);
+        }
+        self.watching = watching;
+    }
+
+    /// One refresh renders all of an Application's sources, so the records of other replicas count too.
+    pub(super) fn obstacle(&self, reason: Reason, review: &mut Review<'_>) -> Option<Obstacle> {
+        let snapshot = self.snapshot.as_ref()?;
+        if snapshot.skips_reconcile {
+            return Some(Obstacle::NotReconciled);
+        }
+        // The cached manifests are for another place, or an error has taken their place. Waiting would save nothing.
+        if reason == Reason::Moved || snapshot.shows_our_error {
+            return None;
+        }
+        if self.sync_deadline().is_some_and(|deadline| !review.has_reached(deadline)) {
+            return Some(Obstacle::Sync);
+        }
+        if let Some(missing) = self.in_use().find_map(|tracked| tracked.record.status.missing.clone()) {
+            return Some(if snapshot.is_syncing { Obstacle::Sync } else { Obstacle::Missing(missing) });
+        }
+        let mut reads = self.in_use().flat_map(|tracked| tracked.watch_keys());
+        reads.any(|(key, read)| read.is_own && review.common.watches.is_starting(&key)).then_some(Obstacle::Unobserved)
+    }
+
+    /// Until when to wait for a running sync, if the templates would see it half done.
+    pub(super) fn sync_deadline(&self) -> Option<Instant> {
+        let since = self.deploying.syncing_since()?;
+        self.in_use().any(|tracked| tracked.record.render.findings.awaits_sync).then_some(since + SYNC_PATIENCE)
+    }
+}
