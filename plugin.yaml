@@ -40,6 +40,10 @@ spec:
       - name: releaseName
         title: Release name
         tooltip: The value of .Release.Name. By default the Application's name.
+      - name: remember
+        title: Remember generated values
+        tooltip: If true, generated passwords, keys and certificates are kept in a Secret, and the source is an install first and then an upgrade.
+        itemType: boolean
       - name: skipCrds
         title: Skip CRDs
         tooltip: If true, the crds folder of a chart is left out.

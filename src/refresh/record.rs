@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::argocd::{Application, ApplicationName, CacheEntry, Digest};
 use crate::cluster::{Fingerprint, Query};
+pub use crate::release::Notice;
 
 /// Half of the 1.5 MiB that etcd allows an object. The other half is for fingerprints and the rest of the record.
 const STORED_QUERY_BYTES: usize = 768 << 10;
@@ -53,15 +54,6 @@ pub struct Findings {
     /// A sync of the output creates or replaces an object that was looked up.
     #[serde(skip_serializing_if = "is_default")]
     pub awaits_sync: bool,
-}
-
-/// Something about a source that its owner should know. It gives one Event, and `doctor` repeats it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Notice {
-    /// The Event's reason, such as `UnstableOutput`.
-    pub reason: String,
-    /// Values of Secrets are masked in it.
-    pub message: String,
 }
 
 impl Render {

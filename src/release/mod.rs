@@ -2,14 +2,19 @@
 
 mod hooks;
 mod last_seen;
+mod memory;
+mod notice;
 mod own_objects;
 mod tracker;
 
 pub use hooks::outlives_its_template;
 pub use last_seen::{LastSeen, OwnReads};
 use last_seen::{Recalling, Restoring};
+pub use notice::Notice;
 use own_objects::Kept;
 pub use tracker::{ApplicationStatus, Inventory, Tracker};
+
+use jiff::Timestamp;
 
 use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::{Lookup, Lookups, Mask, ObjectId};
@@ -24,7 +29,10 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
         let tracker = Recalling { tracker, last_seen: &last_seen };
         let mut reader = Restoring::new(reader, &tracker);
         let environment = Environment { discover: discover.clone(), ..Environment::new(&mut reader, &tracker, remote) };
-        let report = render_once(inputs, environment, entropy);
+        let report = match inputs.parameters.remember {
+            true => memory::render(inputs, environment, entropy),
+            false => render_once(inputs, environment, entropy),
+        };
 
         let Ok(output) = &report.result else { return Report { last_seen, ..report } };
         let review = reader.review(output, &inputs.namespace);
@@ -93,6 +101,11 @@ pub struct Report {
     pub kept: Vec<ObjectId>,
     pub mask: Mask,
     pub own_reads: OwnReads,
+    /// When a remembered certificate is next due for renewal.
+    pub renew_at: Option<Timestamp>,
+    /// When the first remembered certificate expires.
+    pub expires_at: Option<Timestamp>,
+    pub notices: Vec<Notice>,
     /// For the [`Environment`] of the source's next render.
     pub last_seen: LastSeen,
 }
@@ -107,6 +120,9 @@ impl Report {
             kept: Vec::new(),
             mask: Mask::default(),
             own_reads: OwnReads::default(),
+            renew_at: None,
+            expires_at: None,
+            notices: Vec::new(),
             last_seen: LastSeen::default(),
         }
     }

@@ -1,11 +1,12 @@
 //! What a render is given.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Parameters, Snapshot};
+use super::{Parameters, Revision, Snapshot};
 
 /// A source, and all that decides its manifests apart from the cluster, the clock and randomness.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +33,9 @@ pub struct Inputs {
     /// What the function `argocd` returns.
     pub request: serde_json::Value,
     pub limits: Limits,
+    /// Set for each pass of a source that remembers. Any other render is an install, as under `helm template`.
+    #[serde(skip)]
+    pub revision: Option<Revision>,
 }
 
 /// Helm's flags for values. They come from a user's own command line, so their files may be anywhere.
@@ -43,6 +47,9 @@ pub struct ValueFlags {
     pub set_string: Vec<String>,
     pub set_file: Vec<String>,
     pub set_literal: Vec<String>,
+    /// The files that have been read. A pipe can be read only once, and a source may be rendered several times.
+    #[serde(skip)]
+    pub contents: Arc<Mutex<HashMap<PathBuf, Vec<u8>>>>,
 }
 
 /// The limits that the renderer holds itself. Time and memory are its caller's to limit.

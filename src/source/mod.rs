@@ -13,6 +13,7 @@ mod parameters;
 mod plain;
 mod remote;
 mod repository;
+mod revision;
 mod session;
 pub mod templates;
 mod text;
@@ -30,6 +31,7 @@ pub use parameters::{Given, Parameter, Parameters, Shape};
 pub use remote::{Checkout, Download, NoDownloads, Remote, RemoteChart, is_disguised};
 #[allow(unused_imports)]
 pub use repository::{ArchiveError, Repository, Snapshot, Unpacked, describe as describe_io, unpack};
+pub use revision::Revision;
 pub use session::Session;
 
 pub use crate::engine::functions::lookup::{Mask, ObjectId, Owner};

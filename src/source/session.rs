@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
 use super::error::{Error, Result};
 use super::objects::{Capabilities, Discover, Release};
@@ -24,8 +25,6 @@ pub struct Session<'a> {
     pub context: Context<'a>,
     pub capabilities: Capabilities,
     pub warnings: Vec<String>,
-    /// A pipe can be read only once, and a source may be rendered twice.
-    users_files: HashMap<PathBuf, Str>,
     downloads: HashMap<Download, Str>,
 }
 
@@ -41,6 +40,7 @@ impl<'a> Session<'a> {
             Some(snapshot) => Repository::from_snapshot(snapshot.clone()),
             None => Repository::open(&inputs.repository)?,
         };
+        let repository = repository.adding_to(inputs.revision.clone());
         let path = std::path::absolute(&inputs.folder).map_err(|error| Error::at("the source's path", error))?;
         let path = repository.resolve(&path)?;
         let (folder, packaged_chart) = match path.parent() {
@@ -58,7 +58,6 @@ impl<'a> Session<'a> {
             context: Context::new(entropy, lookups, &inputs.request, limits),
             capabilities: Capabilities::new(inputs.kube_version.as_deref(), &inputs.api_versions, discover)?,
             warnings: Vec::new(),
-            users_files: HashMap::new(),
             downloads: HashMap::new(),
         })
     }
@@ -69,6 +68,10 @@ impl<'a> Session<'a> {
             return Ok(archive.clone());
         }
         let archive = self.remote.fetch(wanted).map_err(Error::new)?;
+        // Of a remote base, only the files that the build reads count.
+        if let (Some(revision), Download::Chart(_) | Download::File { .. }) = (&self.inputs.revision, wanted) {
+            revision.add(wanted.name().as_bytes(), &archive);
+        }
         Ok(self.downloads.entry(wanted.clone()).or_insert(archive.into()).clone())
     }
 
@@ -82,8 +85,12 @@ impl<'a> Session<'a> {
     }
 
     pub fn release(&self) -> Release {
-        let Inputs { name, namespace, parameters, .. } = self.inputs;
-        Release { name: parameters.release_name.as_ref().unwrap_or(name).clone(), namespace: namespace.clone() }
+        let Inputs { name, namespace, parameters, revision, .. } = self.inputs;
+        Release {
+            name: parameters.release_name.as_ref().unwrap_or(name).clone(),
+            namespace: namespace.clone(),
+            revision: revision.as_ref().map_or(1, |revision| revision.number),
+        }
     }
 
     pub fn warn(&mut self, warning: impl Into<String>) {
@@ -95,16 +102,20 @@ impl<'a> Session<'a> {
 
     /// A file that the user named on the command line. It may be anywhere, and `-` is standard input.
     pub fn read_users_file(&mut self, path: &Path) -> Result<Str> {
-        if let Some(text) = self.users_files.get(path) {
-            return Ok(text.clone());
+        let mut contents = self.inputs.flags.contents.lock().unwrap_or_else(PoisonError::into_inner);
+        if !contents.contains_key(path) {
+            let mut bytes = Vec::new();
+            let read = match path.to_str() {
+                Some("-") => std::io::stdin().read_to_end(&mut bytes),
+                _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+            };
+            read.map_err(|error| Error::at(path.display(), describe(&error)))?;
+            contents.insert(path.to_owned(), bytes);
         }
-        let mut bytes = Vec::new();
-        let read = match path.to_str() {
-            Some("-") => std::io::stdin().read_to_end(&mut bytes),
-            _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
-        };
-        read.map_err(|error| Error::at(path.display(), describe(&error)))?;
-        Ok(self.users_files.entry(path.to_owned()).or_insert(bytes.into()).clone())
+        if let Some(revision) = &self.inputs.revision {
+            revision.add(path.as_os_str().as_encoded_bytes(), &contents[path]);
+        }
+        Ok(contents[path].clone().into())
     }
 
     /// Keeps a file's name readable in errors and warnings, even if a Secret's value is a part of it.

@@ -66,7 +66,7 @@ impl Job {
         }
         let ValueArguments { files, set, set_string, set_json, set_file, set_literal, skip_schema_validation } = values;
         inputs.parameters.skip_schema_validation |= skip_schema_validation;
-        inputs.flags = ValueFlags { files, set_json, set, set_string, set_file, set_literal };
+        inputs.flags = ValueFlags { files, set_json, set, set_string, set_file, set_literal, ..ValueFlags::default() };
         Ok(Self { inputs, limits, cluster, application })
     }
 

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use data_encoding::BASE64;
+use data_encoding::{BASE64, HEXLOWER};
 use jiff::Timestamp;
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::{CallId, Generated, Journal, Kind, Used};
 use crate::engine::template::Site;
 
 /// A frozen clock and a secret seed. Rendering again with the `Entropy` that a render left behind gives the same
@@ -18,9 +19,13 @@ use crate::engine::template::Site;
 pub struct Entropy {
     seed: [u8; 32],
     now: Timestamp,
-    tape: Tape,
+    tape: Shared<Tape>,
     #[serde(skip)]
     usage: BTreeMap<(String, usize), Usage>,
+    #[serde(skip)]
+    journal: Option<Shared<Journal>>,
+    #[serde(skip)]
+    is_rehearsal: bool,
 }
 
 /// What one call site took during the latest render.
@@ -36,15 +41,28 @@ pub struct Usage {
 #[derive(Clone)]
 pub struct Draw {
     key: [u8; 32],
-    recordings: Arc<Mutex<Recordings>>,
+    tape: Arc<Mutex<Tape>>,
+    entry: Option<JournalEntry>,
+    /// The present time, even where `now` gives a remembered one.
+    pub now: Timestamp,
+    /// The output is only compared and never deployed, so a cheap key or hash will do.
+    pub is_rehearsal: bool,
 }
 
-/// Results that no seed can reproduce, such as RSA keys. Keys and values are in base64.
-type Recordings = BTreeMap<String, String>;
+#[derive(Clone)]
+struct JournalEntry {
+    journal: Arc<Mutex<Journal>>,
+    id: CallId,
+    position: [u8; 32],
+}
 
+/// Results that are slow to make or that no seed can reproduce, such as RSA keys. Keys and values are in base64.
+type Tape = BTreeMap<String, String>;
+
+/// State that an `Entropy` shares with its draws, but not with its clones.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(transparent)]
-struct Tape(Arc<Mutex<Recordings>>);
+struct Shared<T>(Arc<Mutex<T>>);
 
 impl Entropy {
     /// The present time and a new seed.
@@ -58,7 +76,26 @@ impl Entropy {
     }
 
     pub fn new(seed: [u8; 32], now: Timestamp) -> Self {
-        Self { seed, now, tape: Tape::default(), usage: BTreeMap::new() }
+        Self { seed, now, tape: Shared::default(), usage: BTreeMap::new(), journal: None, is_rehearsal: false }
+    }
+
+    /// For one pass of a remembering render. It has the same seed, and records on the same tape.
+    pub fn with_journal(&self, journal: Journal) -> Self {
+        Self {
+            tape: Shared(self.tape.0.clone()),
+            journal: Some(Shared(Arc::new(Mutex::new(journal)))),
+            is_rehearsal: self.is_rehearsal,
+            ..Self::new(self.seed, self.now)
+        }
+    }
+
+    /// For a render that shows what would change with other random values, at another time.
+    pub fn rehearsal(&self, now: Timestamp) -> Self {
+        Self { is_rehearsal: true, ..Self::new(digest(&[&self.seed, b"rehearsal"]), now) }
+    }
+
+    pub fn time(&self) -> Timestamp {
+        self.now
     }
 
     /// The call sites that drew or read the clock, by file and position.
@@ -66,21 +103,47 @@ impl Entropy {
         self.usage.values()
     }
 
+    /// What the journal has noted, in the order of first use.
+    pub fn used(&self) -> Vec<Used> {
+        self.journal.as_ref().map(|journal| lock(&journal.0).used().to_vec()).unwrap_or_default()
+    }
+
+    /// Randomness for a purpose outside any template.
+    pub fn draw_for(&self, purpose: &[u8]) -> Draw {
+        self.draw_with(digest(&[&self.seed, purpose]), None)
+    }
+
+    pub(super) fn has_journal(&self) -> bool {
+        self.journal.is_some()
+    }
+
     pub(super) fn rewind(&mut self) {
         self.usage.clear();
+        if let Some(journal) = &self.journal {
+            lock(&journal.0).rewind();
+        }
     }
 
     pub(super) fn now(&mut self, site: Site<'_>) -> Timestamp {
         self.usage_at(site).clock_reads += 1;
-        self.now
+        self.journal.as_ref().map_or(self.now, |journal| lock(&journal.0).clock)
     }
 
     pub(super) fn draw(&mut self, site: Site<'_>) -> Draw {
         let usage = self.usage_at(site);
         usage.draws += 1;
-        let (offset, occurrence) = ((site.offset as u64).to_le_bytes(), usage.draws.to_le_bytes());
-        let key = digest(&[&self.seed, site.file.as_bytes(), &offset, &occurrence]);
-        Draw { key, recordings: self.tape.0.clone() }
+        let occurrence = usage.draws.to_le_bytes();
+        let Some(Shared(journal)) = &self.journal else {
+            let offset = (site.offset as u64).to_le_bytes();
+            return self.draw_with(digest(&[&self.seed, site.file.as_bytes(), &offset, &occurrence]), None);
+        };
+        let (id, position) = lock(journal).enter(site);
+        let key = digest(&[&self.seed, id.address.as_bytes(), &id.turn.to_le_bytes()]);
+        self.draw_with(key, Some(JournalEntry { journal: journal.clone(), id, position }))
+    }
+
+    fn draw_with(&self, key: [u8; 32], entry: Option<JournalEntry>) -> Draw {
+        Draw { key, tape: self.tape.0.clone(), entry, now: self.now, is_rehearsal: self.is_rehearsal }
     }
 
     fn usage_at(&mut self, site: Site<'_>) -> &mut Usage {
@@ -96,20 +159,67 @@ impl Draw {
     }
 
     /// What `make` gave when this call last had these `arguments`, or else what it gives now.
-    pub fn remember<E>(&self, arguments: &[u8], make: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
+    pub fn taped<E>(&self, arguments: &[u8], make: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
         let key = BASE64.encode(&digest(&[&self.key, arguments]));
-        let recorded = lock(&self.recordings).get(&key).and_then(|text| BASE64.decode(text.as_bytes()).ok());
+        let recorded = lock(&self.tape).get(&key).and_then(|text| BASE64.decode(text.as_bytes()).ok());
         if let Some(recorded) = recorded {
             return Ok(recorded);
         }
         let made = make()?;
-        lock(&self.recordings).insert(key, BASE64.encode(&made));
+        lock(&self.tape).insert(key, BASE64.encode(&made));
         Ok(made)
+    }
+
+    /// The value of this kind that the memory offers to this call.
+    pub fn offered(&self, kind: Kind) -> Option<Generated> {
+        let JournalEntry { journal, id, .. } = self.entry.as_ref()?;
+        lock(journal).offer(id).filter(|offered| offered.kind == kind).cloned()
+    }
+
+    /// Tells the memory, if there is one, what this call gave.
+    pub fn note(&self, generated: &Generated) {
+        if let Some(JournalEntry { journal, id, position }) = &self.entry {
+            lock(journal).note(Used { id: id.clone(), position: *position, generated: generated.clone() });
+        }
+    }
+
+    /// The remembered value if it `suits` this call, or else a new one.
+    pub fn value<E>(
+        &self,
+        kind: Kind,
+        suits: impl FnOnce(&str) -> bool,
+        make: impl FnOnce() -> Result<String, E>,
+    ) -> Result<String, E> {
+        let generated = match self.offered(kind) {
+            Some(offered) if suits(&offered.value) => offered,
+            _ => Generated::new(kind, make()?),
+        };
+        self.note(&generated);
+        Ok(generated.value)
+    }
+
+    /// The remembered value if it was made from these `arguments`, or else a new one. For a value that was taken over
+    /// from a cluster, only `verify` can tell.
+    pub fn derived<E>(
+        &self,
+        kind: Kind,
+        arguments: &[&[u8]],
+        verify: impl FnOnce(&str) -> bool,
+        make: impl FnOnce() -> Result<String, E>,
+    ) -> Result<String, E> {
+        let made_from = Some(HEXLOWER.encode(&digest(arguments)[..16]));
+        let value = match self.offered(kind) {
+            Some(offered) if offered.made_from == made_from => offered.value,
+            Some(offered) if offered.made_from.is_none() && verify(&offered.value) => offered.value,
+            _ => make()?,
+        };
+        let generated = Generated { made_from, ..Generated::new(kind, value) };
+        self.note(&generated);
+        Ok(generated.value)
     }
 }
 
-/// A clone records on a tape of its own.
-impl Clone for Tape {
+impl<T: Clone> Clone for Shared<T> {
     fn clone(&self) -> Self {
         Self(Arc::new(Mutex::new(lock(&self.0).clone())))
     }
@@ -122,8 +232,8 @@ impl std::fmt::Debug for Entropy {
     }
 }
 
-fn lock(recordings: &Mutex<Recordings>) -> MutexGuard<'_, Recordings> {
-    recordings.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn digest(parts: &[&[u8]]) -> [u8; 32] {
@@ -166,14 +276,14 @@ mod tests {
     }
 
     #[test]
-    fn a_result_is_remembered_for_the_same_arguments_only() {
-        let remember = |entropy: &mut Entropy, arguments: &[u8], made: u8| {
-            entropy.draw(site(0)).remember(arguments, || Ok::<_, ()>(vec![made])).unwrap()
+    fn a_result_is_played_back_for_the_same_arguments_only() {
+        let taped = |entropy: &mut Entropy, arguments: &[u8], made: u8| {
+            entropy.draw(site(0)).taped(arguments, || Ok::<_, ()>(vec![made])).unwrap()
         };
         let mut entropy = Entropy::fresh();
-        remember(&mut entropy, b"rsa", 1);
-        assert_eq!(remember(&mut stored(&entropy), b"rsa", 2), [1]);
-        assert_eq!(remember(&mut stored(&entropy), b"ecdsa", 3), [3]);
+        taped(&mut entropy, b"rsa", 1);
+        assert_eq!(taped(&mut stored(&entropy), b"rsa", 2), [1]);
+        assert_eq!(taped(&mut stored(&entropy), b"ecdsa", 3), [3]);
     }
 
     #[test]

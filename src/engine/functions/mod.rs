@@ -2,7 +2,7 @@
 
 mod case;
 mod cast;
-mod certificates;
+pub mod certificates;
 mod context;
 mod crypto;
 mod dates;
@@ -13,6 +13,7 @@ mod encoding;
 mod entropy;
 mod formats;
 mod helm;
+mod journal;
 mod layout;
 mod lists;
 pub mod lookup;
@@ -35,6 +36,7 @@ use std::sync::LazyLock;
 pub use context::{Call, Context};
 pub use durations::Duration as GoDuration;
 pub use entropy::{Draw, Entropy, Usage};
+pub use journal::{CallId, Generated, Journal, Kind, Used};
 use typed::functions;
 pub use typed::{Argument, Failure, Function, Int64, Rest, Result};
 
@@ -88,6 +90,10 @@ impl template::Host for Context<'_> {
 
     fn limits(&self) -> template::Limits {
         self.limits
+    }
+
+    fn wants_trail(&self) -> bool {
+        self.entropy.has_journal()
     }
 }
 

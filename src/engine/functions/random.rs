@@ -2,9 +2,10 @@
 
 use bstr::ByteSlice;
 use data_encoding::{BASE64, HEXLOWER};
+use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::Rng;
 
-use super::{Call, Function, Result, functions};
+use super::{Call, Failure, Function, Kind, Result, functions};
 use crate::engine::value::Str;
 
 pub static FUNCTIONS: &[Function] = functions! {
@@ -18,44 +19,61 @@ pub static FUNCTIONS: &[Function] = functions! {
     "uuidv4" => uuid,
 };
 
-fn text(call: &mut Call, length: i64, allowed: fn(&u8) -> bool) -> Result<Vec<u8>> {
+fn text(call: &mut Call, length: i64, allowed: fn(&u8) -> bool) -> Result<String> {
     let length = usize::try_from(length).unwrap_or(0);
     call.check_size(length)?;
-    let alphabet: Vec<u8> = (0..=127).filter(allowed).collect();
-    let mut rng = call.draw().rng();
-    Ok((0..length).map(|_| alphabet[below(&mut rng, alphabet.len() as u64) as usize]).collect())
+    let alphabet: Vec<char> = (0..=127).filter(allowed).map(char::from).collect();
+    password(call, length, |rng| (0..length).map(|_| alphabet[below(rng, alphabet.len() as u64) as usize]).collect())
 }
 
 fn bytes_in_base64(call: &mut Call, count: i64) -> Result<String> {
     let count = usize::try_from(count).map_err(|_| format!("cannot make {count} bytes"))?;
     call.check_size(count)?;
-    let mut bytes = vec![0; count];
-    call.draw().rng().fill_bytes(&mut bytes);
-    Ok(BASE64.encode(&bytes))
+    password(call, count, |rng| {
+        let mut bytes = vec![0; count];
+        rng.fill_bytes(&mut bytes);
+        BASE64.encode(&bytes)
+    })
+}
+
+fn uuid(call: &mut Call) -> Result<String> {
+    password(call, 16, |rng| {
+        let mut bytes: [u8; 16] = array(rng);
+        bytes[6] = bytes[6] & 0x0f | 0x40; // version 4
+        bytes[8] = bytes[8] & 0x3f | 0x80; // the variant of RFC 9562
+        [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| HEXLOWER.encode(&bytes[group])).join("-")
+    })
+}
+
+/// A remembered password stays when its template comes to ask for another length, since a database may hold it.
+fn password(call: &mut Call, length: usize, make: impl FnOnce(&mut ChaCha20Rng) -> String) -> Result<String> {
+    let draw = call.draw();
+    draw.value(Kind::Text, |known| known.is_empty() == (length == 0), || Ok(make(&mut draw.rng())))
 }
 
 /// At least `min`, and less than `max`.
 fn integer(call: &mut Call, min: i64, max: i64) -> Result<i64> {
-    match max.wrapping_sub(min) {
-        span @ 1.. => Ok(min.wrapping_add(below(&mut call.draw().rng(), span as u64) as i64)),
-        _ => Err(format!("cannot draw from {min} up to {max}: the maximum must be above the minimum").into()),
-    }
+    let span @ 1.. = max.wrapping_sub(min) else {
+        return Err(format!("cannot draw from {min} up to {max}: the maximum must be above the minimum").into());
+    };
+    let draw = call.draw();
+    let is_in_range = |known: &str| known.parse().is_ok_and(|number: i64| (min..max).contains(&number));
+    let make = || Ok::<_, Failure>(min.wrapping_add(below(&mut draw.rng(), span as u64) as i64).to_string());
+    draw.value(Kind::Number, is_in_range, make)?.parse().map_err(|error| format!("{error}").into())
 }
 
-fn shuffle(call: &mut Call, text: Str) -> String {
-    let mut characters: Vec<char> = text.chars().collect();
-    let mut rng = call.draw().rng();
-    for last in (1..characters.len()).rev() {
-        characters.swap(last, below(&mut rng, last as u64 + 1) as usize);
-    }
-    characters.into_iter().collect()
-}
-
-fn uuid(call: &mut Call) -> String {
-    let mut bytes: [u8; 16] = array(&mut call.draw().rng());
-    bytes[6] = bytes[6] & 0x0f | 0x40; // version 4
-    bytes[8] = bytes[8] & 0x3f | 0x80; // the variant of RFC 9562
-    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| HEXLOWER.encode(&bytes[group])).join("-")
+fn shuffle(call: &mut Call, text: Str) -> Result<String> {
+    let draw = call.draw();
+    let make = || {
+        let mut characters: Vec<char> = text.chars().collect();
+        let mut rng = draw.rng();
+        for last in (1..characters.len()).rev() {
+            characters.swap(last, below(&mut rng, last as u64 + 1) as usize);
+        }
+        Ok(characters.into_iter().collect())
+    };
+    // What is shuffled is mostly random itself, so a password that was taken over cannot be checked against it.
+    draw.derived(Kind::Shuffle, &[&text], |_| true, make)
 }
 
 pub(super) fn array<const LENGTH: usize>(rng: &mut impl Rng) -> [u8; LENGTH] {

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fmt;
 
+use super::trail::Step;
 use crate::engine::value::{Parameter, Value};
 
 /// The functions that templates may name, besides the builtins.
@@ -17,6 +18,11 @@ pub trait Host {
     fn call(&mut self, index: usize, arguments: &mut [Value], site: Site<'_>) -> Result<Value, String>;
 
     fn limits(&self) -> Limits;
+
+    /// Whether sites must know the includes and loops around them, for [`Site::address`].
+    fn wants_trail(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +57,7 @@ pub struct Site<'a> {
     pub source: &'a [u8],
     pub offset: usize,
     line_breaks: Option<&'a LineBreaks>,
+    pub(super) trail: &'a [Step],
 }
 
 /// The offsets of a text's line breaks, found when the first site in it is shown.
@@ -58,7 +65,11 @@ pub type LineBreaks = OnceCell<Vec<usize>>;
 
 impl<'a> Site<'a> {
     pub fn new(file: &'a str, source: &'a [u8], offset: usize) -> Self {
-        Self { file, source, offset, line_breaks: None }
+        Self { file, source, offset, line_breaks: None, trail: &[] }
+    }
+
+    pub(super) fn along(self, trail: &'a [Step]) -> Self {
+        Self { trail, ..self }
     }
 
     /// For a text with many sites, so that not each counts the lines from the top.

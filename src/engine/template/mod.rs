@@ -7,6 +7,7 @@ mod error;
 mod execute;
 mod host;
 mod parse;
+mod trail;
 mod tree;
 
 use std::cell::RefCell;

@@ -55,7 +55,8 @@ impl Stage<'_, '_> {
         unpack(&archives, &folder).map_err(|error| Error::at(format_args!("cannot unpack {}", checkout.url), error))?;
         let copy_root = self.scratch.root().join("remote").join(serial).join("base");
         self.aliases.push((copy_root.display().to_string(), format!("{}/", checkout.url)));
-        let tree = Tree { repository: Repository::open(&folder)?, copy_root };
+        let tree =
+            Tree { repository: Repository::open(&folder)?.adding_to(self.session.inputs.revision.clone()), copy_root };
         self.remote_bases.insert(checkout.clone(), tree.clone());
         Ok(tree)
     }

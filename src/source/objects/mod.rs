@@ -25,18 +25,18 @@ pub static VALUES: Type = Type {
 pub struct Release {
     pub name: String,
     pub namespace: String,
+    pub revision: u32,
 }
 
 impl Release {
-    /// As under `helm template`, every render is a first install.
     pub fn to_value(&self) -> Value {
         Map::from_iter([
             ("Name", Value::from(self.name.as_str())),
             ("Namespace", self.namespace.as_str().into()),
             ("Service", "Helm".into()),
-            ("Revision", Value::Int(1)),
-            ("IsInstall", true.into()),
-            ("IsUpgrade", false.into()),
+            ("Revision", Value::Int(self.revision.into())),
+            ("IsInstall", (self.revision == 1).into()),
+            ("IsUpgrade", (self.revision > 1).into()),
         ])
         .into()
     }

@@ -76,7 +76,7 @@ impl Repository {
             blocks.push(block.to_vec());
             Ok(())
         })?;
-        Ok(Self(Arc::new(Snapshot::in_memory(root, &unpacked.index, blocks)?)))
+        Ok(Self::from_snapshot(Arc::new(Snapshot::in_memory(root, &unpacked.index, blocks)?)))
     }
 }
 

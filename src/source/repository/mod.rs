@@ -22,6 +22,7 @@ use disk::Disk;
 pub use snapshot::Snapshot;
 pub use walk::Found;
 
+use super::Revision;
 use super::error::{Error, Result};
 
 /// As in Linux.
@@ -29,7 +30,11 @@ const MAX_LINKS: usize = 40;
 
 /// A folder that no path may lead out of, whether by `..` or by a link.
 #[derive(Clone, Debug)]
-pub struct Repository(Arc<dyn Files>);
+pub struct Repository {
+    files: Arc<dyn Files>,
+    /// Where each file that is read is counted.
+    revision: Option<Revision>,
+}
 
 /// Where a repository's files are. Paths are absolute, and only `locate` follows links.
 trait Files: std::fmt::Debug + Send + Sync {
@@ -73,25 +78,30 @@ enum Kind {
 impl Repository {
     pub fn open(root: &Path) -> Result<Self> {
         let disk = Disk::open(root).map_err(|error| Error::at(root.display(), describe(&error)))?;
-        Ok(Self(Arc::new(disk)))
+        Ok(Self { files: Arc::new(disk), revision: None })
     }
 
     pub fn from_snapshot(snapshot: Arc<Snapshot>) -> Self {
-        Self(snapshot)
+        Self { files: snapshot, revision: None }
+    }
+
+    /// The same repository, with each file that is read counted as part of this revision.
+    pub fn adding_to(self, revision: Option<Revision>) -> Self {
+        Self { revision, ..self }
     }
 
     pub fn root(&self) -> &Path {
-        self.0.root()
+        self.files.root()
     }
 
     /// The root, or the folder below it at which Argo CD began when it sent only a part of the repository.
     pub fn top(&self) -> &Path {
-        self.0.top()
+        self.files.top()
     }
 
     /// Where an absolute path really leads, or `None` if nothing is there.
     pub fn find(&self, path: &Path) -> Result<Option<PathBuf>> {
-        match self.0.locate(path).map_err(|error| Error::at(self.show(path), describe(&error)))? {
+        match self.files.locate(path).map_err(|error| Error::at(self.show(path), describe(&error)))? {
             Location::Real(real) => Ok(Some(real)),
             Location::Nowhere => Ok(None),
             Location::Outside => Err(Error::at(self.show(path), "this leads out of the repository")
@@ -111,18 +121,18 @@ impl Repository {
 
     /// Whether an absolute path leads to a folder of the repository.
     pub fn is_folder(&self, path: &Path) -> bool {
-        matches!(self.find(path), Ok(Some(real)) if self.0.kind(&real) == Some(Kind::Folder))
+        matches!(self.find(path), Ok(Some(real)) if self.files.kind(&real) == Some(Kind::Folder))
     }
 
     /// Whether a resolved folder has something of that name, if only a link that leads nowhere.
     pub fn has_entry(&self, path: &Path) -> bool {
-        self.0.kind(path).is_some()
+        self.files.kind(path).is_some()
     }
 
     /// The bytes of the file at an absolute path.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
         let real = self.resolve(path)?;
-        if self.0.kind(&real) != Some(Kind::File) {
+        if self.files.kind(&real) != Some(Kind::File) {
             return Err(Error::at(self.show(path), "this is not a file"));
         }
         self.read_at_most(&real, usize::MAX).map_err(|error| Error::at(self.show(path), describe(&error)))
@@ -130,7 +140,12 @@ impl Repository {
 
     /// The bytes of a resolved file. One over `max_bytes` gives `ErrorKind::FileTooLarge`.
     pub fn read_at_most(&self, real: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
-        self.0.read(real, max_bytes)
+        let bytes = self.files.read(real, max_bytes)?;
+        // The folder is left out, so that a move of the source starts no revision.
+        if let Some(revision) = &self.revision {
+            revision.add(real.file_name().unwrap_or_default().as_encoded_bytes(), &bytes);
+        }
+        Ok(bytes)
     }
 
     /// A path as messages give it: from the repository's root.

@@ -45,7 +45,7 @@ impl Walk<'_> {
     fn folder(&mut self, folder: &Path, prefix: &str) -> Result<()> {
         let repository = self.repository;
         let entries =
-            repository.0.list(folder).map_err(|error| Error::at(repository.show(folder), describe(&error)))?;
+            repository.files.list(folder).map_err(|error| Error::at(repository.show(folder), describe(&error)))?;
         self.open.push(folder.to_owned());
         for (base_name, kind) in entries {
             let name = [prefix, &base_name.to_string_lossy()].concat();
@@ -64,13 +64,13 @@ impl Walk<'_> {
         let repository = self.repository;
         let problem = |problem: &str| Error::at(repository.show(link), problem);
         let followed = repository.find(link).and_then(|target| {
-            let found = target.and_then(|target| Some((repository.0.kind(&target)?, target)));
+            let found = target.and_then(|target| Some((repository.files.kind(&target)?, target)));
             found.ok_or_else(|| problem("this link leads nowhere"))
         });
         let (kind, target) = match followed {
             Ok(followed) => followed,
             Err(error) => {
-                let entry = Entry { name: &name, is_folder: repository.0.may_lead_to_folder(link) };
+                let entry = Entry { name: &name, is_folder: repository.files.may_lead_to_folder(link) };
                 return if (self.wanted)(&entry) { Err(error) } else { Ok(()) };
             }
         };

@@ -52,14 +52,17 @@ pub enum PrivateKey {
 
 impl PrivateKey {
     pub fn generate_rsa(draw: &Draw, size: KeySize) -> Result<Self> {
-        let pkcs8 = draw.remember(format!("{size:?}").as_bytes(), || {
+        if draw.is_rehearsal {
+            return Self::generate_ecdsa(draw);
+        }
+        let pkcs8 = draw.taped(format!("{size:?}").as_bytes(), || {
             Ok::<_, Unspecified>(rsa::KeyPair::generate(size)?.as_der()?.as_ref().to_vec())
         })?;
         Self::from_pkcs8(&pkcs8).ok_or_else(|| Unspecified.into())
     }
 
     pub fn generate_ecdsa(draw: &Draw) -> Result<Self> {
-        let pkcs8 = draw.remember(b"P-256", || {
+        let pkcs8 = draw.taped(b"P-256", || {
             Ok::<_, Unspecified>(EcdsaKeyPair::generate(CURVES[0].signing)?.to_pkcs8v1()?.as_ref().to_vec())
         })?;
         Self::from_pkcs8(&pkcs8).ok_or_else(|| Unspecified.into())
@@ -72,7 +75,10 @@ impl PrivateKey {
 
     /// The seed would give the same key again, but only after seconds.
     pub fn generate_dsa(draw: &Draw) -> Result<Self> {
-        draw.remember(b"DSA", || Ok(dsa::generate(&mut draw.rng()))).map(Self::Dsa)
+        if draw.is_rehearsal {
+            return Self::generate_ecdsa(draw);
+        }
+        draw.taped(b"DSA", || Ok(dsa::generate(&mut draw.rng()))).map(Self::Dsa)
     }
 
     pub fn from_pem(text: &[u8]) -> Result<Self> {
@@ -110,6 +116,16 @@ impl PrivateKey {
             Some(Self::Ecdsa(curve, EcdsaKeyPair::from_private_key_der(curve.signing, der).ok()?))
         };
         CURVES.iter().find_map(on)
+    }
+
+    /// As `genPrivateKey` calls it.
+    pub fn algorithm(&self) -> &'static str {
+        match self {
+            Self::Rsa { .. } => "rsa",
+            Self::Ecdsa(..) => "ecdsa",
+            Self::Ed25519(_) => "ed25519",
+            Self::Dsa(_) => "dsa",
+        }
     }
 
     /// In the format of the key's own kind, and in PKCS #8 only where there is none.
@@ -162,7 +178,7 @@ impl PrivateKey {
                 Ok(signature)
             }
             // The only one of these signatures that differs each time.
-            Self::Ecdsa(_, pair) => draw.remember(&[pair.public_key().as_ref(), message].concat(), || {
+            Self::Ecdsa(_, pair) => draw.taped(&[pair.public_key().as_ref(), message].concat(), || {
                 Ok(pair.sign(&SystemRandom::new(), message)?.as_ref().to_vec())
             }),
             Self::Ed25519(pair) => Ok(pair.try_sign(message)?.as_ref().to_vec()),

@@ -3,6 +3,7 @@
 mod certificate;
 mod der;
 mod dsa;
+mod issued;
 mod key;
 #[cfg(test)]
 mod tests;
@@ -12,11 +13,14 @@ use std::rc::Rc;
 
 use aws_lc_rs::rsa::KeySize;
 use certificate::{Certificate, Order, Pair};
+pub use issued::Issued;
+use jiff::SignedDuration;
 use key::PrivateKey;
-use x509::{Parsed, Profile};
+use x509::Profile;
 
+use super::durations::DAY;
 use super::encoding::decode_base64;
-use super::{Call, Function, Result, functions};
+use super::{Call, Draw, Function, Kind, Result, functions};
 use crate::engine::value::{List, Str, Value};
 
 type Authority = Rc<Certificate>;
@@ -41,24 +45,27 @@ pub static FUNCTIONS: &[Function] = functions! {
         },
 };
 
-fn private_key(call: &mut Call, kind: Str) -> Result<Vec<u8>> {
-    let key = match &*kind {
-        b"" | b"rsa" => PrivateKey::generate_rsa(&call.draw(), KeySize::Rsa4096),
-        b"dsa" => PrivateKey::generate_dsa(&call.draw()),
-        b"ecdsa" => PrivateKey::generate_ecdsa(&call.draw()),
-        b"ed25519" => PrivateKey::generate_ed25519(&call.draw()),
+fn private_key(call: &mut Call, algorithm: Str) -> Result<Vec<u8>> {
+    let algorithm = if algorithm.is_empty() { "rsa".into() } else { algorithm };
+    let generate: fn(&Draw) -> Result<PrivateKey> = match &*algorithm {
+        b"rsa" => |draw| PrivateKey::generate_rsa(draw, KeySize::Rsa4096),
+        b"dsa" => PrivateKey::generate_dsa,
+        b"ecdsa" => PrivateKey::generate_ecdsa,
+        b"ed25519" => PrivateKey::generate_ed25519,
         // Sprig returns its complaint as the key.
-        _ => return Ok([b"Unknown type ", &*kind].concat()),
+        _ => return Ok([b"Unknown type ", &*algorithm].concat()),
     };
-    Ok(key?.to_pem()?.into())
+    let draw = call.draw();
+    let suits = |known: &str| PrivateKey::from_pem(known.as_bytes()).is_ok_and(|key| algorithm == key.algorithm());
+    Ok(draw.value(Kind::PrivateKey, suits, || generate(&draw)?.to_pem())?.into())
 }
 
 fn from_base64(certificate: Str, key: Str) -> Result<Value> {
     let certificate = decode_base64(&certificate).map_err(|_| "unable to decode base64 certificate")?;
     let key = decode_base64(&key).map_err(|_| "unable to decode base64 private key")?;
-    Parsed::from_pem(&certificate)?;
+    Issued::from_pem(&certificate)?;
     PrivateKey::from_pem(&key)?;
-    Ok(Value::object(Certificate::Ready(Pair { certificate: certificate.into(), key: key.into() })))
+    Ok(Value::object(Certificate::Ready(Pair { certificate: certificate.into(), key: Some(key.into()) })))
 }
 
 fn with_new_key(order: Order) -> Result<Value> {
@@ -88,8 +95,7 @@ fn self_signed(call: &mut Call, name: Str, addresses: List, dns_names: List, day
         common_name: name.to_str().ok_or("the common name is not valid UTF-8")?.to_owned(),
         addresses: addresses.iter().map(address).collect::<Result<_>>()?,
         dns_names: dns_names.iter().map(dns_name).collect::<Result<_>>()?,
-        not_before: call.now(),
-        days,
+        lifetime: SignedDuration::from_nanos(DAY.0.wrapping_mul(days)),
         is_authority: false,
     };
     Ok(Order { draw: call.draw(), profile, authority: None })

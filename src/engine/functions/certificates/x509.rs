@@ -4,13 +4,12 @@ use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
-use x509_parser::extensions::ParsedExtension;
 use yasna::Tag;
 use yasna::tags::{TAG_GENERALIZEDTIME, TAG_PRINTABLESTRING, TAG_UTCTIME, TAG_UTF8STRING};
 
-use super::der::{bit_string, der, from_pem, identifier, implicit, octet_string, sequence, tagged, to_pem};
+use super::der::{bit_string, der, identifier, implicit, octet_string, sequence, tagged, to_pem};
+use super::issued::Issued;
 use super::key::PrivateKey;
-use crate::engine::functions::durations::DAY;
 use crate::engine::functions::{Draw, Result, random};
 
 const COMMON_NAME: &[u64] = &[2, 5, 4, 3];
@@ -23,13 +22,13 @@ const EXTENDED_KEY_USAGE: &[u64] = &[2, 5, 29, 37];
 const SERVER_AUTHENTICATION: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 1];
 const CLIENT_AUTHENTICATION: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 2];
 
-/// All that a certificate says, but for its key and its issuer.
+/// All that a certificate says, but for its key, its issuer and its start.
+#[derive(Clone)]
 pub struct Profile {
     pub common_name: String,
     pub addresses: Vec<IpAddr>,
     pub dns_names: Vec<String>,
-    pub not_before: Timestamp,
-    pub days: i64,
+    pub lifetime: SignedDuration,
     pub is_authority: bool,
 }
 
@@ -42,51 +41,31 @@ pub struct Issuer {
 
 impl Issuer {
     pub fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self> {
-        let (parsed, key) = (Parsed::from_pem(certificate)?, PrivateKey::from_pem(key)?);
-        if key.public_key()?.bits != parsed.public_key {
+        let issued = Issued::from_pem(certificate)?;
+        let key = PrivateKey::from_pem(key)?;
+        if !issued.is_for(&key)? {
             return Err("error creating certificate: the CA's key does not belong to the CA's certificate".into());
         }
-        Ok(Self { name: parsed.subject, key_id: parsed.key_id, key })
-    }
-}
-
-/// What is needed of an existing certificate.
-pub struct Parsed {
-    subject: Vec<u8>,
-    key_id: Option<Vec<u8>>,
-    public_key: Vec<u8>,
-}
-
-impl Parsed {
-    pub fn from_pem(text: &[u8]) -> Result<Self> {
-        let block = from_pem(text).ok_or("unable to decode certificate: it is not in PEM")?;
-        let (_, certificate) = x509_parser::parse_x509_certificate(block.contents())
-            .map_err(|error| format!("error parsing certificate: {error}"))?;
-        let key_id = certificate.extensions().iter().find_map(|extension| match extension.parsed_extension() {
-            ParsedExtension::SubjectKeyIdentifier(id) => Some(id.0.to_vec()),
-            _ => None,
-        });
-        let public_key = certificate.public_key().subject_public_key.data.to_vec();
-        Ok(Self { subject: certificate.subject().as_raw().to_vec(), key_id, public_key })
+        Ok(Self { name: issued.subject, key_id: issued.key_id, key })
     }
 }
 
 impl Profile {
-    /// The certificate for `key`, in PEM. Without an issuer it is self-signed.
+    /// The certificate for `key`, in PEM, valid from now on. Without an issuer it is self-signed.
     pub fn issue(&self, draw: &Draw, key: &PrivateKey, issuer: Option<&Issuer>) -> Result<String> {
-        let (subject, public_key) = (self.subject(), key.public_key()?);
+        let subject = self.subject();
+        let public_key = key.public_key()?;
         let (issuer_name, signer) = issuer.map_or((&subject, key), |issuer| (&issuer.name, &issuer.key));
         let issuer_key_id = issuer.filter(|issuer| issuer.name != subject).and_then(|issuer| issuer.key_id.as_deref());
         let algorithm = signer.signature_algorithm()?;
-        let lifetime = SignedDuration::from_nanos(DAY.0.wrapping_mul(self.days));
-        let not_after = self.not_before.checked_add(lifetime).map_err(|error| error.to_string())?;
+        let not_after = draw.now.checked_add(self.lifetime).map_err(|error| error.to_string())?;
         let serial_number: [u8; 16] = random::array(&mut draw.rng());
         let content = sequence(&[
             tagged(0, &der(|version| version.write_u8(2))),
             der(|integer| integer.write_bigint_bytes(&serial_number, true)),
             algorithm.clone(),
             issuer_name.clone(),
-            sequence(&[self.not_before, not_after].map(time)),
+            sequence(&[draw.now, not_after].map(time)),
             subject.clone(),
             sequence(&[&public_key.algorithm, &bit_string(public_key.bits)]),
             tagged(3, &self.extensions(public_key.bits, issuer_key_id)),

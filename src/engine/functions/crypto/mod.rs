@@ -8,10 +8,11 @@ use aws_lc_rs::error::Unspecified;
 use data_encoding::BASE64;
 
 use super::encoding::decode_base64;
-use super::{Call, Function, Result, functions, random};
+use super::{Call, Function, Kind, Result, functions, random};
 use crate::engine::value::Str;
 
 const BCRYPT_COST: u32 = 10;
+const BCRYPT_LOWEST_COST: u32 = 4;
 const BCRYPT_MAX_BYTES: usize = 72;
 const BLOCK: usize = 16;
 
@@ -28,11 +29,17 @@ fn bcrypt(call: &mut Call, password: Str) -> Result<String, bcrypt::BcryptError>
     if password.len() > BCRYPT_MAX_BYTES {
         return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".to_owned());
     }
-    hash(&password, random::array(&mut call.draw().rng()))
+    let draw = call.draw();
+    let cost = if draw.is_rehearsal { BCRYPT_LOWEST_COST } else { BCRYPT_COST };
+    let make = || {
+        let made = draw.taped(&password, || hash(&password, cost, random::array(&mut draw.rng())).map(Vec::from))?;
+        Ok(String::from_utf8_lossy(&made).into_owned())
+    };
+    draw.derived(Kind::Hash, &[&password], |known| bcrypt::verify(&*password, known).unwrap_or(false), make)
 }
 
-fn hash(password: &[u8], salt: [u8; 16]) -> Result<String, bcrypt::BcryptError> {
-    Ok(bcrypt::hash_with_salt(password, BCRYPT_COST, salt)?.format_for_version(bcrypt::Version::TwoA))
+fn hash(password: &[u8], cost: u32, salt: [u8; 16]) -> Result<String, bcrypt::BcryptError> {
+    Ok(bcrypt::hash_with_salt(password, cost, salt)?.format_for_version(bcrypt::Version::TwoA))
 }
 
 fn htpasswd(call: &mut Call, user: Str, password: Str) -> Result<Vec<u8>, bcrypt::BcryptError> {
@@ -47,9 +54,15 @@ fn encrypt_aes(call: &mut Call, password: Str, text: Str) -> Result<String, Unsp
     if text.is_empty() {
         return Ok(String::new());
     }
-    let iv: [u8; BLOCK] = random::array(&mut call.draw().rng());
-    let mut blocks = text.into_vec();
-    let key = PaddedBlockEncryptingKey::cbc_pkcs7(aes_key(&password)?)?;
+    let draw = call.draw();
+    let holds_text = |known: &str| decrypt_aes(password.clone(), known.into()).is_ok_and(|plain| plain == *text);
+    let make = || encrypt(&password, &text, random::array(&mut draw.rng()));
+    draw.derived(Kind::Ciphertext, &[&password, &text], holds_text, make)
+}
+
+fn encrypt(password: &[u8], text: &[u8], iv: [u8; BLOCK]) -> Result<String, Unspecified> {
+    let mut blocks = text.to_vec();
+    let key = PaddedBlockEncryptingKey::cbc_pkcs7(aes_key(password)?)?;
     key.less_safe_encrypt(&mut blocks, EncryptionContext::Iv128(iv.into()))?;
     Ok(BASE64.encode(&[&iv[..], &blocks].concat()))
 }
@@ -89,7 +102,7 @@ mod tests {
         ];
         for (password, helms) in recorded {
             let salt = helms.parse::<bcrypt::HashParts>().unwrap().get_salt_raw();
-            assert_eq!(hash(password.as_bytes(), salt).unwrap(), helms);
+            assert_eq!(hash(password.as_bytes(), BCRYPT_COST, salt).unwrap(), helms);
         }
     }
 }

@@ -152,7 +152,8 @@ impl Executor<'_> {
         if self.strict_context.is_some() && signature.name == "get" {
             self.note_if_key_is_undefined(start, offset);
         }
-        let result = self.host.call(index.into(), &mut self.arguments[start..], frame.file.site(offset));
+        let site = frame.file.site(offset).along(self.trail.as_deref().unwrap_or_default());
+        let result = self.host.call(index.into(), &mut self.arguments[start..], site);
         self.arguments.truncate(start);
         let value = result.map_err(|message| frame.call_failed(signature.name, offset, message))?;
         self.clear_if_tested(signature.name, &value);

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::{Datum, Executor, Frame, Result};
 use crate::engine::template::error::Fault;
+use crate::engine::template::trail::Via;
 use crate::engine::template::tree::Expression;
 use crate::engine::template::{ErrorKind, File, Origin, Template, nearest};
 use crate::engine::value::{Str, Value};
@@ -93,8 +94,19 @@ impl Executor<'_> {
         offset: u32,
         name: Option<&Str>,
     ) -> Result<()> {
+        let top_dot = self.top_dot;
+        self.enter(|| Via::Call {
+            is_top_dot: top_dot.zip(dot.as_ref().and_then(Value::as_map)).is_some_and(|(top, dot)| top.is_same(dot)),
+            caller: frame.file.clone(),
+            offset,
+            callee: template.file.clone(),
+            name: name.cloned().unwrap_or_default().into(),
+            dot: dot.clone().unwrap_or_default(),
+        });
         self.with_own_note(|executor| executor.nested(frame, offset, |executor| executor.run(template, dot)))
-            .map_err(|fault| fault.called_from(frame.file, offset, name))
+            .map_err(|fault| fault.called_from(frame.file, offset, name))?;
+        self.leave();
+        Ok(())
     }
 
     /// A `define` in a running `tpl` string hides others of its name, unless it is blank.

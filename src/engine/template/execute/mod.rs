@@ -7,6 +7,7 @@ mod strict;
 use std::rc::Rc;
 
 use super::error::Fault;
+use super::trail::{Step, Via};
 use super::tree::{Branches, Expression, Form, Run, Statement, Variable};
 use super::{ErrorKind, File, HashMap, Host, Limits, Template, Templates};
 use crate::engine::value::{self, LEVELS_PER_STACK_CHECK, Map, Str, Value, fmt, with_stack};
@@ -25,6 +26,8 @@ pub fn render(templates: &Templates, template: &Template, dot: &Value, host: &mu
     let limits = host.limits();
     let mut executor = Executor {
         templates,
+        top_dot: dot.as_map(),
+        trail: host.wants_trail().then(Vec::new),
         host,
         limits,
         strict_context: if templates.is_strict { dot.as_map() } else { None },
@@ -68,6 +71,10 @@ struct Executor<'a> {
     tpl_definitions: Vec<Rc<File>>,
     open_includes: HashMap<Str, usize>,
     open_templates: usize,
+    /// The dot that the file was started with.
+    top_dot: Option<&'a Map>,
+    /// The running calls of templates and turns of loops, outermost first, if the host wants them.
+    trail: Option<Vec<Step>>,
     /// Open blocks, templates and parentheses together. Their own limits multiply, so this one bounds the stack.
     nesting: usize,
     max_nesting: usize,
@@ -206,13 +213,16 @@ impl Executor<'_> {
             }
             let before_body = executor.variables.len();
             for (key, element) in elements {
+                executor.enter(|| Via::Element { key: key.clone(), element: element.clone() });
                 let element = Some(element);
                 for (binding, datum) in [(key_variable, &Some(key)), (element_variable, &element)] {
                     if let Some((variable, _)) = binding {
                         *executor.variable(frame, variable, subject.offset)? = datum.clone();
                     }
                 }
-                if executor.statements(Frame { dot: &element, ..frame }, branches.then)? == Flow::Break {
+                let flow = executor.statements(Frame { dot: &element, ..frame }, branches.then)?;
+                executor.leave();
+                if flow == Flow::Break {
                     break;
                 }
                 executor.variables.truncate(before_body);
@@ -221,6 +231,20 @@ impl Executor<'_> {
         })?;
         self.variables.truncate(outer);
         Ok(flow)
+    }
+
+    #[inline]
+    fn enter(&mut self, via: impl FnOnce() -> Via) {
+        if let Some(trail) = &mut self.trail {
+            trail.push(Step(via()));
+        }
+    }
+
+    #[inline]
+    fn leave(&mut self) {
+        if let Some(trail) = &mut self.trail {
+            trail.pop();
+        }
     }
 
     /// The innermost variable of that name. One that was parsed may yet not exist, if its declaration was skipped.

@@ -1,0 +1,182 @@
+//! Where in the output a generated value stands. A value belongs to its place, however the templates change.
+
+use std::fmt;
+
+use bstr::ByteSlice;
+use data_encoding::HEXLOWER;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::objects::{Change, Layers, Object, Objects};
+use crate::engine::functions::Generated;
+use crate::source::ObjectId;
+
+/// A shorter text may be in the output by accident.
+pub const DISTINCT_BYTES: usize = 8;
+/// A shorter text may be even in a field that is known to depend on it by accident.
+pub const LIKELY_BYTES: usize = 4;
+const PEM_LINE_BYTES: usize = 64;
+const POD_TEMPLATES: [&str; 2] = ["spec.template.metadata.", "spec.jobTemplate.spec.template.metadata."];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Place {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub field: String,
+    pub part: Part,
+    /// How often base64 is applied to the value. `None` means that the field is made from it in another way.
+    pub encodings: Option<usize>,
+    /// In a field that holds a whole file, a digest of the setting's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub setting: String,
+    /// A digest of the lines that head that setting's section.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub section: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Part {
+    Value,
+    /// The private key of a key pair.
+    Key,
+}
+
+impl Part {
+    pub fn of(self, generated: &Generated) -> Option<&str> {
+        let text = match self {
+            Self::Value => &generated.value,
+            Self::Key => generated.key.as_ref()?,
+        };
+        (!text.is_empty()).then_some(text)
+    }
+
+    /// What to look for. PEM is often indented, so one line that no other key or certificate has stands for it.
+    pub fn needle(self, generated: &Generated) -> Option<&[u8]> {
+        let text = self.of(generated)?;
+        let last_full_line = text.lines().rfind(|line| line.len() == PEM_LINE_BYTES);
+        Some(if is_pem(text) { last_full_line.unwrap_or(text) } else { text }.as_bytes())
+    }
+}
+
+pub fn is_pem(text: &str) -> bool {
+    text.starts_with("-----BEGIN ")
+}
+
+/// Every place that holds the value as it is, or in base64.
+pub fn search(objects: &Objects, generated: &Generated) -> Vec<Place> {
+    let mut places = Vec::new();
+    for part in [Part::Value, Part::Key] {
+        let Some(needle) = part.needle(generated).filter(|needle| needle.len() >= DISTINCT_BYTES) else { continue };
+        let finder = memchr::memmem::Finder::new(needle);
+        for object in objects.iter() {
+            for (field, layers) in object.fields() {
+                let found = layers.iter().enumerate().find_map(|(depth, text)| Some((depth, text, finder.find(text)?)));
+                if let Some((depth, text, offset)) = found {
+                    let is_pem = part.of(generated).is_some_and(is_pem);
+                    let start = if is_pem { text[..offset].rfind("-----BEGIN ").unwrap_or(offset) } else { offset };
+                    places.push(Place::new(object, field, part, Some(depth), &text[..start]));
+                }
+            }
+        }
+    }
+    places
+}
+
+impl Place {
+    /// `before` is the field's text up to the value.
+    fn new(object: &Object, field: &str, part: Part, encodings: Option<usize>, before: &[u8]) -> Self {
+        let ObjectId { group, kind, namespace, name } = object.id.clone();
+        let (above, line) = before.rsplit_once_str("\n").unwrap_or((b"", before));
+        let setting = digest(setting_name(line));
+        let section = digest(&headings(above, line));
+        Self { group, kind, namespace, name, field: field.to_owned(), part, encodings, setting, section }
+    }
+
+    /// The place of a value that, when it was drawn anew, caused this change.
+    pub fn of_change(change: &Change<'_>, value: &[u8]) -> Self {
+        let &Change { object, field, before, after } = change;
+        let holds = |text: &Vec<u8>| text == value || value.len() >= LIKELY_BYTES && text.contains_str(value);
+        if let Some(depth) = before.iter().position(holds) {
+            let start = before[depth].find(value).unwrap_or(0);
+            return Self::new(object, field, Part::Value, Some(depth), &before[depth][..start]);
+        }
+        let content = |layers: &'_ Layers| layers.get(usize::from(object.is_secret())).cloned().unwrap_or_default();
+        let (before, after) = (content(before), after.map(content).unwrap_or_default());
+        let common = before.iter().zip(&after).take_while(|(one, other)| one == other).count();
+        Self::new(object, field, Part::Value, None, &before[..common])
+    }
+
+    pub fn object(&self) -> ObjectId {
+        let Self { group, kind, namespace, name, .. } = self.clone();
+        ObjectId { group, kind, namespace, name }
+    }
+
+    pub fn is_in_secret(&self) -> bool {
+        self.group.is_empty() && self.kind == "Secret" && self.field.starts_with("data.")
+    }
+
+    pub fn layers_in<'a>(&self, objects: &'a Objects) -> Option<&'a Layers> {
+        objects.get(&self.object())?.fields().get(&self.field)
+    }
+
+    /// Whether the field exists and, if it is known to hold the value itself, still does.
+    pub fn holds(&self, objects: &Objects, generated: &Generated) -> bool {
+        let Some(layers) = self.layers_in(objects) else { return false };
+        let (Some(depth), Some(needle)) = (self.encodings, self.part.needle(generated)) else { return true };
+        layers.get(depth).is_some_and(|text| text.contains_str(needle))
+    }
+
+    pub fn marks_pod_template(&self) -> bool {
+        POD_TEMPLATES.iter().any(|path| self.field.starts_with(path))
+    }
+}
+
+/// As in `Secret shop/db: data.password`.
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}/{}: {}", self.kind, self.namespace, self.name, self.field)
+    }
+}
+
+/// Whether a value with these places only names Jobs or marks Pod templates. A Job with a new name is a new Job, so
+/// the rest of it may hold the value too. The same goes for a bare Pod.
+pub fn is_per_revision(places: &[Place]) -> bool {
+    let names_job = |place: &Place| matches!(&*place.kind, "Job" | "Pod") && place.field == "metadata.name";
+    let is_in_named_job = |place: &Place| places.iter().any(|job| names_job(job) && job.object() == place.object());
+    !places.is_empty() && places.iter().all(|place| place.marks_pod_template() || is_in_named_job(place))
+}
+
+/// The word before the last `:` or `=` of a line.
+fn setting_name(line: &[u8]) -> &[u8] {
+    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
+    let before_sign = &line[..line.rfind_byteset(":=").unwrap_or(0)];
+    before_sign.rsplit(|byte| !is_in_word(byte)).find(|word| !word.is_empty()).unwrap_or_default()
+}
+
+/// The lines above that are indented ever less, as in YAML, and the nearest `[section]`, as in an INI file.
+fn headings(above: &[u8], line: &[u8]) -> Vec<u8> {
+    let indentation = |line: &[u8]| line.len() - line.trim_ascii_start().len();
+    let mut depth = indentation(line);
+    let mut headings = Vec::new();
+    for line in above.lines().rev().filter(|line| !matches!(line.trim_ascii(), [] | [b'#' | b';', ..])) {
+        let is_section = line.starts_with(b"[");
+        if is_section || indentation(line) < depth {
+            depth = indentation(line);
+            headings.extend(line.trim_ascii());
+        }
+        if is_section {
+            break;
+        }
+    }
+    headings
+}
+
+/// The text round a value may be as secret as the value, and a saved state keeps the places.
+fn digest(text: &[u8]) -> String {
+    if text.is_empty() { String::new() } else { HEXLOWER.encode(&Sha256::digest(text)[..4]) }
+}

@@ -1,0 +1,114 @@
+//! Taking the values of a running install from its live Secrets.
+
+use bstr::ByteSlice;
+
+use super::format::{Remembered, Standing};
+use super::objects::Objects;
+use super::place::{Part, Place, is_pem};
+use super::trace::Traced;
+use crate::engine::functions::Generated;
+
+/// For each call whose value stands in a Secret of `output`, what stands at that place in `live`.
+pub fn adopt(calls: &[Traced], output: &Objects, live: &Objects) -> Vec<Remembered> {
+    let adopt_call = |call: &Traced| {
+        let read = |part: Part| {
+            let mut places = call.places.iter().filter(|place| place.is_in_secret() && place.part == part);
+            places.find_map(|place| read_at(place, part.of(&call.used.generated)?, output, live))
+        };
+        let (value, key) = (read(Part::Value), read(Part::Key));
+        if value.is_none() && key.is_none() {
+            return None;
+        }
+        let generated = Generated { key, ..Generated::new(call.used.generated.kind, value.unwrap_or_default()) };
+        Some(Remembered {
+            call: call.used.id.clone(),
+            generated,
+            places: call.lasting_places(),
+            standing: Standing::Drawn,
+        })
+    };
+    calls.iter().filter_map(adopt_call).collect()
+}
+
+fn read_at(place: &Place, value: &str, output: &Objects, live: &Objects) -> Option<String> {
+    let text_in = |objects| place.layers_in(objects)?.get(place.encodings?)?.to_str().ok();
+    counterpart(value, text_in(output)?, text_in(live)?).filter(|found| !found.is_empty())
+}
+
+/// What `theirs` has where `ours` has the value: the same text must stand round it, or round it on its line.
+fn counterpart(value: &str, ours: &str, theirs: &str) -> Option<String> {
+    if is_pem(value) {
+        let (our_blocks, their_blocks) = (pem_blocks(ours), pem_blocks(theirs));
+        let position = our_blocks.iter().position(|block| block.trim() == value.trim())?;
+        let block = their_blocks.get(position).filter(|_| their_blocks.len() == our_blocks.len())?;
+        let is_whole = ours == value;
+        return Some(if is_whole { theirs.to_owned() } else { block.clone() });
+    }
+    let between =
+        |text: &str, before: &str, after: &str| Some(text.strip_prefix(before)?.strip_suffix(after)?.to_owned());
+    let (before, after) = ours.split_once(value)?;
+    between(theirs, before, after).or_else(|| {
+        let before = before.rsplit('\n').next().filter(|line| !line.trim().is_empty())?;
+        let after = after.lines().next().unwrap_or_default();
+        let fitting = |text: &str| Vec::from_iter(text.lines().filter_map(|line| between(line, before, after)));
+        let (our_values, their_values) = (fitting(ours), fitting(theirs));
+        if our_values.len() != their_values.len() {
+            return None;
+        }
+        their_values.into_iter().nth(our_values.iter().position(|found| found == value)?)
+    })
+}
+
+/// Each block without its indentation.
+fn pem_blocks(text: &str) -> Vec<String> {
+    let block = |start: usize| {
+        let mut block = String::new();
+        for line in text[start..].lines().map(str::trim) {
+            block.extend([line, "\n"]);
+            if line.starts_with("-----END ") {
+                break;
+            }
+        }
+        block
+    };
+    text.match_indices("-----BEGIN ").map(|(start, _)| block(start)).collect()
+}
+
+/// The places at which a sync would replace a live value with a newly generated one. Only Secrets are read, so a value
+/// that stands in none is listed unless the install is new.
+pub fn losses<'a>(calls: &'a [Traced], output: &Objects, live: &Objects, is_running: bool) -> Vec<&'a Place> {
+    let mut lost: Vec<&Place> = Vec::new();
+    for call in calls.iter().filter(|call| !call.lasting_places().is_empty()) {
+        let is_in_secret = call.places.iter().any(Place::is_in_secret);
+        for place in call.places.iter().filter(|place| !place.marks_pod_template()) {
+            let is_lost = match place.layers_in(live) {
+                Some(theirs) => place.layers_in(output) != Some(theirs),
+                None => is_running && !is_in_secret,
+            };
+            if is_lost && !lost.iter().any(|known| known.field == place.field && known.object() == place.object()) {
+                lost.push(place);
+            }
+        }
+    }
+    lost
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_live_value_is_found_by_the_text_round_it() {
+        for (ours, theirs, expected) in [
+            ("NEW", "old", Some("old")),
+            ("admin:NEW", "admin:old", Some("old")),
+            ("admin:NEW", "root:old", None),
+            ("a = OTHER\nb = \"NEW\"\n", "# note\na = 1\nb = \"old\"\n", Some("old")),
+            ("[a]\nkey=OTHER\n[b]\nkey=NEW", "[a]\nkey=one\n[b]\nkey=two", Some("two")),
+            ("[a]\nkey=OTHER\n[b]\nkey=NEW", "[b]\nkey=two", None),
+            ("OTHER\nNEW", "one\ntwo", None),
+        ] {
+            assert_eq!(counterpart("NEW", ours, theirs).as_deref(), expected, "{ours}");
+        }
+    }
+}

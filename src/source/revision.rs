@@ -1,0 +1,44 @@
+//! A remembering source's revision, and the digest by which the next render tells whether the source has changed.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use data_encoding::HEXLOWER;
+use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
+
+use super::Inputs;
+
+/// Its clones add to one digest.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    /// The first is the install.
+    pub number: u32,
+    parts: Arc<Mutex<BTreeSet<[u8; 32]>>>,
+}
+
+impl Revision {
+    pub fn new(number: u32, inputs: &Inputs) -> Self {
+        let revision = Self { number, parts: Arc::default() };
+        // What is not set is left out, so that a parameter which a later release adds starts no revision.
+        let is_unset = |value: &Json| [json!(null), json!(false), json!(""), json!([]), json!({})].contains(value);
+        for settings in [json!(inputs.parameters), json!(inputs.flags), inputs.request["env"].clone()] {
+            for (name, value) in settings.as_object().into_iter().flatten().filter(|(_, value)| !is_unset(value)) {
+                revision.add(name.as_bytes(), value.to_string().as_bytes());
+            }
+        }
+        revision
+    }
+
+    /// Counts something that the render has read as part of the source.
+    pub(super) fn add(&self, name: &[u8], content: &[u8]) {
+        let part = Sha256::new().chain_update(name).chain_update([0]).chain_update(content).finalize();
+        self.parts.lock().unwrap_or_else(PoisonError::into_inner).insert(part.into());
+    }
+
+    /// It does not depend on the order of the reads.
+    pub fn digest(&self) -> String {
+        let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
+        HEXLOWER.encode(&parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize()[..16])
+    }
+}
