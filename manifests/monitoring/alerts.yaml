@@ -41,6 +41,13 @@ spec:
           annotations:
             summary: Some data that Applications read cannot be watched.
             description: Changes to it go unnoticed. `argocd-templating doctor APPLICATION` names the read and the fix.
+        - alert: ArgoCDTemplatingCertificateExpiring
+          expr: min by (namespace) (argocd_templating_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: A certificate that a source remembers expires within a week.
+            description: It is renewed when two thirds of its life have passed. `argocd-templating status` names the Application.
         - alert: ArgoCDTemplatingPaused
           expr: max by (namespace) (argocd_templating_paused) == 1
           for: 4h

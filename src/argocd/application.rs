@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 
 use super::cache_key::source_digests;
 use super::sync::{Resources, SyncPolicy};
-use super::{Digest, Source, from_json, or_empty};
+use super::{Digest, FIELD_MANAGER, Source, from_json, or_empty};
 use crate::cluster;
 use crate::source::ObjectId;
 
@@ -34,6 +34,8 @@ pub struct Application {
     pub sync_policy: SyncPolicy,
     /// Whether an operation is asked for or running.
     pub is_operating: bool,
+    /// Whether the request for a refresh that it carries is a broker's, and not a person's.
+    pub is_refreshed_by_broker: bool,
     /// Whether an ApplicationSet owns it, and has started one of its syncs.
     pub is_synced_by_application_set: bool,
     pub status: Status,
@@ -208,6 +210,30 @@ struct StoredMetadata {
     deletion_timestamp: Option<Time>,
     annotations: BTreeMap<String, String>,
     owner_references: Vec<Owner>,
+    managed_fields: Vec<ManagedFields>,
+}
+
+/// One writer of the object. Of the fields that it owns, only the request for a refresh is read.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields {
+    manager: String,
+    fields_v1: OwnedFields,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OwnedFields {
+    #[serde(rename = "f:metadata", alias = "f:annotations")]
+    inner: Option<Box<Self>>,
+    #[serde(rename = "f:argocd.argoproj.io/refresh")]
+    refresh: Option<IgnoredAny>,
+}
+
+impl OwnedFields {
+    fn has_refresh(&self) -> bool {
+        self.refresh.is_some() || self.inner.as_deref().is_some_and(Self::has_refresh)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -328,6 +354,8 @@ impl From<Stored> for Application {
         for id in synced.filter(|id| id.is_definition()) {
             status.resources.inventory.add(&ObjectId { namespace: String::new(), ..id.clone() }, "v1");
         }
+        let mut writers = metadata.managed_fields.iter();
+        let is_refreshed_by_broker = writers.any(|it| it.manager == FIELD_MANAGER && it.fields_v1.has_refresh());
         let is_running = status.operation_state.is_some_and(|state| matches!(&*state.phase, "Running" | "Terminating"));
         Self {
             metadata: metadata.into(),
@@ -338,6 +366,7 @@ impl From<Stored> for Application {
             is_hydrated,
             sync_policy: spec.sync_policy,
             is_operating: operation.is_some() || is_running,
+            is_refreshed_by_broker,
             is_synced_by_application_set,
             status: Status {
                 sync,
@@ -387,6 +416,19 @@ mod tests {
         assert_eq!((application.annotation("note"), application.on_change()), (None, Ok(OnChange::Sync)));
         assert_eq!(application.status.conditions[0].message.len(), LONGEST_MESSAGE - 1);
         assert_eq!((application.project.as_str(), application.plugin_sources().count()), ("default", 1));
+    }
+
+    #[test]
+    fn a_request_for_a_refresh_belongs_to_whoever_wrote_it() {
+        let is_brokers = |manager: &str, annotation: &str| {
+            let fields =
+                json!({"f:metadata": {"f:annotations": {".": {}, format!("f:{annotation}"): {}}}, "f:spec": {}});
+            let metadata = json!({"managedFields": [{"manager": manager, "fieldsV1": fields}]});
+            Application::deserialize(json!({"metadata": metadata})).unwrap().is_refreshed_by_broker
+        };
+        assert!(is_brokers(FIELD_MANAGER, Application::REFRESH));
+        assert!(!is_brokers("argocd-server", Application::REFRESH));
+        assert!(!is_brokers(FIELD_MANAGER, Application::REFRESH_TIMESTAMP));
     }
 
     #[test]

@@ -35,6 +35,8 @@ pub use tracking::Tracking;
 
 /// The name by which a source asks for this plugin.
 pub const PLUGIN_NAME: &str = "argocd-templating-v1.0";
+/// The name under which the broker writes to Applications.
+pub const FIELD_MANAGER: &str = "argocd-templating";
 /// Argo CD's URL for the cluster that it runs in.
 pub const LOCAL_SERVER: &str = "https://kubernetes.default.svc";
 /// Argo CD's name for that cluster, unless a cluster Secret gives it another.

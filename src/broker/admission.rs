@@ -83,7 +83,8 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: 
     let stored = application.clone().ok().flatten();
     let hard_refresh = stored.and_then(HardRefresh::of);
     let mut tracking = Tracking::new(&argo.settings, &entry.application.0, stored);
-    tracking.status.is_hard_refresh = hard_refresh.is_some() && !is_trial;
+    let is_asked_by_person = hard_refresh.is_some() && stored.is_some_and(|stored| !stored.is_refreshed_by_broker);
+    tracking.status.is_hard_refresh = is_asked_by_person && !is_trial;
     Verdicts {
         hard_refresh,
         source: application.and_then(|_| argo.admit_source(entry)),

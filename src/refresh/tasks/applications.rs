@@ -7,7 +7,7 @@ use kube::{Api, Resource};
 use serde_json::{Value as Json, json};
 
 use super::{Refresher, has_status, in_time};
-use crate::argocd::{Application, ApplicationName, Digest, NoSync};
+use crate::argocd::{Application, ApplicationName, Digest, FIELD_MANAGER, NoSync};
 use crate::cluster::describe_error;
 use crate::refresh::ledger::{Event, Warning};
 use crate::refresh::record::Staleness;
@@ -130,7 +130,7 @@ impl Refresher {
 
     async fn patch(&self, application: &ApplicationName, patch: Json) -> kube::Result<()> {
         let Some((api, name)) = self.application_api(application) else { return Ok(()) };
-        let parameters = PatchParams { field_manager: Some("argocd-templating".into()), ..PatchParams::default() };
+        let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
         in_time(api.patch_metadata(name, &parameters, &Patch::Merge(patch))).await.map(drop)
     }
 

@@ -31,6 +31,9 @@ impl ApplicationState {
             status.last_refresh = Some(render.finished_at);
             status.last_refresh_cause = Some(cause.clone());
         }
+        if self.has_gap && hard_refresh.is_none() && !render.reads.is_empty() && self.keeps_previews_apart() {
+            status.stale = Some(Reason::Doubt.because("A preview may stand in for manifests that have no record"));
+        }
         let mut record = Record { render, status };
         let earlier = self.records.remove(&name);
         if let Some(earlier) = &earlier {
@@ -158,6 +161,10 @@ impl ApplicationState {
         let_go(&mut earlier, common);
     }
 
+    fn keeps_previews_apart(&self) -> bool {
+        self.snapshot.is_some() && self.scope.is_none_or(|scope| scope.keeps_previews_apart)
+    }
+
     /// Carries over what outlasts one render of an entry. If the two `overlap`, Argo CD may have cached either.
     fn merge(&self, record: &mut Record, earlier: &Record, overlap: bool) {
         let Record { render, status } = record;
@@ -176,7 +183,7 @@ impl ApplicationState {
                 status.stale.get_or_insert_with(|| staleness.clone());
             } else if status.after_failure && render.outcome == Outcome::Rendered {
                 status.stale.get_or_insert(Reason::Retry.because("A render has succeeded after a failure"));
-            } else if differs && !status.after_failure && self.scope.is_none_or(|scope| scope.keeps_previews_apart) {
+            } else if differs && !status.after_failure && self.keeps_previews_apart() {
                 status.stale.get_or_insert(Reason::Doubt.because("A preview may have read newer data than was cached"));
             }
         }

@@ -36,6 +36,8 @@ pub struct ApplicationState {
     scope: Option<CacheScope>,
     /// When the Application's sources, their revisions or their records last changed.
     unsettled_at: Instant,
+    /// Whether the last review found a cache entry in use that no record describes.
+    has_gap: bool,
     pub records: BTreeMap<String, TrackedRecord>,
     watching: BTreeSet<Arc<WatchKey>>,
     pub refreshing: Refreshing,
@@ -55,6 +57,7 @@ impl ApplicationState {
             snapshot: None,
             scope: None,
             unsettled_at: now,
+            has_gap: false,
             records: BTreeMap::new(),
             watching: BTreeSet::new(),
             refreshing: Refreshing::new(),
@@ -105,6 +108,7 @@ impl ApplicationState {
     pub fn review(&mut self, review: &mut Review<'_>) {
         self.scope = self.snapshot.as_ref().and_then(|snapshot| review.policy.cache_scope(&snapshot.project));
         let coverage = self.coverage(review);
+        self.has_gap = coverage.has_gap;
         self.claim(&coverage, review);
         self.watch(review);
         self.confirm(review);
