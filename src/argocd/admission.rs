@@ -65,7 +65,9 @@ impl ArgoState {
         let reads_hub = permissions.hub_lookups && place == Place::Local;
         let is_permitted = permissions.permits_any_of(&self.destinations(&place, namespace))
             || (reads_hub && permissions.permits_namespace(namespace));
-        if let Some(application) = stored.filter(|_| !reads_hub) {
+        if let Some(application) = stored
+            && !reads_hub
+        {
             self.check_is_destination(&place, entry, application)?;
         }
         if !is_permitted {
@@ -166,7 +168,9 @@ mod tests {
 
     fn case() -> Case {
         let spec = json!({"sourceRepos": [REPOSITORY], "destinations": [{"server": "*", "namespace": "shop"}]});
-        let (project, namespace, repository) = ("shop".into(), "shop".into(), REPOSITORY.into());
+        let project = "shop".into();
+        let namespace = "shop".into();
+        let repository = REPOSITORY.into();
         let entry = CacheEntry { project, namespace, repository, ..CacheEntry::default() };
         Case { project: json!({"metadata": {"name": "shop"}, "spec": spec}), application: None, entry }
     }

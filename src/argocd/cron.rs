@@ -43,7 +43,8 @@ impl Schedule {
 
     /// Where both the day and the weekday are restricted, either will do.
     fn falls_on(&self, date: Date) -> bool {
-        let (day, weekday) = (self.days.has(date.day()), self.weekdays.has(date.weekday().to_sunday_zero_offset()));
+        let day = self.days.has(date.day());
+        let weekday = self.weekdays.has(date.weekday().to_sunday_zero_offset());
         let needs_both = self.days.is_wildcard || self.weekdays.is_wildcard;
         self.months.has(date.month()) && if needs_both { day && weekday } else { day || weekday }
     }
@@ -58,7 +59,8 @@ struct Field {
 impl Field {
     /// `names` stand for the values from the lowest on.
     fn parse(text: &str, bounds: RangeInclusive<i8>, names: &[&str]) -> Option<Self> {
-        let (lowest, highest) = (*bounds.start(), *bounds.end());
+        let lowest = *bounds.start();
+        let highest = *bounds.end();
         let value = |text: &str| {
             let named = bounds.clone().zip(names).find(|(_, name)| name.eq_ignore_ascii_case(text));
             named.map(|(value, _)| value).or_else(|| text.parse().ok()).filter(|value| bounds.contains(value))

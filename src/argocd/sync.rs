@@ -95,7 +95,8 @@ impl Application {
     ///
     /// It names no source, so the controller takes the spec's. Write it only at this resource version.
     pub fn automated_sync(&self, project: &Permissions, now: Timestamp) -> Result<Json, NoSync> {
-        let (policy, status) = (&self.sync_policy, &self.status);
+        let policy = &self.sync_policy;
+        let status = &self.status;
         let automated = policy.automated().ok_or(NoSync::NotAutomated)?;
         let differs_only_by_pruning = status.sync == SyncStatus::OutOfSync && !status.resources.any_to_apply;
         let obstacles = [

@@ -71,7 +71,8 @@ impl<S: Service<Lookup, Response = Reading, Error = ReadError, Future: Send + 's
         let Lookup { query, is_secret, .. } = &lookup;
         let query =
             if *is_secret { "(made from a Secret)".to_owned() } else { format!("{} {query}", query.api_version) };
-        let (audit, started) = (self.audit.clone(), Instant::now());
+        let audit = self.audit.clone();
+        let started = Instant::now();
         self.inner.call(lookup).inspect(move |result| audit.write(&query, result, started)).boxed()
     }
 }

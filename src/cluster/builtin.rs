@@ -1,6 +1,6 @@
 //! The kinds that a Kubernetes 1.34 API server serves out of the box.
 
-use super::Resource;
+use super::resource::Resource;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Serving {
@@ -75,4 +75,11 @@ pub fn subresource_kinds() -> impl Iterator<Item = String> {
 
 fn kinds() -> impl Iterator<Item = (&'static str, Serving, &'static str)> {
     KINDS.iter().flat_map(|(api_version, serving, kinds)| kinds.iter().map(|kind| (*api_version, *serving, *kind)))
+}
+
+impl Resource {
+    /// Whether Kubernetes serves it without a definition.
+    pub fn is_builtin(&self) -> bool {
+        resources().any(|builtin| builtin.api_version() == self.api_version() && builtin.kind == self.kind)
+    }
 }

@@ -7,10 +7,11 @@ use serde::Deserialize;
 
 use super::ReadError;
 use super::account::Account;
+use super::client::{self, Client};
 use super::discovery::ResourceList;
-use super::exchange::{self, Failure, SMALL_ANSWER};
-use super::selection::{api_version, group_version_path};
-use super::session::{self, JSON, Session};
+use super::exchange::{self, Failure, JSON, SMALL_ANSWER};
+use super::resource::api_version;
+use super::selection::group_version_path;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
@@ -25,13 +26,13 @@ pub struct Capabilities {
 
 impl Capabilities {
     pub(super) async fn ask(account: &Account) -> Result<Self, ReadError> {
-        let session = account.session()?;
-        let version = session.fetch("/version", JSON, SMALL_ANSWER);
-        let all = try_join3(version, api_versions(&session, "/api"), api_versions(&session, "/apis"));
-        let outcome = session::within_deadline(all).await.and_then(|(version, core, groups)| {
+        let client = account.client()?;
+        let version = client.fetch("/version", JSON, SMALL_ANSWER);
+        let all = try_join3(version, api_versions(&client, "/api"), api_versions(&client, "/apis"));
+        let outcome = client::within_deadline(all).await.and_then(|(version, core, groups)| {
             Ok(Self { api_versions: core.union(&groups).cloned().collect(), ..exchange::parse(&version)? })
         });
-        outcome.map_err(|failure| session.server.unreachable("ask for the cluster's version and APIs", failure))
+        outcome.map_err(|failure| client.server.unreachable("ask for the cluster's version and APIs", failure))
     }
 }
 
@@ -78,9 +79,9 @@ struct ResponseKind {
     kind: String,
 }
 
-async fn api_versions(session: &Session, path: &str) -> Result<BTreeSet<String>, Failure> {
-    let root: Root = exchange::parse(&session.fetch(path, AGGREGATED, SMALL_ANSWER).await?)?;
-    let Some(groups) = &root.items else { return Ok(ask_one_by_one(session, &root).await) };
+async fn api_versions(client: &Client, path: &str) -> Result<BTreeSet<String>, Failure> {
+    let root: Root = exchange::parse(&client.fetch(path, AGGREGATED, SMALL_ANSWER).await?)?;
+    let Some(groups) = &root.items else { return Ok(ask_one_by_one(client, &root).await) };
     let mut names = BTreeSet::new();
     for group in groups {
         // A stale version belongs to an aggregated API that is down.
@@ -95,13 +96,13 @@ async fn api_versions(session: &Session, path: &str) -> Result<BTreeSet<String>,
     Ok(names)
 }
 
-async fn ask_one_by_one(session: &Session, root: &Root) -> BTreeSet<String> {
+async fn ask_one_by_one(client: &Client, root: &Root) -> BTreeSet<String> {
     let core = root.versions.iter().map(|version| ("", version));
     let grouped =
         root.groups.iter().flat_map(|group| group.versions.iter().map(|entry| (&*group.name, &entry.version)));
     let asking = core.chain(grouped).map(|(group, version)| async move {
         let mut names = vec![api_version(group, version)];
-        let answer = session.fetch(&group_version_path(group, version), JSON, SMALL_ANSWER).await;
+        let answer = client.fetch(&group_version_path(group, version), JSON, SMALL_ANSWER).await;
         if let Ok(ResourceList { group_version, resources }) = answer.and_then(|json| exchange::parse(&json)) {
             names.extend(resources.into_iter().flatten().map(|entry| format!("{group_version}/{}", entry.kind)));
         }

@@ -8,10 +8,9 @@ use http::StatusCode;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::exchange::{self, Failure, SMALL_ANSWER};
-use super::selection::{self, Resource};
-use super::session::{JSON, Session};
-use super::{Query, lock};
+use super::exchange::{self, Failure};
+use super::resource::Resource;
+use super::{Query, lock, selection};
 
 /// How long a known kind is trusted. A removed one is noticed sooner, by the 404 of its list.
 const KEPT_FOR: Duration = Duration::from_secs(60);
@@ -36,12 +35,12 @@ impl Listing {
 
 impl Discovery {
     /// The resource of the query's kind, or `None` if its group version is served without it.
-    /// That a kind is missing is believed for `trust_absence` only.
-    pub async fn resource(
+    /// That a kind is missing is believed for `trust_absence` only. `fetch` gets the document at a path.
+    pub async fn resource<F: Future<Output = Result<Vec<u8>, Failure>>>(
         &self,
-        session: &Session,
         query: &Query,
         trust_absence: Duration,
+        fetch: impl FnOnce(String) -> F,
     ) -> Result<Option<Resource>, Failure> {
         let path = selection::version_path(query)?;
         let known = lock(&self.versions).get(&path).cloned().filter(|listing| {
@@ -50,7 +49,7 @@ impl Discovery {
         let listing = match known {
             Some(listing) => listing,
             None => {
-                let listing = ask(session, query, &path).await?;
+                let listing = ask(query, fetch(path.clone())).await?;
                 let mut versions = lock(&self.versions);
                 versions.retain(|_, listing| listing.asked.elapsed() < KEPT_FOR);
                 versions.insert(path, listing.clone());
@@ -70,9 +69,9 @@ impl Discovery {
     }
 }
 
-async fn ask(session: &Session, query: &Query, path: &str) -> Result<Listing, Failure> {
+async fn ask(query: &Query, document: impl Future<Output = Result<Vec<u8>, Failure>>) -> Result<Listing, Failure> {
     let asked = Instant::now();
-    let json = match session.fetch(path, JSON, SMALL_ANSWER).await {
+    let json = match document.await {
         Err(failure) if failure.is(StatusCode::NOT_FOUND) => return Ok(Listing { asked, resources: None }),
         outcome => outcome?,
     };

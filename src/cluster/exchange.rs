@@ -11,6 +11,7 @@ use tower::BoxError;
 
 use super::ReadError;
 
+pub const JSON: &str = "application/json";
 const RETRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);

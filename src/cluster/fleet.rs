@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
 
-use super::server::Server;
-use super::{Cause, Cluster, Options, ReadError, kubeconfig, lock};
+use super::handle::Cluster;
+use super::server::{Options, Server};
+use super::{Cause, ReadError, kubeconfig, lock};
 
 /// Clusters by Argo CD's name for them or by their server's URL.
 ///
@@ -19,11 +20,11 @@ struct Shared {
     folder: Option<PathBuf>,
     options: Options,
     entries: Mutex<BTreeMap<(Origin, String), Membership>>,
-    /// One reload at a time, so that an older reading never overwrites a newer one.
+    /// Reloads take turns, so that an older reading never overwrites a newer one.
     reloading: tokio::sync::Mutex<()>,
 }
 
-/// In order of precedence.
+/// Where credentials come from. A file outranks a registration.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
     File,
@@ -39,7 +40,7 @@ struct Membership {
 #[derive(Clone)]
 pub struct Member {
     pub name: String,
-    /// Without a final slash. Empty if the credentials cannot be read.
+    /// The URL has no final slash, and is empty if the credentials cannot be read.
     pub server: String,
     pub cluster: Cluster,
 }
@@ -153,7 +154,8 @@ fn digests(folder: &Path) -> std::io::Result<BTreeMap<String, (PathBuf, String)>
     let mut files = BTreeMap::new();
     for entry in std::fs::read_dir(folder)? {
         let entry = entry?;
-        let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let path = entry.path();
         if !name.starts_with('.') && path.is_file() {
             let version = std::fs::read(&path).map(|bytes| digest(&bytes));
             files.insert(name, (path, version.unwrap_or_default()));

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::selection::{Resource, Selection};
+use super::resource::Resource;
+use super::selection::Selection;
 use super::{ACCOUNT_NAME, Query, ReadError};
 
 /// The right to list and watch what one query selects. An empty namespace or name stands for all.

@@ -6,43 +6,13 @@ use std::fmt::Write;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
+use super::resource::Resource;
 use super::selector::Selector;
-use super::{Cause, Query, ReadError, builtin};
+use super::{Cause, Query, ReadError};
 
 /// Far more than any name or selector that a cluster holds, and little enough to fit a URL when escaped.
 const LONGEST_ARGUMENT: usize = 8192;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-
-/// How a cluster serves one kind.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Resource {
-    pub group: String,
-    pub version: String,
-    pub kind: String,
-    pub plural: String,
-    pub namespaced: bool,
-    pub listable: bool,
-    pub watchable: bool,
-}
-
-impl Resource {
-    /// A resource named as Kubernetes names its own: by the English plural of the kind.
-    pub fn by_convention(api_version: &str, kind: &str, namespaced: bool) -> Self {
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let inferred = kube::core::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(group, version, kind));
-        let kube::core::ApiResource { group, version, kind, plural, .. } = inferred;
-        Self { group, version, kind, plural, namespaced, listable: true, watchable: true }
-    }
-
-    /// Whether Kubernetes serves it without a definition.
-    pub fn is_builtin(&self) -> bool {
-        builtin::resources().any(|builtin| builtin.api_version() == self.api_version() && builtin.kind == self.kind)
-    }
-
-    pub fn api_version(&self) -> String {
-        api_version(&self.group, &self.version)
-    }
-}
 
 /// A query as its resource understands it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,7 +40,8 @@ impl Selection {
         if resource.namespaced && namespace.is_empty() && !query.name.is_empty() {
             return Ok(None);
         }
-        let (name, selector) = (query.name.clone(), query.selector.clone());
+        let name = query.name.clone();
+        let selector = query.selector.clone();
         Ok(Some(Self { resource, namespace: namespace.to_owned(), name, selector }))
     }
 
@@ -107,10 +78,6 @@ pub fn version_path(query: &Query) -> Result<String, ReadError> {
     check_segment(query, "API group", group)?;
     check_segment(query, "API version", version)?;
     Ok(group_version_path(group, version))
-}
-
-pub fn api_version(group: &str, version: &str) -> String {
-    if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
 }
 
 pub fn group_version_path(group: &str, version: &str) -> String {
@@ -176,6 +143,7 @@ fn escape(text: &str) -> PercentEncode<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::builtin;
 
     fn url_of(query: &Query) -> Result<Option<String>, Cause> {
         let (group, version) = query.group_and_version();

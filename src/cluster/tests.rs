@@ -12,7 +12,7 @@ use futures::{Stream, StreamExt, stream};
 use http::HeaderMap;
 use serde_json::{Value as Json, json};
 
-use super::session::JSON;
+use super::exchange::JSON;
 use super::*;
 
 /// Mints numbered tokens, knows two kinds, and answers lists and watches from a script. After that it hangs.
@@ -168,7 +168,8 @@ async fn a_busy_server_is_asked_again() {
 #[tokio::test]
 async fn reads_share_a_token_until_it_is_rejected_and_never_carry_ours() {
     let stage = Stage::new([page(&[], ""), page(&[], ""), Reply::Status(401), page(&[], "")]).await;
-    let (account, query) = (stage.account(), maps("a"));
+    let account = stage.account();
+    let query = maps("a");
     let (one, other) = tokio::join!(account.read(&query, 1000), account.read(&query, 1000));
     assert!(one.is_ok() && other.is_ok() && account.read(&query, 1000).await.is_ok());
     assert_eq!(stage.tokens_on("/token"), ["Bearer ours"; 2]);
@@ -190,7 +191,8 @@ async fn a_token_goes_with_the_last_handle_on_its_account() {
 
 #[tokio::test]
 async fn a_missing_account_is_counted_and_explained() {
-    let (stage, options) = (Stage::new([]).await, Options::default());
+    let stage = Stage::new([]).await;
+    let options = Options::default();
     let cluster = Cluster::new(stage.config(), &options).unwrap();
     for (namespace, advice) in [("nobody", "kubectl create serviceaccount"), ("../x", "no namespace's name")] {
         let error = cluster.account(namespace).read(&maps("a"), 1000).await.err().unwrap();
@@ -232,7 +234,8 @@ async fn a_watch_resumes_where_it_ended_and_lists_again_when_it_cannot() {
 
 #[tokio::test]
 async fn a_watch_reports_each_cause_once_and_polls_where_it_may_only_list() {
-    let (forbidden, list) = (|| Reply::Status(403), |version| page(&[object("a", version)], ""));
+    let forbidden = || Reply::Status(403);
+    let list = |version| page(&[object("a", version)], "");
     let stage = Stage::new([forbidden(), forbidden(), list(1), forbidden(), list(2), quiet_watch()]).await;
     let observations = first(3, stage.account().watch(maps("a"))).await;
     assert!(matches!(&observations[0], Observation::Failed(error) if error.cause == Cause::Forbidden));
@@ -282,7 +285,8 @@ async fn watches_follow_a_fleet_s_kubeconfig_as_it_changes() {
     let old = Stage::new([page(&[], ""), quiet_watch()]).await;
     let new = Stage::new([page(&[object("a", 1)], ""), quiet_watch()]).await;
     let folder = tempfile::tempdir().unwrap();
-    let (file, fleet) = (folder.path().join("east"), Fleet::new(Some(folder.path().into()), Options::default()));
+    let file = folder.path().join("east");
+    let fleet = Fleet::new(Some(folder.path().into()), Options::default());
     std::fs::write(&file, kubeconfig(&old, json!({"token": "old"}))).unwrap();
     assert!(fleet.reload().await && !fleet.reload().await);
     assert_eq!(fleet.find(&format!("{}/", old.url)).unwrap().unwrap().name, "east");

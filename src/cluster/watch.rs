@@ -11,17 +11,17 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::account::Account;
+use super::client::{self, Client, Listed, Purpose};
 use super::exchange::{self, Failure, ResponseBody};
+use super::identity::Identity;
 use super::page::{Gather, Item, Page};
 use super::selection::Selection;
 use super::server::Reach;
-use super::session::{self, Listed, Purpose, Session};
 use super::{Cause, Fingerprint, Observation, Query, ReadError};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-/// Short, because a new Role, account or CRD is noticed only at the next try.
+/// This is short, because a new Role, account or CRD is noticed only at the next try.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// A watch that stayed open for this long shows that the trouble is over.
 const STEADY: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ pub enum Manner {
 }
 
 pub struct Watch {
-    account: Account,
+    identity: Arc<Identity>,
     query: Query,
     manner: Manner,
     redirections: tokio::sync::watch::Receiver<Reach>,
@@ -49,9 +49,9 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(account: Account, query: Query, manner: Manner) -> Self {
-        let redirections = account.cluster().redirections();
-        Self { account, query, manner, redirections, following: None, pause: Duration::ZERO, failing: None }
+    pub fn new(identity: Arc<Identity>, query: Query, manner: Manner) -> Self {
+        let redirections = identity.endpoint.server.subscribe();
+        Self { identity, query, manner, redirections, following: None, pause: Duration::ZERO, failing: None }
     }
 
     pub fn into_stream(self) -> impl Stream<Item = Observation> + Send {
@@ -64,13 +64,13 @@ impl Watch {
                 return observation;
             }
             self.wait().await;
-            // Boxed, so that thousands of idle watches do not each hold room for a list.
+            // The list is boxed, so that thousands of idle watches do not each hold room for a list.
             match Box::pin(self.list()).await {
                 Ok(fingerprint) => {
                     self.failing = None;
                     return Observation::Seen { fingerprint, changed: None, is_polled: self.following.is_none() };
                 }
-                Err(error) if self.account.is_yet_to_come(&error) => {}
+                Err(error) if self.identity.is_yet_to_come(&error) => {}
                 Err(error) if self.failing.replace(error.cause) != Some(error.cause) => {
                     return Observation::Failed(error);
                 }
@@ -91,7 +91,7 @@ impl Watch {
         };
         // A query may be made from a Secret's value, and a refusal repeats the query.
         if let Failure::Transport(reason) = failure {
-            tracing::debug!(account = %self.account, kind = following.selection.resource.kind, reason, "a watch broke");
+            tracing::debug!(account = %self.identity, kind = following.selection.resource.kind, reason, "a watch broke");
         }
         if following.listed_at.elapsed() >= STEADY {
             self.pause = FIRST_PAUSE;
@@ -112,20 +112,20 @@ impl Watch {
 
     /// Lists, and then opens a watch if it can.
     async fn list(&mut self) -> Result<Fingerprint, ReadError> {
-        let permit = self.account.listing().acquire().await;
+        let permit = self.identity.listing.acquire().await;
         let server = self.redirections.borrow_and_update().clone()?;
-        // Lists share a connection, lest each try of a failing watch should open and close one.
-        let mut session = Session { account: self.account.clone(), connection: Arc::clone(&server.polls), server };
+        // Lists share a connection, so that the tries of a failing watch do not each open and close one.
+        let mut client = Client { identity: Arc::clone(&self.identity), connection: Arc::clone(&server.polls), server };
         let mut members = Members::default();
-        let listed = session.list(&self.query, Purpose::Watch, &mut members).await;
-        let Some(listed) = listed.map_err(|failure| session.explain(&self.query, failure))? else {
+        let listed = client.list(&self.query, Purpose::Watch, &mut members).await;
+        let Some(listed) = listed.map_err(|failure| client.explain(&self.query, failure))? else {
             return Ok(Fingerprint::default());
         };
         drop(permit);
         let fingerprint = members.total;
         if matches!(self.manner, Manner::Watch) && listed.selection.resource.watchable {
-            session.connection = session.server.watches.seat();
-            self.following = Following::start(session, listed, members).await.ok().map(Box::new);
+            client.connection = client.server.watches.seat();
+            self.following = Following::start(client, listed, members).await.ok().map(Box::new);
         }
         Ok(fingerprint)
     }
@@ -133,7 +133,7 @@ impl Watch {
 
 /// The watch requests that follow one list, each taking up where the last one ended.
 struct Following {
-    session: Session,
+    client: Client,
     selection: Selection,
     resource_version: String,
     members: Members,
@@ -142,16 +142,16 @@ struct Following {
 }
 
 impl Following {
-    async fn start(session: Session, listed: Listed, members: Members) -> Result<Self, Failure> {
+    async fn start(client: Client, listed: Listed, members: Members) -> Result<Self, Failure> {
         let Listed { selection, resource_version } = listed;
-        let events = Events::open(&session, &selection, &resource_version).await?;
-        Ok(Self { session, selection, resource_version, members, listed_at: Instant::now(), events })
+        let events = Events::open(&client, &selection, &resource_version).await?;
+        Ok(Self { client, selection, resource_version, members, listed_at: Instant::now(), events })
     }
 
     async fn next_change(&mut self) -> Result<Observation, Failure> {
         loop {
             let Some(line) = self.events.next_line().await? else {
-                self.events = Box::pin(Events::open(&self.session, &self.selection, &self.resource_version)).await?;
+                self.events = Box::pin(Events::open(&self.client, &self.selection, &self.resource_version)).await?;
                 continue;
             };
             if let Some(observation) = self.apply(&line)? {
@@ -197,8 +197,8 @@ struct Events {
 }
 
 impl Events {
-    async fn open(session: &Session, selection: &Selection, resource_version: &str) -> Result<Self, Failure> {
-        let seconds = jitter(session.account.cluster().options().reopen_after).as_secs().max(1);
+    async fn open(client: &Client, selection: &Selection, resource_version: &str) -> Result<Self, Failure> {
+        let seconds = jitter(client.identity.endpoint.options.reopen_after).as_secs().max(1);
         let url = selection.url(&[
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
@@ -206,7 +206,7 @@ impl Events {
             ("timeoutSeconds", &seconds.to_string()),
         ]);
         let due = Instant::now() + Duration::from_secs(seconds);
-        let body = session::within_deadline(session.open(&url, METADATA)).await?;
+        let body = client::within_deadline(client.open(&url, METADATA)).await?;
         Ok(Self { body, unread: bytes::Bytes::new(), due })
     }
 

@@ -52,7 +52,8 @@ pub struct SourceSnapshot {
 
 impl ApplicationSnapshot {
     pub fn of(application: &Application) -> Self {
-        let (status, automated) = (&application.status, application.sync_policy.automated());
+        let status = &application.status;
+        let automated = application.sync_policy.automated();
         // A refresh does not make the hydrator render again.
         let is_followed = !application.is_hydrated && !application.is_being_deleted();
         let sources = if is_followed { &application.sources[..] } else { &[] }.iter().enumerate();
@@ -95,9 +96,11 @@ fn is_our_error(message: &str, sources: &[SourceSnapshot]) -> bool {
 
 impl SourceSnapshot {
     fn of(application: &Application, index: usize, source: &Source) -> Self {
-        let (status, namespace) = (&application.status, &application.destination.namespace);
+        let status = &application.status;
+        let namespace = &application.destination.namespace;
         let env: BTreeMap<_, _> = source.plugin.env.iter().map(|variable| (&variable.name, &variable.value)).collect();
-        let (location, parameters) = (source.location(), Digest::of(&source.plugin.parameters));
+        let location = source.location();
+        let parameters = Digest::of(&source.plugin.parameters);
         let has_no_place =
             source.path.is_empty() && source.chart.is_empty() && !source.repository.starts_with("oci://");
         let is_only_a_ref = has_no_place && application.sources.len() > 1;

@@ -38,7 +38,8 @@ impl RenderObject {
     }
 
     pub(super) fn into_stored(self) -> Option<(RecordKey, Stored)> {
-        let (record, version) = (self.record?, self.metadata.resource_version?.parse().ok()?);
+        let record = self.record?;
+        let version = self.metadata.resource_version?.parse().ok()?;
         let key = RecordKey { application: record.render.entry.application.clone(), name: self.metadata.name? };
         Some((key, Stored { version, record }))
     }

@@ -133,7 +133,8 @@ fn judge(rule: &Destination, destination: &Destination) -> Verdict {
         rule if text.is_empty() => rule.mismatch(),
         rule => rule.judge(text, Stars::Free),
     };
-    let (name, server) = (cluster_part(&rule.name, &destination.name), cluster_part(&rule.server, &destination.server));
+    let name = cluster_part(&rule.name, &destination.name);
+    let server = cluster_part(&rule.server, &destination.server);
     // The asymmetry between names and servers is Argo CD's.
     match (name, server, part(&rule.namespace, &destination.namespace)) {
         (Admits, _, Admits) | (_, Admits, Admits) => Admits,

@@ -79,7 +79,8 @@ fn is_at(entry: &CacheEntry, revision: &str) -> bool {
 /// The cluster's API versions are in the cache key and not in the status, so one revision can have several entries.
 /// The newest is nearly always the one in use, but a validation may see other versions than the controller.
 fn is_superseded(record: &Record, others: &[Named<'_>]) -> bool {
-    let (render, entry) = (&record.render, &record.render.entry);
+    let render = &record.render;
+    let entry = &record.render.entry;
     let is_later = |other: &&Render| {
         other.finished_at > render.finished_at
             && (other.entry.env, other.entry.parameters) == (entry.env, entry.parameters)
@@ -139,7 +140,8 @@ fn transferable_record<'a>(
 ///
 /// Any doubt about a revision calls for a refresh, but only the very same source can be known to read nothing.
 pub fn earlier_entry(record: &Record) -> EarlierEntry {
-    let (entry, revision) = (&record.render.entry, revision_of(record));
+    let entry = &record.render.entry;
+    let revision = revision_of(record);
     let digest = if record.render.depends_on_cluster() {
         Digest::of(&revision)
     } else {

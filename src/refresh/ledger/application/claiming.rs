@@ -132,7 +132,8 @@ fn displacement(
     variant: Option<Digest>,
     snapshot: &ApplicationSnapshot,
 ) -> Option<Staleness> {
-    let (render, status) = (&tracked.record.render, &tracked.record.status);
+    let render = &tracked.record.render;
+    let status = &tracked.record.status;
     let note = if !render.depends_on_cluster() {
         return None;
     } else if render.entry.project != snapshot.project {
@@ -155,7 +156,8 @@ fn doubt(
     snapshot: &ApplicationSnapshot,
     scope: Option<CacheScope>,
 ) -> Option<Staleness> {
-    let (render, status) = (&tracked.record.render, &tracked.record.status);
+    let render = &tracked.record.render;
+    let status = &tracked.record.status;
     let has_moved_unobserved = snapshot.moves_entries && moves(tracked, claim) && tracked.usage != Usage::Followed;
     if has_moved_unobserved && earlier.iter().any(|entry| entry.has_read) {
         return Some(Reason::Doubt.because("The Application came to its revision unobserved"));

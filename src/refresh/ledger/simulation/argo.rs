@@ -65,7 +65,8 @@ pub enum Generated {
 
 impl World {
     pub fn found(&mut self, index: usize) {
-        let (template, moves_entries) = (self.pick(4) as u64, self.pick(2) == 0);
+        let template = self.pick(4) as u64;
+        let moves_entries = self.pick(2) == 0;
         self.applications[index] = Application { commits: vec![template], moves_entries, ..Application::default() };
         self.create(index);
         self.reconcile_periodically(index);
@@ -83,8 +84,11 @@ impl World {
             self.cache.retain(|key, _| key.application != index || key.revision == head || !moves_entries);
             let placement = self.serial();
             self.edit(index, "created", |application| {
-                (application.exists, application.placement) = (true, placement);
-                (application.compared, application.shows_our_error, application.wants_refresh) = (None, false, false);
+                application.exists = true;
+                application.placement = placement;
+                application.compared = None;
+                application.shows_our_error = false;
+                application.wants_refresh = false;
             });
         }
     }
@@ -99,7 +103,8 @@ impl World {
     }
 
     fn new_commit(&mut self, index: usize) -> u64 {
-        let (touches_source, template) = (self.pick(2) == 0, self.pick(4) as u64);
+        let touches_source = self.pick(2) == 0;
+        let template = self.pick(4) as u64;
         let Application { commits, head, .. } = &mut self.applications[index];
         commits.push(if touches_source { template } else { commits[*head as usize] });
         commits.len() as u64 - 1
@@ -140,8 +145,12 @@ impl World {
     }
 
     pub fn move_elsewhere(&mut self, index: usize) {
-        let (placement, project) = (self.serial(), self.pick(2) as u64);
-        self.edit(index, "moved", |application| (application.placement, application.project) = (placement, project));
+        let placement = self.serial();
+        let project = self.pick(2) as u64;
+        self.edit(index, "moved", |application| {
+            application.placement = placement;
+            application.project = project;
+        });
     }
 
     /// What was cached for the old versions is never used again.
@@ -264,7 +273,7 @@ impl World {
             if let Generated::Output(output) = &generated
                 && world.applications[index].capabilities == capabilities
             {
-                let fresh = Cached { output: output.clone().filter(|_| !is_cancelled), project, failures: 0 };
+                let fresh = Cached { output: if is_cancelled { None } else { output.clone() }, project, failures: 0 };
                 world.trace(format_args!("application {index}: caches {:?} for {revision}", fresh.output));
                 let cached = world.cache.entry(key).or_insert(fresh.clone());
                 match fresh.output {

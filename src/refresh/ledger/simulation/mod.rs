@@ -55,7 +55,9 @@ fn live(seed: u64, is_traced: bool) -> Result<(), String> {
 }
 
 fn incident(world: &mut World) {
-    let (application, object, replica) = (world.pick(APPLICATIONS), world.pick(OBJECTS), world.pick(2));
+    let application = world.pick(APPLICATIONS);
+    let object = world.pick(OBJECTS);
+    let replica = world.pick(2);
     match world.pick(26) {
         0..=4 => world.change_value(object),
         5 => world.define_kind(application),

@@ -79,14 +79,15 @@ impl World {
     pub fn crash(&mut self, index: usize) {
         let dead = self.replicas.remove(index);
         self.trace(format_args!("{} dies", dead.name));
-        let name = Some(dead.name).filter(|_| self.pick(2) == 0);
+        let name = (self.pick(2) == 0).then_some(dead.name);
         self.start_replica(index, name);
         dead.waiting.into_values().for_each(|render| render(self, false));
     }
 
     /// A rolling update.
     pub fn stop(&mut self, index: usize) {
-        let (process, name) = (self.replicas[index].process, self.replicas[index].name.clone());
+        let process = self.replicas[index].process;
+        let name = self.replicas[index].name.clone();
         self.deliver(process, Event::Leaving);
         self.soon(200, move |world| {
             if let Some(index) = world.find(process) {
@@ -98,7 +99,8 @@ impl World {
 
     /// Holds up one of a replica's streams, as a dropped connection does.
     pub fn disconnect(&mut self, index: usize) {
-        let (stream, outage) = (self.pick(4), self.delay(30_000));
+        let stream = self.pick(4);
+        let outage = self.delay(30_000);
         self.trace(format_args!("{} loses stream {stream} for {outage:?}", self.replicas[index].name));
         self.replicas[index].streams[stream] = self.replicas[index].streams[stream].max(self.now + outage);
     }
@@ -148,7 +150,9 @@ impl World {
         then: impl FnOnce(&mut Self, Generated) + 'static,
     ) {
         let index = self.pick(self.replicas.len());
-        let (process, started, id) = (self.replicas[index].process, self.now, RenderId(Digest::of(&self.serial())));
+        let process = self.replicas[index].process;
+        let started = self.now;
+        let id = RenderId(Digest::of(&self.serial()));
         let (output, reads) = self.render(template);
         let hard_refresh = self.applications[application].hard_refresh();
         self.soon(300, move |world| {
@@ -188,7 +192,9 @@ impl World {
         let replica = &mut self.replicas[index];
         let actions = replica.ledger.decide(self.now, &Permissive(self.verifies_signatures));
         let alarm = replica.ledger.next_alarm();
-        if let Some(moment) = alarm.filter(|_| std::mem::replace(&mut replica.alarm, alarm) != alarm) {
+        if let Some(moment) = alarm
+            && std::mem::replace(&mut replica.alarm, alarm) != alarm
+        {
             assert!(moment > self.now, "the ledger would spin");
             self.at(moment, move |world| world.decide(process));
         }

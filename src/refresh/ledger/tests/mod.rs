@@ -39,7 +39,8 @@ pub fn entry() -> CacheEntry {
 
 /// An Application whose one source [`entry`] describes.
 pub fn snapshot() -> ApplicationSnapshot {
-    let (location, target_revision) = (entry().location(), entry().target_revision);
+    let location = entry().location();
+    let target_revision = entry().target_revision;
     ApplicationSnapshot {
         sources: vec![SourceSnapshot { names_plugin: true, location, target_revision, ..SourceSnapshot::default() }],
         ..ApplicationSnapshot::default()

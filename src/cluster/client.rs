@@ -6,24 +6,24 @@ use std::time::Duration;
 use http::{HeaderValue, Request, StatusCode, header};
 use kube::client::Body;
 
-use super::account::Account;
 use super::connection::Connection;
-use super::exchange::{self, Failure, ResponseBody};
+use super::exchange::{self, Failure, JSON, ResponseBody, SMALL_ANSWER};
 use super::grant::Grant;
+use super::identity::Identity;
 use super::page::{Gather, Page};
-use super::selection::{self, Resource, Selection};
+use super::resource::Resource;
+use super::selection::{self, Selection};
 use super::server::Server;
 use super::{Cause, Query, ReadError};
 
-pub const JSON: &str = "application/json";
-/// Well inside a render's time, so that the error names the lookup.
+/// This is well inside a render's time, so that the error names the lookup.
 const DEADLINE: Duration = Duration::from_secs(30);
 const PAGE_SIZE: &str = "500";
 /// How often a list starts over because its continue token has expired.
 const RESTARTS: u32 = 3;
 
-pub struct Session {
-    pub account: Account,
+pub struct Client {
+    pub identity: Arc<Identity>,
     pub server: Arc<Server>,
     pub connection: Arc<Connection>,
 }
@@ -61,7 +61,13 @@ pub struct Listed {
     pub resource_version: String,
 }
 
-impl Session {
+impl Client {
+    /// A client on the connection that is kept for lookups.
+    pub fn for_lookups(identity: Arc<Identity>) -> Result<Self, ReadError> {
+        let server = identity.server()?;
+        Ok(Self { identity, connection: Arc::clone(&server.lookups), server })
+    }
+
     /// Lists what the query selects into `gather`. `None` means that there is nothing to list.
     pub async fn list(
         &self,
@@ -91,7 +97,7 @@ impl Session {
         purpose: Purpose,
         failure: &Failure,
     ) -> Result<bool, Failure> {
-        let Some(token) = self.account.token() else { return Ok(false) };
+        let Some(token) = &self.identity.token else { return Ok(false) };
         let has_no_account = matches!(failure, Failure::Final(error) if error.cause == Cause::NoAccount);
         if !has_no_account || !token.is_namespace_missing() {
             return Ok(false);
@@ -103,12 +109,13 @@ impl Session {
             return Ok(false);
         }
         // A kind without namespaces ignores the query's. Discovery is open to all who log in, and holds no objects.
-        let resource = self.account.cluster().own_account().session()?.resource(query, purpose).await?;
+        let resource = Self::for_lookups(Identity::own(&self.identity.endpoint))?.resource(query, purpose).await?;
         Ok(Selection::new(query, resource)?.is_none_or(|selection| selection.resource.namespaced))
     }
 
     pub async fn resource(&self, query: &Query, purpose: Purpose) -> Result<Option<Resource>, Failure> {
-        self.server.discovery.resource(self, query, purpose.trust_absence()).await
+        let fetch = |path: String| async move { self.fetch(&path, JSON, SMALL_ANSWER).await };
+        self.server.discovery.resource(query, purpose.trust_absence(), fetch).await
     }
 
     async fn list_as_discovered(
@@ -177,7 +184,7 @@ impl Session {
 
     /// `None` stands for our own credentials.
     async fn token(&self, rejected: Option<&HeaderValue>) -> Result<Option<HeaderValue>, ReadError> {
-        match self.account.token() {
+        match &self.identity.token {
             Some(token) => token.header(&self.server, rejected).await.map(Some),
             None => Ok(None),
         }
@@ -199,10 +206,10 @@ impl Session {
     fn forbidden(&self, query: &Query, selection: &Selection, failure: &Failure) -> ReadError {
         let is_everywhere = selection.resource.namespaced && selection.namespace.is_empty();
         let objects = format!("{query}{}", if is_everywhere { " in all namespaces" } else { "" });
-        let message = match self.account.token() {
+        let message = match &self.identity.token {
             Some(token) => format!(
                 "forbidden: the service account {} may not list {objects}. An administrator can allow it with:\n\n{}",
-                self.account,
+                self.identity,
                 Grant::new(selection).manifests(&token.namespace).trim_end()
             ),
             None => format!(

@@ -1,0 +1,93 @@
+//! The handle by which the rest of the program uses one cluster.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tower::BoxError;
+
+use super::account::Account;
+use super::exchange::{self, JSON, SMALL_ANSWER};
+use super::identity::Identity;
+use super::server::{Endpoint, Options, Reach, Server};
+use super::{ReadError, lock};
+
+/// A handle on one cluster. It shares nothing with another, so a slow one delays no other.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    endpoint: Arc<Endpoint>,
+    client: kube::Client,
+    accounts: Mutex<HashMap<String, Weak<Identity>>>,
+}
+
+impl Cluster {
+    /// Needs a tokio runtime. Nothing is sent, and no exec provider runs, before the first request.
+    pub fn new(config: kube::Config, options: &Options) -> Result<Self, ReadError> {
+        Ok(Self::at(Ok(Server::new(config)?), options))
+    }
+
+    pub(super) fn at(reach: Reach, options: &Options) -> Self {
+        let namespace = reach.as_ref().map_or("default", |server| &server.default_namespace).to_owned();
+        let (server, current) = watch::channel(reach);
+        let service = tower::service_fn(move |request| {
+            let reach = current.borrow().clone();
+            async move { Ok::<_, BoxError>(reach?.own.send(request).await?) }
+        });
+        let client = kube::Client::new(service, namespace);
+        let endpoint = Arc::new(Endpoint { server, options: options.clone() });
+        Self(Arc::new(Shared { endpoint, client, accounts: Mutex::default() }))
+    }
+
+    /// A client with our own credentials. It neither retries nor times out.
+    pub fn client(&self) -> kube::Client {
+        self.0.client.clone()
+    }
+
+    /// The object at a path, read with our own credentials and with retries. An error is the bare cause.
+    pub async fn get<K: DeserializeOwned>(&self, path: &str) -> Result<Option<K>, String> {
+        let client = self.own_account().client().map_err(|error| error.message)?;
+        match client.fetch(path, JSON, SMALL_ANSWER).await.and_then(|json| exchange::parse(&json)) {
+            Err(failure) if failure.is_missing_object() => Ok(None),
+            outcome => outcome.map(Some).map_err(|failure| failure.to_string()),
+        }
+    }
+
+    /// The service account `argocd-templating` of a namespace.
+    pub fn account(&self, namespace: &str) -> Account {
+        let mut accounts = lock(&self.0.accounts);
+        if let Some(identity) = accounts.get(namespace).and_then(Weak::upgrade) {
+            return Account(identity);
+        }
+        accounts.retain(|_, identity| identity.strong_count() > 0);
+        let identity = Identity::of_tenant(&self.0.endpoint, namespace);
+        accounts.insert(namespace.to_owned(), Arc::downgrade(&identity));
+        Account(identity)
+    }
+
+    /// Reads with our own credentials.
+    pub fn own_account(&self) -> Account {
+        Account(Identity::own(&self.0.endpoint))
+    }
+
+    /// Has the watches of all accounts list again.
+    pub fn restart_watches(&self) {
+        self.0.endpoint.server.send_modify(|_| ());
+    }
+
+    /// Moves every account and watch over to new credentials, or to none.
+    pub(super) fn redirect(&self, reach: Reach) {
+        self.0.endpoint.server.send_modify(|current| *current = reach);
+    }
+
+    pub(super) fn server(&self) -> Reach {
+        self.0.endpoint.server.borrow().clone()
+    }
+
+    /// Whether anyone else has a handle on it, or one of its accounts.
+    pub(super) fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.0) > 1 || Arc::strong_count(&self.0.endpoint) > 1
+    }
+}
