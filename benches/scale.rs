@@ -1,4 +1,6 @@
-//! 1,000 Applications in 100 namespaces: what they cost, and how soon a change is noticed.
+//! Many Applications, ten to a namespace: what they cost, and how soon a change is noticed.
+//!
+//! There are 1,000 of them unless `SCALE_APPLICATIONS` gives another number.
 
 use std::path::Path;
 use std::thread::sleep;
@@ -6,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use crate::measure::{Samples, connections, milliseconds, peak_memory, resident_memory, time};
 use crate::report::{Report, Target};
-use crate::rig::{Grant, Tenant, block_on, eventually_equal};
+use crate::rig::{Grant, Tenant, eventually_equal};
 use crate::stage::{Refreshes, Stage, Staged, chart};
 
-const TEAMS: usize = 100;
+const APPLICATIONS: usize = 1000;
 const APPLICATIONS_PER_TEAM: usize = 10;
 const CHANGES: usize = 100;
 const USUAL_RENDERS: usize = 200;
@@ -18,6 +20,9 @@ const BETWEEN_CHANGES: Duration = Duration::from_millis(100);
 const BETWEEN_RENDERS: Duration = Duration::from_millis(20);
 /// Two renders of one Application within a moment, on either side of a change, rightly cause a refresh.
 const RENDERED_IN_TURN: usize = 20;
+const CHURNING_READERS: usize = 50;
+const CHURNING_TIME: Duration = Duration::from_secs(40);
+const BETWEEN_BEATS: Duration = Duration::from_millis(50);
 const SETTLING: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -37,9 +42,12 @@ pub fn run(report: &mut Report) {
     let platform = stage.cluster.namespace("platform");
     platform.put_config_map("common", &[("region", "north"), ("unused", "first")]);
 
+    let count = std::env::var("SCALE_APPLICATIONS").map_or(APPLICATIONS, |count| count.parse().unwrap());
+    let teams = count / APPLICATIONS_PER_TEAM;
+    let memory_limit = if count > APPLICATIONS { 150.0 } else { 100.0 };
     let mut applications = Vec::new();
     let requests_at_start = api_requests(&stage);
-    let [few, all] = [TEAMS / 10, TEAMS].map(|teams| {
+    let [few, all] = [teams / 10, teams].map(|teams| {
         while applications.len() < teams * APPLICATIONS_PER_TEAM {
             applications.extend(add_team(&stage, &chart));
         }
@@ -49,13 +57,14 @@ pub fn run(report: &mut Report) {
         sleep(SETTLING);
         Cost { memory: resident_memory(stage.sidecar.broker.id()), requests: api_requests(&stage) - requests_at_start }
     });
-    report_cost(report, &stage, &few, &all);
+    report_cost(report, &stage, &few, &all, memory_limit);
 
     one_object_changes(report, &stage, &mut applications);
     an_unused_field_changes(report, &stage, &platform, &mut applications);
     let basis = format!("runner {:.0} MiB", peak_memory(stage.sidecar.runner.id()));
     let peak = peak_memory(stage.sidecar.broker.id());
-    report.check("broker's peak memory through all this", (peak, " MiB"), Target::Under(100.0), basis);
+    report.check("broker's peak memory through all this", (peak, " MiB"), Target::Under(memory_limit), basis);
+    a_list_churns(report, &stage);
 }
 
 struct Cost {
@@ -76,16 +85,21 @@ fn add_team(stage: &Stage, chart: &Path) -> Vec<Staged> {
     (0..APPLICATIONS_PER_TEAM).map(add).collect()
 }
 
-fn report_cost(report: &mut Report, stage: &Stage, few: &Cost, all: &Cost) {
+fn report_cost(report: &mut Report, stage: &Stage, few: &Cost, all: &Cost, memory_limit: f64) {
     let basis = format!("{} records, {} watches", stage.metric("records"), stage.metric("watches"));
-    report.check("broker's resident memory", (all.memory, " MiB"), Target::Under(100.0), basis);
+    report.check("broker's resident memory", (all.memory, " MiB"), Target::Under(memory_limit), basis);
     let port = stage.cluster.url().rsplit_once(':').unwrap().1.parse().unwrap();
     let open = connections(stage.sidecar.broker.id(), port) as f64;
     report.check("its connections to the API server", (open, ""), Target::AtMost(50.0), "");
     let basis = format!("{:.0} to {:.0} MiB", few.memory, all.memory);
-    report.check("its memory, 100 to 1000 Applications", (all.memory / few.memory, "x"), Target::AtMost(10.0), basis);
+    report.check(
+        "its memory, at ten times the Applications",
+        (all.memory / few.memory, "x"),
+        Target::AtMost(10.0),
+        basis,
+    );
     let (growth, basis) = (all.requests / few.requests, format!("{} to {}", few.requests, all.requests));
-    report.check("its API requests, 100 to 1000 Applications", (growth, "x"), Target::AtMost(10.0), basis);
+    report.check("its API requests, at ten times the Applications", (growth, "x"), Target::AtMost(10.0), basis);
 }
 
 /// From just before the write until a watch shows the request on the Application.
@@ -136,11 +150,33 @@ fn an_unused_field_changes(report: &mut Report, stage: &Stage, platform: &Tenant
     }
 }
 
-/// As the API server counts them. Only the broker acts as a service account here.
+/// Applications of one account count a list whose members keep changing, so their output stays the same.
+fn a_list_churns(report: &mut Report, stage: &Stage) {
+    let team = stage.team();
+    let template = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}"},
+      data: {count: "{{ len (lookup "v1" "ConfigMap" .Release.Namespace "").items }}"}}"#;
+    let chart = chart(&[("templates/count.yaml", template)]);
+    let beat = |number: usize| team.tenant.put_config_map("churning", &[("beat", &number.to_string())]);
+    beat(0);
+    for index in 0..CHURNING_READERS {
+        stage.application(&team, &format!("counter-{index}"), &chart);
+    }
+    sleep(SETTLING);
+
+    let lists = || stage.cluster.metric("apiserver_request_total", &[r#"verb="LIST""#, r#"resource="configmaps""#]);
+    let lists_before = lists();
+    let trials_before = stage.metric("refreshes_avoided_total");
+    let start = Instant::now();
+    for number in (1..).take_while(|_| start.elapsed() < CHURNING_TIME) {
+        beat(number);
+        sleep(BETWEEN_BEATS);
+    }
+    let trials = stage.metric("refreshes_avoided_total") - trials_before;
+    let basis = format!("{CHURNING_READERS} Applications, {trials} trial renders in {CHURNING_TIME:?}");
+    report.check("lists while one that is read churns", (lists() - lists_before, ""), Target::AtMost(75.0), basis);
+}
+
+/// The requests that the API server has counted. Only the broker acts as a service account here.
 fn api_requests(stage: &Stage) -> f64 {
-    let request = http::Request::get("/metrics").body(Vec::new()).unwrap();
-    let metrics = block_on(stage.cluster.client().request_text(request)).unwrap();
-    let series = r#"apiserver_flowcontrol_dispatched_requests_total{flow_schema="service-accounts""#;
-    let counts = metrics.lines().filter(|line| line.starts_with(series));
-    counts.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+    stage.cluster.metric("apiserver_flowcontrol_dispatched_requests_total", &[r#"flow_schema="service-accounts""#])
 }

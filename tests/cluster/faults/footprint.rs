@@ -1,5 +1,6 @@
 //! What the plugin holds when it has nothing to do.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
@@ -46,7 +47,7 @@ impl Footprint {
         let count = workload.applications.len();
         eventually("each Application has one record, and each read a watch", || {
             let footprint = Self::now(installation);
-            let (held_records, watches) = ([count, 0], [workload.distinct_reads(), 0]);
+            let (held_records, watches) = ([count, 0], [distinct_reads(installation), 0]);
             let kept_files = [count + 1, 0];
             let expected = Counts { stored_records: count, held_records, watches, failing_watches: 0, kept_files };
             if footprint.counts == expected { Ok(footprint) } else { Err(footprint) }
@@ -78,6 +79,17 @@ impl Footprint {
         };
         Self { counts, broker: Usage::of(&survivor.broker), runner: Usage::of(&survivor.runner) }
     }
+}
+
+/// The Applications of one tenant share a watch for each query.
+fn distinct_reads(installation: &Installation) -> usize {
+    let mut reads = BTreeSet::new();
+    for record in installation.argo.cluster.list("Render", "argocd") {
+        let render = &record["spec"];
+        let queries = render["reads"].as_array().into_iter().flatten().map(|read| &read["query"]);
+        reads.extend(queries.map(|query| format!("{} {query}", render["entry"]["namespace"])));
+    }
+    reads.len()
 }
 
 /// Footprints can be compared only if the same replica holds the same records.

@@ -1,4 +1,5 @@
-//! Data changes all the time while things break. Applications must end current, with nothing lost and nothing leaked.
+//! Data changes and commits come all the time while things break. Applications must end current, with nothing
+//! lost and nothing leaked.
 //!
 //! The defaults make a short run with each kind of fault once. The long one is
 //! `FAULTS=100 FAULTS_APPLICATIONS=50 FAULTS_SEED=1 cargo test --test cluster faults -- --nocapture`.
@@ -24,10 +25,12 @@ use crate::rig::{Argo, Cluster};
 /// Later changes would hide one that was missed, so after this many faults the data rests until all is current.
 const FAULTS_PER_ROUND: usize = 20;
 const BETWEEN_CHANGES: Duration = Duration::from_millis(400);
+const CHANGES_PER_COMMIT: usize = 8;
 
 #[test]
 fn applications_end_current_and_whole_and_nothing_leaks() {
-    let (count, seed) = (setting("FAULTS", Fault::ALL.len()), setting("FAULTS_SEED", 1));
+    let count = setting("FAULTS", Fault::ALL.len());
+    let seed = setting("FAULTS_SEED", 1);
     let mut dice = Dice::new(seed as u64);
     let argo = Argo::without_plugin(Cluster::start());
     let mut installation = Installation::start(&argo);
@@ -35,6 +38,7 @@ fn applications_end_current_and_whole_and_nothing_leaks() {
     workload.wait_until_current();
     let before = Footprint::at_rest(&installation, &workload);
     let possessions = workload.possessions();
+    assert_eq!(possessions.passwords(), workload.passwords());
 
     let start = Instant::now();
     let faults: Vec<_> = std::iter::repeat_with(|| dice.shuffled(Fault::ALL)).flatten().take(count).collect();
@@ -44,7 +48,8 @@ fn applications_end_current_and_whole_and_nothing_leaks() {
                 println!("{:>7.1?} {fault:?}", start.elapsed());
                 sleep(dice.duration(Duration::from_secs(1)));
                 installation.suffer(fault, &workload, &mut dice);
-                assert_eq!(workload.possessions(), possessions, "after {fault:?}, with seed {seed}");
+                let now = workload.possessions();
+                assert_eq!(now.changes_since(&possessions), [].into(), "after {fault:?}, with seed {seed}");
             }
         });
         let calm = Instant::now();
@@ -53,6 +58,7 @@ fn applications_end_current_and_whole_and_nothing_leaks() {
     }
 
     before.expect_again(&installation, &workload);
+    workload.wait_until_current();
     assert_eq!(workload.possessions(), possessions, "at the end, with seed {seed}");
 }
 
@@ -62,8 +68,14 @@ fn while_data_changes(workload: &Workload, mut dice: Dice, work: impl FnOnce()) 
         // Dropped when the work ends, also by a panic.
         let (_working, ended) = channel::<()>();
         threads.spawn(move || {
-            while ended.recv_timeout(BETWEEN_CHANGES) == Err(RecvTimeoutError::Timeout) {
+            for turn in 1.. {
+                if ended.recv_timeout(BETWEEN_CHANGES) != Err(RecvTimeoutError::Timeout) {
+                    break;
+                }
                 dice.pick(&inputs).change();
+                if turn % CHANGES_PER_COMMIT == 0 {
+                    workload.commit(&mut dice);
+                }
             }
         });
         work();

@@ -1,11 +1,12 @@
 //! The Applications, the data that they read, and what they must show for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::rig::{Application, Argo, Repository, Tenant, eventually_within, unique};
+use super::dice::Dice;
+use crate::rig::{Application, Argo, Repository, Tenant, eventually_within, unique, write_files};
 
 const APPLICATIONS_PER_TENANT: usize = 5;
 /// The longest back-off of the broker, then a period of Argo CD's controller, and some to spare.
@@ -42,11 +43,58 @@ data:
 {{- end }}
 "#;
 
-const SOURCES: [&str; 3] = ["plain", "kept", "if-absent"];
+/// Argo CD deletes this Secret and creates it again in each whole sync.
+const HOOK_PASSWORD: &str = r#"
+{{- $existing := lookup "v1" "Secret" .Release.Namespace .Release.Name }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Release.Name }}
+  annotations: {helm.sh/hook: "pre-install,pre-upgrade"}
+data:
+  password: {{ $existing | dig "data" "password" (randAlphaNum 24 | b64enc) }}
+"#;
+
+/// This looks nothing up, so only `remember` keeps its values.
+const REMEMBERED: &str = r#"
+{{- $password := randAlphaNum 24 }}
+{{- $authority := genCA "authority" 365 }}
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }}}
+data:
+  password: {{ $password | b64enc }}
+  htpasswd: {{ htpasswd "admin" $password | b64enc }}
+  ca.crt: {{ $authority.Cert | b64enc }}
+  ca.key: {{ $authority.Key | b64enc }}
+"#;
+
+/// Each commit changes the number, so that Argo CD syncs it.
+const COMMITTED: &str =
+    "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}-commit}, data: {a: NUMBER}}";
+const CHART: &str = "{apiVersion: v2, name: workload, version: 1.0.0}";
+
+/// Each source's folder, and the template of its Secret. Applications take them in turn.
+const SOURCES: [(&str, &str); 5] = [
+    ("plain", ""),
+    ("kept", KEPT_PASSWORD),
+    ("if-absent", PASSWORD_IF_ABSENT),
+    ("hook", HOOK_PASSWORD),
+    ("remembered", REMEMBERED),
+];
 
 pub struct Workload<'a> {
     pub tenants: Vec<Tenant>,
     pub applications: Vec<(Tenant, Application<'a>)>,
+    repository: Repository,
+}
+
+/// The UID of each object in the tenants' namespaces, and the data of each Secret.
+#[derive(Debug, PartialEq)]
+pub struct Possessions {
+    lasting: BTreeMap<String, [Value; 2]>,
+    /// Hooks come and go, and must have the same data whenever they are there.
+    hooks: BTreeMap<String, Value>,
 }
 
 /// A ConfigMap that Applications read.
@@ -57,28 +105,39 @@ pub struct Input {
 
 impl<'a> Workload<'a> {
     pub fn create(argo: &'a Argo, count: usize) -> Self {
-        let repository = Repository::new(&[
-            ("plain/output.yaml", OUTPUT),
-            ("kept/output.yaml", OUTPUT),
-            ("kept/password.yaml", KEPT_PASSWORD),
-            ("if-absent/output.yaml", OUTPUT),
-            ("if-absent/password.yaml", PASSWORD_IF_ABSENT),
-        ]);
+        let repository = Repository::new(&[]);
+        for (folder, secret) in SOURCES {
+            let files = [("Chart.yaml", CHART), ("templates/output.yaml", OUTPUT), ("templates/secret.yaml", secret)];
+            write_files(&repository.path().join(folder), &files);
+        }
+        commit(&repository);
         let tenants: Vec<_> = (0..count.div_ceil(APPLICATIONS_PER_TENANT)).map(|_| new_tenant(argo)).collect();
         // Argo CD does not come back to a revision whose sync has used up its retries.
         let retry = json!({"limit": -1, "backoff": {"duration": "1s", "factor": 1, "maxDuration": "1s"}});
         let application = |index: usize| {
-            let (tenant, name) = (&tenants[index % tenants.len()], unique("app"));
+            let tenant = &tenants[index / APPLICATIONS_PER_TENANT];
+            let name = unique("app");
+            let (folder, _) = SOURCES[index % SOURCES.len()];
             tenant.put_config_map(&name, &[("value", "first")]);
             let application = argo
                 .application(tenant, &repository)
                 .with("metadata/name", name)
                 .with("spec/syncPolicy/retry", retry.clone())
-                .path(SOURCES[index % SOURCES.len()])
+                .path(folder)
+                .parameter("remember", (folder == "remembered").to_string())
                 .annotated("argocd-templating.io/on-change", ["refresh", "sync"][index % 2]);
             (tenant.clone(), application.create())
         };
-        Self { applications: (0..count).map(application).collect(), tenants }
+        Self { applications: (0..count).map(application).collect(), tenants, repository }
+    }
+
+    /// Commits to every source, and tells one Application of it as a webhook would. The others find it in their time.
+    pub fn commit(&self, dice: &mut Dice) {
+        commit(&self.repository);
+        let (tenant, application) = dice.pick(&self.applications);
+        let request = json!({"metadata": {"annotations": {"argocd.argoproj.io/refresh": "normal"}}});
+        // The API server may be down.
+        tenant.cluster.try_patch("Application", "argocd", &application.name, request).ok();
     }
 
     pub fn inputs(&self) -> Vec<Input> {
@@ -100,30 +159,51 @@ impl<'a> Workload<'a> {
         }
     }
 
-    /// The UID of each object in the tenants' namespaces, and the password in each Secret.
-    pub fn possessions(&self) -> BTreeMap<String, [Value; 2]> {
-        let mut all = BTreeMap::new();
+    pub fn possessions(&self) -> Possessions {
+        let mut all = Possessions { lasting: BTreeMap::new(), hooks: BTreeMap::new() };
         for Tenant { cluster, namespace } in &self.tenants {
             for kind in ["ConfigMap", "Secret"] {
                 for mut object in cluster.list(kind, namespace) {
                     let name = format!("{kind} {namespace}/{}", object["metadata"]["name"].as_str().unwrap());
-                    all.insert(name, [object["metadata"]["uid"].take(), object["data"]["password"].take()]);
+                    // The memory also counts the revisions, so its data does change.
+                    let data = if object["type"] == "Opaque" { object["data"].take() } else { Value::Null };
+                    if object["metadata"]["annotations"]["helm.sh/hook"].is_string() {
+                        all.hooks.insert(name, data);
+                    } else {
+                        all.lasting.insert(name, [object["metadata"]["uid"].take(), data]);
+                    }
                 }
             }
         }
-        let passwords = all.values().filter(|[_, password]| password.is_string()).count();
-        assert_eq!(passwords, self.passwords(), "a password is missing: {all:?}");
         all
     }
 
-    pub fn distinct_reads(&self) -> usize {
-        self.inputs().len() + self.passwords()
-    }
-
-    /// Every source but the first has one.
-    fn passwords(&self) -> usize {
+    /// Every source but the first has a password.
+    pub fn passwords(&self) -> usize {
         self.applications.len() - self.applications.len().div_ceil(SOURCES.len())
     }
+}
+
+impl Possessions {
+    pub fn passwords(&self) -> usize {
+        let all_data = self.lasting.values().map(|[_, data]| data).chain(self.hooks.values());
+        all_data.filter(|data| data["password"].is_string()).count()
+    }
+
+    /// The objects that have gone or come, or have another UID or other data. A hook may be absent.
+    pub fn changes_since<'a>(&'a self, before: &'a Self) -> BTreeSet<&'a String> {
+        let names = self.lasting.keys().chain(before.lasting.keys());
+        let lasting = names.filter(|name| self.lasting.get(*name) != before.lasting.get(*name));
+        lasting.chain(self.hooks.keys().filter(|name| self.hooks.get(*name) != before.hooks.get(*name))).collect()
+    }
+}
+
+fn commit(repository: &Repository) {
+    let template = COMMITTED.replace("NUMBER", &unique("commit"));
+    for (folder, _) in SOURCES {
+        write_files(&repository.path().join(folder), &[("templates/commit.yaml", &template)]);
+    }
+    repository.commit(&[]);
 }
 
 fn new_tenant(argo: &Argo) -> Tenant {
