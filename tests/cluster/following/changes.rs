@@ -19,7 +19,8 @@ fn an_object_that_appears_changes_and_goes_is_followed() {
     }
     tenant.delete("ConfigMap", "input");
     expect_output(&tenant, "none");
-    assert_eq!(expect_event(&application, "Refreshed"), format!("ConfigMap {}/input changed", tenant.namespace));
+    let note = format!("ConfigMap {}/input changed. In the output: ConfigMap output data.value", tenant.namespace);
+    assert_eq!(expect_event(&application, "Refreshed"), note);
 
     settle(&argo, &application);
     let table = run(argo.cluster.kubectl().args(["get", "renders", "-n", "argocd"])).success();
@@ -64,13 +65,65 @@ fn a_field_that_was_not_read_refreshes_nothing_whatever_the_template_draws() {
     for beat in 0..100 {
         tenant.put_config_map("input", &[("value", "first"), ("heartbeat", &beat.to_string())]);
     }
+    eventually("the change has been tried", || trial_lookups(&argo, &application) > 0);
     expect_no_refresh(&application, before);
-    let is_trial = |entry: &&Value| entry["application"] == *application.name && entry["trial"] == true;
-    let trials = argo.sidecar().broker.log_entries().iter().filter(is_trial).count();
+    let trials = trial_lookups(&argo, &application);
     assert!((1..50).contains(&trials), "{trials} trials");
 
     put_input(&tenant, "second");
     expect_output(&tenant, "second");
+}
+
+#[test]
+fn each_change_in_a_row_has_an_event_that_names_fields_and_no_value() {
+    let argo = Argo::shared();
+    let tenant = argo.cluster.tenant("explained");
+    tenant.may_read("secrets");
+    let template = r#"{apiVersion: v1, kind: Secret, metadata: {name: output},
+      data: {{ (lookup "v1" "Secret" .Release.Namespace "input").data | toJson }} }"#;
+    let put = |zone, tier| tenant.put_secret("input", &[("zone", zone), ("tier", tier)]);
+    put("northern", "golden");
+    let application = argo.application(&tenant, &Repository::new(&[("output.yaml", template)])).create();
+    settle(&argo, &application);
+
+    put("southern", "golden");
+    eventually_equal("southern", || tenant.secret("output", "zone"));
+    put("southern", "silver");
+    let note = |key| format!("Secret {}/input changed. In the output: Secret output data.{key}", tenant.namespace);
+    eventually_equal(vec![note("zone"), note("tier")], || {
+        application.events().iter().map(|event| event["message"].clone()).collect::<Vec<_>>()
+    });
+    settle(&argo, &application);
+    eventually_equal(note("tier"), || records(&argo, &application)[0]["status"]["lastRefreshCause"]["note"].clone());
+}
+
+#[test]
+fn the_trials_of_one_account_share_their_answers() {
+    let argo = Argo::shared();
+    let tenant = argo.cluster.tenant("churning");
+    tenant.may_read("podtemplates");
+    let count = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}"},
+      data: {count: "{{ len (lookup "v1" "PodTemplate" .Release.Namespace "").items }}"}}"#;
+    let touch = || {
+        let metadata = json!({"name": "churning", "annotations": {"beat": unique("beat")}});
+        let template = json!({"spec": {"containers": [{"name": "a", "image": "a"}]}});
+        tenant.apply(json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": template}));
+    };
+    touch();
+    let repository = Repository::new(&[("count.yaml", count)]);
+    let applications = [(); 6].map(|()| argo.application(&tenant, &repository).create());
+    applications.iter().for_each(|application| assert_eq!(settle(&argo, application), 0));
+    // No other test lists this kind.
+    let labels = [r#"verb="LIST""#, r#"resource="podtemplates""#, r#"scope="namespace""#];
+    let lists = || argo.cluster.metric("apiserver_request_total", &labels);
+    let before = lists();
+
+    eventually("each Application has had three trials", || {
+        touch();
+        applications.iter().all(|application| trial_lookups(&argo, application) >= 3)
+    });
+    let lists = lists() - before;
+    assert!((1.0..=12.0).contains(&lists), "{lists} lists for 18 trials");
 }
 
 #[test]
@@ -89,6 +142,7 @@ data:
     let application = argo.application(&tenant, &Repository::new(&files)).create();
     let password = eventually("the Secret is there", || tenant.secret("login", "password").as_str().map(str::to_owned));
 
+    eventually("the arrival has been tried", || trial_lookups(&argo, &application) > 0);
     holds_for(QUIET, "the password stays", || tenant.secret("login", "password") == *password);
     assert!(settle(&argo, &application) <= 1);
 }

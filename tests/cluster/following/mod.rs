@@ -4,7 +4,9 @@ mod caching;
 mod changes;
 mod fleet;
 mod on_change;
+mod own_objects;
 mod replicas;
+mod staleness;
 mod tenants;
 mod watches;
 
@@ -65,6 +67,17 @@ fn settle(argo: &Argo, application: &Application) -> usize {
         if statuses.iter().any(is_settled) { Ok(()) } else { Err(statuses) }
     });
     application.hard_refreshes()
+}
+
+#[track_caller]
+fn expect_state(argo: &Argo, application: &Application, state: &str) {
+    eventually_equal(state, || records(argo, application)[0]["status"]["state"].clone());
+}
+
+/// The lookups that trial renders of the Application have made, which show that the broker has seen a change.
+fn trial_lookups(argo: &Argo, application: &Application) -> usize {
+    let is_trial = |entry: &&Value| entry["application"] == *application.name && entry["trial"] == true;
+    argo.sidecar().broker.log_entries().iter().filter(is_trial).count()
 }
 
 #[track_caller]

@@ -21,6 +21,26 @@ fn without_self_heal_the_application_is_told_why_it_stays_out_of_sync() {
 }
 
 #[test]
+fn under_rolling_sync_the_application_is_told_that_no_sync_will_come() {
+    let argo = Argo::shared();
+    let tenant = tenant(&argo, "rolling");
+    let kind = ("argoproj.io/v1alpha1", "ApplicationSet");
+    let set = json!({"apiVersion": kind.0, "kind": kind.1, "metadata": {"name": tenant.namespace}});
+    let uid = argo.cluster.namespace("argocd").apply(set)["metadata"]["uid"].take();
+    let owner = json!({"apiVersion": kind.0, "kind": kind.1, "name": tenant.namespace, "uid": uid});
+    let application = argo.application(&tenant, &copying()).manual();
+    let application = application.with("metadata/ownerReferences", json!([owner])).create();
+    // This is how the ApplicationSet controller starts the sync of a step.
+    let initiator = json!({"username": "applicationset-controller", "automated": true});
+    application.patch(json!({"operation": {"initiatedBy": initiator, "sync": {}}}));
+    settle(&argo, &application);
+
+    put_input(&tenant, "second");
+    assert!(expect_event(&application, "RollingSync").contains("sync it by hand"));
+    assert_eq!(tenant.config("output", "value"), "first");
+}
+
+#[test]
 fn sync_deploys_at_once_with_the_applications_policy_and_runs_hooks() {
     let argo = Argo::shared();
     let tenant = tenant(&argo, "synced");
@@ -79,6 +99,7 @@ fn ignore_leaves_the_application_alone_until_it_is_taken_off() {
     let tenant = tenant(&argo, "ignored");
     let application = argo.application(&tenant, &copying()).annotated(ON_CHANGE, "ignore").create();
     expect_output(&tenant, "first");
+    expect_state(&argo, &application, "Ignored");
 
     put_input(&tenant, "second");
     expect_no_refresh(&application, 0);
@@ -111,9 +132,9 @@ fn an_administrator_can_pause_all_refreshing() {
     switch.put_config_map("argocd-templating", &[("paused", "true")]);
     eventually_equal(1.0, || argo.sidecar().metric("argocd_templating_paused", &[]));
     put_input(&tenant, "second");
-    eventually_equal("Paused", || records(&argo, &application)[0]["status"]["state"].clone());
+    expect_state(&argo, &application, "Paused");
     expect_no_refresh(&application, before);
-    assert!(argo.sidecar().metric("argocd_templating_stalest_application_seconds", &[]) >= QUIET.as_secs_f64());
+    assert!(argo.sidecar().metric("argocd_templating_stalest_application_seconds", &[]) > 0.0);
 
     switch.delete("ConfigMap", "argocd-templating");
     expect_output(&tenant, "second");

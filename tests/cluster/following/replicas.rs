@@ -1,7 +1,5 @@
 //! A replica's life: restarts, handing over, an API server that goes away, and memory.
 
-use std::time::Instant;
-
 use super::*;
 use crate::rig::{Link, SidecarOptions, eventually_within, run};
 
@@ -15,7 +13,7 @@ fn a_new_replica_with_an_empty_disk_refreshes_what_changed_meanwhile_and_nothing
     argo.sidecar().kill();
     put_input(&changed, "second");
     let successor = argo.replace_sidecar(SidecarOptions::default());
-    eventually_within(Duration::from_secs(30), "the records are adopted", || {
+    eventually("the records are adopted", || {
         [&affected, &bystander].iter().all(|it| records(&argo, it)[0]["status"]["holder"] == *successor.name)
     });
     expect_output(&changed, "second");
@@ -46,9 +44,8 @@ fn a_replica_that_is_stopped_hands_over_at_once() {
 
     argo.route_to(&second);
     assert!(first.broker.terminate().success() && first.runner.terminate().success());
-    let stopped = Instant::now();
+    assert!(argo.cluster.get("Lease", "argocd", &first.name).is_null(), "it has left its Lease to run out");
     eventually_equal(second.name.as_str(), holder);
-    assert!(stopped.elapsed() < Duration::from_secs(10), "it waited for the Lease to run out");
     expect_no_refresh(&application, before);
     put_input(&tenant, "fourth");
     expect_output(&tenant, "fourth");

@@ -8,7 +8,8 @@ use std::sync::{Arc, LazyLock, Mutex, Once};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::control_plane::{ControlPlane, compact, connect, write_kubeconfig};
+use super::control_plane::{ControlPlane, connect, write_kubeconfig};
+use super::etcd::Etcd;
 use super::process::{Process, documents, run};
 use super::scratch::project_file;
 use super::tools::{command, plugin};
@@ -36,7 +37,16 @@ impl Cluster {
 
     /// With further flags for its API server.
     pub fn start_with(flags: &[&str]) -> Self {
-        let plane = Arc::new(ControlPlane::start(flags));
+        Self::of(ControlPlane::start(Etcd::shared(), flags))
+    }
+
+    /// On an etcd of its own, which the test may restore.
+    pub fn start_on(etcd: &Etcd) -> Self {
+        Self::of(ControlPlane::start(etcd, &[]))
+    }
+
+    fn of(plane: ControlPlane) -> Self {
+        let plane = Arc::new(plane);
         let cluster =
             Self { client: plane.admin.clone(), plane, kinds: Arc::default(), installed: Arc::new(Once::new()) };
         for kind in ["Application", "AppProject", "ApplicationSet"] {
@@ -139,7 +149,7 @@ impl Cluster {
     /// Drops the history of all objects, as an API server does every few minutes.
     pub fn compact(&self) {
         let list = self.request(Method::GET, "/api/v1/namespaces?limit=1", &Value::Null).unwrap();
-        compact(list["metadata"]["resourceVersion"].as_str().unwrap());
+        Etcd::shared().compact(list["metadata"]["resourceVersion"].as_str().unwrap());
     }
 
     /// A token of a service account.
@@ -186,6 +196,15 @@ impl Cluster {
 
     pub fn kubectl(&self) -> Command {
         self.command("kubectl")
+    }
+
+    /// The sum of one of the API server's metrics, over the series that have all these labels.
+    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        let request = http::Request::get("/metrics").body(Vec::new()).unwrap();
+        let metrics = block_on(self.client.request_text(request)).unwrap();
+        let series = metrics.lines().filter(|line| line.split('{').next() == Some(name));
+        let wanted = series.filter(|line| labels.iter().all(|label| line.contains(label)));
+        wanted.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
     }
 
     pub fn api_server(&self) -> &Process {

@@ -1,12 +1,12 @@
-//! etcd, kube-apiserver and the garbage collector, with their keys.
+//! kube-apiserver and the garbage collector, with their keys.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 
+use super::etcd::Etcd;
 use super::process::Process;
 use super::scratch::{folder, free_port, unique, write_files};
 use super::tools::command;
@@ -26,7 +26,7 @@ pub(super) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub fn start(flags: &[&str]) -> Self {
+    pub fn start(etcd: &Etcd, flags: &[&str]) -> Self {
         let (folder, port) = (folder("cluster"), free_port());
         let url = format!("https://127.0.0.1:{port}");
         let authority = write_keys(&folder);
@@ -37,7 +37,7 @@ impl ControlPlane {
 
         let mut server = command("kube-apiserver");
         server.current_dir(&folder).env("GOGC", "400").args([
-            &format!("--etcd-servers={}", ETCD.0),
+            &format!("--etcd-servers={}", etcd.url),
             &format!("--etcd-prefix=/{}", unique("cluster")),
             &format!("--secure-port={port}"),
             "--bind-address=127.0.0.1",
@@ -77,25 +77,6 @@ fn garbage_collector(kubeconfig: &Path) -> Process {
     ]);
     Process::new("garbage-collector", manager, || true)
 }
-
-/// Has etcd forget what came before a revision, in every cluster.
-pub(super) fn compact(revision: &str) {
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    let request = client.post(format!("{}/v3/kv/compaction", ETCD.0)).json(&json!({"revision": revision}));
-    block_on(async { request.send().await }).unwrap().error_for_status().unwrap();
-}
-
-/// One etcd holds every cluster, each under its own prefix.
-static ETCD: LazyLock<(String, Process)> = LazyLock::new(|| {
-    let port = free_port();
-    let url = format!("http://127.0.0.1:{port}");
-    let mut etcd = command("etcd");
-    etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url, "--unsafe-no-fsync"]);
-    etcd.arg(format!("--listen-peer-urls=http://127.0.0.1:{}", free_port())).arg("--data-dir").arg(folder("etcd"));
-    let etcd = Process::listening("etcd", etcd, port);
-    etcd.start();
-    (url, etcd)
-});
 
 /// Writes the certificates of the server and its administrator and the key that signs tokens, and returns the certificate authority.
 fn write_keys(folder: &Path) -> String {
