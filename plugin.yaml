@@ -10,6 +10,19 @@ spec:
     command: [argocd-templating, generate]
   parameters:
     static:
+      - name: chart
+        title: Chart
+        tooltip: >-
+          repoURL, name and version of a chart to render. The source's own repository then gives only the value files.
+        collectionType: map
+      - name: kustomize
+        title: Kustomize
+        tooltip: YAML with the fields of source.kustomize, such as images and patches.
+      - name: directory
+        title: Directory
+        tooltip: >-
+          YAML with the fields of source.directory, or {}. The folder is read as Argo CD reads it, and only *.gotmpl
+          and *.hbs files are templates.
       - name: valueFiles
         title: Value files
         tooltip: Paths from the source's folder. Later files win. A *.gotmpl file is rendered first.
@@ -37,9 +50,27 @@ spec:
         title: Set strings
         tooltip: Paths and values that stay strings, as with Helm's --set-string. Wins over set.
         collectionType: map
+      - name: setFile
+        title: Set values from files
+        tooltip: Paths of values, each with the file that holds it, as with Helm's --set-file. Wins over setString.
+        collectionType: map
+      - name: expandVariables
+        title: Expand variables
+        tooltip: If true, $ARGOCD_APP_NAME and the like are filled in in set and setString, and $$ is a dollar sign.
+        itemType: boolean
       - name: releaseName
         title: Release name
         tooltip: The value of .Release.Name. By default the Application's name.
+      - name: releaseNamespace
+        title: Release namespace
+        tooltip: The value of .Release.Namespace. By default the destination namespace, whose account lookups always use.
+      - name: kubeVersion
+        title: Kubernetes version
+        tooltip: The version in .Capabilities. By default the destination's.
+      - name: apiVersions
+        title: API versions
+        tooltip: The APIs in .Capabilities, as group/version or group/version/Kind. By default the destination's.
+        collectionType: array
       - name: remember
         title: Remember generated values
         tooltip: If true, generated passwords, keys and certificates are kept in a Secret, and the source is an install first and then an upgrade.
@@ -62,7 +93,7 @@ spec:
         collectionType: array
       - name: verbatim
         title: Verbatim
-        tooltip: Globs. A plain folder passes on the files that match one with their {{ }} untouched.
+        tooltip: Globs. Files that match one are not templates, so their {{ }} stay untouched.
         collectionType: array
       - name: cluster
         title: Cluster

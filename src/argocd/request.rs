@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::source::Parameter;
 use super::{Application, Source, from_json};
-use crate::source::{Error, Inputs, Limits, Parameters};
+use crate::source::{Error, Inputs, Limits, Parameters, Variables};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -110,6 +110,7 @@ impl Request {
             kube_version: Some(self.kube_version.clone()).filter(|version| !version.is_empty()),
             api_versions: self.api_versions.clone(),
             parameters: self.parameters()?,
+            variables: self.variables(),
             request: self.to_value(),
             limits,
             ..Inputs::default()
@@ -117,50 +118,27 @@ impl Request {
     }
 
     fn env_of(&self, source: &Source) -> BTreeMap<String, String> {
-        source.plugin.env.iter().map(|variable| (variable.name.clone(), self.expand(&variable.value))).collect()
+        let mut variables = self.variables();
+        variables.0.insert("KUBE_VERSION".into(), self.kube_version.clone());
+        variables.0.insert("KUBE_API_VERSIONS".into(), self.api_versions.join(","));
+        source.plugin.env.iter().map(|variable| (variable.name.clone(), variables.expand(&variable.value))).collect()
     }
 
-    /// Fills in `$NAME` and `${NAME}`, as Argo CD does in `plugin.env`. `$$` is a dollar sign.
-    fn expand(&self, text: &str) -> String {
-        let (mut expanded, mut rest) = (String::new(), text);
-        while let Some((before, after)) = rest.split_once('$') {
-            let (name, after) = split_variable(after);
-            expanded += before;
-            expanded += &name.map_or_else(|| "$".into(), |name| self.variable(name));
-            rest = after;
-        }
-        expanded + rest
+    /// What Argo CD fills in in the fields of a native source.
+    fn variables(&self) -> Variables {
+        let variables = [
+            ("ARGOCD_APP_NAME", self.instance.clone()),
+            ("ARGOCD_APP_NAMESPACE", self.namespace.clone()),
+            ("ARGOCD_APP_PROJECT_NAME", self.project.clone()),
+            ("ARGOCD_APP_REVISION", self.revision.clone()),
+            ("ARGOCD_APP_REVISION_SHORT", self.revision.chars().take(7).collect()),
+            ("ARGOCD_APP_REVISION_SHORT_8", self.revision.chars().take(8).collect()),
+            ("ARGOCD_APP_SOURCE_REPO_URL", self.repository.clone()),
+            ("ARGOCD_APP_SOURCE_PATH", self.path.clone()),
+            ("ARGOCD_APP_SOURCE_TARGET_REVISION", self.target_revision.clone()),
+        ];
+        Variables(variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
     }
-
-    fn variable(&self, name: &str) -> String {
-        match name {
-            "$" => "$".into(),
-            "ARGOCD_APP_NAME" => self.instance.clone(),
-            "ARGOCD_APP_NAMESPACE" => self.namespace.clone(),
-            "ARGOCD_APP_PROJECT_NAME" => self.project.clone(),
-            "ARGOCD_APP_REVISION" => self.revision.clone(),
-            "ARGOCD_APP_REVISION_SHORT" => self.revision.chars().take(7).collect(),
-            "ARGOCD_APP_REVISION_SHORT_8" => self.revision.chars().take(8).collect(),
-            "ARGOCD_APP_SOURCE_REPO_URL" => self.repository.clone(),
-            "ARGOCD_APP_SOURCE_PATH" => self.path.clone(),
-            "ARGOCD_APP_SOURCE_TARGET_REVISION" => self.target_revision.clone(),
-            "KUBE_VERSION" => self.kube_version.clone(),
-            "KUBE_API_VERSIONS" => self.api_versions.join(","),
-            _ => String::new(),
-        }
-    }
-}
-
-/// The name that follows a dollar sign, if one does, and the text after it.
-fn split_variable(text: &str) -> (Option<&str>, &str) {
-    if let Some(braced) = text.strip_prefix('{') {
-        let (name, rest) = braced.split_once('}').unwrap_or(("", braced));
-        return (Some(name), rest);
-    }
-    let is_special = text.starts_with(|first: char| first.is_ascii_digit() || "*#$@!?-".contains(first));
-    let word_end = text.find(|character: char| !character.is_ascii_alphanumeric() && character != '_');
-    let (name, rest) = text.split_at(if is_special { 1 } else { word_end.unwrap_or(text.len()) });
-    (Some(name).filter(|name| !name.is_empty()), rest)
 }
 
 #[cfg(test)]
@@ -219,7 +197,7 @@ mod tests {
             ("5$ $é$", "5$ $é$"),
             ("a${}b${c", "abc"),
         ] {
-            assert_eq!(request.expand(text), expanded);
+            assert_eq!(request.variables().expand(text), expanded);
         }
     }
 }

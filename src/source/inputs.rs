@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Parameters, Revision, Snapshot};
+use super::{Parameters, Revision, Snapshot, Variables};
 
 /// A source, and all that decides its manifests apart from the cluster, the clock and randomness.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +29,7 @@ pub struct Inputs {
     #[serde(skip)]
     pub is_offline: bool,
     pub parameters: Parameters,
+    pub variables: Variables,
     pub flags: ValueFlags,
     /// What the function `argocd` returns.
     pub request: serde_json::Value,
@@ -36,6 +37,18 @@ pub struct Inputs {
     /// Set for each pass of a source that remembers. Any other render is an install, as under `helm template`.
     #[serde(skip)]
     pub revision: Option<Revision>,
+}
+
+impl Inputs {
+    /// The version of Kubernetes that templates see: the parameter's, or else the destination's.
+    pub fn effective_kube_version(&self) -> Option<&str> {
+        self.parameters.kube_version.as_deref().or(self.kube_version.as_deref())
+    }
+
+    /// The APIs that templates see besides Helm's own: the parameter's, or else the destination's.
+    pub fn effective_api_versions(&self) -> &[String] {
+        if self.parameters.api_versions.is_empty() { &self.api_versions } else { &self.parameters.api_versions }
+    }
 }
 
 /// Helm's flags for values. They come from a user's own command line, so their files may be anywhere.

@@ -6,6 +6,7 @@ mod error;
 mod glob;
 pub mod handlebars;
 mod inputs;
+mod kind;
 mod kustomize;
 mod manifests;
 mod objects;
@@ -18,6 +19,7 @@ mod session;
 pub mod templates;
 mod text;
 pub mod values;
+mod variables;
 
 pub use error::{Error, Result};
 pub use glob::Glob;
@@ -33,30 +35,24 @@ pub use remote::{Checkout, Download, NoDownloads, Remote, RemoteChart, is_disgui
 pub use repository::{ArchiveError, Repository, Snapshot, Unpacked, describe as describe_io, unpack};
 pub use revision::Revision;
 pub use session::Session;
+pub use variables::Variables;
 
 pub use crate::engine::functions::lookup::{Mask, ObjectId, Owner};
 
 use chart::Package;
+use kind::Kind;
 
 /// Runs the source's templates once.
 pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
-    let result = render_by_kind(session);
-    for warning in std::mem::take(&mut session.context.warnings) {
-        session.warn(warning);
-    }
-    result
-}
-
-fn render_by_kind(session: &mut Session<'_>) -> Result<Manifests> {
-    if let Some(path) = session.packaged_chart.clone() {
-        return chart::render_source(session, Package::Path(&path));
-    }
-    let folder = session.folder.clone();
-    if kustomize::is_kustomization(&session.repository, &folder) {
-        kustomize::render(session)
-    } else if session.repository.has_entry(&folder.join("Chart.yaml")) {
-        chart::render_source(session, Package::Path(&folder))
-    } else {
-        plain::render(session)
+    match Kind::of(session)? {
+        Kind::Chart(path) => chart::render_source(session, Package::Path(&path)),
+        Kind::RemoteChart(wanted) => {
+            let name = format!("{}.tgz", wanted.name);
+            let archive = session.download(&Download::Chart(wanted))?;
+            chart::render_source(session, Package::Archive { name: &name, bytes: &archive })
+        }
+        Kind::Kustomize(overrides) => kustomize::render(session, &overrides),
+        Kind::Directory(directory) => directory.render(session),
+        Kind::Plain => plain::render(session),
     }
 }

@@ -8,6 +8,9 @@ use super::error::{Error, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parameters {
+    pub chart: BTreeMap<String, String>,
+    pub kustomize: String,
+    pub directory: String,
     pub value_files: Vec<String>,
     pub ignore_missing_value_files: bool,
     pub values_from: String,
@@ -15,7 +18,12 @@ pub struct Parameters {
     pub values_template: String,
     pub set: BTreeMap<String, String>,
     pub set_string: BTreeMap<String, String>,
+    pub set_file: BTreeMap<String, String>,
+    pub expand_variables: bool,
     pub release_name: Option<String>,
+    pub release_namespace: Option<String>,
+    pub kube_version: Option<String>,
+    pub api_versions: Vec<String>,
     pub remember: bool,
     pub skip_crds: bool,
     pub skip_schema_validation: bool,
@@ -56,6 +64,9 @@ enum Field {
 }
 
 pub const PARAMETERS: &[Parameter] = &[
+    Parameter { name: "chart", field: Field::Map(|all| &mut all.chart) },
+    Parameter { name: "kustomize", field: Field::Text(|all| &mut all.kustomize) },
+    Parameter { name: "directory", field: Field::Text(|all| &mut all.directory) },
     Parameter { name: "valueFiles", field: Field::Array(|all| &mut all.value_files) },
     Parameter { name: "ignoreMissingValueFiles", field: Field::Switch(|all| &mut all.ignore_missing_value_files) },
     Parameter { name: "valuesFrom", field: Field::Text(|all| &mut all.values_from) },
@@ -63,7 +74,12 @@ pub const PARAMETERS: &[Parameter] = &[
     Parameter { name: "valuesTemplate", field: Field::Text(|all| &mut all.values_template) },
     Parameter { name: "set", field: Field::Map(|all| &mut all.set) },
     Parameter { name: "setString", field: Field::Map(|all| &mut all.set_string) },
+    Parameter { name: "setFile", field: Field::Map(|all| &mut all.set_file) },
+    Parameter { name: "expandVariables", field: Field::Switch(|all| &mut all.expand_variables) },
     Parameter { name: "releaseName", field: Field::Name(|all| &mut all.release_name) },
+    Parameter { name: "releaseNamespace", field: Field::Name(|all| &mut all.release_namespace) },
+    Parameter { name: "kubeVersion", field: Field::Name(|all| &mut all.kube_version) },
+    Parameter { name: "apiVersions", field: Field::Array(|all| &mut all.api_versions) },
     Parameter { name: "remember", field: Field::Switch(|all| &mut all.remember) },
     Parameter { name: "skipCrds", field: Field::Switch(|all| &mut all.skip_crds) },
     Parameter { name: "skipSchemaValidation", field: Field::Switch(|all| &mut all.skip_schema_validation) },
@@ -164,6 +180,8 @@ fn unknown(name: &str) -> Error {
     let nearest = match name {
         // Fields of `source.helm` that go by another name here.
         "parameters" => "set",
+        "fileParameters" => "setFile",
+        "namespace" => "releaseNamespace",
         "valuesObject" => "values",
         _ => names().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default(),
     };

@@ -7,6 +7,7 @@ use std::sync::PoisonError;
 
 use super::error::{Error, Result};
 use super::objects::{Capabilities, Discover, Release};
+use super::plain::Globs;
 use super::repository::{Repository, describe};
 use super::{Download, Inputs, Limits, Remote};
 use crate::engine::functions::lookup::Lookups;
@@ -25,6 +26,7 @@ pub struct Session<'a> {
     pub context: Context<'a>,
     pub capabilities: Capabilities,
     pub warnings: Vec<String>,
+    verbatim: Globs,
     downloads: HashMap<Download, Str>,
 }
 
@@ -56,8 +58,13 @@ impl<'a> Session<'a> {
             packaged_chart,
             remote,
             context: Context::new(entropy, lookups, &inputs.request, limits),
-            capabilities: Capabilities::new(inputs.kube_version.as_deref(), &inputs.api_versions, discover)?,
+            capabilities: Capabilities::new(
+                inputs.effective_kube_version(),
+                inputs.effective_api_versions(),
+                discover,
+            )?,
             warnings: Vec::new(),
+            verbatim: Globs::new("verbatim", &inputs.parameters.verbatim)?,
             downloads: HashMap::new(),
         })
     }
@@ -80,6 +87,18 @@ impl<'a> Session<'a> {
         Ok(self.download(&wanted)?.to_vec())
     }
 
+    /// A path in a parameter starts at the source's folder, or with `/` at the repository's root.
+    pub fn path_of(&self, written: &str) -> PathBuf {
+        let base = if written.starts_with('/') { self.repository.root() } else { &self.folder };
+        base.join(written.trim_start_matches('/'))
+    }
+
+    /// Whether the parameter `verbatim` matches a file's path from the repository's root, or from the source's folder.
+    pub fn is_verbatim(&self, shown: &str) -> bool {
+        let from_folder = shown.strip_prefix(&format!("{}/", self.repository.show(&self.folder)));
+        self.verbatim.matches(shown) || from_folder.is_some_and(|name| self.verbatim.matches(name))
+    }
+
     pub fn check_output(&self, bytes: usize) -> Result<()> {
         self.context.limits.check_size(bytes).map_err(Error::new)
     }
@@ -88,7 +107,7 @@ impl<'a> Session<'a> {
         let Inputs { name, namespace, parameters, revision, .. } = self.inputs;
         Release {
             name: parameters.release_name.as_ref().unwrap_or(name).clone(),
-            namespace: namespace.clone(),
+            namespace: parameters.release_namespace.as_ref().unwrap_or(namespace).clone(),
             revision: revision.as_ref().map_or(1, |revision| revision.number),
         }
     }

@@ -64,9 +64,8 @@ fn value_files_may_be_globs_and_may_be_missing() {
 #[test]
 fn value_files_that_cannot_arrive_are_explained_even_if_optional() {
     for (path, phrases) in [
-        ("$values/prod.yaml", ["$values/prod.yaml", "Argo CD does not send", "valuesFrom"]),
-        ("https://git.example/prod.yaml", ["prod.yaml", "is a URL", "valuesFrom"]),
-        ("$ARGOCD_APP_NAME.yaml", ["$ARGOCD_APP_NAME", "holds a variable", "valuesTemplate"]),
+        ("$values/prod.yaml", ["$values/prod.yaml", "another source", "the parameter chart"]),
+        ("https://git.example/prod.yaml", ["valueFiles", "--offline", "prod.yaml"]),
     ] {
         let parameters = [&format!("valueFiles=['{path}']"), "ignoreMissingValueFiles=true"];
         with_parameters(&chart(), &parameters).fails_with(&phrases);

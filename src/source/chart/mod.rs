@@ -20,6 +20,7 @@ use load::Chart;
 use super::error::{Error, Result};
 use super::manifests::Manifests;
 use super::objects::Release;
+use super::repository::Repository;
 use super::session::Session;
 use super::values::{self, Beneath};
 use crate::engine::value::Map;
@@ -52,8 +53,8 @@ impl Options {
         let inputs = session.inputs;
         Self {
             release: session.release(),
-            kube_version: inputs.kube_version.clone(),
-            api_versions: inputs.api_versions.clone(),
+            kube_version: inputs.effective_kube_version().map(str::to_owned),
+            api_versions: inputs.effective_api_versions().to_vec(),
             include_crds: !inputs.parameters.skip_crds,
             include_tests: false,
             include_hooks: true,
@@ -66,7 +67,14 @@ impl Options {
 pub fn render_source(session: &mut Session<'_>, package: Package<'_>) -> Result<Manifests> {
     let budget = Budget::new(session.inputs.limits.chart_bytes);
     let chart = load(session, package, &budget)?;
-    let given = values::gather(session, Beneath::Chart(&chart.values))?.values;
+    let repository = session.repository.clone();
+    let limit = session.inputs.limits.chart_bytes;
+    let files = || {
+        let budget = Budget::new(limit);
+        let files = open(&repository, package, &budget)?.files;
+        files.into_iter().map(|file| file.read(&budget).map(|bytes| (file.name, bytes))).collect()
+    };
+    let given = values::gather(session, Beneath::Chart { values: &chart.values, files: &files })?.values;
     install(session, chart, &given, &Options::of(session), &budget)
 }
 
@@ -83,8 +91,7 @@ struct Opened {
     files: Vec<File>,
 }
 
-fn open(session: &Session<'_>, package: Package<'_>, budget: &Budget) -> Result<Opened> {
-    let repository = &session.repository;
+fn open(repository: &Repository, package: Package<'_>, budget: &Budget) -> Result<Opened> {
     match package {
         Package::Archive { name, bytes } => {
             Ok(Opened { place: name.to_owned(), folder: None, files: contents::of_archive(name, bytes, budget)? })
@@ -93,13 +100,13 @@ fn open(session: &Session<'_>, package: Package<'_>, budget: &Budget) -> Result<
             (real, place) if repository.is_folder(&real) => {
                 Ok(Opened { place, files: contents::of_folder(repository, &real)?, folder: Some(real) })
             }
-            (real, name) => open(session, Package::Archive { name: &name, bytes: &repository.read(&real)? }, budget),
+            (real, name) => open(repository, Package::Archive { name: &name, bytes: &repository.read(&real)? }, budget),
         },
     }
 }
 
 fn load(session: &mut Session<'_>, package: Package<'_>, budget: &Budget) -> Result<Chart> {
-    let Opened { place, folder, files } = open(session, package, budget)?;
+    let Opened { place, folder, files } = open(&session.repository, package, budget)?;
     let mut chart = Chart::load(&place, files, budget)?;
     let metadata = &chart.metadata;
     if !matches!(metadata.api_version.as_str(), "v1" | "v2") {

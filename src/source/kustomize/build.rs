@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::process::Child;
+use std::process::{Child, Command};
 use std::{env, fs, thread};
 
 use regex::Regex;
@@ -27,7 +27,10 @@ impl Stage<'_, '_> {
     /// Builds a folder of the scratch copy.
     pub fn build(&mut self, copy: &Path) -> Result<Vec<u8>> {
         let socket = HelmSocket::bind(self.scratch.root()).map_err(|error| scratch::failure(&error))?;
-        let mut child = self.start(copy)?;
+        let this_program = env::current_exe().map_err(|error| scratch::failure(&error))?;
+        let mut command = self.scratch.command("kustomize");
+        command.arg("build").arg(copy).args(["--enable-helm", "--helm-command"]).arg(this_program);
+        let mut child = self.start(&mut command)?;
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let max_output = self.session.inputs.limits.output_bytes;
 
@@ -68,14 +71,24 @@ impl Stage<'_, '_> {
         })
     }
 
-    fn start(&self, copy: &Path) -> Result<Child> {
-        let this_program = env::current_exe().map_err(|error| scratch::failure(&error))?;
-        let mut command = self.scratch.command("kustomize");
-        command.arg("build").arg(copy).args(["--enable-helm", "--helm-command"]).arg(this_program);
+    /// Runs `kustomize edit` on the kustomization in a folder of the scratch copy.
+    pub fn edit(&self, copy: &Path, arguments: &[String]) -> Result<()> {
+        let child = self.start(self.scratch.command("kustomize").current_dir(copy).arg("edit").args(arguments))?;
+        let output = child.wait_with_output().map_err(|error| Error::at("kustomize", describe(&error)))?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let messages = String::from_utf8_lossy(&output.stderr);
+        let reason = messages.split("Usage:").next().unwrap_or_default().trim().trim_start_matches("Error: ");
+        let command = arguments.iter().take(2).cloned().collect::<Vec<_>>().join(" ");
+        Err(Error::at("the parameter kustomize", format_args!("`kustomize edit {command}` failed: {reason}")))
+    }
+
+    fn start(&self, command: &mut Command) -> Result<Child> {
         // Version managers put a script in the program's place, which needs these two.
         command.env_clear().envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.env("TMPDIR", self.scratch.root()).env(ROLE_VARIABLE, helm_command::ROLE);
-        self.scratch.start(&mut command).map_err(|error| match error.kind() {
+        self.scratch.start(command).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Error::new("this source has a kustomization, but `kustomize` is not on PATH")
                 .help("install Kustomize 5; as a sidecar, run the runner on Argo CD's image, which has it"),
             _ => Error::new(format!("cannot start `kustomize`: {}", describe(&error))),

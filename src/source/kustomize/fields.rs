@@ -18,7 +18,9 @@ pub enum Names {
     EnvFile,
     /// `path` or `key=path`, of a file whose bytes are the data.
     KeyedFile,
-    /// A file, whose entry is dropped if it is a template that gives nothing.
+    /// The file or URL of a patch.
+    PatchFile,
+    /// The same, but its entry is dropped if it is a template that gives nothing.
     Patch,
     /// The same, or the patch itself.
     PatchOrText,
@@ -55,8 +57,8 @@ pub fn in_plugin(kind: &str) -> Option<&'static [Reference]> {
         "ConfigMapGenerator" | "SecretGenerator" => {
             &[(&["files"], Names::KeyedFile), (&["envs"], Names::EnvFile), (&["env"], Names::EnvFile)]
         }
-        "PatchTransformer" => &[(&["path"], Names::File), (&["patch"], Names::Text)],
-        "PatchJson6902Transformer" => &[(&["path"], Names::File)],
+        "PatchTransformer" => &[(&["path"], Names::PatchFile), (&["patch"], Names::Text)],
+        "PatchJson6902Transformer" => &[(&["path"], Names::PatchFile)],
         "PatchStrategicMergeTransformer" => &[(&["paths"], Names::PatchOrText), (&["patches"], Names::Text)],
         "ReplacementTransformer" => &[(&["replacements", "path"], Names::File)],
         "ValueAddTransformer" => &[(&["targetFilePath"], Names::File)],

@@ -159,10 +159,11 @@ impl Stage<'_, '_> {
             (true, false) => templates::render_name(self.session, &layer.folder, name_template)?,
             (false, false) => return Err(Error::new("an entry of helmCharts has both releaseName and nameTemplate")),
         };
-        let kube_version: String = take_as(entry, "kubeVersion")?;
-        options.kube_version = Some(kube_version).filter(|version| !version.is_empty()).or(options.kube_version);
-        let api_versions: Vec<String> = take_as(entry, "apiVersions")?;
-        if !api_versions.is_empty() {
+        // The entry wins over the parameter `kustomize`, and that over the destination.
+        let kube_versions = [take_as(entry, "kubeVersion")?, self.overrides.kube_version.clone()];
+        options.kube_version = kube_versions.into_iter().find(|version| !version.is_empty()).or(options.kube_version);
+        let api_lists = [take_as(entry, "apiVersions")?, self.overrides.api_versions.clone()];
+        if let Some(api_versions) = api_lists.iter().find(|list| !list.is_empty()) {
             options.api_versions = api_versions.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect();
         }
         options.include_crds = take_as(entry, "includeCRDs")?;

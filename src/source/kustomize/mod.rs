@@ -9,6 +9,7 @@ mod build;
 mod fields;
 mod helm;
 mod helm_command;
+mod overrides;
 mod plugins;
 mod remote;
 mod scratch;
@@ -25,6 +26,7 @@ use super::repository::Repository;
 use super::session::Session;
 use super::values::{self, Beneath};
 use crate::engine::value::Map;
+pub use overrides::Overrides;
 use stage::Stage;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -32,11 +34,16 @@ const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kusto
 /// Set for a copy of this program that assists a build, to the part that it plays.
 const ROLE_VARIABLE: &str = "ARGOCD_TEMPLATING_KUSTOMIZE_ROLE";
 
-pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
+pub fn render(session: &mut Session<'_>, overrides: &Overrides) -> Result<Manifests> {
+    if !overrides.version.is_empty() {
+        session.warn("the field version of the parameter kustomize has no effect: the `kustomize` on PATH is used");
+    }
+    let edits = overrides.edits(&session.inputs.variables);
     let values = values::gather(session, Beneath::Folder(&Map::new()))?.values;
     let folder = session.folder.clone();
-    let mut stage = Stage::new(session, values)?;
+    let mut stage = Stage::new(session, values, overrides)?;
     let copy = stage.layer(&folder)?;
+    edits.iter().try_for_each(|arguments| stage.edit(&copy, arguments))?;
     let mut manifests = Manifests::default();
     manifests.add_objects("", &stage.build(&copy)?.into())?;
     Ok(manifests)

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::fields::{self, Fields, Names, Reference};
 use super::helm::Release;
 use super::scratch::{Scratch, write_new};
-use super::{FILE_NAMES, address, kustomizations_in, templates};
+use super::{FILE_NAMES, Overrides, address, kustomizations_in, templates};
 use crate::engine::value::{Map, Numbers, json};
 use crate::engine::yaml;
 use crate::source::error::{Error, Result};
@@ -25,6 +25,7 @@ pub const STAGED: &str = ".staged";
 /// A scratch copy in the making.
 pub struct Stage<'s, 'a> {
     pub session: &'s mut Session<'a>,
+    pub overrides: &'s Overrides,
     renderer: templates::Renderer,
     pub scratch: Scratch,
     /// By the folder that stands in for the chart.
@@ -65,7 +66,7 @@ pub enum Target {
 }
 
 impl<'s, 'a> Stage<'s, 'a> {
-    pub fn new(session: &'s mut Session<'a>, values: Map) -> Result<Self> {
+    pub fn new(session: &'s mut Session<'a>, values: Map, overrides: &'s Overrides) -> Result<Self> {
         let scratch = Scratch::create(session.inputs.limits.memory_bytes)?;
         // ValueAddTransformer uses the name of its layer's folder.
         let name = session.repository.root().file_name().unwrap_or_default();
@@ -73,6 +74,7 @@ impl<'s, 'a> Stage<'s, 'a> {
         let root = copy_root.display().to_string();
         Ok(Self {
             session,
+            overrides,
             renderer: templates::Renderer::new(values),
             scratch,
             copy_root,
@@ -111,6 +113,9 @@ impl<'s, 'a> Stage<'s, 'a> {
             let rendered = if templates::is_template(Path::new(&name)) { ", once rendered" } else { "" };
             Error::at(format_args!("{shown}{rendered}"), problem)
         })?;
+        if self.open.len() == 1 {
+            self.overrides.add_references(&mut kustomization, &self.session.repository, &layer.folder)?;
+        }
         self.references(layer, &mut kustomization, fields::IN_KUSTOMIZATION)
             .and_then(|()| self.helm_charts(layer, &mut kustomization))
             .and_then(|()| self.plugins(layer, &mut kustomization))
@@ -149,20 +154,18 @@ impl<'s, 'a> Stage<'s, 'a> {
                 Some((key, path)) if !address::is_web(reference) => format!("{key}={}", self.raw_file(layer, path)?),
                 _ => self.raw_file(layer, reference)?,
             },
-            Names::File => {
+            Names::PatchFile if address::is_web(reference) => self.remote_patch(layer, reference)?,
+            Names::File | Names::PatchFile => {
                 let content = self.read(layer, reference)?;
                 self.put_yaml(layer, reference, content)?
             }
             Names::Text => self.inline_patch(reference)?,
             Names::PatchOrText if is_inline(reference) => self.inline_patch(reference)?,
-            Names::Patch | Names::PatchOrText if address::is_web(reference) => {
-                let content = self.session.download_file(reference)?;
-                self.put_yaml(layer, reference, content)?
-            }
+            Names::Patch | Names::PatchOrText if address::is_web(reference) => self.remote_patch(layer, reference)?,
             Names::Patch | Names::PatchOrText => {
                 let path = self.locate(layer, reference)?;
                 let content = self.content(layer, &path)?;
-                if templates::is_template(&path) && templates::is_blank(&content) {
+                if self.is_template(&path) && templates::is_blank(&content) {
                     return Ok(None);
                 }
                 self.put_yaml(layer, reference, content)?
@@ -187,6 +190,11 @@ impl<'s, 'a> Stage<'s, 'a> {
         self.put(layer, reference, &text)
     }
 
+    fn remote_patch(&mut self, layer: &Layer, url: &str) -> Result<String> {
+        let content = self.session.download_file(url)?;
+        self.put_yaml(layer, url, content)
+    }
+
     fn inline_patch(&self, patch: &str) -> Result<String> {
         self.check_aliases("an inline patch", patch.as_bytes()).map(|()| patch.to_owned())
     }
@@ -198,11 +206,15 @@ impl<'s, 'a> Stage<'s, 'a> {
     }
 
     fn content(&mut self, layer: &Layer, path: &Path) -> Result<Vec<u8>> {
-        if templates::is_template(path) {
+        if self.is_template(path) {
             self.renderer.render(self.session, layer, path)
         } else {
             self.session.repository.read(path)
         }
+    }
+
+    fn is_template(&self, path: &Path) -> bool {
+        templates::is_template(path) && !self.session.is_verbatim(&self.session.repository.show(path))
     }
 
     /// The path that a reference names, or failing that the template of that name.

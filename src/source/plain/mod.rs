@@ -1,5 +1,6 @@
 //! Plain folders: every YAML file at any depth is a template.
 
+mod directory;
 mod selection;
 
 use std::path::PathBuf;
@@ -17,42 +18,22 @@ use super::text;
 use super::values::{self, Beneath};
 use crate::engine::value::{Map, Numbers};
 use crate::engine::yaml::{self, Head};
+pub use directory::Directory;
+pub use selection::Globs;
 use selection::{Role, Selection, holds_values};
 
 /// Renders the folder's files in the order of their paths.
 pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
-    let folder = session.folder.clone();
     let defaults = default_values(session)?;
     let given = values::gather(session, Beneath::Folder(&defaults))?;
     values::merge(&defaults, &given.values)?;
     let files = read_files(session, &given.files)?;
-
-    let mut templates = Templates::new(session, &folder, defaults)?;
-    let mut handlebars = Handlebars::new(Reach::Anywhere);
-    // As in a chart, of two `define`s the one in the shallower file wins, and then the first by name.
-    let mut by_precedence: Vec<_> = files.iter().collect();
-    by_precedence.sort_by_cached_key(|(file, _)| (file.name.matches('/').count(), &file.name));
-    for (file, role) in by_precedence.into_iter().rev() {
-        match role {
-            Role::Template | Role::Definitions => {
-                templates.define(file).map_err(|error| suggest_verbatim(error, file))?;
-            }
-            Role::Partial => handlebars.add_partial(file)?,
-            Role::Handlebars | Role::Verbatim | Role::Json => {}
-        }
-    }
+    let mut templates = FolderTemplates::new(session, defaults, &files)?;
 
     let mut manifests = Manifests::default();
     let mut size = 0;
     for (file, role) in files {
-        session.exempt_from_mask(&file.name);
-        let output = match role {
-            Role::Definitions | Role::Partial => continue,
-            Role::Template => templates.execute(session, &file.name).map_err(|error| suggest_verbatim(error, &file))?,
-            Role::Handlebars => handlebars.render(session, &file, &templates.context(&file.name))?,
-            Role::Verbatim => text::decode(&file.name, file.text)?,
-            Role::Json => json_as_yaml(&file)?,
-        };
+        let Some(output) = templates.render(session, &file, role)? else { continue };
         size += output.len();
         session.check_output(size)?;
         manifests.add_objects(&file.name, &output.into()).map_err(|error| {
@@ -60,6 +41,43 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
         })?;
     }
     Ok(manifests)
+}
+
+/// The templates of a folder, which share their values, their `define`s and their partials.
+struct FolderTemplates {
+    go: Templates,
+    handlebars: Handlebars,
+}
+
+impl FolderTemplates {
+    fn new(session: &mut Session<'_>, values: Map, files: &[(TemplateFile, Role)]) -> Result<Self> {
+        let folder = session.folder.clone();
+        let mut go = Templates::new(session, &folder, values)?;
+        let mut handlebars = Handlebars::new(Reach::Anywhere);
+        // As in a chart, of two `define`s the one in the shallower file wins, and then the first by name.
+        let mut by_precedence: Vec<_> = files.iter().collect();
+        by_precedence.sort_by_cached_key(|(file, _)| (file.name.matches('/').count(), &file.name));
+        for (file, role) in by_precedence.into_iter().rev() {
+            match role {
+                Role::Template | Role::Definitions => go.define(file).map_err(|error| suggest_verbatim(error, file))?,
+                Role::Partial => handlebars.add_partial(file)?,
+                Role::Handlebars | Role::Verbatim | Role::Json => {}
+            }
+        }
+        Ok(Self { go, handlebars })
+    }
+
+    /// A file's YAML, or `None` if it only serves others.
+    fn render(&mut self, session: &mut Session<'_>, file: &TemplateFile, role: Role) -> Result<Option<Vec<u8>>> {
+        session.exempt_from_mask(&file.name);
+        Ok(Some(match role {
+            Role::Definitions | Role::Partial => return Ok(None),
+            Role::Template => self.go.execute(session, &file.name).map_err(|error| suggest_verbatim(error, file))?,
+            Role::Handlebars => self.handlebars.render(session, file, &self.go.context(&file.name))?,
+            Role::Verbatim => text::decode(&file.name, file.text.clone())?,
+            Role::Json => json_as_yaml(file)?,
+        }))
+    }
 }
 
 fn read_files(session: &Session<'_>, value_files: &[PathBuf]) -> Result<Vec<(TemplateFile, Role)>> {

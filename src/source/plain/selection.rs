@@ -38,7 +38,19 @@ impl Selection {
     }
 
     pub fn leaves_out(&self, name: &str) -> bool {
-        base_name(name).starts_with('.') || self.exclude.matches(name)
+        base_name(name).starts_with('.') || self.excludes(name)
+    }
+
+    pub fn excludes(&self, name: &str) -> bool {
+        self.exclude.matches(name)
+    }
+
+    pub fn includes(&self, name: &str) -> bool {
+        self.include.0.is_none() || self.include.matches(name)
+    }
+
+    pub fn is_verbatim(&self, name: &str) -> bool {
+        self.verbatim.matches(name)
     }
 
     /// `include` does not apply to `_*` files, which those that it names may need.
@@ -49,11 +61,11 @@ impl Selection {
             true => return Some(if is(&["hbs"]) { Role::Partial } else { Role::Definitions }),
             false if is(&["json"]) => Role::Json,
             false if !is(&["yaml", "yml", "gotmpl", "hbs"]) => return None,
-            false if self.verbatim.matches(name) => Role::Verbatim,
+            false if self.is_verbatim(name) => Role::Verbatim,
             false if is(&["hbs"]) => Role::Handlebars,
             false => Role::Template,
         };
-        (self.include.0.is_none() || self.include.matches(name)).then_some(role)
+        self.includes(name).then_some(role)
     }
 
     /// A mistyped glob would otherwise have Argo CD prune everything.
@@ -76,11 +88,11 @@ pub fn holds_values(file: &TemplateFile) -> bool {
         && yaml::read_all(&file.text, Numbers::Float).is_ok_and(|documents| documents.iter().all(is_values))
 }
 
-/// As in Argo CD's `directory.include`, `*` also matches `/`. A glob that names a folder covers all in it.
-struct Globs(Option<GlobSet>);
+/// In these globs `*` also matches `/`. A glob that names a folder covers all in it.
+pub struct Globs(Option<GlobSet>);
 
 impl Globs {
-    fn new(parameter: &str, patterns: &[String]) -> Result<Self> {
+    pub fn new(parameter: &str, patterns: &[String]) -> Result<Self> {
         let invalid = |error| Error::at(format_args!("the parameter {parameter}"), error);
         let mut set = GlobSetBuilder::new();
         for pattern in patterns {
@@ -90,7 +102,7 @@ impl Globs {
         Ok(Self(if patterns.is_empty() { None } else { Some(set.build().map_err(invalid)?) }))
     }
 
-    fn matches(&self, name: &str) -> bool {
+    pub fn matches(&self, name: &str) -> bool {
         let folders = name.match_indices('/').map(|(slash, _)| &name[..slash]);
         self.0.as_ref().is_some_and(|set| folders.chain([name]).any(|path| set.is_match(path)))
     }

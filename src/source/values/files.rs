@@ -1,72 +1,165 @@
-//! Finding the files that the parameter `valueFiles` names, as Argo CD does for `source.helm`.
+//! Finding the files that the parameters `valueFiles` and `setFile` name.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobMatcher};
 
+use super::Beneath;
+use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
+use crate::source::repository::normalize;
 use crate::source::session::Session;
 
-/// The files in their order, each once. One that is also named outright takes that place, not its place in a glob.
-pub fn find(session: &Session<'_>) -> Result<Vec<PathBuf>> {
-    let parameters = &session.inputs.parameters;
-    let mut groups = Vec::new();
-    for written in &parameters.value_files {
-        refuse_foreign(written)?;
-        let (base, relative) = match written.strip_prefix('/') {
-            Some(relative) => (session.repository.root(), relative.trim_start_matches('/')),
-            None => (session.folder.as_path(), written.as_str()),
-        };
-        let path = base.join(relative);
-        let (files, is_glob) = match session.repository.find(&path)? {
-            Some(_) => (vec![path.clone()], false),
-            None => (expand(session, base, relative)?, true),
-        };
-        if files.is_empty() && !parameters.ignore_missing_value_files {
-            return Err(Error::at("valueFiles", format_args!("there is no file {}", session.repository.show(&path)))
-                .help("a path starts at the source's folder, or with / at the repository's root")
-                .help("set ignoreMissingValueFiles to \"true\" if the file is optional"));
+/// What a path starts with to name a file of the chart, wherever that came from.
+const IN_CHART: &str = "$chart/";
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum ValueFile {
+    Repository(PathBuf),
+    Chart(String),
+    Url(String),
+}
+
+/// Resolves paths for one parameter.
+pub struct Finder<'a> {
+    parameter: &'static str,
+    beneath: Beneath<'a>,
+    /// They are read when a path first names one.
+    chart_files: Option<BTreeMap<String, Str>>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(parameter: &'static str, beneath: Beneath<'a>) -> Self {
+        Self { parameter, beneath, chart_files: None }
+    }
+
+    /// The files in their order, each once. One that is also named outright takes that place, not its place in a glob.
+    pub fn find_all(&mut self, session: &Session<'_>) -> Result<Vec<ValueFile>> {
+        let parameters = &session.inputs.parameters;
+        let mut groups = Vec::new();
+        for written in &parameters.value_files {
+            let file = self.locate(session, written)?;
+            let is_glob = !self.exists(session, &file)?;
+            let files = if is_glob { self.expand(session, &file)? } else { vec![file.clone()] };
+            if files.is_empty() && !parameters.ignore_missing_value_files {
+                let error = self.missing(session, &file);
+                return Err(error.help("set ignoreMissingValueFiles to \"true\" if the file is optional"));
+            }
+            groups.push((files, is_glob));
         }
-        groups.push((files, is_glob));
+        let outright = groups.iter().filter(|(_, is_glob)| !is_glob).flat_map(|(files, _)| files);
+        let outright: HashSet<_> = outright.collect();
+        let mut seen = HashSet::new();
+        let files = groups
+            .iter()
+            .flat_map(|(files, is_glob)| files.iter().filter(|file| !*is_glob || !outright.contains(file)));
+        Ok(files.filter(|file| seen.insert(*file)).cloned().collect())
     }
-    let outright: HashSet<_> = groups.iter().filter(|(_, is_glob)| !is_glob).flat_map(|(files, _)| files).collect();
-    let mut seen = HashSet::new();
-    let files =
-        groups.iter().flat_map(|(files, is_glob)| files.iter().filter(|file| !*is_glob || !outright.contains(file)));
-    Ok(files.filter(|file| seen.insert(*file)).cloned().collect())
+
+    /// What a path means, whether or not the file is there.
+    pub fn locate(&self, session: &Session<'_>, written: &str) -> Result<ValueFile> {
+        let variables = &session.inputs.variables;
+        let expands = session.inputs.parameters.expand_variables || variables.occur_in(written);
+        let expand = |path: &str| if expands { variables.expand(path) } else { path.to_owned() };
+        if let Some(inner) = written.strip_prefix(IN_CHART) {
+            return Ok(ValueFile::Chart(
+                normalize(Path::new(expand(inner).trim_start_matches('/'))).display().to_string(),
+            ));
+        }
+        let first_segment = written.split('/').next().unwrap_or_default();
+        if first_segment.starts_with('$') && !variables.occur_in(first_segment) {
+            let problem = format!("{written} is in another source, and Argo CD sends a plugin no other source's files");
+            return Err(Error::at(self.parameter, problem).help(
+                "point the source at the values' repository, and name the chart in the parameter chart; \
+                 `argocd-templating migrate` does that",
+            ));
+        }
+        let path = expand(written);
+        Ok(if path.contains("://") { ValueFile::Url(path) } else { ValueFile::Repository(session.path_of(&path)) })
+    }
+
+    pub fn read(&mut self, session: &mut Session<'_>, file: &ValueFile) -> Result<Vec<u8>> {
+        if !self.exists(session, file)? {
+            return Err(self.missing(session, file));
+        }
+        match file {
+            ValueFile::Repository(path) => session.repository.read(path),
+            ValueFile::Chart(name) => Ok(self.chart_files()?.get(name).map(|bytes| bytes.to_vec()).unwrap_or_default()),
+            ValueFile::Url(url) => session.download_file(url).map_err(|error| Error::at(self.parameter, error)),
+        }
+    }
+
+    /// A URL counts as there, so that a server's outage is never taken for an optional file.
+    fn exists(&mut self, session: &Session<'_>, file: &ValueFile) -> Result<bool> {
+        Ok(match file {
+            ValueFile::Repository(path) => session.repository.find(path)?.is_some(),
+            ValueFile::Chart(name) => self.chart_files()?.contains_key(name),
+            ValueFile::Url(_) => true,
+        })
+    }
+
+    /// The files that a glob matches, by name. A path without wildcards matches none.
+    fn expand(&mut self, session: &Session<'_>, pattern: &ValueFile) -> Result<Vec<ValueFile>> {
+        match pattern {
+            ValueFile::Repository(path) => self.expand_in_repository(session, path),
+            ValueFile::Chart(pattern) if pattern.contains(WILDCARDS) => {
+                let glob = self.glob(pattern)?;
+                let names = self.chart_files()?.keys().filter(|name| glob.is_match(name));
+                Ok(names.cloned().map(ValueFile::Chart).collect())
+            }
+            ValueFile::Chart(_) | ValueFile::Url(_) => Ok(Vec::new()),
+        }
+    }
+
+    fn expand_in_repository(&self, session: &Session<'_>, path: &Path) -> Result<Vec<ValueFile>> {
+        let repository = &session.repository;
+        // A wildcard in the name of the source's own folder is no wildcard.
+        let base = if path.starts_with(&session.folder) { &session.folder } else { repository.root() };
+        let relative = path.strip_prefix(base).unwrap_or(path).to_string_lossy();
+        let Some(wildcard) = relative.find(WILDCARDS) else { return Ok(Vec::new()) };
+        let (fixed, pattern) = relative.split_at(relative[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+        let glob = self.glob(pattern)?;
+        let start = base.join(fixed);
+        let Some(folder) = repository.find(&start)?.filter(|folder| repository.is_folder(folder)) else {
+            return Ok(Vec::new());
+        };
+        let found = repository.walk(&folder, &mut |entry| match entry.is_folder {
+            true => pattern.contains("**") || entry.name.matches('/').count() < pattern.matches('/').count(),
+            false => glob.is_match(entry.name),
+        })?;
+        Ok(found.into_iter().map(|file| ValueFile::Repository(start.join(file.name))).collect())
+    }
+
+    fn glob(&self, pattern: &str) -> Result<GlobMatcher> {
+        let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+        Ok(glob.map_err(|error| Error::at(self.parameter, error))?.compile_matcher())
+    }
+
+    fn chart_files(&mut self) -> Result<&BTreeMap<String, Str>> {
+        let Beneath::Chart { files: read, .. } = self.beneath else {
+            return Err(Error::at(self.parameter, format_args!("a path starts with {IN_CHART}, but this is no chart")));
+        };
+        let files = self.chart_files.take().map_or_else(read, Ok)?;
+        Ok(self.chart_files.insert(files))
+    }
+
+    fn missing(&self, session: &Session<'_>, file: &ValueFile) -> Error {
+        let error = Error::at(self.parameter, format_args!("there is no file {}", file.name(session)));
+        error.help(format_args!(
+            "a path starts at the source's folder, with / at the repository's root, or with {IN_CHART} in the chart"
+        ))
+    }
 }
 
-fn refuse_foreign(written: &str) -> Result<()> {
-    let problem = |problem: &str| Error::at("valueFiles", format_args!("{written} {problem}"));
-    if ["$ARGOCD_", "${ARGOCD_", "$KUBE_", "${KUBE_"].iter().any(|variable| written.contains(variable)) {
-        Err(problem("holds a variable, and Argo CD does not fill those in for a plugin's parameters")
-            .help("write the path out, or use the function `argocd` in valuesTemplate or a *.gotmpl value file"))
-    } else if written.starts_with('$') {
-        Err(problem("is in another source, and Argo CD does not send other sources' files to a plugin")
-            .help("give the values inline in the parameter values, or in a ConfigMap or Secret named by valuesFrom")
-            .help("or point the Application at the values' repository, with a Chart.yaml there that has this chart as a dependency"))
-    } else if written.contains("://") {
-        Err(problem("is a URL, and a source reaches no host")
-            .help("commit the file, or put it in a ConfigMap or Secret named by valuesFrom"))
-    } else {
-        Ok(())
+impl ValueFile {
+    /// What messages call it. A URL's query may hold a token.
+    pub fn name(&self, session: &Session<'_>) -> String {
+        match self {
+            Self::Repository(path) => session.repository.show(path),
+            Self::Chart(name) => format!("{IN_CHART}{name}"),
+            Self::Url(url) => url.split('?').next().unwrap_or(url).to_owned(),
+        }
     }
-}
-
-/// The files that a glob matches, by name. A path without wildcards matches none.
-fn expand(session: &Session<'_>, base: &Path, relative: &str) -> Result<Vec<PathBuf>> {
-    let Some(wildcard) = relative.find(['*', '?', '[']) else { return Ok(Vec::new()) };
-    let (fixed, pattern) = relative.split_at(relative[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
-    let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-    let glob = glob.map_err(|error| Error::at("valueFiles", error))?.compile_matcher();
-    let start = base.join(fixed);
-    let Some(folder) = session.repository.find(&start)?.filter(|folder| session.repository.is_folder(folder)) else {
-        return Ok(Vec::new());
-    };
-    let found = session.repository.walk(&folder, &mut |entry| match entry.is_folder {
-        true => pattern.contains("**") || entry.name.matches('/').count() < pattern.matches('/').count(),
-        false => glob.is_match(entry.name),
-    })?;
-    Ok(found.into_iter().map(|file| start.join(file.name)).collect())
 }

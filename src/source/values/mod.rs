@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 
 pub use assignment::{Presence, presence};
 use assignment::{Syntax, assign};
+use files::{Finder, ValueFile};
 
 use super::error::{Error, Result};
 use super::session::Session;
 use super::templates::{TemplateFile, Templates};
-use super::{ValueFlags, cluster_values, text};
+use super::{Inputs, ValueFlags, cluster_values, text};
 use crate::engine::value::{self, Depth, Map, Numbers, Str, TooDeep, Value};
 use crate::engine::yaml;
 
@@ -27,19 +28,27 @@ pub struct Gathered {
 #[derive(Clone, Copy)]
 pub enum Beneath<'a> {
     /// A chart's `values.yaml`. Helm decides how a file that is not UTF-8 is read.
-    Chart(&'a Map),
+    Chart {
+        values: &'a Map,
+        /// Reads all the chart's files, by name.
+        files: &'a dyn Fn() -> Result<BTreeMap<String, Str>>,
+    },
     Folder(&'a Map),
 }
 
 /// Layers the values in the order of the parameters' table. Templates among them also see those `beneath`.
 pub fn gather(session: &mut Session<'_>, beneath: Beneath<'_>) -> Result<Gathered> {
-    let (parameters, flags) = (&session.inputs.parameters, &session.inputs.flags);
+    let Inputs { parameters, flags, .. } = session.inputs;
     let layers = Layers { values: Map::new(), beneath };
 
-    let mut files = files::find(session)?;
-    for path in &files {
-        let text = session.repository.read(path)?;
-        layers.add_file(session, session.repository.show(path), text)?;
+    let mut finder = Finder::new("valueFiles", beneath);
+    let mut files = Vec::new();
+    for file in finder.find_all(session)? {
+        let text = finder.read(session, &file)?;
+        layers.add_file(session, file.name(session), text)?;
+        if let ValueFile::Repository(path) = file {
+            files.push(path);
+        }
     }
     for path in &flags.files {
         let text = session.read_users_file(path)?;
@@ -54,8 +63,9 @@ pub fn gather(session: &mut Session<'_>, beneath: Beneath<'_>) -> Result<Gathere
             .add_template(session, TemplateFile::new("valuesTemplate", parameters.values_template.clone().into())?)?;
         targets.restore(&layers.values)?;
     }
-    assign_parameter(&layers.values, "set", &parameters.set, || Syntax::Typed)?;
-    assign_parameter(&layers.values, "setString", &parameters.set_string, || Syntax::Text)?;
+    assign_parameter(session.inputs, &layers.values, "set", &parameters.set, || Syntax::Typed)?;
+    assign_parameter(session.inputs, &layers.values, "setString", &parameters.set_string, || Syntax::Text)?;
+    assign_files(session, &layers)?;
     assign_flags(session, &layers.values, flags)?;
     targets.restore(&layers.values)?;
 
@@ -110,17 +120,17 @@ impl Layers<'_> {
     }
 
     fn add_file(&self, session: &mut Session<'_>, name: String, text: Vec<u8>) -> Result<()> {
-        if text::has_extension(&name, "gotmpl") {
+        if text::has_extension(&name, "gotmpl") && !session.is_verbatim(&name) {
             return self.add_template(session, TemplateFile::new(name, text)?);
         }
         match self.beneath {
-            Beneath::Chart(_) => self.add(&name, &text),
+            Beneath::Chart { .. } => self.add(&name, &text),
             Beneath::Folder(_) => self.add(&name, &text::decode(&name, text)?),
         }
     }
 
     fn add_template(&self, session: &mut Session<'_>, file: TemplateFile) -> Result<()> {
-        let (Beneath::Chart(defaults) | Beneath::Folder(defaults)) = self.beneath;
+        let (Beneath::Chart { values: defaults, .. } | Beneath::Folder(defaults)) = self.beneath;
         let so_far = copy(defaults)?;
         merge(&so_far, &copy(&self.values)?)?;
         let folder = session.folder.clone();
@@ -130,18 +140,30 @@ impl Layers<'_> {
 }
 
 fn assign_parameter(
+    inputs: &Inputs,
     values: &Map,
     name: &str,
     entries: &BTreeMap<String, String>,
     syntax: fn() -> Syntax<'static>,
 ) -> Result<()> {
     entries.iter().try_for_each(|(key, value)| {
+        let value = if inputs.parameters.expand_variables { &inputs.variables.expand(value) } else { value };
         assign(values, &format!("{key}={}", escape_commas(value)), syntax())
             .map_err(|error| Error::at(format_args!("the parameter {name}, at {key}"), error))
     })
 }
 
-/// As in Argo CD's `source.helm.parameters`, a comma is part of the value unless that is a `{list}`.
+fn assign_files(session: &mut Session<'_>, layers: &Layers<'_>) -> Result<()> {
+    let mut finder = Finder::new("setFile", layers.beneath);
+    for (key, written) in &session.inputs.parameters.set_file {
+        let file = finder.locate(session, written)?;
+        assign_literal(&layers.values, key, &finder.read(session, &file)?)
+            .map_err(|error| Error::at(format_args!("the parameter setFile, at {key}"), error))?;
+    }
+    Ok(())
+}
+
+/// A comma is part of the value unless that is a `{list}`.
 fn escape_commas(value: &str) -> String {
     if value.starts_with('{') && value.ends_with('}') {
         return value.to_owned();

@@ -1,0 +1,99 @@
+//! Telling what kind of source a folder is, from its parameters and its files.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::error::{Error, Result};
+use super::kustomize::{Overrides, is_kustomization};
+use super::plain::Directory;
+use super::session::Session;
+use super::{Parameters, RemoteChart, text};
+use crate::engine::yaml;
+
+pub enum Kind {
+    /// A folder or a packaged chart in the repository.
+    Chart(PathBuf),
+    RemoteChart(RemoteChart),
+    Kustomize(Box<Overrides>),
+    Directory(Directory),
+    Plain,
+}
+
+impl Kind {
+    /// A parameter decides. One whose fields are all empty leaves that to the files, so that a template for many
+    /// Applications can serve folders of every kind.
+    pub fn of(session: &Session<'_>) -> Result<Self> {
+        let Session { repository, folder, .. } = session;
+        let parameters = &session.inputs.parameters;
+        check_one_kind(parameters)?;
+        let overrides: Option<Overrides> = parse("kustomize", &parameters.kustomize)?;
+        let directory: Option<Directory> = parse("directory", &parameters.directory)?;
+        let is_directory_at_last = overrides.is_some() || directory.is_some();
+        let overrides = overrides.unwrap_or_default();
+        let directory = directory.unwrap_or_default();
+
+        Ok(if !parameters.chart.is_empty() {
+            named_chart(session, &parameters.chart)?
+        } else if let Some(path) = &session.packaged_chart {
+            Self::Chart(path.clone())
+        } else if !directory.is_empty() {
+            Self::Directory(directory)
+        } else if overrides != Overrides::default() || is_kustomization(repository, folder) {
+            Self::Kustomize(overrides.into())
+        } else if repository.has_entry(&folder.join("Chart.yaml")) {
+            Self::Chart(folder.clone())
+        } else if is_directory_at_last {
+            Self::Directory(directory)
+        } else {
+            Self::Plain
+        })
+    }
+}
+
+fn check_one_kind(Parameters { chart, kustomize, directory, .. }: &Parameters) -> Result<()> {
+    let kinds = [("chart", chart.is_empty()), ("kustomize", kustomize.is_empty()), ("directory", directory.is_empty())];
+    let mut given = kinds.into_iter().filter(|(_, is_empty)| !is_empty).map(|(name, _)| name);
+    match given.next().zip(given.next()) {
+        Some((first, second)) => {
+            Err(Error::new(format_args!("the parameters {first} and {second} exclude each other"))
+                .help("keep one; to patch a chart, name it under helmCharts in a kustomization"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn parse<T: serde::de::DeserializeOwned>(name: &str, text: &str) -> Result<Option<T>> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let place = format!("the parameter {name}");
+    let fields = yaml::read_typed(text.as_bytes());
+    fields.map(Some).map_err(|error| text::yaml_error(place, text.as_bytes(), &error))
+}
+
+fn named_chart(session: &Session<'_>, fields: &BTreeMap<String, String>) -> Result<Kind> {
+    let invalid = |problem: &str| {
+        Error::at("the parameter chart", problem)
+            .help("write `map: {repoURL: https://charts.example.com, name: web, version: 1.2.3}`")
+    };
+    if let Some(unknown) = fields.keys().find(|key| !["repoURL", "name", "version", "path"].contains(&key.as_str())) {
+        return Err(invalid(&format!("it has no field {unknown:?}")));
+    }
+    let field = |name: &str| fields.get(name).map_or("", |value| value.trim());
+    match (field("path"), field("repoURL"), field("name")) {
+        ("", "", _) => Err(invalid("it needs a repoURL")),
+        ("", _, "") => Err(invalid("it needs a name")),
+        ("", url, name) => {
+            // A URL without a scheme is a registry, as in an Application's `repoURL`.
+            let is_registry = !url.contains("://") && !url.starts_with('@') && !url.starts_with("alias:");
+            let repository = if is_registry { format!("oci://{url}") } else { url.to_owned() };
+            Ok(Kind::RemoteChart(RemoteChart {
+                repository,
+                name: name.to_owned(),
+                version: field("version").to_owned(),
+            }))
+        }
+        (path, _, _) if fields.len() == 1 => Ok(Kind::Chart(session.path_of(path))),
+        _ => Err(invalid("a path names a chart in this repository, and goes with no other field")),
+    }
+}
