@@ -2,6 +2,7 @@
 
 mod admission;
 mod application;
+mod archive;
 mod cache_key;
 mod cluster_secret;
 mod cron;
@@ -20,6 +21,7 @@ mod windows;
 
 pub use admission::Admission;
 pub use application::{Application, Destination, OnChange, SyncStatus};
+pub use archive::Archive;
 pub use cache_key::CacheScope;
 pub use cluster_secret::ClusterSecret;
 pub use digest::Digest;

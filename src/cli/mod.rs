@@ -14,11 +14,13 @@ mod guard;
 mod install;
 mod job;
 mod limits;
+mod overview;
 mod rbac;
 mod render;
 mod runner;
 mod save_state;
 mod sidecar;
+mod status;
 
 use std::process::ExitCode;
 
@@ -43,6 +45,8 @@ enum Command {
     Render(Box<render::RenderArguments>),
     /// Print the service account and the roles that a source's lookups need
     Rbac(Box<rbac::RbacArguments>),
+    /// List the Applications that use the plugin, or those that read an object
+    Status(status::StatusArguments),
     /// Check the installation or an Application, and say how to fix what is wrong
     Doctor(doctor::DoctorArguments),
     /// Run the container that holds the credentials: it answers lookups and refreshes Applications
@@ -69,6 +73,7 @@ pub fn run() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Render(arguments) => render::run(*arguments),
         Command::Rbac(arguments) => rbac::run(*arguments),
+        Command::Status(arguments) => status::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Broker(arguments) => broker::run(*arguments),
         Command::Runner(arguments) => runner::run(*arguments),

@@ -38,6 +38,7 @@ pub use kubeconfig::find_config;
 pub use live::{LiveOptions, LiveReader};
 pub use page::Reading;
 pub use resource::Resource;
+pub use selector::Selector;
 pub use server::Options;
 pub use state_file::{StateFile, defined_by, documents, unwrap_lists};
 

@@ -18,4 +18,5 @@ mod rbac;
 mod rights;
 mod saved_state;
 mod sources;
+mod status;
 mod who_may_ask;

@@ -1,25 +1,24 @@
 //! Whether the plugin is installed and running.
 
-use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
-use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
 use super::access::{Action, ServiceAccount};
-use super::finding::Findings;
+use super::diagnosis::Diagnosis;
 use crate::argocd::Settings;
 use crate::cli::argocd::ArgoCd;
+use crate::cli::overview;
 use crate::cluster::{ACCOUNT_NAME, ReadError};
-use crate::refresh::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
+use crate::refresh::{PAUSE_CONFIG_MAP, RenderObject, is_paused};
 
 /// The broker's service account in the manifests.
-const USUAL_BROKER: &str = "argocd-repo-server";
+pub const USUAL_BROKER: &str = "argocd-repo-server";
 const APPLY_BASE: &str = "kubectl apply -k manifests/base";
 const READ: &[&str] = &["list", "watch"];
 
-/// What the broker needs in Argo CD's namespace: group, resource, name and verbs.
+/// The broker needs these rights in Argo CD's namespace. Each is a group, a resource, a name and the verbs.
 const RIGHTS: &[(&str, &str, &str, &[&str])] = &[
     ("argoproj.io", "applications", "", &["get", "list", "watch", "patch"]),
     ("argoproj.io", "appprojects", "", READ),
@@ -31,39 +30,29 @@ const RIGHTS: &[(&str, &str, &str, &[&str])] = &[
 ];
 
 /// Returns the names of the replicas that are alive.
-pub async fn check(argocd: &ArgoCd, broker: &ServiceAccount<'_>, findings: &mut Findings) -> Vec<String> {
-    findings.heading(format_args!("Installation in {}", argocd.namespace));
-    match findings.unless_unreadable("the CRD", argocd.serves::<RenderObject>().await) {
-        Some(true) => findings.fine("the CRD renders.argocd-templating.io is installed"),
-        Some(false) => findings.problem("the CRD renders.argocd-templating.io is missing", APPLY_BASE),
+pub async fn check(argocd: &ArgoCd, broker: &ServiceAccount<'_>, diagnosis: &mut Diagnosis) -> Vec<String> {
+    diagnosis.heading(format_args!("Installation in {}", argocd.namespace));
+    match diagnosis.unless_unreadable("the CRD", argocd.serves::<RenderObject>().await) {
+        Some(true) => diagnosis.fine("the CRD renders.argocd-templating.io is installed"),
+        Some(false) => diagnosis.problem("the CRD renders.argocd-templating.io is missing", APPLY_BASE),
         None => {}
     }
-    if let Err(reason) = check_rights(broker, findings).await {
+    if let Err(reason) = check_rights(broker, diagnosis).await {
         let fix = "Run this as someone who may create subjectaccessreviews.";
-        findings.unknown(format_args!("cannot check the broker's RBAC: {reason}"), fix);
+        diagnosis.unknown(format_args!("cannot check the broker's RBAC: {reason}"), fix);
     }
-    check_policy(argocd, broker, findings).await;
-    let replicas = check_replicas(argocd, findings).await;
-    let replicas = findings.unless_unreadable("the replicas", replicas).unwrap_or_default();
+    check_policy(argocd, broker, diagnosis).await;
+    let replicas = check_replicas(argocd, diagnosis).await;
+    let replicas = diagnosis.unless_unreadable("the replicas", replicas).unwrap_or_default();
     let switch = argocd.get::<ConfigMap>(&argocd.namespace, PAUSE_CONFIG_MAP).await;
-    if findings.unless_unreadable("whether refreshing is paused", switch).flatten().is_some_and(|it| is_paused(&it)) {
+    if diagnosis.unless_unreadable("whether refreshing is paused", switch).flatten().is_some_and(|it| is_paused(&it)) {
         let fix = format!("kubectl delete configmap {PAUSE_CONFIG_MAP} --namespace {}", argocd.namespace);
-        findings.warning("refreshing is paused, so no change is followed", fix);
+        diagnosis.warning("refreshing is paused, so no change is followed", fix);
     }
     replicas
 }
 
-/// The service account of the Deployment that runs the broker, or else the usual one.
-pub async fn find_broker_account(argocd: &ArgoCd) -> String {
-    let deployments = argocd.list::<Deployment>(&argocd.namespace, "").await.unwrap_or_default();
-    let mut pods = deployments.into_iter().filter_map(|deployment| deployment.spec?.template.spec);
-    match pods.find(|pod| pod.containers.iter().any(|container| container.name == "argocd-templating-broker")) {
-        Some(pod) => pod.service_account_name.unwrap_or_else(|| "default".into()),
-        None => USUAL_BROKER.into(),
-    }
-}
-
-async fn check_rights(broker: &ServiceAccount<'_>, findings: &mut Findings) -> Result<(), String> {
+async fn check_rights(broker: &ServiceAccount<'_>, diagnosis: &mut Diagnosis) -> Result<(), String> {
     let mut missing = Vec::new();
     for &(group, resource, name, verbs) in RIGHTS {
         let mut denied = Vec::new();
@@ -77,70 +66,65 @@ async fn check_rights(broker: &ServiceAccount<'_>, findings: &mut Findings) -> R
         }
     }
     if missing.is_empty() {
-        findings.fine(format_args!("the broker's account {broker} has its rights in Argo CD's namespace"));
+        diagnosis.fine(format_args!("the broker's account {broker} has its rights in Argo CD's namespace"));
     } else {
         let fix = format!("{APPLY_BASE}, with that account as the subject of its bindings");
-        findings.problem(format_args!("the broker's account {broker} lacks the RBAC to:\n{}", missing.join("\n")), fix);
+        diagnosis
+            .problem(format_args!("the broker's account {broker} lacks the RBAC to:\n{}", missing.join("\n")), fix);
     }
 
     if broker.may(Action { name: "default", ..Action::minting_in("") }).await? {
         let fix = format!("Limit its right on serviceaccounts/token with resourceNames: [{ACCOUNT_NAME}].");
-        findings.warning(
+        diagnosis.warning(
             format_args!("the broker's account {broker} may mint tokens for other accounts than {ACCOUNT_NAME}"),
             fix,
         );
     } else if broker.may(Action::minting_in("")).await? {
-        findings.fine(format_args!("it may mint tokens for {ACCOUNT_NAME} in every namespace"));
+        diagnosis.fine(format_args!("it may mint tokens for {ACCOUNT_NAME} in every namespace"));
     } else {
         let fix = format!("{APPLY_BASE}, unless you grant that namespace by namespace (manifests/namespaced).");
-        findings.warning(format_args!("it may not mint tokens for {ACCOUNT_NAME} in every namespace"), fix);
+        diagnosis.warning(format_args!("it may not mint tokens for {ACCOUNT_NAME} in every namespace"), fix);
     }
     Ok(())
 }
 
-async fn check_policy(argocd: &ArgoCd, broker: &ServiceAccount<'_>, findings: &mut Findings) {
+async fn check_policy(argocd: &ArgoCd, broker: &ServiceAccount<'_>, diagnosis: &mut Diagnosis) {
     let is_ours = |binding: &ValidatingAdmissionPolicyBinding| binding.name_any().contains("argocd-templating");
     match argocd.list("", "").await.map(|bindings| bindings.iter().any(is_ours)) {
-        Err(error) => findings.unknown("cannot check the admission policy, which needs Kubernetes 1.30", error),
-        Ok(false) => findings.warning(
+        Err(error) => diagnosis.unknown("cannot check the admission policy, which needs Kubernetes 1.30", error),
+        Ok(false) => diagnosis.warning(
             "no admission policy narrows what the broker may patch in an Application",
             "kubectl apply -k manifests/admission-policy",
         ),
-        Ok(true) if broker.name == USUAL_BROKER => findings.fine("the admission policy is installed"),
-        Ok(true) => findings.warning(
+        Ok(true) if broker.name == USUAL_BROKER => diagnosis.fine("the admission policy is installed"),
+        Ok(true) => diagnosis.warning(
             format_args!("the admission policy, as shipped, covers {USUAL_BROKER} and not {}", broker.name),
             "Make sure that its matchConditions name the broker's account.",
         ),
     }
 }
 
-async fn check_replicas(argocd: &ArgoCd, findings: &mut Findings) -> Result<Vec<String>, ReadError> {
-    let leases = argocd.list::<Lease>(&argocd.namespace, LEASE_SELECTOR).await?;
-    let now = Timestamp::now();
-    let (alive, expired): (Vec<_>, Vec<_>) = leases.iter().partition(|lease| is_current(lease, now));
-    let names = |leases: Vec<&Lease>| leases.into_iter().map(ResourceExt::name_any).collect::<Vec<_>>();
-    let (alive, expired) = (names(alive), names(expired));
+async fn check_replicas(argocd: &ArgoCd, diagnosis: &mut Diagnosis) -> Result<Vec<String>, ReadError> {
+    let (alive, expired) = overview::replicas(argocd).await?;
     let look = format!(
         "See whether the repo server's pods have the container argocd-templating-broker, and what it logs:\n\
          kubectl logs --namespace {} POD -c argocd-templating-broker",
         argocd.namespace
     );
     if alive.is_empty() {
-        findings.problem("no replica of the broker is alive, so lookups fail and nothing is refreshed", &look);
+        diagnosis.problem("no replica of the broker is alive, so lookups fail and nothing is refreshed", &look);
     } else {
-        findings.fine(format_args!("live replicas of the broker: {}", alive.join(", ")));
+        diagnosis.fine(format_args!("live replicas of the broker: {}", names(&alive).join(", ")));
     }
     if !expired.is_empty() {
         let fix = "A live replica takes over within 30 s. If these do run, check their logs and this machine's clock.";
-        findings.warning(format_args!("replicas whose Lease has expired: {}", expired.join(", ")), fix);
+        diagnosis.warning(format_args!("replicas whose Lease has expired: {}", names(&expired).join(", ")), fix);
     }
-    Ok(alive)
+    Ok(names(&alive))
 }
 
-fn is_current(lease: &Lease, now: Timestamp) -> bool {
-    let Some(spec) = &lease.spec else { return false };
-    let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or_default().into());
-    spec.renew_time.as_ref().is_some_and(|renewed| now.duration_since(renewed.0) <= duration)
+fn names(leases: &[Lease]) -> Vec<String> {
+    leases.iter().map(ResourceExt::name_any).collect()
 }
 
 #[cfg(test)]

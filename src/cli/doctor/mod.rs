@@ -2,22 +2,24 @@
 
 mod access;
 mod application;
-mod deployment;
-mod finding;
+mod applications;
+mod diagnosis;
 mod installation;
+mod pods;
+mod sync_policy;
 
 use super::argocd::{ArgoCd, ArgoCdArguments};
 use super::broker::FleetArguments;
 use super::console::{self, Failure};
 use access::ServiceAccount;
-use finding::Findings;
+use diagnosis::Diagnosis;
 
 const EXAMPLES: &str = "\
 Examples:
-  # The CRD, the broker's RBAC, and which replicas are alive
+  # The CRD, the broker's RBAC, the containers, and which Applications cannot render
   argocd-templating doctor
 
-  # Also an Application: its project, account and reads, and if a change would be deployed
+  # One Application in depth: its project, account and reads, and if a change would be deployed
   argocd-templating doctor shop
 
   # One that lives outside Argo CD's namespace, and reads another cluster
@@ -28,7 +30,7 @@ Exit status: 0 if nothing is broken (there may be warnings), 1 if something is, 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct DoctorArguments {
-    /// An Application to check too, as NAME or NAMESPACE/NAME
+    /// An Application to check in depth, as NAME or NAMESPACE/NAME
     application: Option<String>,
     #[command(flatten)]
     argocd: ArgoCdArguments,
@@ -41,27 +43,31 @@ pub struct DoctorArguments {
 
 pub fn run(arguments: DoctorArguments) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let findings = runtime.block_on(examine(&arguments))?;
-    console::print(findings.to_string().as_bytes())?;
-    match findings.problems() {
+    let diagnosis = runtime.block_on(examine(&arguments))?;
+    console::print(diagnosis.to_string().as_bytes())?;
+    match diagnosis.problems() {
         0 => Ok(()),
         1 => Err(Failure::new("found 1 problem")),
         count => Err(Failure::new(format_args!("found {count} problems"))),
     }
 }
 
-async fn examine(arguments: &DoctorArguments) -> Result<Findings, Failure> {
+async fn examine(arguments: &DoctorArguments) -> Result<Diagnosis, Failure> {
     let argocd = ArgoCd::find(&arguments.argocd).await?;
-    let account = match &arguments.service_account {
-        Some(name) => name.clone(),
-        None => installation::find_broker_account(&argocd).await,
-    };
-    let broker = ServiceAccount { cluster: &argocd.cluster, namespace: &argocd.namespace, name: &account };
-    let mut findings = Findings::default();
-    let replicas = installation::check(&argocd, &broker, &mut findings).await;
-    if let Some(name) = &arguments.application {
-        let outcome = application::check(&argocd, &broker, &arguments.fleet, name, &replicas, &mut findings).await;
-        findings.unless_unreadable("the Application", outcome);
+    let deployment = pods::find_deployment(&argocd).await;
+    let found_account = deployment.as_ref().map_or(installation::USUAL_BROKER, pods::service_account);
+    let account = arguments.service_account.as_deref().unwrap_or(found_account);
+    let broker = ServiceAccount { cluster: &argocd.cluster, namespace: &argocd.namespace, name: account };
+
+    let mut diagnosis = Diagnosis::default();
+    let replicas = installation::check(&argocd, &broker, &mut diagnosis).await;
+    pods::check(&argocd, deployment.as_ref(), &mut diagnosis).await;
+    match &arguments.application {
+        Some(name) => {
+            let outcome = application::check(&argocd, &broker, &arguments.fleet, name, &replicas, &mut diagnosis).await;
+            diagnosis.unless_unreadable("the Application", outcome);
+        }
+        None => applications::check(&argocd, &mut diagnosis).await,
     }
-    Ok(findings)
+    Ok(diagnosis)
 }

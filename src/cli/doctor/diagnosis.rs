@@ -8,7 +8,7 @@ use crate::cli::console;
 use crate::cluster::ReadError;
 
 #[derive(Default)]
-pub struct Findings(Vec<Line>);
+pub struct Diagnosis(Vec<Line>);
 
 enum Line {
     Heading(String),
@@ -26,7 +26,7 @@ enum Level {
     Problem,
 }
 
-impl Findings {
+impl Diagnosis {
     pub fn heading(&mut self, text: impl Display) {
         self.0.push(Line::Heading(text.to_string()));
     }
@@ -44,7 +44,7 @@ impl Findings {
     }
 
     pub fn problem(&mut self, text: impl Display, fix: impl Display) {
-        self.0.push(Line::Finding(Level::Problem, format!("{text}\n{fix}")));
+        self.0.push(Line::Finding(Level::Problem, format!("{}\n{fix}", text.to_string().trim_end())));
     }
 
     /// A problem that a render would report in the same words, which include the fix.
@@ -62,7 +62,7 @@ impl Findings {
     }
 }
 
-impl Display for Findings {
+impl Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, line) in self.0.iter().enumerate() {
             match line {
