@@ -1,4 +1,5 @@
-# A tag such as v1.0.0 publishes the image for amd64 and arm64, the binaries, and manifests that name that image.
+# A tag such as v1.0.0 publishes the image for amd64 and arm64, manifests that name it, and the programs for
+# Linux and macOS.
 name: Release
 
 on:
@@ -60,8 +61,32 @@ jobs:
           name: ${{ env.ARCHIVE }}
           path: ${{ env.ARCHIVE }}
 
+  # The sidecars run on Linux alone, but the command-line tools run on people's laptops too.
+  build-macos:
+    needs: [check, names]
+    strategy:
+      matrix:
+        include:
+          - {architecture: amd64, runner: macos-15-intel}
+          - {architecture: arm64, runner: macos-15}
+    runs-on: ${{ matrix.runner }}
+    env:
+      ARCHIVE: argocd-templating-darwin-${{ matrix.architecture }}.tar.gz
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install Rust
+        run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: cargo build --locked --release
+      - name: Render an example
+        run: target/release/argocd-templating render examples/quickstart/source --state examples/quickstart/state.yaml
+      - run: tar -czf "$ARCHIVE" LICENSE -C target/release argocd-templating
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ env.ARCHIVE }}
+          path: ${{ env.ARCHIVE }}
+
   publish:
-    needs: [names, build]
+    needs: [names, build, build-macos]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

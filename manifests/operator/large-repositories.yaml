@@ -1,0 +1,6 @@
+# A merge patch for an ArgoCD. It has the repo server send less of each repository, to every plugin: see docs/install.md.
+spec:
+  repo:
+    extraRepoCommandArgs:
+      - --plugin-tar-exclude=.git
+      - --plugin-use-manifest-generate-paths
