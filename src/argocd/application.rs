@@ -1,7 +1,6 @@
 //! An Application, cut down to what we use so that thousands are cheap to keep.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -13,7 +12,6 @@ use serde_json::Value as Json;
 use super::cache_key::source_digests;
 use super::sync::{Resources, SyncPolicy};
 use super::{Digest, FIELD_MANAGER, Source, from_json, or_empty};
-use crate::cluster;
 use crate::source::ObjectId;
 
 const LONGEST_MESSAGE: usize = 600;
@@ -108,10 +106,11 @@ impl Application {
         a new revision or spec. So a change of looked-up data leaves it OutOfSync: sync it by hand, or take it out of \
         RollingSync and turn on selfHeal.";
 
-    /// Reads the one Application of a YAML file, which may hold other objects too.
-    pub fn from_file(path: &Path) -> Result<Self, String> {
-        let application = std::fs::read(path).map_err(|error| error.to_string()).and_then(|text| Self::parse(&text));
-        application.map_err(|reason| format!("cannot read an Application from {}: {reason}", path.display()))
+    /// Reads one that a user has written. Unlike in a stored one, a malformed spec is an error.
+    pub fn from_object(object: serde_json::Value) -> Result<Self, String> {
+        let explain = |error| format!("{error}. Numbers and booleans in parameters and revisions need quotes.");
+        let spec = from_json(object["spec"].clone()).map_err(explain)?;
+        Ok(Stored { spec, ..from_json(object).map_err(explain)? }.into())
     }
 
     pub fn name(&self) -> &str {
@@ -173,19 +172,6 @@ impl Application {
         let Status { revision, revisions, .. } = &self.status;
         let revision = if revisions.is_empty() && index == 0 { revision } else { revisions.get(index)? };
         Some(revision.as_str()).filter(|revision| !revision.is_empty() && !self.is_hydrated)
-    }
-
-    fn parse(text: &[u8]) -> Result<Self, String> {
-        let objects = cluster::documents(text)?.into_iter().flat_map(cluster::unwrap_lists);
-        let found: Vec<_> = objects.filter(|object| object["kind"] == "Application").collect();
-        let [object] = <[_; 1]>::try_from(found)
-            .map_err(|found| format!("it must hold one object of kind Application, not {}", found.len()))?;
-        if object["metadata"]["name"].as_str().is_none_or(str::is_empty) {
-            return Err("it has no metadata.name".into());
-        }
-        let explain = |error| format!("{error}. Numbers and booleans in parameters and revisions need quotes.");
-        let spec = from_json(object["spec"].clone()).map_err(explain)?;
-        Ok(Stored { spec, ..from_json(object).map_err(explain)? }.into())
     }
 }
 
@@ -466,11 +452,7 @@ mod tests {
     #[test]
     fn a_malformed_spec_is_empty_in_a_cluster_and_an_error_in_a_file() {
         assert!(stored(json!({"source": 7}), json!({})).sources.is_empty());
-        let error =
-            Application::parse(b"{kind: Application, metadata: {name: a}, spec: {source: {targetRevision: 1.2}}}")
-                .unwrap_err();
+        let error = Application::from_object(json!({"spec": {"source": {"targetRevision": 1.2}}})).unwrap_err();
         assert!(error.contains("need quotes"), "{error}");
-        assert!(Application::parse(b"kind: Application").unwrap_err().contains("no metadata.name"));
-        assert!(Application::parse(b"kind: AppProject").unwrap_err().contains("not 0"));
     }
 }

@@ -9,6 +9,7 @@ mod cron;
 mod digest;
 mod entry;
 mod lenient;
+pub mod native;
 mod patterns;
 mod project;
 mod request;

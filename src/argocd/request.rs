@@ -82,6 +82,12 @@ impl Request {
         Self { env: request.env_of(source), ..request }
     }
 
+    /// The same request for `source`, once its target revision is known to be this commit.
+    pub fn at_revision(self, revision: &str, source: &Source) -> Self {
+        let request = Self { revision: revision.to_owned(), ..self };
+        Self { env: request.env_of(source), ..request }
+    }
+
     /// The Application's name, without its namespace.
     pub fn name(&self) -> &str {
         self.instance.split_once('_').map_or(&self.instance, |(_, name)| name)

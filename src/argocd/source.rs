@@ -65,6 +65,15 @@ impl Source {
 }
 
 impl Parameter {
+    pub fn new(name: &str, value: Given) -> Self {
+        let named = Self { name: name.to_owned(), ..Self::default() };
+        match value {
+            Given::String(string) => Self { string, ..named },
+            Given::Array(array) => Self { array, ..named },
+            Given::Map(map) => Self { map, ..named },
+        }
+    }
+
     /// `None` if it has several values, of different shapes.
     pub fn value(&self) -> Option<Given> {
         match (self.string.is_empty(), self.array.is_empty(), self.map.is_empty()) {

@@ -50,7 +50,7 @@ impl ArgoCd {
     pub async fn application<K: DeserializeOwned>(&self, name: &str) -> Result<K, ReadError> {
         let (namespace, name) = self.split_name(name);
         let is_named = !namespace.is_empty() && !name.is_empty();
-        let found = if is_named { self.read(&query::<Application>(namespace, name)).await? } else { None };
+        let found = if is_named { self.find_application(namespace, name).await? } else { None };
         found.ok_or_else(|| {
             let message = format!(
                 "there is no Application {namespace}/{name}. `kubectl get applications --all-namespaces` lists them. \
@@ -58,6 +58,14 @@ impl ArgoCd {
             );
             ReadError::new(Cause::BadQuery, message)
         })
+    }
+
+    pub async fn find_application<K: DeserializeOwned>(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<K>, ReadError> {
+        self.read(&query::<Application>(namespace, name)).await
     }
 
     /// The settings in `argocd-cm`.

@@ -1,9 +1,7 @@
 //! `completions`: prints a shell's completion script.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::Arguments;
 use super::console::{self, Failure};
 
 #[derive(clap::Args)]
@@ -16,9 +14,8 @@ pub struct CompletionsArguments {
     shell: Shell,
 }
 
-pub fn run(arguments: CompletionsArguments) -> Result<(), Failure> {
+pub fn run(arguments: CompletionsArguments, all: clap::Command) -> Result<(), Failure> {
     // The generators would offer hidden commands too.
-    let all = Arguments::command();
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command = clap::Command::new(env!("CARGO_PKG_NAME")).version(env!("CARGO_PKG_VERSION")).subcommands(shown);
     let mut script = Vec::new();

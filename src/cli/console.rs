@@ -23,8 +23,19 @@ impl Failure {
         Self { message: message.to_string(), status: 2 }
     }
 
+    /// Exit status 1 alone, for a command whose result says all.
+    pub fn silent() -> Self {
+        Self::new("")
+    }
+
+    pub fn with_status(self, status: u8) -> Self {
+        Self { status, ..self }
+    }
+
     pub fn report(self) -> ExitCode {
-        tell("error", AnsiColor::Red, &self.message);
+        if !self.message.is_empty() {
+            tell("error", AnsiColor::Red, &self.message);
+        }
         ExitCode::from(self.status)
     }
 }
@@ -48,6 +59,10 @@ pub fn print(result: &[u8]) -> Result<(), Failure> {
 
 pub fn warn(message: impl Display) {
     tell("warning", AnsiColor::Yellow, &message);
+}
+
+pub fn note(message: impl Display) {
+    tell("note", AnsiColor::Cyan, &message);
 }
 
 /// `colour` in bold if `stream` is a terminal and the user has not set `NO_COLOR`, and else no style.

@@ -5,8 +5,10 @@
 mod allocator;
 mod argocd;
 mod broker;
+mod checkouts;
 mod completions;
 mod console;
+mod diff;
 mod doctor;
 mod explain;
 mod generate;
@@ -14,17 +16,19 @@ mod guard;
 mod install;
 mod job;
 mod limits;
+mod migrate;
 mod overview;
 mod rbac;
 mod render;
 mod runner;
 mod save_state;
+mod show_only;
 mod sidecar;
 mod status;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use console::Failure;
 
@@ -47,6 +51,10 @@ enum Command {
     Rbac(Box<rbac::RbacArguments>),
     /// List the Applications that use the plugin, or those that read an object
     Status(status::StatusArguments),
+    /// Rewrite Applications and ApplicationSets so that they use the plugin
+    Migrate(Box<migrate::MigrateArguments>),
+    /// Show what a sync would change in the live cluster
+    Diff(Box<diff::DiffArguments>),
     /// Check the installation or an Application, and say how to fix what is wrong
     Doctor(doctor::DoctorArguments),
     /// Run the container that holds the credentials: it answers lookups and refreshes Applications
@@ -74,13 +82,15 @@ pub fn run() -> ExitCode {
         Command::Render(arguments) => render::run(*arguments),
         Command::Rbac(arguments) => rbac::run(*arguments),
         Command::Status(arguments) => status::run(arguments),
+        Command::Migrate(arguments) => migrate::run(*arguments),
+        Command::Diff(arguments) => diff::run(*arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Broker(arguments) => broker::run(*arguments),
         Command::Runner(arguments) => runner::run(*arguments),
         Command::Generate(arguments) => generate::run(arguments),
         Command::Replay(arguments) => generate::replay(arguments),
         Command::Install(arguments) => install::run(arguments),
-        Command::Completions(arguments) => completions::run(arguments),
+        Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
     };
     result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

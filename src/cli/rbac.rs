@@ -1,17 +1,20 @@
 //! `rbac`: the service account and the roles that a source's lookups need.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::console::{self, Failure};
 use super::guard;
-use super::job::{ClusterReader, Deployed, Job, SourceArguments};
-use crate::cluster::{self, Catalog, Grant, Query, ReadError, Reader};
+use super::job::{ClusterReader, Job, Jobs, Needs, SourceArguments};
+use crate::cluster::{self, ACCOUNT_NAME, Grant, Query, Reader};
 use crate::engine::functions::Entropy;
 
 const EXAMPLES: &str = "\
 Examples:
   # Render with your own credentials, and grant what was looked up
   argocd-templating rbac charts/shop --app application.yaml | kubectl apply -f -
+
+  # A second Application of that namespace, to commit beside the first
+  argocd-templating rbac --app reports.yaml --no-account > rbac/reports.yaml
 
   # With a file of objects in place of the cluster
   argocd-templating rbac charts/shop --name shop -n shop --state cluster.yaml
@@ -29,80 +32,98 @@ seen, so give it the values that Argo CD will.";
 pub struct RbacArguments {
     #[command(flatten)]
     source: SourceArguments,
+    /// Print the roles alone, for a namespace that gets its account from elsewhere
+    #[arg(long, help_heading = "Output")]
+    no_account: bool,
 }
 
-pub fn run(arguments: RbacArguments) -> Result<(), Failure> {
-    if arguments.source.cluster.offline || arguments.source.cluster.as_plugin {
+/// For each destination namespace, the grants of each Application that looks something up.
+type Rights = BTreeMap<String, BTreeMap<String, BTreeSet<Grant>>>;
+
+pub fn run(RbacArguments { source, no_account }: RbacArguments) -> Result<(), Failure> {
+    if source.cluster.offline || source.cluster.as_plugin {
         return Err(Failure::wrong_call(
             "rbac must see all that the source looks up, so it takes neither --offline nor --as-plugin\n\
              help: let it use your kubeconfig, or pass --state FILE",
         ));
     }
-    let job = Job::new(arguments.source)?;
-    let (limits, name, namespace) = (job.limits, job.inputs.name.clone(), job.inputs.namespace.clone());
-    if namespace.is_empty() {
+    let limits = source.limits;
+    let Jobs { jobs, checkouts: _checkouts } = Jobs::new(source)?;
+    if jobs.iter().any(|job| job.inputs.namespace.is_empty()) {
         return Err(Failure::wrong_call("the account belongs in the destination namespace: give one with --namespace"));
     }
-    let (report, needs) = guard::run(&limits, move || {
-        let mut cluster = job.open_cluster()?;
-        let mut recorder = Recorder { cluster: cluster.clone(), queries: BTreeSet::new() };
-        let mut entropy = Entropy::fresh();
-        let report = job.render(&cluster, &mut recorder, &mut entropy);
-        if recorder.queries.is_empty() {
-            return Ok((report, Needs::default()));
-        }
-        // Once its objects exist, a source takes other branches, and what a guard then leaves out is read to be kept.
-        let output = report.result.as_deref().unwrap_or_default();
-        recorder.queries.extend(Deployed::reads_of_orphans(output, &job.inputs.namespace));
-        let deployed = Deployed::new(output, &job.inputs.namespace);
-        job.render_tracked(&deployed, cluster.discover(), &mut deployed.over(&mut recorder), &mut entropy);
-        Ok::<_, Failure>((report, Needs::of(&recorder.queries, &mut cluster, &deployed)))
-    })??;
-    report.warnings.iter().for_each(console::warn);
-    // A render that stopped halfway has not made all its lookups.
-    report.result?;
-    for kind in &needs.unknown_kinds {
-        console::warn(format_args!("the cluster has no kind {kind}. Run this again once its CRD is installed."));
-    }
-    if !needs.account {
-        console::warn("the source looks nothing up, so it needs no account and no role");
-        return Ok(());
-    }
-    let documents = [cluster::service_account(&namespace), cluster::roles(&namespace, &name, &needs.grants)];
-    console::print(documents.join("---\n").trim_end_matches("---\n").as_bytes())
-}
-
-#[derive(Default)]
-struct Needs {
-    account: bool,
-    grants: BTreeSet<Grant>,
-    /// Without a definition there is no resource name to grant.
-    unknown_kinds: BTreeSet<String>,
-}
-
-impl Needs {
-    fn of(queries: &BTreeSet<Query>, cluster: &mut ClusterReader, deployed: &Deployed) -> Self {
-        let mut needs = Self { account: !queries.is_empty(), ..Self::default() };
-        for query in queries {
-            let resource = cluster.resource(query).ok().flatten().or_else(|| deployed.resource(query));
-            if resource.is_none() {
-                needs.unknown_kinds.insert(format!("{:?} in {:?}", query.kind, query.api_version));
+    let documents = guard::run(&limits, move || {
+        let mut cluster = jobs[0].open_cluster()?;
+        let mut rights = Rights::new();
+        for job in &jobs {
+            let needs = needs_of(job, &cluster)?;
+            if needs.account {
+                let of_namespace = rights.entry(job.inputs.namespace.clone()).or_default();
+                of_namespace.entry(job.inputs.name.clone()).or_default().extend(needs.grants);
             }
-            // No right helps a query that is malformed.
-            needs.grants.extend(Grant::needed(query, resource).ok().flatten());
         }
-        needs
-    }
+        if rights.is_empty() {
+            console::warn("the source looks nothing up, so it needs no account and no role");
+        }
+        let mut documents = Vec::new();
+        for (namespace, applications) in &rights {
+            if !no_account && !has_account_from_elsewhere(&mut cluster, namespace, applications) {
+                documents.push(cluster::service_account(namespace));
+            }
+            documents.extend(applications.iter().map(|(name, grants)| cluster::roles(namespace, name, grants)));
+        }
+        documents.retain(|document| !document.is_empty());
+        Ok::<_, Failure>(documents)
+    })??;
+    console::print(documents.join("---\n").as_bytes())
 }
 
-struct Recorder {
-    cluster: ClusterReader,
-    queries: BTreeSet<Query>,
+fn needs_of(job: &Job, cluster: &ClusterReader) -> Result<Needs, Failure> {
+    let (report, needs) = Needs::of(job, cluster, &mut Entropy::fresh());
+    report.warnings.iter().for_each(console::warn);
+    let warn = |message: String| console::warn(report.mask.apply(&message));
+    match (&report.result, &needs.stopped_after) {
+        (Ok(_), _) => {}
+        (Err(error), Some(missing)) => warn(format!(
+            "the render stopped after it had found no {missing}. These are the rights found so far, and there may \
+             be more: run this again once that exists.\n{error}"
+        )),
+        (Err(error), _) => return Err(error.clone().into()),
+    }
+    for kind in &needs.unknown_kinds {
+        warn(format!(
+            "the cluster has no kind {kind}, so its rule has the usual plural. There may be more rights to \
+             grant: run this again once its CRD is installed."
+        ));
+    }
+    Ok(needs)
 }
 
-impl Reader for Recorder {
-    fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
-        self.queries.insert(query.clone());
-        self.cluster.read(query)
+/// An account that is printed twice cannot be committed twice. But where these Applications have roles already, an
+/// earlier output may be what holds the account, and to leave it out now would have it pruned.
+fn has_account_from_elsewhere(
+    cluster: &mut ClusterReader,
+    namespace: &str,
+    applications: &BTreeMap<String, BTreeSet<Grant>>,
+) -> bool {
+    if !matches!(cluster.read(&Query::new("v1", "ServiceAccount", namespace, ACCOUNT_NAME)), Ok(Some(_))) {
+        return false;
     }
+    let role = |name: &str, grant: &Grant| {
+        let kind = if grant.namespace.is_empty() { "ClusterRole" } else { "Role" };
+        Query::new(
+            "rbac.authorization.k8s.io/v1",
+            kind,
+            &grant.namespace,
+            &format!("{ACCOUNT_NAME}:{namespace}:{name}"),
+        )
+    };
+    let roles = applications.iter().flat_map(|(name, grants)| grants.iter().map(|grant| role(name, grant)));
+    let is_first_time = BTreeSet::from_iter(roles).iter().all(|role| matches!(cluster.read(role), Ok(None)));
+    if is_first_time {
+        console::note(format_args!(
+            "the account {namespace}/{ACCOUNT_NAME} exists, so it is left out. Pass --no-account when you run this again."
+        ));
+    }
+    is_first_time
 }

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::console::{self, Failure};
-use super::job::{Job, Recording, SourceArguments};
+use super::job::{Job, Jobs, Recording, SourceArguments};
 use super::save_state::{self, Secrets};
-use super::{explain, guard};
+use super::{explain, guard, show_only};
 use crate::engine::functions::Entropy;
 use crate::release::Report;
 
@@ -17,6 +17,9 @@ Examples:
 
   # As Argo CD would, with the Application's parameters and its service account
   argocd-templating render charts/shop --app application.yaml --as-plugin
+
+  # Every source of an Application, native or not, with a checkout for its repository
+  argocd-templating render --app application.yaml --repo https://git.example.com/shop.git=.
 
   # See what it reads, and record that
   argocd-templating render charts/shop --explain --save-state cluster.yaml
@@ -34,6 +37,9 @@ Exit status: 0 if it rendered, 1 if the render failed (then nothing is on stdout
 pub struct RenderArguments {
     #[command(flatten)]
     source: SourceArguments,
+    /// Print only what these files give, such as templates/service.yaml; a glob works too
+    #[arg(short, long, value_name = "FILE", help_heading = "Looking into a render")]
+    show_only: Vec<String>,
     #[command(flatten)]
     tools: ToolArguments,
 }
@@ -52,27 +58,48 @@ struct ToolArguments {
     save_secrets: bool,
 }
 
-pub fn run(arguments: RenderArguments) -> Result<(), Failure> {
-    let job = Job::new(arguments.source)?;
-    let limits = job.limits;
-    let report = guard::run(&limits, move || render(&job, &arguments.tools))??;
-    report.warnings.iter().for_each(console::warn);
-    console::print(&report.result?)
+pub fn run(RenderArguments { source, show_only, tools }: RenderArguments) -> Result<(), Failure> {
+    let limits = source.limits;
+    let Jobs { jobs, checkouts: _checkouts } = Jobs::new(source)?;
+    let mut manifests = Vec::new();
+    for report in guard::run(&limits, move || render(&jobs, &tools))?? {
+        report.warnings.iter().for_each(console::warn);
+        let output = report.result?;
+        if manifests.is_empty() { manifests = output } else { manifests.extend(output) }
+    }
+    if !show_only.is_empty() {
+        manifests = show_only::select(&manifests, &show_only)?;
+    }
+    console::print(&manifests)
 }
 
-fn render(job: &Job, tools: &ToolArguments) -> Result<Report, Failure> {
-    let (cluster, mut entropy) = (job.open_cluster()?, Entropy::fresh());
-    if !tools.explain && tools.save_state.is_none() {
-        return Ok(job.render(&cluster, &mut cluster.clone(), &mut entropy));
+/// A report for each job up to the first that fails.
+fn render(jobs: &[Job], tools: &ToolArguments) -> Result<Vec<Report>, Failure> {
+    let mut reports = Vec::new();
+    let mut recording = None;
+    for job in jobs {
+        let cluster = job.open_cluster()?;
+        let mut entropy = Entropy::fresh();
+        let report = if tools.explain || tools.save_state.is_some() {
+            let recording = recording.get_or_insert_with(|| Recording::of(cluster.clone()));
+            recording.cluster = cluster.clone();
+            let report = job.render_with(&cluster, recording.discover(), recording, &mut entropy);
+            if tools.explain {
+                _ = io::stderr().write_all(explain::explain(job, &report, &entropy, recording).as_bytes());
+            }
+            report
+        } else {
+            job.render(&cluster, &mut cluster.clone(), &mut entropy)
+        };
+        let has_failed = report.result.is_err();
+        reports.push(report);
+        // A failed render has read only a part of what it needs, which should not replace a good file.
+        if has_failed {
+            return Ok(reports);
+        }
     }
-    let mut recording = Recording::of(cluster);
-    let report = job.render_with(&recording.cluster.clone(), recording.discover(), &mut recording, &mut entropy);
-    // A failed render has read only a part of what it needs, which should not replace a good file.
-    if let (Some(path), Ok(_)) = (&tools.save_state, &report.result) {
-        save_state::save(&mut recording, path, if tools.save_secrets { Secrets::Kept } else { Secrets::Replaced })?;
+    if let (Some(path), Some(recording)) = (&tools.save_state, &mut recording) {
+        save_state::save(recording, path, if tools.save_secrets { Secrets::Kept } else { Secrets::Replaced })?;
     }
-    if tools.explain {
-        _ = io::stderr().write_all(explain::explain(job, &report, &entropy, &mut recording).as_bytes());
-    }
-    Ok(report)
+    Ok(reports)
 }

@@ -156,7 +156,7 @@ impl Shape {
 }
 
 impl Given {
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         match self {
             Self::String(text) => text.is_empty(),
             Self::Array(items) => items.is_empty(),

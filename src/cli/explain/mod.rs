@@ -29,6 +29,11 @@ pub fn explain(job: &Job, report: &Report, entropy: &Entropy, recording: &mut Re
     report.mask.apply(&sections.join("\n"))
 }
 
+/// A line for each object of these manifests that the next render would change.
+pub fn changing_fields(job: &Job, manifests: &[u8], recording: &mut Recording) -> Vec<String> {
+    unstable::find(job, &Objects::parse(manifests), recording).unwrap_or_default()
+}
+
 fn identity(job: &Job) -> String {
     let cluster = &job.cluster;
     match (&cluster.state, &cluster.context) {

@@ -2,22 +2,25 @@
 
 use std::path::PathBuf;
 
+use crate::cli::checkouts::RepositoryArguments;
 use crate::cli::limits::RenderLimits;
 
 #[derive(clap::Args)]
 pub struct SourceArguments {
-    /// A chart, a Kustomize tree, a folder of templates, or a packaged chart
-    #[arg(value_name = "DIR")]
-    pub folder: PathBuf,
+    /// A chart, a Kustomize tree, a folder of templates, or a packaged chart [default: each source of --app]
+    #[arg(value_name = "DIR", required_unless_present = "app")]
+    pub folder: Option<PathBuf>,
     /// The Application's name, which is also the release's [default: release-name]
     #[arg(long)]
     pub name: Option<String>,
     /// The destination namespace [default: the kubeconfig's, or else default]
     #[arg(short, long, value_name = "NS")]
     pub namespace: Option<String>,
-    /// Take the name, the namespace and the parameters from an Application
+    /// Take the name, the namespace and the sources from an Application, which need not use the plugin
     #[arg(long, value_name = "FILE")]
     pub app: Option<PathBuf>,
+    #[command(flatten)]
+    pub repositories: RepositoryArguments,
     /// A parameter of the plugin; write an array or a map in YAML
     #[arg(long = "param", value_name = "NAME=VALUE")]
     pub parameters: Vec<String>,
@@ -55,7 +58,7 @@ pub struct ValueArguments {
     pub skip_schema_validation: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterArguments {
     /// Use no cluster: every lookup finds nothing, and nothing is downloaded

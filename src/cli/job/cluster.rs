@@ -25,6 +25,11 @@ impl ClusterReader {
         })
     }
 
+    /// A cluster with Kubernetes' own kinds and no objects.
+    pub fn empty() -> Self {
+        Self::State(Rc::new(RefCell::new(StateFile::empty())))
+    }
+
     /// The namespace that kubectl would use.
     pub fn default_namespace(arguments: &ClusterArguments) -> String {
         let is_live = !arguments.offline && arguments.state.is_none();

@@ -1,73 +1,160 @@
 //! From a command line to a render that is ready to run.
 
+mod application;
 mod arguments;
 mod cluster;
 mod deployed;
+mod needs;
 mod recording;
 mod tracker;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-pub use arguments::SourceArguments;
-use arguments::{ClusterArguments, ValueArguments};
+use serde_json::Value as Json;
+
+use application::Resolved;
+use arguments::ValueArguments;
+pub use arguments::{ClusterArguments, SourceArguments};
 pub use cluster::ClusterReader;
-pub use deployed::Deployed;
+pub use needs::Needs;
 pub use recording::Recording;
 use tracker::LazyTracker;
 
-use crate::argocd::{Application, PLUGIN_NAME, Request, Source};
-use crate::cli::console::Failure;
-use crate::cli::limits::RenderLimits;
+use super::checkouts::{Checkouts, Downloads, Location};
+use super::console::Failure;
+use super::limits::RenderLimits;
+use crate::argocd::{Application, Request, Source};
 use crate::cluster::Reader;
 use crate::engine::functions::Entropy;
-use crate::registry::UserRemote;
 use crate::release::{self, Environment, Report, Tracker};
-use crate::source::{
-    self, Discover, Error, Given, Inputs, NoDownloads, Parameter, Parameters, Remote, Shape, ValueFlags,
-};
+use crate::source::{self, Discover, Error, Given, Inputs, Parameter, Parameters, Shape, ValueFlags};
 
+/// The render of one source.
 pub struct Job {
     pub inputs: Inputs,
     pub limits: RenderLimits,
     pub cluster: ClusterArguments,
     application: Option<Application>,
+    downloads: Downloads,
 }
 
-impl Job {
-    pub fn new(arguments: SourceArguments) -> Result<Self, Failure> {
-        let SourceArguments { folder, name, namespace, app, parameters, values, cluster, limits } = arguments;
-        let missing = |error| Failure::new(format_args!("{}: {}", folder.display(), source::describe_io(&error)));
-        let folder = folder.canonicalize().map_err(missing)?;
-        let application = app.as_deref().map(Application::from_file).transpose().map_err(Failure::new)?;
+/// The sources that a command line names. There is at least one.
+pub struct Jobs {
+    pub jobs: Vec<Job>,
+    /// Holds the files that were downloaded for them.
+    pub checkouts: Checkouts,
+}
 
-        let mut request = match &application {
-            Some(application) => Request::for_source(application, source_at(application, &folder)?),
-            None => Request { instance: "release-name".to_owned(), ..Request::default() },
+/// What the jobs of one command have in common.
+struct Common<'a> {
+    name: Option<&'a str>,
+    namespace: Option<&'a str>,
+    cluster: &'a ClusterArguments,
+    limits: RenderLimits,
+    checkouts: &'a Checkouts,
+}
+
+impl Jobs {
+    pub fn new(arguments: SourceArguments) -> Result<Self, Failure> {
+        let SourceArguments { folder, name, namespace, app, repositories, parameters, values, cluster, limits } =
+            arguments;
+        let canonical = |folder: &Path| {
+            folder.canonicalize().map_err(|error| Error::at(folder.display(), source::describe_io(&error)))
         };
-        request.instance = name.unwrap_or(request.instance);
+        let folder = folder.as_deref().map(canonical).transpose()?;
+        let mut checkouts = Checkouts::new(&repositories, &limits)?;
+        if cluster.offline {
+            checkouts = checkouts.offline();
+        }
+        if let Some(file) = &app {
+            checkouts = checkouts.around(file);
+        }
+        let common = Common {
+            name: name.as_deref(),
+            namespace: namespace.as_deref(),
+            cluster: &cluster,
+            limits,
+            checkouts: &checkouts,
+        };
+
+        let mut jobs = Vec::new();
+        match (&app, &folder) {
+            (Some(file), Some(folder)) => jobs = common.jobs(&read_one_application(file)?, Some(folder))?,
+            (Some(file), None) => {
+                for object in application::read_applications(file)? {
+                    jobs.extend(common.jobs(&object, None)?);
+                }
+            }
+            (None, Some(folder)) => {
+                let namespace = namespace.clone().unwrap_or_else(|| ClusterReader::default_namespace(&cluster));
+                let request = Request { instance: "release-name".to_owned(), namespace, ..Request::default() };
+                jobs.push(common.job(request, application::locate(folder), None)?);
+            }
+            (None, None) => return Err(Failure::wrong_call("name a source with DIR, or an Application with --app")),
+        }
+
+        let ValueArguments { files, set, set_string, set_json, set_file, set_literal, skip_schema_validation } = values;
+        let flags = ValueFlags { files, set_json, set, set_string, set_file, set_literal, ..ValueFlags::default() };
+        if jobs.len() > 1 && flags.files.iter().any(|file| file == Path::new("-")) {
+            return Err(Failure::wrong_call("several sources cannot all read standard input: give --values a file"));
+        }
+        for Job { inputs, .. } in &mut jobs {
+            for text in &parameters {
+                assign_parameter(&mut inputs.parameters, text)?;
+            }
+            inputs.parameters.skip_schema_validation |= skip_schema_validation;
+            inputs.flags = flags.clone();
+        }
+        Ok(Self { jobs, checkouts })
+    }
+}
+
+impl Common<'_> {
+    fn jobs(&self, object: &Json, folder: Option<&Path>) -> Result<Vec<Job>, Failure> {
+        let Resolved { application, sources } = application::resolve(object, folder, self.checkouts)?;
+        let job = |(source, location): (Source, Location)| {
+            let mut request = Request::for_source(&application, &source);
+            if let Some(revision) = &location.revision {
+                request = request.at_revision(revision, &source);
+            }
+            self.job(request, location, Some(application.clone()))
+        };
+        sources.into_iter().map(job).collect()
+    }
+
+    fn job(&self, mut request: Request, location: Location, application: Option<Application>) -> Result<Job, Failure> {
+        request.instance = self.name.map_or(request.instance, str::to_owned);
         if request.instance.is_empty() {
             return Err(Error::new("the Application has no name").help("set its metadata.name, or pass --name").into());
         }
-        request.namespace = match namespace {
-            Some(namespace) => namespace,
-            None if application.is_some() => request.namespace,
-            None => ClusterReader::default_namespace(&cluster),
-        };
-        request.kube_version = cluster.kube_version.clone().unwrap_or_default();
-        request.api_versions.clone_from(&cluster.api_versions);
+        request.namespace = self.namespace.map_or(request.namespace, str::to_owned);
+        request.kube_version = self.cluster.kube_version.clone().unwrap_or_default();
+        request.api_versions.clone_from(&self.cluster.api_versions);
 
-        let mut inputs = request.inputs(repository_of(&folder), folder, limits.for_source())?;
+        let mut inputs = request.inputs(location.repository, location.folder, self.limits.for_source())?;
         // Argo CD's names have the form `namespace_name`, but a name on the command line is meant whole.
         inputs.name.clone_from(&request.instance);
         inputs.request["name"] = request.instance.as_str().into();
-        inputs.is_offline = cluster.offline;
-        for text in &parameters {
-            assign_parameter(&mut inputs.parameters, text)?;
-        }
-        let ValueArguments { files, set, set_string, set_json, set_file, set_literal, skip_schema_validation } = values;
-        inputs.parameters.skip_schema_validation |= skip_schema_validation;
-        inputs.flags = ValueFlags { files, set_json, set, set_string, set_file, set_literal, ..ValueFlags::default() };
-        Ok(Self { inputs, limits, cluster, application })
+        inputs.is_offline = self.cluster.offline;
+        let downloads = self.checkouts.downloads.clone();
+        Ok(Job { inputs, limits: self.limits, cluster: self.cluster.clone(), application, downloads })
+    }
+}
+
+impl Job {
+    /// A job for each source of an Application.
+    pub fn for_application(
+        object: &Json,
+        checkouts: &Checkouts,
+        cluster: &ClusterArguments,
+        limits: RenderLimits,
+    ) -> Result<Vec<Self>, Failure> {
+        Common { name: None, namespace: None, cluster, limits, checkouts }.jobs(object, None)
+    }
+
+    /// The same job for another cluster.
+    pub fn reading(self, cluster: ClusterArguments) -> Self {
+        Self { cluster, ..self }
     }
 
     /// Reads a state file, but does not yet connect to a live cluster.
@@ -98,38 +185,17 @@ impl Job {
         reader: &mut dyn Reader,
         entropy: &mut Entropy,
     ) -> Report {
-        let remote: &mut dyn Remote =
-            if self.cluster.offline { &mut NoDownloads } else { &mut UserRemote::new(self.limits.max_chart.0) };
+        let remote = &mut self.downloads.clone();
         release::render(&self.inputs, Environment { discover, ..Environment::new(reader, tracker, remote) }, entropy)
     }
 }
 
-/// The Git work tree around a source, or else its own folder.
-fn repository_of(source: &Path) -> PathBuf {
-    let folder = if source.is_dir() { source } else { source.parent().unwrap_or(source) };
-    folder.ancestors().find(|ancestor| ancestor.join(".git").exists()).unwrap_or(folder).to_owned()
-}
-
-/// The Application's source that uses the plugin. Of several, it is the one whose path or chart the folder ends in.
-fn source_at<'a>(application: &'a Application, folder: &Path) -> Result<&'a Source, Failure> {
-    let mut sources: Vec<_> = application.plugin_sources().collect();
-    if sources.is_empty() {
-        let problem = Error::new(format_args!("no source of the Application {} uses this plugin", application.name()));
-        return Err(problem.help(format_args!("set source.plugin.name to {PLUGIN_NAME}")).into());
-    } else if sources.len() > 1 {
-        let base_name = folder.file_name().unwrap_or_default().to_string_lossy();
-        sources.retain(|source| match (source.chart.as_str(), source.path.trim_start_matches("./")) {
-            ("", "" | ".") => folder == repository_of(folder),
-            ("", path) => folder.ends_with(path),
-            (chart, _) => base_name == chart || base_name.ends_with(".tgz") && base_name.starts_with(chart),
-        });
-    }
-    match sources[..] {
-        [source] => Ok(source),
-        _ => Err(Error::new("the Application has several sources for this plugin, and DIR does not single one out")
-            .help("make DIR end in that source's path or chart, or give its parameters with --param")
-            .into()),
-    }
+pub fn read_one_application(file: &Path) -> Result<Json, Error> {
+    let found = <[Json; 1]>::try_from(application::read_applications(file)?);
+    let [object] = found.map_err(|found| {
+        Error::at(file.display(), format_args!("it must hold one object of kind Application, not {}", found.len()))
+    })?;
+    Ok(object)
 }
 
 fn assign_parameter(parameters: &mut Parameters, text: &str) -> Result<(), Failure> {

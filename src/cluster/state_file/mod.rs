@@ -73,7 +73,7 @@ impl StateFile {
         state
     }
 
-    fn empty() -> Self {
+    pub fn empty() -> Self {
         Self {
             resources: builtin::resources().collect(),
             objects: BTreeMap::new(),

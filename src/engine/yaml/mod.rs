@@ -8,6 +8,7 @@ mod audit;
 mod document;
 mod error;
 mod head;
+mod located;
 mod resolve;
 mod syntax;
 #[cfg(test)]
@@ -25,6 +26,7 @@ pub use aliases::check_aliases;
 use document::Document;
 pub use error::Error;
 pub use head::{Head, head};
+pub use located::{Form, Located, read_located};
 use syntax::{Detail, Parser};
 use text::Text;
 pub use values_file::read_values;

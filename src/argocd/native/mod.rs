@@ -1,0 +1,227 @@
+//! The parameters with which the plugin gives what one of Argo CD's own tools gives for a source.
+
+mod fields;
+mod folder;
+mod helm;
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+pub use folder::Files;
+
+use super::source::Parameter;
+use super::{Destination, LOCAL_NAME, LOCAL_SERVER, PLUGIN_NAME, from_json};
+use crate::engine::value::{Numbers, json::from_serde};
+use crate::engine::yaml;
+use crate::source::{Error, Given, RemoteChart, Result};
+use helm::Helm;
+
+/// The spec of an Application, or that in an ApplicationSet's template, with the fields of Argo CD's own tools.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// The Application's name.
+    pub name: String,
+    pub destination: Option<Destination>,
+    /// A hydrator's dry source, or else `sources`, or else `source`.
+    pub sources: Vec<NativeSource>,
+    pub is_hydrated: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NativeSource {
+    #[serde(rename = "repoURL")]
+    pub repository: String,
+    pub path: String,
+    pub chart: String,
+    pub target_revision: String,
+    #[serde(rename = "ref")]
+    reference: String,
+    helm: Helm,
+    /// The whole source, without its unknown fields. Unlike the fields above, it keeps nulls.
+    #[serde(skip)]
+    pub json: Json,
+    #[serde(skip)]
+    unknown_fields: Vec<String>,
+}
+
+/// How a source is written for the plugin.
+#[derive(Debug, Default)]
+pub struct Translation {
+    pub parameters: Vec<Translated>,
+    /// The sources whose files its values come from, by their index.
+    pub references: Vec<usize>,
+    /// The source whose repository it moves to, because its chart has become the parameter `chart`.
+    pub moves_to: Option<usize>,
+    /// What its owner should know.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Translated {
+    pub name: &'static str,
+    pub value: Content,
+    /// The path to the field of the native source that it stands for. It is empty if there is none.
+    pub origin: Vec<&'static str>,
+}
+
+#[derive(Debug)]
+pub enum Content {
+    Given(Given),
+    /// A string that holds this data as YAML.
+    Yaml(Json),
+}
+
+impl Spec {
+    /// The fields of a source that say which commit of which repository it reads.
+    pub const LOCATION: [&str; 3] = ["repoURL", "targetRevision", "tagPrefix"];
+
+    pub fn new(name: &str, spec: &Json) -> Result<Self> {
+        let dry_source = &spec["sourceHydrator"]["drySource"];
+        let given = match (&spec["sources"], &spec["source"]) {
+            _ if !dry_source.is_null() => vec![dry_source],
+            (Json::Array(sources), _) if !sources.is_empty() => sources.iter().collect(),
+            (Json::Array(_) | Json::Null, Json::Null) => Vec::new(),
+            (Json::Array(_) | Json::Null, source) => vec![source],
+            _ => return Err(Error::new("its sources are not a list")),
+        };
+        let destination = &spec["destination"];
+        Ok(Self {
+            name: name.to_owned(),
+            destination: (!destination.is_null())
+                .then(|| from_json(destination.clone()))
+                .transpose()
+                .map_err(malformed)?,
+            sources: given.into_iter().map(NativeSource::new).collect::<Result<_>>()?,
+            is_hydrated: !dry_source.is_null(),
+        })
+    }
+
+    /// Translates a native source that deploys. `files` is `None` if its folder cannot be seen.
+    pub fn translate(&self, index: usize, files: Option<&Files>) -> Result<Translation> {
+        let source = &self.sources[index];
+        if !source.json["plugin"].is_null() {
+            let name = source.json["plugin"]["name"].as_str().unwrap_or("which Argo CD discovers");
+            return Err(Error::new(format_args!("it uses another plugin, {name}")));
+        }
+        if let Some(file) = files.and_then(|files| files.override_file(&self.name)) {
+            return Err(Error::new(format_args!("{file} overrides its source, as Argo CD Image Updater's files do"))
+                .help("move what that file sets into the Application or a value file, and delete it"));
+        }
+        let mut translation = Translation::default();
+        for field in &source.unknown_fields {
+            translation.notes.push(format!("{field} is left out, because Argo CD has no such field"));
+        }
+        match source.named_tools()[..] {
+            ["helm"] => helm::translate(self, index, files, &mut translation)?,
+            ["kustomize"] => folder::translate_kustomize(source, files, &mut translation),
+            ["directory"] => folder::translate_directory(source, files, &mut translation)?,
+            [] if !source.chart.is_empty() => {}
+            // An OCI image may hold a chart, a kustomization or plain manifests.
+            [] if source.remote_chart().is_some() => translation.add_yaml("directory", json!({}), &[]),
+            [] => folder::translate_detected(source, files, &mut translation)?,
+            ref tools => {
+                return Err(Error::new(format_args!("it has {}, and Argo CD allows only one", tools.join(" and "))));
+            }
+        }
+        if let Some(cluster) = self.remote_cluster() {
+            translation.add("cluster", Given::String(cluster.to_owned()), &[]);
+        }
+        Ok(translation)
+    }
+
+    /// The source with its translation applied.
+    pub fn translated(&self, index: usize, translation: &Translation) -> Result<Json> {
+        let mut source = self.sources[index].json.as_object().cloned().unwrap_or_default();
+        source.retain(|field, _| !NativeSource::TOOLS.contains(&field.as_str()));
+        if let Some(other) = translation.moves_to {
+            source.remove("chart");
+            source.insert("path".to_owned(), ".".into());
+            for field in Self::LOCATION {
+                match &self.sources[other].json[field] {
+                    Json::Null => source.remove(field),
+                    value => source.insert(field.to_owned(), value.clone()),
+                };
+            }
+        }
+        let parameters = translation.parameters.iter().map(Translated::to_parameter).collect::<Result<Vec<_>>>()?;
+        source.insert("plugin".to_owned(), json!({"name": PLUGIN_NAME, "parameters": parameters}));
+        Ok(source.into())
+    }
+
+    /// The destination's name or server, unless that is the cluster that Argo CD runs in.
+    pub fn remote_cluster(&self) -> Option<&str> {
+        let Destination { server, name, .. } = self.destination.as_ref()?;
+        let cluster = if server.is_empty() { name } else { server };
+        (!["", LOCAL_SERVER, LOCAL_NAME].contains(&cluster.trim_end_matches('/'))).then_some(cluster)
+    }
+}
+
+impl NativeSource {
+    pub const TOOLS: [&str; 3] = ["helm", "kustomize", "directory"];
+
+    pub fn new(json: &Json) -> Result<Self> {
+        let source = from_json(json.clone()).map_err(malformed)?;
+        let mut json = json.clone();
+        let unknown_fields = fields::prune_unknown(&mut json);
+        Ok(Self { json, unknown_fields, ..source })
+    }
+
+    /// Whether it gives manifests. One that has only a `ref` lends its files to other sources.
+    pub fn deploys(&self) -> bool {
+        self.reference.is_empty() || !self.path.is_empty() || self.remote_chart().is_some()
+    }
+
+    pub fn names_plugin(&self) -> bool {
+        self.json["plugin"]["name"] == PLUGIN_NAME
+    }
+
+    /// What Argo CD pulls for it, unless it is in Git.
+    pub fn remote_chart(&self) -> Option<RemoteChart> {
+        // Argo CD takes an `oci://` URL for the whole address, and ignores `chart`.
+        let (repository, name) = match self.repository.strip_prefix("oci://") {
+            Some(address) if address.contains('/') => self.repository.trim_end_matches('/').rsplit_once('/')?,
+            _ if self.chart.is_empty() => return None,
+            _ => (self.repository.as_str(), self.chart.as_str()),
+        };
+        let version = self.target_revision.clone();
+        Some(RemoteChart { repository: repository.to_owned(), name: name.to_owned(), version })
+    }
+
+    /// Argo CD drops a tool's field if it sets nothing, and then goes by the folder's files.
+    fn named_tools(&self) -> Vec<&'static str> {
+        let sets_something = |tool: &&str| !fields::is_zero(&self.json[tool]);
+        Self::TOOLS.into_iter().filter(sets_something).collect()
+    }
+}
+
+impl Translation {
+    pub fn add(&mut self, name: &'static str, value: Given, origin: &[&'static str]) {
+        self.parameters.push(Translated { name, value: Content::Given(value), origin: origin.to_vec() });
+    }
+
+    fn add_yaml(&mut self, name: &'static str, data: Json, origin: &[&'static str]) {
+        self.parameters.push(Translated { name, value: Content::Yaml(data), origin: origin.to_vec() });
+    }
+}
+
+impl Translated {
+    fn to_parameter(&self) -> Result<Parameter> {
+        let given = match &self.value {
+            Content::Given(given) => given.clone(),
+            Content::Yaml(data) => Given::String(to_yaml(data)?),
+        };
+        Ok(Parameter::new(self.name, given))
+    }
+}
+
+fn malformed(error: serde_json::Error) -> Error {
+    Error::new(format_args!("its spec is malformed: {error}"))
+        .help("numbers and booleans in parameters and revisions need quotes")
+}
+
+/// YAML in block style, with sorted keys.
+pub fn to_yaml(data: &Json) -> Result<String> {
+    let text = yaml::write(&from_serde(data, Numbers::Whole)).map_err(Error::new)?;
+    String::from_utf8(text).map_err(Error::new)
+}

@@ -1,0 +1,94 @@
+//! What a moved Application will need, found by rendering it against an empty cluster.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value as Json;
+
+use crate::cli::checkouts::Checkouts;
+use crate::cli::job::{ClusterArguments, ClusterReader, Job, Needs, Recording};
+use crate::cli::limits::RenderLimits;
+use crate::cli::{explain, guard};
+use crate::cluster::{ACCOUNT_NAME, Grant};
+use crate::engine::functions::Entropy;
+
+pub struct Adviser {
+    limits: RenderLimits,
+    /// A render that has passed a limit goes on in the background, so no other is started.
+    is_stopped: bool,
+}
+
+impl Adviser {
+    pub fn new(limits: RenderLimits) -> Self {
+        Self { limits, is_stopped: false }
+    }
+
+    pub fn advise(&mut self, object: &Json, checkouts: &Checkouts) -> Vec<String> {
+        let unchecked = |reason: &str| format!("not checked for lookups: {reason}");
+        if object["kind"] == "ApplicationSet" {
+            return vec![unchecked("give one of its Applications to `rbac --app`")];
+        }
+        let jobs = match Job::for_application(object, checkouts, &ClusterArguments::default(), self.limits) {
+            Ok(jobs) if !self.is_stopped => jobs,
+            _ => return vec![unchecked(NOT_AT_HAND)],
+        };
+        let mut notes = Vec::new();
+        for job in jobs {
+            match guard::run(&self.limits, move || examine(&job)) {
+                Ok(found) => notes.extend(found),
+                Err(stopped) => {
+                    self.is_stopped = true;
+                    notes.push(unchecked(&stopped.to_string()));
+                    break;
+                }
+            }
+        }
+        notes
+    }
+}
+
+const NOT_AT_HAND: &str = "its files are not all here. `rbac --app` and `diff --app` download them.";
+
+fn examine(job: &Job) -> Vec<String> {
+    let cluster = ClusterReader::empty();
+    let mut entropy = Entropy::fresh();
+    let (report, needs) = Needs::of(job, &cluster, &mut entropy);
+
+    let mut notes = Vec::new();
+    if needs.account {
+        notes.push(describe_rights(&job.inputs.namespace, &needs.grants));
+    }
+    match &report.result {
+        Err(_) if needs.stopped_after.is_some() => {
+            notes.push("it stops at a missing object, so it may need more".to_owned())
+        }
+        Err(error) if error.message().contains("--offline") => {
+            notes.push(format!("not checked for lookups: {NOT_AT_HAND}"))
+        }
+        Err(error) => notes.push(format!("it does not render here: {error}")),
+        Ok(manifests) if entropy.usage().next().is_some() && !job.inputs.parameters.remember => {
+            let changing = explain::changing_fields(job, manifests, &mut Recording::of(cluster));
+            if !changing.is_empty() {
+                notes.push(format!(
+                    "--remember would help, since these change on every render:\n{}",
+                    changing.join("\n")
+                ));
+            }
+        }
+        Ok(_) => {}
+    }
+    notes
+}
+
+fn describe_rights(namespace: &str, grants: &BTreeSet<Grant>) -> String {
+    let describe = |Grant { namespace, group, plural, name }: &Grant| {
+        let resource = [plural.as_str(), group].join(".");
+        let objects = format!("{} {name}", resource.trim_end_matches('.'));
+        let place = if namespace.is_empty() { "the whole cluster" } else { namespace };
+        format!("{} in {place}\n", objects.trim_end().escape_debug())
+    };
+    let rights: String = grants.iter().map(describe).collect();
+    format!(
+        "its lookups now read the cluster, so the account {namespace}/{ACCOUNT_NAME} must exist, and may list and watch:\n\
+         {rights}`rbac --app` prints the account and its roles."
+    )
+}

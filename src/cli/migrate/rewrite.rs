@@ -1,0 +1,241 @@
+//! Rewrites the sources of one Application or ApplicationSet in the text of its file.
+
+use std::ops::Range;
+
+use serde_json::Value as Json;
+
+use super::application_set::{self, Templating};
+use super::editor::Editor;
+use super::embedded::embed;
+use super::layout;
+use super::node::Node;
+use crate::argocd::native::{Content, NativeSource, Spec, Translated, Translation};
+use crate::argocd::{Application, PLUGIN_NAME};
+use crate::cli::checkouts::Checkouts;
+use crate::engine::yaml::{self, Located};
+use crate::source::{Error, Given, Result};
+
+/// Argo CD passes a source's parameters in one environment variable, which Linux limits to this size.
+const MAX_PARAMETER_BYTES: usize = 128 << 10;
+const IMAGE_UPDATER: &str = "argocd-image-updater.argoproj.io/";
+
+/// An Application or an ApplicationSet in a file.
+pub struct Target<'a> {
+    pub text: &'a str,
+    /// The whole document, which may be a `List` that holds the object.
+    pub document: &'a Located,
+    pub object: &'a Located,
+    /// The JSON pointer to the object within the document.
+    pub pointer: String,
+}
+
+pub struct Rewritten {
+    pub range: Range<usize>,
+    pub replacement: String,
+    /// The object as it is afterwards.
+    pub object: Json,
+    pub notes: Vec<String>,
+}
+
+impl Target<'_> {
+    pub fn is_set(&self) -> bool {
+        self.object.value["kind"] == "ApplicationSet"
+    }
+
+    /// `None` if there is nothing to change.
+    pub fn rewrite(&self, checkouts: &Checkouts, remember: bool) -> Result<Option<Rewritten>> {
+        let path: &[&str] = if self.is_set() { &["spec", "template"] } else { &[] };
+        let application = path.iter().fold(&self.object.value, |object, key| &object[key]);
+        let spec = Spec::new(application["metadata"]["name"].as_str().unwrap_or_default(), &application["spec"])?;
+        let translations = self.translate(&spec, checkouts, remember)?;
+        let mut notes: Vec<_> = translations.iter().flatten().flat_map(|it| it.notes.iter().cloned()).collect();
+        if translations.iter().any(Option::is_some) {
+            notes.extend(annotation_notes(&application["metadata"], &translations));
+        }
+
+        let has_several = application["spec"]["sources"].get(0).is_some();
+        let key = if has_several { "sources" } else { "source" };
+        let mapping = path.iter().chain(&["spec"]).try_fold(self.object, |node, key| node.get(key));
+        let written = mapping.and_then(|mapping| mapping.get(key));
+        let mut writer = SourceWriter {
+            text: self.text,
+            templating: self.is_set().then(|| Templating::of(&self.object.value["spec"])),
+            comments: layout::comments(self.text, std::slice::from_ref(self.document)),
+        };
+        let mut sources = Vec::new();
+        for (index, source) in spec.sources.iter().enumerate() {
+            let written = if has_several { written.and_then(|list| list.children.get(index)) } else { written };
+            let is_referred_to = translations.iter().flatten().any(|it| it.references.contains(&index));
+            sources.push(match &translations[index] {
+                Some(translation) => writer.source(&spec, index, translation, written)?,
+                None if !source.deploys() && is_referred_to => Node::Removed,
+                None if source.names_plugin() && remember => with_remember(Node::ordered(&source.json, written)),
+                None => Node::ordered(&source.json, written),
+            });
+        }
+        let new = if has_several { Node::List(sources) } else { sources.pop().unwrap_or(Node::Data(Json::Null)) };
+        if spec.is_hydrated || new.to_json() == application["spec"][key] {
+            return Ok(None);
+        }
+
+        let inner_pointer = format!("{}/spec/{key}", path.iter().map(|key| format!("/{key}")).collect::<String>());
+        let mut expected = self.document.value.clone();
+        if let Some(value) = expected.pointer_mut(&format!("{}{inner_pointer}", self.pointer)) {
+            *value = new.to_json();
+        }
+        let edit = |rewrites_all| {
+            let editor = Editor { text: self.text, comments: writer.comments.clone(), rewrites_all };
+            editor.replace(mapping?, key, &new).filter(|edit| self.gives(edit, &expected))
+        };
+        let (range, replacement) = edit(false).or_else(|| edit(true)).ok_or_else(|| {
+            Error::new("its source shares YAML anchors with the rest of the file").help("write those aliases out")
+        })?;
+        let object = expected.pointer(&self.pointer).cloned().unwrap_or_default();
+        Ok(Some(Rewritten { range, replacement, object, notes }))
+    }
+
+    /// A translation for each source that Argo CD's own tools render.
+    fn translate(&self, spec: &Spec, checkouts: &Checkouts, remember: bool) -> Result<Vec<Option<Translation>>> {
+        let set = &self.object.value["spec"];
+        let translate = |(index, source): (usize, &NativeSource)| {
+            if !source.deploys() || source.names_plugin() {
+                return Ok(None);
+            }
+            if spec.is_hydrated {
+                return Err(Error::new("it has a sourceHydrator, which would commit what is looked up to Git")
+                    .help("if that is what you want, name the plugin in its drySource by hand"));
+            }
+            if spec.destination.is_none() || source.repository.is_empty() {
+                return Err(Error::new("it lacks a destination or a repoURL, so it is only a part of an Application")
+                    .help("rewrite a Kustomize patch by hand: its list of parameters replaces the base's whole"));
+            }
+            let files = if self.is_set() {
+                application_set::check_overrides(set)?;
+                checkouts.files_matching(source, &application_set::path_pattern(set, &source.path))
+            } else {
+                checkouts.files(source)
+            };
+            let mut translation = spec.translate(index, files?.as_ref())?;
+            if remember {
+                translation.add("remember", Given::String("true".to_owned()), &[]);
+            }
+            if spec.translated(index, &translation)?["plugin"].to_string().len() >= MAX_PARAMETER_BYTES {
+                return Err(Error::new("its inline settings pass the 128 KiB that Argo CD can give to a plugin")
+                    .help("move the values into a value file"));
+            }
+            Ok(Some(translation))
+        };
+        spec.sources.iter().enumerate().map(translate).collect()
+    }
+
+    /// Reads the edited document again, so that an unforeseen layout cannot change its meaning.
+    fn gives(&self, edit: &(Range<usize>, String), expected: &Json) -> bool {
+        let edited = layout::splice(self.text, [edit.clone()]);
+        let whole = layout::extent(self.text, self.document).unwrap_or(self.document.span.clone());
+        let document = edited.get(whole.start..edited.len().saturating_sub(self.text.len() - whole.end));
+        let read = document.and_then(|document| yaml::read_located(document).ok());
+        matches!(read.as_deref(), Some([read]) if read.value == *expected)
+    }
+}
+
+/// Builds the new sources, and hands each parameter the comments of the field that it stands for.
+struct SourceWriter<'a> {
+    text: &'a str,
+    templating: Option<Templating>,
+    /// Those that no parameter has taken yet.
+    comments: Vec<Range<usize>>,
+}
+
+impl SourceWriter<'_> {
+    fn source(
+        &mut self,
+        spec: &Spec,
+        index: usize,
+        translation: &Translation,
+        written: Option<&Located>,
+    ) -> Result<Node> {
+        let mut plugin = vec![("name", Node::text(PLUGIN_NAME))];
+        let parameters = translation.parameters.iter().map(|parameter| self.parameter(parameter, written));
+        let parameters = parameters.collect::<Result<Vec<_>>>()?;
+        if !parameters.is_empty() {
+            plugin.push(("parameters", Node::List(parameters)));
+        }
+
+        // `path` goes where `chart` was, and `plugin` where the tool's field was.
+        let translated = spec.translated(index, translation)?;
+        let place = |field: &str| {
+            let replaced: &[&str] = match field {
+                "plugin" => &NativeSource::TOOLS,
+                "path" => &["path", "chart"],
+                _ => &[field],
+            };
+            replaced.iter().find_map(|field| written?.entry(field)).map_or(usize::MAX, |(key, _)| key.span.start)
+        };
+        let mut fields: Vec<_> = translated.as_object().into_iter().flatten().collect();
+        fields.sort_by_key(|(field, _)| (place(field), *field == "plugin"));
+        Ok(Node::map(fields.into_iter().map(|(field, value)| {
+            (field.as_str(), if field == "plugin" { Node::map(plugin.clone()) } else { Node::ordered(value, None) })
+        })))
+    }
+
+    fn parameter(&mut self, parameter: &Translated, source: Option<&Located>) -> Result<Node> {
+        let (field, parents) = parameter.origin.split_last().map_or(("", &[][..]), |(field, parents)| (field, parents));
+        let parent = source.and_then(|source| parents.iter().try_fold(source, |node, key| node.get(key)));
+        let value = match &parameter.value {
+            Content::Given(Given::String(text)) => ("string", Node::text(text)),
+            Content::Given(Given::Array(items)) => {
+                ("array", Node::List(items.iter().map(|it| Node::text(it)).collect()))
+            }
+            Content::Given(Given::Map(entries)) => {
+                let mut entries: Vec<_> = entries.iter().map(|(key, text)| (key.as_str(), Node::text(text))).collect();
+                // A chart reads best as repoURL, name, version.
+                entries.sort_by_key(|(key, _)| *key != "repoURL");
+                ("map", Node::map(entries))
+            }
+            Content::Yaml(data) if *data == serde_json::json!({}) => ("string", Node::text("{}")),
+            Content::Yaml(data) => {
+                let embedded = embed(self.text, parent.and_then(|parent| parent.get(field)), data, self.templating)?;
+                self.take_comments(embedded.copied.as_slice());
+                ("string", Node::text(&embedded.yaml))
+            }
+        };
+        // A comment on the chart's version, such as one for Renovate, must not stay with the revision of the values.
+        let is_fetched_chart =
+            matches!(&parameter.value, Content::Given(Given::Map(map)) if map.contains_key("repoURL"));
+        let fields = if is_fetched_chart { vec!["repoURL", "chart", "targetRevision"] } else { vec![field] };
+        let members = parent.map(|parent| layout::members(self.text, parent)).unwrap_or_default().into_iter();
+        let origins = members.filter(|member| member.key.is_some_and(|key| fields.iter().any(|it| key.value == *it)));
+        let comments = self.take_comments(&origins.map(|member| member.extent).collect::<Vec<_>>());
+        Ok(Node::Commented(comments, Box::new(Node::map([("name", Node::text(parameter.name)), value]))))
+    }
+
+    fn take_comments(&mut self, within: &[Range<usize>]) -> Vec<String> {
+        let is_within = |comment: &mut Range<usize>| within.iter().any(|range| range.contains(&comment.start));
+        self.comments.extract_if(.., is_within).map(|comment| self.text[comment].to_owned()).collect()
+    }
+}
+
+/// A source that already names the plugin keeps any `remember` that it has.
+fn with_remember(mut source: Node) -> Node {
+    let plugin = source.entry("plugin", Node::Map(Vec::new()));
+    if let Some(Node::List(parameters)) = plugin.and_then(|plugin| plugin.entry("parameters", Node::List(Vec::new())))
+        && parameters.iter().all(|parameter| parameter.to_json()["name"] != "remember")
+    {
+        parameters.push(Node::map([("name", Node::text("remember")), ("string", Node::text("true"))]));
+    }
+    source
+}
+
+fn annotation_notes(metadata: &Json, translations: &[Option<Translation>]) -> Vec<String> {
+    let annotations: Vec<_> = metadata["annotations"].as_object().into_iter().flat_map(serde_json::Map::keys).collect();
+    let mut notes = Vec::new();
+    if annotations.iter().any(|key| key.starts_with(IMAGE_UPDATER)) {
+        notes.push("Argo CD Image Updater cannot set a plugin's parameters: have it write to a value file".to_owned());
+    }
+    let paths = Application::GENERATE_PATHS;
+    if annotations.iter().any(|key| *key == paths) && translations.iter().flatten().any(|it| !it.references.is_empty())
+    {
+        notes.push(format!("the annotation {paths} must cover the value files, or commits to them are missed"));
+    }
+    notes
+}
