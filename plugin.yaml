@@ -1,4 +1,5 @@
-# Read by argocd-cmp-server. An Application names this plugin as argocd-templating-v1.0.
+# The runner has this file built in, and a stock argocd-cmp-server can read it.
+# An Application names this plugin as argocd-templating-v1.0.
 # There is no discover rule, so no Application uses it unasked.
 apiVersion: argoproj.io/v1alpha1
 kind: ConfigManagementPlugin

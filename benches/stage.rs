@@ -61,11 +61,8 @@ impl Stage {
             "spec": {"project": team.project, "source": source, "destination": destination},
         }));
 
-        // A program that is named by its path starts without a copy of this process being made first.
-        let by_name = self.sidecar.generate(name, &team.tenant, folder);
-        let mut generate = rig::plugin();
-        generate.envs(by_name.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        generate.env("ARGOCD_APP_PROJECT_NAME", &team.project).arg("generate").current_dir(folder);
+        let mut generate = self.sidecar.generate(name, &team.tenant, folder);
+        generate.env("ARGOCD_APP_PROJECT_NAME", &team.project);
         time(&mut generate);
 
         let compared = json!({"source": source, "destination": destination});

@@ -1,7 +1,6 @@
 //! The entry in Argo CD's manifest cache that a request fills.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -68,31 +67,52 @@ pub enum Overridden {
     Parameters,
 }
 
-impl CacheEntry {
-    /// `folder` is the source's.
-    pub fn new(request: &Request, folder: &Path) -> Self {
-        let read = |name: &str| std::fs::read(folder.join(name)).ok();
+/// The parts of a [`CacheEntry`] that only the source's files tell.
+#[derive(Serialize, Deserialize)]
+pub struct FileFacts {
+    chart: String,
+    overridden: Option<Overridden>,
+}
+
+impl FileFacts {
+    /// `read` gives a file of the source's folder.
+    pub fn read(request: &Request, read: impl Fn(&str) -> Option<Vec<u8>>) -> Self {
         let overrides = [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", request.instance)];
         let chart = request.path.is_empty().then(|| read("Chart.yaml")).flatten();
         let chart =
             chart.and_then(|text| Some(yaml::read(&text, Numbers::Float).ok()?.at(&["name"])?.as_str()?.to_owned()));
+        Self {
+            chart: chart.unwrap_or_default().chars().take(250).collect(),
+            overridden: overrides.iter().filter_map(|name| overridden_by(&read(name)?)).max(),
+        }
+    }
+}
+
+impl CacheEntry {
+    /// The entry as far as the request tells. [`Self::learn`] completes it.
+    pub fn new(request: &Request) -> Self {
         let mut api_versions: Vec<_> = request.api_versions.iter().collect();
         api_versions.sort_unstable();
         Self {
             application: ApplicationName(request.instance.as_str().into()),
             project: request.project.clone(),
             namespace: request.namespace.clone(),
-            cluster: request.parameters().ok().and_then(|parameters| parameters.cluster),
+            cluster: request.cluster_parameter().map(str::to_owned),
             repository: request.repository.clone(),
             path: request.path.clone(),
-            chart: chart.unwrap_or_default().chars().take(250).collect(),
+            chart: String::new(),
             target_revision: request.target_revision.clone(),
             revision: request.revision.clone(),
             parameters: Digest::of(&request.parameters),
             env: Digest::of(&request.env),
             capabilities: Digest::of(&(&request.kube_version, api_versions)),
-            overridden: overrides.iter().filter_map(|name| overridden_by(&read(name)?)).max(),
+            overridden: None,
         }
+    }
+
+    pub fn learn(&mut self, facts: FileFacts) {
+        self.chart = facts.chart;
+        self.overridden = facts.overridden;
     }
 
     /// The same for two requests if Argo CD caches both in one place. Its key has no project and no cluster.

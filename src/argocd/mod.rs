@@ -26,7 +26,7 @@ pub use archive::Archive;
 pub use cache_key::CacheScope;
 pub use cluster_secret::ClusterSecret;
 pub use digest::Digest;
-pub use entry::{ApplicationName, CacheEntry, Overridden};
+pub use entry::{ApplicationName, CacheEntry, FileFacts, Overridden};
 use lenient::{from_json, or_empty};
 pub use project::{AppProject, Permissions};
 pub use request::Request;

@@ -38,7 +38,7 @@ impl Request {
         )
     }
 
-    fn from_variables(variables: impl Iterator<Item = (String, String)>) -> Result<Self, Error> {
+    pub fn from_variables(variables: impl Iterator<Item = (String, String)>) -> Result<Self, Error> {
         let variables: BTreeMap<_, _> = variables.collect();
         let variable = |name: &str| variables.get(name).cloned().unwrap_or_default();
         let instance = variable("ARGOCD_APP_NAME");
@@ -91,6 +91,11 @@ impl Request {
     /// The Application's name, without its namespace.
     pub fn name(&self) -> &str {
         self.instance.split_once('_').map_or(&self.instance, |(_, name)| name)
+    }
+
+    /// The parameter `cluster`, which is known without reading the others.
+    pub fn cluster_parameter(&self) -> Option<&str> {
+        Parameter::cluster(&self.parameters)
     }
 
     pub fn parameters(&self) -> Result<Parameters, Error> {

@@ -59,8 +59,7 @@ impl Source {
 
     /// The parameter `cluster`, as the Application itself sets it.
     pub fn cluster_parameter(&self) -> Option<&str> {
-        let parameter = self.plugin.parameters.iter().find(|parameter| parameter.name == "cluster")?;
-        Some(parameter.string.trim()).filter(|name| !name.is_empty())
+        Parameter::cluster(&self.plugin.parameters)
     }
 }
 
@@ -72,6 +71,11 @@ impl Parameter {
             Given::Array(array) => Self { array, ..named },
             Given::Map(map) => Self { map, ..named },
         }
+    }
+
+    pub(super) fn cluster(parameters: &[Self]) -> Option<&str> {
+        let parameter = parameters.iter().find(|parameter| parameter.name == "cluster")?;
+        Some(parameter.string.trim()).filter(|name| !name.is_empty())
     }
 
     /// `None` if it has several values, of different shapes.

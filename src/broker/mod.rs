@@ -22,7 +22,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use metrics::Metrics;
-use runner::Runner;
+use runner::RunnerClient;
 use tokio::runtime::Builder;
 
 use crate::cluster::{self, Cluster, Fleet};
@@ -56,7 +56,7 @@ pub struct Options {
 
 struct Broker {
     refresher: Refresher,
-    runner: Arc<Runner>,
+    runner: Arc<RunnerClient>,
     downloader: Downloader,
     shared_answers: Arc<shared_answers::SharedAnswers>,
     metrics: Arc<Metrics>,
@@ -87,7 +87,7 @@ async fn serve(options: Options) -> io::Result<()> {
         () = stop.next() => return Ok(()),
     };
     let socket = listen(&options.sockets.broker())?;
-    let (replica, runner) = (options.refresh.replica.clone(), Arc::new(Runner::new(options.sockets)));
+    let (replica, runner) = (options.refresh.replica.clone(), Arc::new(RunnerClient::new(options.sockets)));
     // A kubeconfig that names no namespace gives `default`.
     let own_namespace = if own_namespace == "default" { "argocd".to_owned() } else { own_namespace };
     let namespace = options.argocd_namespace.unwrap_or(own_namespace);
@@ -126,6 +126,7 @@ async fn serve(options: Options) -> io::Result<()> {
 
     stop.next().await;
     tracing::info!("draining");
+    broker.runner.wait_while_draining().await;
     // A render connects only at its first lookup. Until then, only the runner knows of it.
     drain(async || broker.open_sessions.load(Ordering::Relaxed) > 0 || broker.runner.has_renders().await).await;
     broker.refresher.leave().await;

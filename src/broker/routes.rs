@@ -16,10 +16,9 @@ use tokio::net::UnixListener;
 use super::Broker;
 use super::metrics::Metrics;
 use super::session::{self, Session};
-use crate::argocd::Tracking;
 use crate::cluster::ReadError;
-use crate::refresh::{Outcome, Refresher};
-use crate::sidecar::protocol::{Lookup, Open, Unseen, route};
+use crate::refresh::Refresher;
+use crate::sidecar::protocol::{Admitted, Finish, Lookup, Open, RelayedRender, route};
 use crate::source::Download;
 
 pub fn for_renders(broker: Arc<Broker>) -> IntoMakeServiceWithConnectInfo<Router, Connection> {
@@ -28,7 +27,7 @@ pub fn for_renders(broker: Arc<Broker>) -> IntoMakeServiceWithConnectInfo<Router
         .route(route::LOOKUP, post(lookup))
         .route(route::DOWNLOAD, post(download))
         .route(route::FINISH, post(finish))
-        .route(route::UNSEEN, post(unseen))
+        .route(route::RELAYED, post(relayed))
         .with_state(broker)
         .into_make_service_with_connect_info()
 }
@@ -76,10 +75,10 @@ async fn open(
     State(broker): State<Arc<Broker>>,
     ConnectInfo(Connection(slot)): ConnectInfo<Connection>,
     Json(open): Json<Open>,
-) -> Result<Json<Tracking>, StatusCode> {
-    let (session, tracking) = Session::open(broker, open).await;
+) -> Result<Json<Admitted>, StatusCode> {
+    let (session, admitted) = Session::open(broker, open).await;
     slot.set(Arc::new(session)).map_err(|_| StatusCode::CONFLICT)?;
-    Ok(Json(tracking))
+    Ok(Json(admitted))
 }
 
 async fn lookup(Opened(session): Opened, Json(lookup): Json<Lookup>) -> Result<Vec<u8>, ReadError> {
@@ -90,12 +89,12 @@ async fn download(Opened(session): Opened, Json(wanted): Json<Download>) -> Resu
     session.download(&wanted).await
 }
 
-async fn finish(Opened(session): Opened, Json(outcome): Json<Outcome>) {
-    if let Some(recorded) = session.finish(outcome) {
+async fn finish(Opened(session): Opened, Json(finish): Json<Finish>) {
+    if let Some(recorded) = session.finish(finish) {
         recorded.await;
     }
 }
 
-async fn unseen(State(broker): State<Arc<Broker>>, Json(unseen): Json<Unseen>) {
-    session::record_unseen(&broker, unseen);
+async fn relayed(State(broker): State<Arc<Broker>>, Json(render): Json<RelayedRender>) {
+    session::record_relayed(&broker, render);
 }

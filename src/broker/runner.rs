@@ -7,72 +7,89 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
 use crate::refresh::{Findings, KeptSources, Read, RenderId, Verdict};
-use crate::sidecar::Sockets;
-use crate::sidecar::protocol::{self, Comparison, ToRunner};
+use crate::sidecar::process::QUIET_TIME;
+use crate::sidecar::protocol::{Comparison, RunnerStatus, ToRunner};
+use crate::sidecar::{Sockets, frame};
 
 /// Enough for a trial to wait for a slow render, and to be one.
 const PATIENCE: Duration = Duration::from_secs(120);
+const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_ANSWER_BYTES: usize = 16 << 20;
 
-pub struct Runner {
+pub struct RunnerClient {
     sockets: Sockets,
-    /// For each running trial, what its own session has read.
-    trials: Mutex<HashMap<RenderId, Option<Vec<Read>>>>,
+    /// What each running trial has told the broker on its own connection, once it has finished.
+    trials: Mutex<Trials>,
 }
 
-impl Runner {
+type Trials = HashMap<RenderId, Option<(Vec<Read>, Findings)>>;
+
+impl RunnerClient {
     pub fn new(sockets: Sockets) -> Self {
         Self { sockets, trials: Mutex::default() }
     }
 
-    pub fn trial_has_read(&self, id: RenderId, reads: Vec<Read>) {
-        self.trials().entry(id).and_modify(|known| *known = Some(reads));
+    pub fn trial_has_read(&self, id: RenderId, reads: Vec<Read>, findings: Findings) {
+        self.trials().entry(id).and_modify(|known| *known = Some((reads, findings)));
+    }
+
+    /// Gives `None` if the runner is away.
+    pub async fn status(&self) -> Option<RunnerStatus> {
+        self.ask(ToRunner::Status, STATUS_PATIENCE).await.ok()
     }
 
     /// Whether any render for Argo CD is running, or waiting for its turn.
     pub async fn has_renders(&self) -> bool {
-        let answer = self.ask(ToRunner::HasRenders).await;
-        answer.is_ok_and(|answer| serde_json::from_slice(&answer).unwrap_or(false))
+        self.status().await.is_some_and(|status| status.has_renders)
     }
 
-    /// Gives all that the runner answers.
-    async fn ask(&self, message: ToRunner) -> io::Result<Vec<u8>> {
+    /// A runner that has been asked to end still takes requests for a while, and those need the broker.
+    pub async fn wait_while_draining(&self) {
+        loop {
+            tokio::time::sleep(QUIET_TIME).await;
+            if !self.status().await.is_some_and(|status| status.is_draining) {
+                return;
+            }
+        }
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, message: ToRunner, patience: Duration) -> io::Result<T> {
         let exchange = async {
-            let (mut stream, mut answer) = (UnixStream::connect(self.sockets.runner()).await?, Vec::new());
-            stream.write_all(&protocol::line(&message)?).await?;
-            stream.read_to_end(&mut answer).await.map(|_| answer)
+            let mut stream = UnixStream::connect(self.sockets.runner()).await?;
+            frame::send(&mut stream, &message, &[]).await?;
+            Ok(frame::receive(&mut stream, MAX_ANSWER_BYTES).await?.0)
         };
-        tokio::time::timeout(PATIENCE, exchange).await?
+        tokio::time::timeout(patience, exchange).await?
     }
 
-    fn trials(&self) -> MutexGuard<'_, HashMap<RenderId, Option<Vec<Read>>>> {
+    fn trials(&self) -> MutexGuard<'_, Trials> {
         self.trials.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// A runner that is away has lost its sources, so there is nothing to try and nothing to forget.
-impl KeptSources for Runner {
+impl KeptSources for RunnerClient {
     fn trial(&self, id: RenderId) -> BoxFuture<'_, Verdict> {
         Box::pin(async move {
             self.trials().insert(id, None);
-            let answer = self.ask(ToRunner::Trial(id)).await;
-            let comparison = answer.ok().and_then(|answer| serde_json::from_slice(&answer).ok());
+            let comparison = self.ask(ToRunner::Trial(id), PATIENCE).await;
             match (comparison, self.trials().remove(&id).flatten()) {
-                (Some(Comparison::Same), Some(reads)) => Verdict::Same { reads, findings: Findings::default() },
-                (Some(Comparison::Different { own }), _) => Verdict::Different { own, fields: Vec::new() },
+                (Ok(Comparison::Same), Some((reads, findings))) => Verdict::Same { reads, findings },
+                (Ok(Comparison::Different { own, fields }), _) => Verdict::Different { own, fields },
                 _ => Verdict::Unknown,
             }
         })
     }
 
     fn forget(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()> {
-        self.ask(ToRunner::Forget(ids)).map(drop).boxed()
+        self.ask::<()>(ToRunner::Forget(ids), PATIENCE).map(drop).boxed()
     }
 
     fn retain(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()> {
-        self.ask(ToRunner::Retain(ids)).map(drop).boxed()
+        self.ask::<()>(ToRunner::Retain(ids), PATIENCE).map(drop).boxed()
     }
 }

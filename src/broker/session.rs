@@ -13,10 +13,10 @@ use tower::{ServiceBuilder, ServiceExt};
 use super::admission::{self, Lookups, Verdicts};
 use super::audit::Audit;
 use super::{Broker, downloads};
-use crate::argocd::{CacheEntry, Permissions, Tracking};
+use crate::argocd::{CacheEntry, Permissions};
 use crate::cluster::{Cause, Fingerprint, Query, ReadError, Reading};
-use crate::refresh::{Findings, Finished, HardRefresh, Outcome, Read, Render, RenderId};
-use crate::sidecar::protocol::{Lookup, Open, Unseen};
+use crate::refresh::{Finished, HardRefresh, Outcome, Read, Render, RenderId};
+use crate::sidecar::protocol::{Admitted, Finish, Lookup, Open, RelayedRender};
 use crate::source::Download;
 
 /// How long a token outlasts a render if no watch needs it. A validation is followed by a render within this time.
@@ -41,17 +41,19 @@ struct Log {
 
 impl Session {
     /// A refusal is kept until something is asked for, so that it is recorded with that.
-    pub async fn open(broker: Arc<Broker>, open: Open) -> (Self, Tracking) {
+    pub async fn open(broker: Arc<Broker>, open: Open) -> (Self, Admitted) {
         let started = Instant::now();
         let Verdicts { source, lookups, tracking, hard_refresh } =
             admission::admit(&broker, open.id, &open.entry, open.is_trial).await;
         broker.open_sessions.fetch_add(1, Ordering::Relaxed);
-        let (open, limit) = (Arc::new(open), broker.max_answer_bytes);
+        let open = Arc::new(open);
+        let limit = broker.max_answer_bytes;
         let lookups = ServiceBuilder::new()
             .layer_fn(BoxCloneSyncService::new)
             .layer(Audit::new(Arc::clone(&open), Arc::clone(&broker.metrics)))
             .service_fn(move |lookup| read(lookups.clone(), lookup, limit));
-        (Self { broker, open, started, hard_refresh, source, lookups, log: Mutex::new(Some(Log::default())) }, tracking)
+        let log = Mutex::new(Some(Log::default()));
+        (Self { broker, open, started, hard_refresh, source, lookups, log }, Admitted { tracking })
     }
 
     pub async fn lookup(&self, lookup: Lookup) -> Result<Option<Vec<u8>>, ReadError> {
@@ -68,14 +70,18 @@ impl Session {
     }
 
     /// Hands over what was read. The future, if there is one, ends when the output may go to Argo CD.
-    pub fn finish(&self, outcome: Outcome) -> Option<impl Future<Output = ()> + use<>> {
-        let Log { reads, refusal } = self.log().take()?;
-        let (Open { id, entry, is_trial }, reads) = (&*self.open, Read::fit_for_storing(reads.into_values()));
+    pub fn finish(&self, finish: Finish) -> Option<impl Future<Output = ()> + use<>> {
+        let Log { mut reads, refusal } = self.log().take()?;
+        for (query, read) in &mut reads {
+            read.is_own = finish.own_reads.contains(query);
+        }
+        let Open { id, entry, is_trial } = &*self.open;
+        let reads = Read::fit_for_storing(reads.into_values());
         if *is_trial {
-            self.broker.runner.trial_has_read(*id, reads);
+            self.broker.runner.trial_has_read(*id, reads, finish.findings);
             return None;
         }
-        let render = render(*id, entry.clone(), outcome, reads);
+        let render = render(*id, entry.clone(), finish, reads);
         record(
             &self.broker,
             Finished { render, started: self.started, hard_refresh: self.hard_refresh, refusal },
@@ -85,12 +91,13 @@ impl Session {
 
     fn note(&self, lookup: &Lookup, result: Result<Fingerprint, Option<&ReadError>>) {
         let Some(log) = &mut *self.log() else { return };
-        let (query, fingerprint) = (lookup.query.clone(), result.ok());
+        let query = lookup.query.clone();
+        let fingerprint = result.ok();
         let read = if lookup.is_secret { Read::withheld(query, fingerprint) } else { Read::new(query, fingerprint) };
         log.reads.insert(lookup.query.clone(), read);
         if let Err(Some(ReadError { cause: Cause::Forbidden | Cause::NoAccount | Cause::Refused, message })) = result {
-            let reason = message.lines().next().filter(|_| !lookup.is_secret);
-            log.refusal.get_or_insert_with(|| reason.unwrap_or("a lookup that a Secret names was refused").to_owned());
+            let reason = if lookup.is_secret { "a lookup that a Secret names was refused" } else { message };
+            log.refusal.get_or_insert_with(|| reason.lines().next().unwrap_or_default().to_owned());
         }
     }
 
@@ -99,10 +106,10 @@ impl Session {
     }
 }
 
-/// A render whose connection closes before it has finished was killed, or stopped at a limit.
+/// A render whose connection closes before it has finished was stopped while it waited, or has lost its runner.
 impl Drop for Session {
     fn drop(&mut self) {
-        drop(self.finish(Outcome::Blocked));
+        drop(self.finish(Finish::new(Outcome::Blocked)));
         self.broker.open_sessions.fetch_sub(1, Ordering::Relaxed);
         let holds_token = self.lookups.clone();
         tokio::spawn(tokio::time::sleep(TOKEN_IDLE_TIME).map(move |()| drop(holds_token)));
@@ -113,20 +120,21 @@ async fn read(admitted: Result<Lookups, ReadError>, lookup: Lookup, limit: usize
     admitted?.read(&lookup.query, limit.min(lookup.max_bytes)).await
 }
 
-pub fn record_unseen(broker: &Broker, Unseen { id, entry, outcome, took, age }: Unseen) {
-    let mut render = render(id, entry, outcome, Vec::new());
+pub fn record_relayed(broker: &Broker, RelayedRender { id, entry, finish, took, age }: RelayedRender) {
+    let mut render = render(id, entry, finish, Vec::new());
     render.finished_at = render.finished_at.checked_sub(age).unwrap_or(render.finished_at);
     let started = Instant::now().checked_sub(took + age).unwrap_or_else(Instant::now);
     drop(record(broker, Finished { render, started, hard_refresh: None, refusal: None }, took));
 }
 
-fn render(id: RenderId, entry: CacheEntry, outcome: Outcome, reads: Vec<Read>) -> Render {
-    Render { id, entry, finished_at: jiff::Timestamp::now(), outcome, reads, findings: Findings::default() }
+fn render(id: RenderId, entry: CacheEntry, Finish { outcome, findings, .. }: Finish, reads: Vec<Read>) -> Render {
+    Render { id, entry, finished_at: jiff::Timestamp::now(), outcome, reads, findings }
 }
 
 fn record(broker: &Broker, finished: Finished, took: Duration) -> Option<impl Future<Output = ()> + use<>> {
     let Render { entry, outcome, reads, .. } = &finished.render;
-    let (application, seconds) = (&entry.application, took.as_secs_f64());
+    let application = &entry.application;
+    let seconds = took.as_secs_f64();
     tracing::info!(%application, revision = entry.revision, ?outcome, reads = reads.len(), seconds, "render");
     broker.metrics.rendered(*outcome, took);
     (!entry.is_uploaded()).then(|| broker.refresher.record(finished))

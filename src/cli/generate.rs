@@ -1,16 +1,11 @@
-//! `generate`, which Argo CD starts for each render, and `replay`, which the runner starts for each trial.
-
-use std::io::Read;
-use std::time::{Duration, Instant};
+//! `generate`, which a stock `argocd-cmp-server` starts for each render, and `job`, which the runner starts.
 
 use super::console::{self, Failure};
 use super::limits::RenderLimits;
 use super::sidecar::SocketArguments;
 use super::{allocator, guard};
-use crate::runner::generate::{Generation, Setting};
-
-/// Trials leave the processor to real renders.
-const TRIAL_NICENESS: i32 = 5;
+use crate::runner::child::Child;
+use crate::runner::client;
 
 #[derive(clap::Args)]
 pub struct GenerateArguments {
@@ -20,35 +15,13 @@ pub struct GenerateArguments {
     limits: RenderLimits,
 }
 
-impl GenerateArguments {
-    fn setting(&self) -> Setting {
-        Setting {
-            sockets: self.socket.sockets(),
-            limits: self.limits.for_source(),
-            max_answer_bytes: self.limits.max_answer.0,
-            held_bytes: allocator::held_by_this_thread,
-        }
-    }
-}
-
 pub fn run(arguments: GenerateArguments) -> Result<(), Failure> {
-    let (started, mut limits) = (Instant::now(), arguments.limits);
-    let generation = Generation::enter(arguments.setting(), limits.max_time.0)?;
-    // Argo CD's own deadline does not stand still in the queue either.
-    limits.max_time.0 = limits.max_time.0.saturating_sub(Duration::from_secs(started.elapsed().as_secs()));
-    let render = generation.clone();
-    let generated = guard::run(&limits, move || render.run())
-        .inspect_err(|stopped| generation.abandon(!matches!(stopped, guard::Stopped::Memory(_))))?;
-    generated.warnings.iter().for_each(console::warn);
-    console::print(&generated.result?)
+    let answer = client::generate(arguments.socket.sockets(), arguments.limits.for_job())?;
+    answer.warnings.iter().for_each(console::warn);
+    console::print(&answer.result?)
 }
 
-pub fn replay(arguments: GenerateArguments) -> Result<(), Failure> {
-    // A process may always lower its own priority, and a trial that could not would still be right.
-    let _ = rustix::process::nice(TRIAL_NICENESS);
-    let (mut input, setting) = (Vec::new(), arguments.setting());
-    std::io::stdin().read_to_end(&mut input)?;
-    let replay = serde_json::from_slice(&input)?;
-    let replayed = guard::run(&arguments.limits, move || Generation::replay(replay, setting))??;
-    console::print(&serde_json::to_vec(&replayed)?)
+pub fn run_job() -> Result<(), Failure> {
+    let child = Child::start()?;
+    Ok(guard::limit_memory(child.max_memory_bytes(), move || child.run(allocator::held_by_this_thread))??)
 }

@@ -21,9 +21,26 @@ pub fn run<T: Send + 'static>(
     limits: &RenderLimits,
     render: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Stopped> {
-    let (started, time, memory) = (Instant::now(), limits.max_time.0, limits.max_memory);
+    run_within(limits.max_time.0, limits.max_memory, render)
+}
+
+/// Runs `render` in a process whose time another process limits.
+pub fn limit_memory<T: Send + 'static>(
+    bytes: usize,
+    render: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Stopped> {
+    run_within(Duration::MAX, Size(bytes), render)
+}
+
+fn run_within<T: Send + 'static>(
+    time: Duration,
+    memory: Size,
+    render: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Stopped> {
+    let started = Instant::now();
     let result = Arc::new(Mutex::new(None));
-    let (slot, waiter) = (Arc::clone(&result), thread::current());
+    let slot = Arc::clone(&result);
+    let waiter = thread::current();
     let limited = move || {
         allocator::limit_this_thread(memory.0, waiter.clone());
         let value = render();

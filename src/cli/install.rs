@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::console::Failure;
+use crate::runner::PLUGIN_YAML as PLUGIN;
 
 const PROGRAM: &str = "argocd-templating";
-const PLUGIN: &str = include_str!("../../plugin.yaml");
 
 #[derive(clap::Args)]
 pub struct InstallArguments {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::runner::JobLimits;
 use crate::source;
 
 // The limits of one render.
@@ -53,21 +54,8 @@ impl RenderLimits {
         }
     }
 
-    /// The environment that gives a child process the same limits.
-    pub fn to_environment(self) -> Vec<(String, String)> {
-        [
-            ("TIME", format!("{}ms", self.max_time.0.as_millis())),
-            ("MEMORY", self.max_memory.to_string()),
-            ("OUTPUT", self.max_output.to_string()),
-            ("ANSWER", self.max_answer.to_string()),
-            ("CHART", self.max_chart.to_string()),
-            ("LOOKUPS", self.max_lookups.to_string()),
-            ("INCLUDE_DEPTH", self.max_include_depth.to_string()),
-            ("TEMPLATE_DEPTH", self.max_template_depth.to_string()),
-            ("DEPTH", self.max_depth.to_string()),
-        ]
-        .map(|(limit, value)| (format!("ARGOCD_TEMPLATING_MAX_{limit}"), value))
-        .into()
+    pub fn for_job(&self) -> JobLimits {
+        JobLimits { time: self.max_time.0, answer_bytes: self.max_answer.0, source: self.for_source() }
     }
 }
 
@@ -159,14 +147,6 @@ mod tests {
 
     #[test]
     fn the_flags_default_to_the_renderers_limits() {
-        assert_eq!(Flags::parse_from(["test"]).limits.for_source(), source::Limits::default());
-    }
-
-    #[test]
-    fn the_environment_for_a_child_names_every_flag() {
-        let command = <Flags as clap::CommandFactory>::command();
-        let read: Vec<_> = command.get_arguments().filter_map(|flag| flag.get_env()?.to_str()).collect();
-        let written = Flags::parse_from(["test"]).limits.to_environment();
-        assert_eq!(written.iter().map(|(name, _)| name).collect::<Vec<_>>(), read);
+        assert_eq!(Flags::parse_from(["test"]).limits.for_job(), JobLimits::default());
     }
 }

@@ -59,13 +59,13 @@ enum Command {
     Doctor(doctor::DoctorArguments),
     /// Run the container that holds the credentials: it answers lookups and refreshes Applications
     Broker(Box<broker::BrokerArguments>),
-    /// Run the container that renders: it starts argocd-cmp-server, queues renders and keeps their sources
+    /// Run the container that renders: it takes Argo CD's requests, gives each its turn and keeps its source
     Runner(Box<runner::RunnerArguments>),
-    /// Render the request in the environment (for Argo CD)
+    /// Have the runner render the request in the environment (for a stock argocd-cmp-server)
     Generate(generate::GenerateArguments),
-    /// Render a kept source again (for the runner)
+    /// Render the job on standard input (for the runner)
     #[command(hide = true)]
-    Replay(generate::GenerateArguments),
+    Job,
     /// Copy this program and plugin.yaml to a folder (for the init container)
     Install(install::InstallArguments),
     /// Print a completion script for a shell
@@ -88,7 +88,7 @@ pub fn run() -> ExitCode {
         Command::Broker(arguments) => broker::run(*arguments),
         Command::Runner(arguments) => runner::run(*arguments),
         Command::Generate(arguments) => generate::run(arguments),
-        Command::Replay(arguments) => generate::replay(arguments),
+        Command::Job => generate::run_job(),
         Command::Install(arguments) => install::run(arguments),
         Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
     };

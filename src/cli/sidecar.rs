@@ -7,7 +7,7 @@ use crate::sidecar::{self, Sockets};
 #[derive(Clone, clap::Args)]
 pub struct SocketArguments {
     /// The folder that the broker's and the runner's containers share
-    #[arg(long, env = Sockets::VARIABLE, value_name = "DIR", default_value = "/run/argocd-templating")]
+    #[arg(long, env = "ARGOCD_TEMPLATING_SOCKET_DIR", value_name = "DIR", default_value = "/run/argocd-templating")]
     socket_dir: PathBuf,
 }
 

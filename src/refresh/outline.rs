@@ -37,8 +37,9 @@ struct Metadata {
 
 impl Outline {
     /// Each manifest is one object as JSON. `mask` hides the values of Secrets, which names and keys may be made of.
-    pub fn of<'a>(manifests: impl Iterator<Item = &'a str>, mask: impl Fn(&str) -> String) -> Self {
-        let mut objects = BTreeMap::<String, Fields>::new();
+    pub fn of<'a>(manifests: impl Iterator<Item = &'a str>, mask: impl FnOnce(&[String]) -> Vec<String>) -> Self {
+        let mut texts = Vec::new();
+        let mut hashes = Vec::new();
         for manifest in manifests {
             let Identity { kind, metadata } = serde_json::from_str(manifest).unwrap_or_default();
             let name = metadata.name.unwrap_or_default();
@@ -46,15 +47,27 @@ impl Outline {
                 None | Some("") => format!("{kind} {name}"),
                 Some(namespace) => format!("{kind} {namespace}/{name}"),
             };
-            let fields = objects.entry(mask(&object)).or_default();
+            texts.push(object);
+            let mut own_hashes = Vec::new();
             let depth = if manifest.len() > LARGE_OBJECT_BYTES { DEPTH_OF_LARGE_OBJECTS } else { DEPTH };
             visit_fields(manifest, "", depth, &mut |path, json| {
                 let mut hasher = DefaultHasher::new();
                 hasher.write(json.as_bytes());
-                // Two paths can be one after masking, and a change of either must show.
-                let hash = fields.entry(mask(path)).or_default();
-                *hash = hash.wrapping_add(hasher.finish());
+                texts.push(path.to_owned());
+                own_hashes.push(hasher.finish());
             });
+            hashes.push(own_hashes);
+        }
+
+        let mut masked = mask(&texts).into_iter();
+        let mut objects = BTreeMap::<String, Fields>::new();
+        for own_hashes in hashes {
+            let fields = objects.entry(masked.next().unwrap_or_default()).or_default();
+            for (hash, path) in own_hashes.into_iter().zip(&mut masked) {
+                // Two paths can be one after masking, and a change of either must show.
+                let sum = fields.entry(path).or_default();
+                *sum = sum.wrapping_add(hash);
+            }
         }
         Self(objects)
     }
@@ -125,7 +138,9 @@ mod tests {
 
     fn outline(objects: &[Json]) -> Outline {
         let manifests: Vec<_> = objects.iter().map(Json::to_string).collect();
-        Outline::of(manifests.iter().map(String::as_str), |text| text.replace("hunter2", "***"))
+        Outline::of(manifests.iter().map(String::as_str), |texts| {
+            texts.iter().map(|text| text.replace("hunter2", "***")).collect()
+        })
     }
 
     fn config_map(name: &str, data: Json) -> Json {

@@ -111,7 +111,7 @@ pub struct Report {
 }
 
 impl Report {
-    fn new(result: Result<Vec<u8>>) -> Self {
+    pub fn new(result: Result<Vec<u8>>) -> Self {
         Self {
             result,
             is_blocked: false,

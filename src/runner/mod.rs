@@ -1,57 +1,107 @@
-//! The entry point of the container that runs templates: it keeps `argocd-cmp-server` running, queues renders, keeps
-//! their sources, and renders one again when the broker asks. It holds no credentials.
+//! The container that renders. It holds no credentials.
+//!
+//! A render goes one way. `plugin` or `control` takes the request, `upload` puts its files into the `store`, and `job`
+//! waits for a turn in the `queue`, starts a `child`, records the outcome and answers.
 
-mod children;
-mod connection;
-pub mod generate;
-mod kept;
+pub mod child;
+pub mod client;
+mod control;
+mod init;
+mod job;
+mod plugin;
 mod queue;
 mod relay;
-mod tree;
-mod trial;
+mod store;
+mod upload;
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, io};
 
-use kept::Kept;
+pub use job::JobLimits;
+pub use plugin::PLUGIN_YAML;
+use plugin::Plugin;
 use queue::Queue;
 use relay::Relay;
-use tokio::net::UnixListener;
+use store::Store;
+use tokio::net::{UnixListener, UnixStream};
 use tokio::runtime::Builder;
 
 use crate::sidecar::Sockets;
 use crate::sidecar::process::{self, StopSignals, drain, listen};
+use crate::sidecar::protocol::RunnerStatus;
+
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Options {
     pub sockets: Sockets,
-    pub cmp_server: PathBuf,
-    /// The folder of `plugin.yaml`, if it is not the program's own.
+    /// The folder in which the repo server looks for its plugins' sockets.
+    pub plugins_dir: PathBuf,
+    /// The folder of `plugin.yaml`, if the one that is built in is not wanted.
     pub config_dir: Option<PathBuf>,
     pub state_dir: PathBuf,
-    pub max_renders: usize,
-    pub max_kept_bytes: usize,
-    /// The variables that carry the limits to each render.
-    pub limits: Vec<(String, String)>,
+    pub capacity: Capacity,
+    pub limits: JobLimits,
+    /// How long requests are still taken after the signal to end.
+    pub drain_time: Duration,
+}
+
+/// The limits of the runner as a whole.
+pub struct Capacity {
+    pub renders: usize,
+    pub kept_bytes: u64,
+    /// The size of one request's files, unpacked.
+    pub repository_bytes: u64,
 }
 
 struct Runner {
     program: PathBuf,
-    /// What every render's process gets, beyond the runner's own environment.
-    environment: Vec<(OsString, OsString)>,
+    sockets: Sockets,
+    limits: JobLimits,
+    max_repository_bytes: u64,
     queue: Queue,
-    kept: Kept,
+    store: Store,
     relay: Relay,
-    /// Those for Argo CD that are running, or waiting for their turn.
-    renders: AtomicUsize,
+    /// Each request for a render holds a clone of this until it is over.
+    requests: Arc<()>,
+    is_draining: AtomicBool,
 }
 
 impl Runner {
-    fn has_renders(&self) -> bool {
-        self.renders.load(Ordering::Relaxed) > 0
+    fn new(sockets: Sockets, state_dir: &Path, capacity: &Capacity, limits: JobLimits) -> io::Result<Arc<Self>> {
+        let store = Store::new(state_dir, capacity.kept_bytes).map_err(|error| {
+            let folder = state_dir.display();
+            io::Error::other(format!("cannot keep sources in {folder}: {error}\nGive --state-dir a writable folder."))
+        })?;
+        Ok(Arc::new(Self {
+            program: env::current_exe()?,
+            relay: Relay::start(sockets.clone()),
+            sockets,
+            limits,
+            max_repository_bytes: capacity.repository_bytes,
+            queue: Queue::new(capacity.renders),
+            store,
+            requests: Arc::default(),
+            is_draining: AtomicBool::new(false),
+        }))
+    }
+
+    fn status(&self) -> RunnerStatus {
+        RunnerStatus {
+            has_renders: Arc::strong_count(&self.requests) > 1,
+            is_draining: self.is_draining.load(Ordering::Relaxed),
+        }
+    }
+
+    /// Does work that may block on the disk.
+    async fn with_store<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Store) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let runner = Arc::clone(self);
+        tokio::task::spawn_blocking(move || work(&runner.store)).await?
     }
 }
 
@@ -61,61 +111,46 @@ pub fn run(options: Options) -> io::Result<()> {
 }
 
 async fn serve(options: Options) -> io::Result<()> {
-    let program = env::current_exe()?;
     if std::process::id() == 1 {
-        return children::act_as_init(&program).await;
+        return init::act_as_init().await;
     }
 
     let mut stop = StopSignals::new()?;
-    let own_folder = program.parent().unwrap_or(Path::new("/")).to_owned();
-    let kept = Kept::new(&options.state_dir, options.max_kept_bytes as u64).map_err(|error| {
-        let folder = options.state_dir.display();
-        io::Error::other(format!("cannot keep sources in {folder}: {error}\nGive --state-dir a writable folder."))
-    })?;
-    let listener = listen(&options.sockets.runner())?;
-    let runner = Arc::new(Runner {
-        environment: environment(&options, &own_folder)?,
-        program,
-        queue: Queue::new(options.max_renders),
-        kept,
-        relay: Relay::start(options.sockets),
-        renders: AtomicUsize::new(0),
-    });
+    let runner = Runner::new(options.sockets, &options.state_dir, &options.capacity, options.limits)?;
+    let plugin = Arc::new(Plugin::new(Arc::clone(&runner), options.config_dir.as_deref())?);
+    tokio::spawn(accept(listen(&runner.sockets.runner())?, Arc::clone(&runner), control::serve));
+    let plugin_socket = options.plugins_dir.join(plugin.socket_name());
+    match process::bind(&plugin_socket) {
+        Ok(listener) => drop(tokio::spawn(accept(listener, plugin, Plugin::serve))),
+        // A container that ends would take the repo server from every Application, and `generate` can still be served.
+        Err(error) => {
+            let socket = plugin_socket.display();
+            tracing::error!(%socket, %error, "Argo CD cannot reach the plugin: mount the repo server's volume `plugins`");
+        }
+    }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "the runner has started");
 
-    let config_dir = options.config_dir.unwrap_or(own_folder);
-    let drained = async {
-        stop.next().await;
-        tracing::info!("draining");
-        drain(async || runner.has_renders()).await;
-    };
-    tokio::select! {
-        () = children::supervise(&options.cmp_server, &config_dir, &runner.environment) => {}
-        () = accept(listener, &runner) => {}
-        () = drained => {}
-    }
-    runner.kept.forget(|_, _| true);
+    // The repo server gets the signal too, and finishes its requests. It may be in the middle of a long fetch, of which
+    // a plugin knows nothing until the files arrive.
+    stop.next().await;
+    tracing::info!("draining");
+    runner.is_draining.store(true, Ordering::Relaxed);
+    let _ = tokio::time::timeout(options.drain_time, stop.next()).await;
+    drain(async || runner.status().has_renders).await;
+    runner.store.forget(|_, _| true);
     Ok(())
 }
 
-fn environment(options: &Options, own_folder: &Path) -> io::Result<Vec<(OsString, OsString)>> {
-    let inherited = env::var_os("PATH");
-    let folders = std::iter::once(own_folder.to_owned()).chain(inherited.iter().flat_map(env::split_paths));
-    let mut environment = vec![
-        ("PATH".into(), env::join_paths(folders).map_err(io::Error::other)?),
-        (Sockets::VARIABLE.into(), std::path::absolute(&options.sockets.0)?.into()),
-    ];
-    environment.extend(options.limits.iter().map(|(name, value)| (name.into(), value.into())));
-    Ok(environment)
-}
-
-async fn accept(listener: UnixListener, runner: &Arc<Runner>) {
+async fn accept<S, F>(listener: UnixListener, server: Arc<S>, serve: fn(Arc<S>, UnixStream) -> F)
+where
+    F: Future<Output = io::Result<()>> + Send + 'static,
+{
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(connection::serve(Arc::clone(runner), stream))),
+            Ok((stream, _)) => drop(tokio::spawn(serve(Arc::clone(&server), stream))),
             Err(error) => {
                 tracing::error!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                tokio::time::sleep(ACCEPT_RETRY).await;
             }
         }
     }

@@ -6,22 +6,22 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
-use super::generate::BrokerConnection;
-use crate::sidecar::protocol::{Sockets, Unseen, route};
+use super::job::BrokerConnection;
+use crate::cluster::ReadError;
+use crate::sidecar::protocol::{RelayedRender, Sockets, route};
 
 /// A report that does not fit costs its Application one needless refresh.
 const BACKLOG: usize = 10_000;
 const RETRY: Duration = Duration::from_millis(250);
 
-#[derive(Clone)]
-pub struct Relay(mpsc::Sender<(Unseen, Instant)>);
+pub struct Relay(mpsc::Sender<(Box<RelayedRender>, Instant)>);
 
 impl Relay {
     pub fn start(sockets: Sockets) -> Self {
-        let (sender, mut reports) = mpsc::channel::<(Unseen, Instant)>(BACKLOG);
+        let (sender, mut reports) = mpsc::channel::<(Box<RelayedRender>, Instant)>(BACKLOG);
         tokio::spawn(async move {
-            while let Some((unseen, ended)) = reports.recv().await {
-                while !deliver(sockets.clone(), Unseen { age: ended.elapsed(), ..unseen.clone() }).await {
+            while let Some((mut render, ended)) = reports.recv().await {
+                while deliver(&sockets, &mut render, ended).await.is_err() {
                     tokio::time::sleep(RETRY).await;
                 }
             }
@@ -29,14 +29,16 @@ impl Relay {
         Self(sender)
     }
 
-    pub fn report(&self, unseen: Unseen) {
-        if self.0.try_send((unseen, Instant::now())).is_err() {
+    pub fn report(&self, render: RelayedRender) {
+        if self.0.try_send((Box::new(render), Instant::now())).is_err() {
             tracing::warn!("the broker has been away for too many renders to keep track of");
         }
     }
 }
 
-async fn deliver(sockets: Sockets, unseen: Unseen) -> bool {
-    let post = move || BrokerConnection::open(&sockets)?.post(route::UNSEEN, &unseen);
-    matches!(tokio::task::spawn_blocking(post).await, Ok(Ok(_)))
+async fn deliver(sockets: &Sockets, render: &mut RelayedRender, ended: Instant) -> Result<(), ReadError> {
+    let mut broker = BrokerConnection::open(sockets).await?;
+    render.age = ended.elapsed();
+    // What the broker refuses, it would refuse again.
+    broker.post(route::RELAYED, render).await.map(drop)
 }

@@ -3,6 +3,7 @@
 //! The runner's container runs tenants' templates and has no credentials. The broker has the credentials and runs no
 //! template. They share nothing but a folder with two sockets.
 
+pub mod frame;
 mod memory;
 pub mod process;
 pub mod protocol;

@@ -14,9 +14,10 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use super::memory;
 
-/// Kubernetes kills a container 30 s after it has asked it to stop.
+/// The longest that the renders under way are waited for, if Kubernetes has not killed the container by then.
 const DRAIN_TIME: Duration = Duration::from_secs(20);
-const QUIET_TIME: Duration = Duration::from_millis(500);
+/// Covers the moment between the signals to the two containers, and that between two requests.
+pub const QUIET_TIME: Duration = Duration::from_millis(500);
 const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Writes one JSON object a line to stderr.
@@ -37,19 +38,21 @@ pub fn serve(runtime: &mut Builder, task: impl Future<Output = io::Result<()>>) 
     result
 }
 
-/// Listens at `path`, in place of a socket that an earlier process has left.
+/// Listens on one of the two sockets in the shared folder.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
-    let bind = || {
-        path.parent().map(std::fs::create_dir_all).transpose()?;
-        match std::fs::remove_file(path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => UnixListener::bind(path),
-        }
-    };
-    bind().map_err(|error| {
+    bind(path).map_err(|error| {
         let fix = "Give --socket-dir a writable folder with a short path, the same for the broker and the runner.";
         io::Error::new(error.kind(), format!("cannot listen on {}: {error}\n{fix}", path.display()))
     })
+}
+
+/// Listens at `path`, in place of a socket that an earlier process has left.
+pub fn bind(path: &Path) -> io::Result<UnixListener> {
+    path.parent().map(std::fs::create_dir_all).transpose()?;
+    match std::fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => UnixListener::bind(path),
+    }
 }
 
 /// The signals that ask a process to end.
@@ -70,8 +73,6 @@ impl StopSignals {
 }
 
 /// Returns when `is_busy` has been false for a moment, or when there is no time left.
-///
-/// The moment is for requests that the repo server, which is draining too, has accepted and not yet passed on.
 pub async fn drain(is_busy: impl AsyncFn() -> bool) {
     let quiet = async {
         let mut busy_at = Instant::now();

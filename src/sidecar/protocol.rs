@@ -1,7 +1,7 @@
-//! What `generate`, the runner and the broker say to each other. All three are one binary, so none of it is public.
+//! What the runner and the broker say to each other. Both are one binary, so none of it is public.
 //!
-//! The broker speaks HTTP, and one connection is one render. The runner takes one JSON message a line. Both see the
-//! end of a connection, so a render that is killed leaves nothing behind.
+//! The broker speaks HTTP, and one connection is one render. The runner takes one [`super::frame`] on a connection, and
+//! answers it. Both see the end of a connection, so a peer that is killed leaves nothing behind.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -9,18 +9,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::argocd::{CacheEntry, Digest, Request};
+use crate::argocd::{CacheEntry, Tracking};
 use crate::cluster::Query;
-use crate::engine::functions::Entropy;
-use crate::refresh::{Outcome, RenderId};
+use crate::refresh::{Findings, Outcome, RenderId};
 
 /// The folder that both containers mount.
 #[derive(Clone, Debug)]
 pub struct Sockets(pub PathBuf);
 
 impl Sockets {
-    pub const VARIABLE: &str = "ARGOCD_TEMPLATING_SOCKET_DIR";
-
     pub fn broker(&self) -> PathBuf {
         self.0.join("broker.sock")
     }
@@ -32,23 +29,30 @@ impl Sockets {
 
 /// The broker's routes. Each takes JSON, and fails with a `ReadError`.
 pub mod route {
-    /// [`super::Open`], answered with a `Tracking`.
+    /// Takes [`super::Open`], and answers with [`super::Admitted`].
     pub const OPEN: &str = "/open";
-    /// [`super::Lookup`], answered with the object or list, or with nothing for "not found".
+    /// Takes a [`super::Lookup`], and answers with the object or list, or with nothing for "not found".
     pub const LOOKUP: &str = "/lookup";
-    /// A `Download`, answered with its bytes.
+    /// Takes a `Download`, and answers with its bytes.
     pub const DOWNLOAD: &str = "/download";
-    /// An `Outcome`, answered when the output may be printed.
+    /// Takes [`super::Finish`], and answers when the output may go to Argo CD.
     pub const FINISH: &str = "/finish";
-    /// [`super::Unseen`], from the runner.
-    pub const UNSEEN: &str = "/unseen";
+    /// Takes a [`super::RelayedRender`].
+    pub const RELAYED: &str = "/relayed";
 }
 
+/// Says whose render a connection is for.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Open {
     pub id: RenderId,
     pub entry: CacheEntry,
     pub is_trial: bool,
+}
+
+/// What the broker tells a render about its Application.
+#[derive(Serialize, Deserialize)]
+pub struct Admitted {
+    pub tracking: Tracking,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,12 +63,28 @@ pub struct Lookup {
     pub max_bytes: usize,
 }
 
-/// A render that did not reach the broker: it looked nothing up, or the broker was away.
+/// How a render has ended.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Unseen {
+pub struct Finish {
+    pub outcome: Outcome,
+    pub findings: Findings,
+    /// The lookups that found an own object which the output holds.
+    pub own_reads: BTreeSet<Query>,
+}
+
+impl Finish {
+    /// For a render of which nothing else is known.
+    pub fn new(outcome: Outcome) -> Self {
+        Self { outcome, findings: Findings::default(), own_reads: BTreeSet::new() }
+    }
+}
+
+/// A render that had no connection of its own, because it looked nothing up or the broker was away.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RelayedRender {
     pub id: RenderId,
     pub entry: CacheEntry,
-    pub outcome: Outcome,
+    pub finish: Finish,
     pub took: Duration,
     /// The time since it ended.
     pub age: Duration,
@@ -72,66 +92,34 @@ pub struct Unseen {
 
 #[derive(Serialize, Deserialize)]
 pub enum ToRunner {
-    /// From `generate`, answered with `null` when it is its turn. [`FromRender`] messages follow.
-    Enter(RenderId, Box<CacheEntry>),
-    /// From the broker, answered with a [`Comparison`].
+    /// Comes from the command `generate`. The runner's own messages follow.
+    Generate,
+    /// Is answered with a [`Comparison`].
     Trial(RenderId),
     Forget(Vec<RenderId>),
-    /// Forget all but these, and those that the broker may not have heard of yet.
+    /// Forgets all sources but these, and those that the broker may not have heard of yet.
     Retain(Vec<RenderId>),
-    /// Answered with whether any render for Argo CD is under way.
-    HasRenders,
+    /// Is answered with a [`RunnerStatus`].
+    Status,
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum FromRender {
-    /// Gives up the turn while the render waits for the network.
-    StepAside,
-    /// Answered with `null` when it is the render's turn again.
-    Resume,
-    /// Answered with `null` when the files are no longer needed.
-    Keep(Box<Replay>, Digest),
-    /// The render is over. The outcome is given if the broker does not know it.
-    Done(Option<Outcome>),
-}
-
-/// All that a render starts from, apart from the cluster, the clock and randomness.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Job {
-    pub id: RenderId,
-    pub request: Request,
-    pub entry: CacheEntry,
-    pub repository: PathBuf,
-    /// The source's folder within `repository`.
-    pub folder: PathBuf,
-}
-
-/// A job with the clock and the random values that it had. A trial reads one from stdin.
-#[derive(Serialize, Deserialize)]
-pub struct Replay {
-    pub job: Job,
-    pub entropy: Entropy,
-}
-
-/// What a trial writes to stdout.
-#[derive(Serialize, Deserialize)]
-pub struct Replayed {
-    /// Of the manifests, or of the error.
-    pub digest: Digest,
-    /// The Application's own objects among those that were read.
-    pub own: BTreeSet<String>,
-}
-
+/// What a trial has shown.
 #[derive(Serialize, Deserialize)]
 pub enum Comparison {
     Same,
-    Different { own: BTreeSet<String> },
+    Different {
+        /// The Application's own objects among those that were read.
+        own: BTreeSet<String>,
+        /// The objects and fields of the output that differ.
+        fields: Vec<String>,
+    },
     Unknown,
 }
 
-/// One message of the runner's socket.
-pub fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    Ok(line)
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct RunnerStatus {
+    /// Whether any render for Argo CD is arriving, waiting or running.
+    pub has_renders: bool,
+    /// Whether it has been asked to end, and goes on serving a repo server that is ending too.
+    pub is_draining: bool,
 }

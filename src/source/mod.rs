@@ -31,8 +31,7 @@ pub use objects::{Discover, Served};
 pub use parameters::PARAMETERS;
 pub use parameters::{Given, Parameter, Parameters, Shape};
 pub use remote::{Checkout, Download, NoDownloads, Remote, RemoteChart, is_disguised};
-#[allow(unused_imports)]
-pub use repository::{ArchiveError, Repository, Snapshot, Unpacked, describe as describe_io, unpack};
+pub use repository::{ArchiveError, Repository, Snapshot, describe as describe_io, unpack};
 pub use revision::Revision;
 pub use session::Session;
 pub use variables::Variables;

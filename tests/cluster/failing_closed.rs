@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use http::Method;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::rig::{
@@ -105,16 +105,14 @@ fn an_unreachable_api_server_fails_the_render_and_not_the_broker() {
 }
 
 #[test]
-fn a_killed_cmp_server_comes_back() {
+fn a_killed_runner_comes_back() {
     let argo = Argo::exclusive();
-    let (deployed, sidecar) = (Deployed::on(&argo), argo.sidecar());
-    let (runner, killed) = (sidecar.runner.id(), sidecar.cmp_server_id());
+    let deployed = Deployed::on(&argo);
 
-    kill_process(Pid::from_raw(killed as i32).unwrap(), Signal::KILL).unwrap();
+    argo.sidecar().runner.kill();
 
-    eventually("there is a new argocd-cmp-server", || sidecar.cmp_server_id() != killed);
-    sidecar.runner.start();
-    assert_eq!(sidecar.runner.id(), runner);
+    deployed.fails_and_prunes_nothing("cmp-server");
+    argo.sidecar().runner.start();
     deployed.renders_live_data();
 }
 
@@ -170,7 +168,7 @@ fn a_render_whose_time_runs_out_at_a_frozen_broker_counts_as_blocked() {
     let error = run(&mut sidecar.generate("frozen", &tenant, source.path())).failure();
     sidecar.broker.signal(Signal::CONT);
 
-    assert!(error.contains("--max-time"), "{error}");
+    assert!(error.contains("for the broker") && !error.contains("runaway"), "{error}");
     let renders = |outcome| sidecar.metric("argocd_templating_renders_total", &[&format!("outcome=\"{outcome}\"")]);
     eventually("it is to be tried again", || renders("blocked") > 0.0);
     assert_eq!(renders("failed"), 0.0);

@@ -3,8 +3,6 @@
 //! A repository is a folder on disk or a snapshot of an archive. A snapshot's paths mean nothing to the operating
 //! system, so every question about a source's files has to be asked here.
 
-#![allow(dead_code)]
-
 mod archive;
 mod disk;
 mod snapshot;
@@ -17,7 +15,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-pub use archive::{ArchiveError, Unpacked, unpack};
+pub use archive::{ArchiveError, unpack};
 use disk::Disk;
 pub use snapshot::Snapshot;
 pub use walk::Found;

@@ -10,9 +10,9 @@ use std::process::Command;
 use super::application::PLUGIN;
 use super::cluster::Cluster;
 use super::process::Process;
-use super::scratch::{folder, free_port, project_file};
+use super::scratch::{folder, free_port};
 use super::tenant::Tenant;
-use super::tools::{command, plugin};
+use super::tools::plugin;
 
 pub struct Sidecar {
     pub name: String,
@@ -68,9 +68,8 @@ impl Sidecar {
 
         let mut runner = plugin();
         runner.env("ARGOCD_PLUGINSOCKFILEPATH", inside("plugins")).env("TMPDIR", inside("runner-tmp"));
-        runner.env("RIG_REPLICA", &folder).arg("runner").arg("--socket-dir").arg(inside("sockets"));
-        runner.arg("--cmp-server").arg(project_file("tests/cluster/rig/cmp-server.sh"));
-        runner.arg("--config-dir").arg(project_file("")).arg("--state-dir").arg(inside("state")).args(options.runner);
+        runner.env("ARGOCD_TEMPLATING_DRAIN_TIME", "1ms").arg("runner").arg("--socket-dir").arg(inside("sockets"));
+        runner.arg("--state-dir").arg(inside("state")).args(options.runner);
 
         let serving = |socket: PathBuf| move || UnixStream::connect(&socket).is_ok();
         let broker = Process::new(&format!("{name}-broker"), broker, serving(folder.join("sockets/broker.sock")));
@@ -86,17 +85,11 @@ impl Sidecar {
         self.runner.kill();
     }
 
-    /// The process ID of the `argocd-cmp-server` that the runner started last.
-    pub fn cmp_server_id(&self) -> u32 {
-        fs::read_to_string(self.folder.join("cmp-server.pid")).unwrap().trim().parse().unwrap()
-    }
-
     /// `generate` as `argocd-cmp-server` would start it for an Application in Argo CD's namespace and the `default`
     /// project. Set further `ARGOCD_APP_*` variables on the result to ask for something else.
     pub fn generate(&self, application: &str, tenant: &Tenant, source: &Path) -> Command {
-        let environment = fs::read_to_string(self.folder.join("cmp-server.env")).unwrap();
-        let mut generate = command("argocd-templating");
-        generate.envs(environment.split('\0').filter_map(|variable| variable.split_once('=')));
+        let mut generate = plugin();
+        generate.env("ARGOCD_TEMPLATING_SOCKET_DIR", self.folder.join("sockets"));
         generate.arg("generate").current_dir(source).envs([
             ("ARGOCD_APP_NAME", application),
             ("ARGOCD_APP_NAMESPACE", &tenant.namespace),
@@ -130,7 +123,7 @@ impl Sidecar {
         samples.map(|(_, value)| value.parse::<f64>().unwrap()).sum()
     }
 
-    /// What the runner keeps on disk: a request for each source, and a folder for each distinct repository.
+    /// What the runner keeps on disk: a state for each source, and an index for each distinct repository.
     pub fn kept_files(&self) -> usize {
         fs::read_dir(self.folder.join("state/kept")).unwrap().count()
     }
