@@ -20,6 +20,7 @@ mod migrate;
 mod overview;
 mod rbac;
 mod render;
+mod rotate;
 mod runner;
 mod save_state;
 mod show_only;
@@ -55,6 +56,8 @@ enum Command {
     Migrate(Box<migrate::MigrateArguments>),
     /// Show what a sync would change in the live cluster
     Diff(Box<diff::DiffArguments>),
+    /// Change generated values of an Application's Secret, and all that is derived from them
+    Rotate(Box<rotate::RotateArguments>),
     /// Check the installation or an Application, and say how to fix what is wrong
     Doctor(doctor::DoctorArguments),
     /// Run the container that holds the credentials: it answers lookups and refreshes Applications
@@ -84,6 +87,7 @@ pub fn run() -> ExitCode {
         Command::Status(arguments) => status::run(arguments),
         Command::Migrate(arguments) => migrate::run(*arguments),
         Command::Diff(arguments) => diff::run(*arguments),
+        Command::Rotate(arguments) => rotate::run(*arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Broker(arguments) => broker::run(*arguments),
         Command::Runner(arguments) => runner::run(*arguments),

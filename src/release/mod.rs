@@ -5,11 +5,13 @@ mod last_seen;
 mod memory;
 mod notice;
 mod own_objects;
+pub mod rotation;
 mod tracker;
 
 pub use hooks::outlives_its_template;
 pub use last_seen::{LastSeen, OwnReads};
 use last_seen::{Recalling, Restoring};
+pub use memory::SECRET_TYPE as MEMORY_TYPE;
 pub use notice::Notice;
 use own_objects::Kept;
 pub use tracker::{ApplicationStatus, Inventory, Tracker};
@@ -29,10 +31,7 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
         let tracker = Recalling { tracker, last_seen: &last_seen };
         let mut reader = Restoring::new(reader, &tracker);
         let environment = Environment { discover: discover.clone(), ..Environment::new(&mut reader, &tracker, remote) };
-        let report = match inputs.parameters.remember {
-            true => memory::render(inputs, environment, entropy),
-            false => render_once(inputs, environment, entropy),
-        };
+        let report = rotation::render(inputs, environment, entropy, render_release);
 
         let Ok(output) = &report.result else { return Report { last_seen, ..report } };
         let review = reader.review(output, &inputs.namespace);
@@ -40,6 +39,16 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
             return Report { last_seen: review.last_seen, own_reads: review.own_reads, ..report };
         }
         last_seen.forget(&review.wrongly_restored);
+    }
+}
+
+/// Renders the source with its memory, if it has one.
+fn render_release(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entropy) -> Report {
+    let Environment { reader, tracker, remote, discover, .. } = environment;
+    let environment = Environment { discover, ..Environment::new(reader, tracker, remote) };
+    match inputs.parameters.remember {
+        true => memory::render(inputs, environment, entropy),
+        false => render_once(inputs, environment, entropy),
     }
 }
 

@@ -16,6 +16,7 @@ mod lookups;
 mod new_namespaces;
 mod rbac;
 mod rights;
+mod rotate;
 mod saved_state;
 mod sources;
 mod status;

@@ -22,6 +22,7 @@ mod paths;
 mod plain;
 mod rbac;
 mod reports;
+mod rotation;
 mod save_state;
 mod saved_files;
 mod values;

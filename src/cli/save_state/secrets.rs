@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 
 use crate::engine::value::{Numbers, json};
 use crate::engine::yaml;
+use crate::release::rotation::Mark;
 use crate::source::Mask;
 
 const STAND_IN: &str = "replaced";
@@ -29,6 +30,7 @@ pub fn replace(object: &mut Json) {
         }
     }
     if let Some(Json::Object(data)) = object.get_mut("data") {
+        data.remove(Mark::KEY);
         for (key, value) in data {
             let real = BASE64.decode(value.as_str().unwrap_or_default().as_bytes()).unwrap_or_default();
             *value = BASE64.encode(stand_in(key, &real).as_bytes()).into();

@@ -89,6 +89,11 @@ impl Entropy {
         }
     }
 
+    /// The same time and tape, with other random values.
+    pub fn reseeded(&self, seed: [u8; 32]) -> Self {
+        Self { tape: Shared(self.tape.0.clone()), ..Self::new(seed, self.now) }
+    }
+
     /// For a render that shows what would change with other random values, at another time.
     pub fn rehearsal(&self, now: Timestamp) -> Self {
         Self { is_rehearsal: true, ..Self::new(digest(&[&self.seed, b"rehearsal"]), now) }

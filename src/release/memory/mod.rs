@@ -12,16 +12,19 @@ mod passes;
 mod pins;
 mod place;
 mod renewal;
+mod rotate;
 mod start;
 mod takeover;
 mod trace;
 
 use data_encoding::BASE64;
 
-use format::{DATA_KEY, Memory, Remembered, SECRET_TYPE, Standing};
+use format::{DATA_KEY, Memory, Remembered, Standing};
+pub use format::{SECRET_TYPE, query};
 use objects::text_at;
 use passes::{Pass, Passes};
 use place::{DISTINCT_BYTES, Part, Place};
+pub use rotate::{Overlay, rotate, secret_id, secrets_in};
 use trace::Offers;
 
 use super::{Environment, Notice, Report};

@@ -12,7 +12,7 @@ use crate::engine::{Cause, Query};
 use crate::release::{Notice, Tracker};
 use crate::source::{Error, ObjectId, Result};
 
-const INSTALL: u32 = 1;
+pub const INSTALL: u32 = 1;
 /// How many upgrades came before the memory is not known.
 const FIRST_UPGRADE: u32 = 2;
 

@@ -1,0 +1,167 @@
+//! Working out what follows from changing some keys of a Secret.
+//!
+//! The source is rendered twice as an install, so that it generates even what it otherwise keeps by lookup: once with
+//! the values that it has, and once with those of the keys replaced. What differs between the two is derived from them.
+
+use std::collections::BTreeMap;
+
+use data_encoding::BASE64;
+use serde_json::json;
+
+use super::format::{self, DATA_KEY, Memory};
+use super::objects::{Object, Objects};
+use super::passes::{Pass, Passes};
+use super::place::{DISTINCT_BYTES, Place};
+use super::start::INSTALL;
+use super::trace::{Offers, Traced, offers_of};
+use super::{matching, offers_by_id, takeover};
+use crate::engine::functions::Entropy;
+use crate::engine::value::{Numbers, Value, json};
+use crate::release::Environment;
+use crate::release::rotation::{self, Changes, SecretData};
+use crate::source::{Inputs, ObjectId, Result};
+
+/// Some keys of some Secrets, each with its value.
+pub type Overlay = BTreeMap<ObjectId, SecretData>;
+
+/// The Secrets of an output.
+pub fn secrets_in(output: &[u8], destination: &str) -> Overlay {
+    secrets(&Objects::parse(output, destination))
+}
+
+/// What lookups must show, the memory included, for the source to give its `output` with these changes. The new values
+/// are drawn from `seeded`.
+pub fn rotate<'a>(
+    inputs: &'a Inputs,
+    environment: Environment<'a>,
+    [entropy, seeded]: [&'a Entropy; 2],
+    output: &[u8],
+    changes: &BTreeMap<ObjectId, Changes>,
+) -> Result<Overlay> {
+    let mut passes = Passes::new(inputs, environment, entropy);
+    let memory_secret = format::query(inputs);
+    let stored = if inputs.parameters.remember { super::read(&mut passes, &memory_secret)? } else { None };
+    let has_memory = stored.is_some();
+    let mut memory = stored.map_or_else(|| Memory::new(INSTALL, entropy.time()), |(memory, _)| memory);
+    let current = Objects::parse(output, &inputs.namespace);
+
+    let mut install = Memory::new(INSTALL, memory.clock);
+    install.pins = passes.run(&memory, offers_by_id(&memory.values)).pins.all_absent();
+    let before = with_present_values(&mut passes, &install, &memory, &current);
+    let calls = passes.trace(&install, &before);
+    passes.entropy = seeded;
+    let mut after = passes.run(&install, changed_offers(calls, &before, changes));
+
+    // A call may refuse a chosen value and draw its own. Then only a lookup can put the chosen one in its place.
+    let given = secrets(&after.output);
+    let mut accepted = changes.clone();
+    for (id, changes) in &mut accepted {
+        let given = |key: &String| given.get(id)?.get(key);
+        changes.retain(|key, value| value.is_none() || value.as_ref() == given(key));
+    }
+    if accepted != *changes {
+        after = passes.run(&install, changed_offers(calls, &before, &accepted));
+    }
+
+    let mut overlay = differences(&secrets(&before.output), &secrets(&after.output), changes);
+    if has_memory {
+        take_up(&mut memory, &before, &after, &overlay);
+        let id = secret_id(&memory_secret.namespace, &memory_secret.name);
+        overlay.insert(id, [(DATA_KEY.to_owned(), memory.pack()?)].into());
+    }
+    Ok(overlay)
+}
+
+pub fn secret_id(namespace: &str, name: &str) -> ObjectId {
+    ObjectId { group: String::new(), kind: "Secret".into(), namespace: namespace.into(), name: name.into() }
+}
+
+/// An install in which each call gives the value that it has in the memory, or else in the `current` output.
+fn with_present_values(passes: &mut Passes<'_>, install: &Memory, memory: &Memory, current: &Objects) -> Pass {
+    let pass = passes.run(install, offers_by_id(&memory.values));
+    let calls = passes.trace(install, &pass);
+    let mut offers = offers_by_id(&takeover::adopt(calls, &pass.output, current));
+    for (call, index) in calls.iter().zip(matching::assign(calls, &memory.values)) {
+        let Some(remembered) = index.map(|index| &memory.values[index].generated) else { continue };
+        // A lookup may have put another value in the place of the remembered one.
+        if offers.get(&call.used.id).is_none_or(|live| live.value.trim() == remembered.value.trim()) {
+            offers.insert(call.used.id.clone(), remembered.clone());
+        }
+    }
+    passes.run(install, offers)
+}
+
+/// The values of a pass, less those that are to be drawn anew, and with those that were chosen.
+fn changed_offers(calls: &[Traced], pass: &Pass, changes: &BTreeMap<ObjectId, Changes>) -> Offers {
+    let change_at = |place: &Place| changes.get(&place.object())?.get(place.field.strip_prefix("data.")?);
+    let chosen = Objects::new(changes.iter().map(chosen_values), "");
+    let mut offers = offers_of(&pass.used);
+    for call in calls {
+        // A value that has keys of its own belongs to those, and not to a URL or a file that quotes it.
+        let fills = |place: &&Place| {
+            let text = place.encodings.and_then(|depth| place.layers_in(&pass.output)?.get(depth));
+            let value = place.part.of(&call.used.generated).map(str::as_bytes);
+            place.is_in_secret() && text.zip(value).is_some_and(|(text, value)| text.trim_ascii() == value.trim_ascii())
+        };
+        let mut homes: Vec<&Place> = call.places.iter().filter(fills).collect();
+        if homes.is_empty() {
+            homes.extend(&call.places);
+        }
+        if homes.iter().any(|place| change_at(place) == Some(&None)) {
+            offers.remove(&call.used.id);
+        } else if homes.iter().any(|place| change_at(place).is_some()) {
+            offers.extend(offers_by_id(&takeover::adopt(std::slice::from_ref(call), &pass.output, &chosen)));
+        }
+    }
+    offers
+}
+
+/// A Secret that has only the chosen values.
+fn chosen_values((id, changes): (&ObjectId, &Changes)) -> Value {
+    let data: BTreeMap<_, _> =
+        changes.iter().filter_map(|(key, value)| Some((key, BASE64.encode(value.as_ref()?)))).collect();
+    let metadata = json!({"namespace": id.namespace, "name": id.name});
+    json::from_serde(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}), Numbers::Whole)
+}
+
+/// The keys that were asked for or have changed with them, with their new values.
+fn differences(before: &Overlay, after: &Overlay, changes: &BTreeMap<ObjectId, Changes>) -> Overlay {
+    let mut overlay = Overlay::new();
+    for (id, data) in after {
+        for (key, value) in data {
+            let is_asked_for = changes.get(id).is_some_and(|changes| changes.contains_key(key));
+            if is_asked_for || before.get(id).and_then(|data| data.get(key)) != Some(value) {
+                overlay.entry(id.clone()).or_default().insert(key.clone(), value.clone());
+            }
+        }
+    }
+    for (id, changes) in changes {
+        let chosen = changes.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
+        overlay.entry(id.clone()).or_default().extend(chosen);
+    }
+    overlay
+}
+
+/// Puts the new values into the memory, and into its copies of the Secrets that lookups find.
+fn take_up(memory: &mut Memory, before: &Pass, after: &Pass, overlay: &Overlay) {
+    let new_values = offers_of(&after.used);
+    for old in &before.used {
+        let Some(new) = new_values.get(&old.id).filter(|new| **new != old.generated) else { continue };
+        for value in memory.values.iter_mut().filter(|value| value.generated == old.generated) {
+            // Short values can be equal by accident.
+            if value.call == old.id || old.generated.value.len() >= DISTINCT_BYTES {
+                value.generated = new.clone();
+            }
+        }
+    }
+    memory.pins.edit(&mut |object| rotation::apply(overlay, object));
+}
+
+fn secrets(objects: &Objects) -> Overlay {
+    let data = |secret: &Object| {
+        let fields = secret.fields().iter();
+        let decoded = |layers: &Vec<Vec<u8>>| layers.get(1).cloned().unwrap_or_default();
+        fields.filter_map(|(path, layers)| Some((path.strip_prefix("data.")?.to_owned(), decoded(layers)))).collect()
+    };
+    objects.iter().filter(|object| object.is_secret()).map(|secret| (secret.id.clone(), data(secret))).collect()
+}

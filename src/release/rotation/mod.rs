@@ -1,0 +1,136 @@
+//! The render's side of `rotate`.
+//!
+//! A render finds a [`Mark`] in a Secret that it reads anyway. If its output has a value that the mark replaces, it runs
+//! again, and its lookups then show the Secrets and the memory as they will be after the rotation.
+
+mod mark;
+
+use std::collections::BTreeMap;
+
+use bstr::ByteSlice;
+use data_encoding::BASE64;
+pub use mark::{Changes, Mark, SecretData};
+use serde_json::Value as Json;
+
+use super::memory::{self, Overlay, secret_id};
+use super::{Environment, Report, Tracker};
+use crate::engine::functions::Entropy;
+use crate::engine::{Query, ReadError, Reader};
+use crate::source::{Discover, Error, Inputs, ObjectId, Remote};
+
+/// Calls `render`, and again for each mark that calls for a change of its output.
+pub(super) fn render(
+    inputs: &Inputs,
+    environment: Environment<'_>,
+    entropy: &mut Entropy,
+    render: impl Fn(&Inputs, Environment<'_>, &mut Entropy) -> Report,
+) -> Report {
+    let Environment { reader, tracker, remote, discover, .. } = environment;
+    let reader = Rotated { reader, marks: BTreeMap::new(), overlay: Overlay::new() };
+    let mut view = View { reader, tracker, remote, discover };
+    let mut report = render(inputs, view.environment(), entropy);
+    for (holder, mark) in std::mem::take(&mut view.reader.marks) {
+        let Ok(output) = &report.result else { break };
+        let secrets = memory::secrets_in(output, &inputs.namespace);
+        if !secrets.contains_key(&holder) {
+            continue;
+        }
+        // Going on without the mark could bring back a password that was rotated because it had leaked.
+        let mark = match Mark::parse(&mark) {
+            Ok(mark) => mark,
+            Err(error) => return Report { result: Err(Error::at(holder, error)), ..report },
+        };
+        let changes = due(inputs, &holder, &mark, secrets);
+        if changes.is_empty() {
+            continue;
+        }
+        let seeded = entropy.reseeded(mark.seed());
+        let overlay = match memory::rotate(inputs, view.environment(), [entropy, &seeded], output, &changes) {
+            Ok(overlay) => overlay,
+            Err(error) => return Report { result: Err(error), ..report },
+        };
+        for (id, data) in overlay {
+            view.reader.overlay.entry(id).or_default().extend(data);
+        }
+        report = render(inputs, view.environment(), entropy);
+    }
+    report
+}
+
+/// What a mark changes in the output. Only the memory's may speak of other Secrets than the one that holds it, or else
+/// whoever can write one Secret that a source reads could choose all its passwords.
+fn due(inputs: &Inputs, holder: &ObjectId, mark: &Mark, secrets: Overlay) -> BTreeMap<ObjectId, Changes> {
+    let memory = memory::query(inputs);
+    let is_memory = inputs.parameters.remember && *holder == secret_id(&memory.namespace, &memory.name);
+    let mut due = BTreeMap::new();
+    for (id, data) in secrets {
+        let changes = mark.due(&format!("{}/{}", id.namespace, id.name), &data);
+        if (is_memory || id == *holder) && !changes.is_empty() {
+            due.insert(id, changes);
+        }
+    }
+    due
+}
+
+/// Gives a Secret the values that the overlay has for it.
+pub(super) fn apply(overlay: &Overlay, object: &mut Json) {
+    if object["apiVersion"] != "v1" || object["kind"] != "Secret" {
+        return;
+    }
+    let Some(values) = overlay.get(&id_of(object)) else { return };
+    let Some(data) = object.get_mut("data").and_then(Json::as_object_mut) else { return };
+    data.extend(values.iter().map(|(key, value)| (key.clone(), BASE64.encode(value).into())));
+}
+
+/// An [`Environment`] that can serve several renders.
+struct View<'a> {
+    reader: Rotated<'a>,
+    tracker: &'a dyn Tracker,
+    remote: &'a mut dyn Remote,
+    discover: Option<Discover>,
+}
+
+impl View<'_> {
+    fn environment(&mut self) -> Environment<'_> {
+        Environment { discover: self.discover.clone(), ..Environment::new(&mut self.reader, self.tracker, self.remote) }
+    }
+}
+
+/// A reader that takes the marks out of Secrets, so that no template copies one, and shows the rotated values.
+struct Rotated<'a> {
+    reader: &'a mut dyn Reader,
+    /// The JSON of each mark, by the Secret that holds it.
+    marks: BTreeMap<ObjectId, Vec<u8>>,
+    overlay: Overlay,
+}
+
+impl Rotated<'_> {
+    fn present(&mut self, secret: &mut Json) {
+        if let Some(encoded) = secret.get_mut("data").and_then(|data| data.as_object_mut()?.remove(Mark::KEY)) {
+            let json = BASE64.decode(encoded.as_str().unwrap_or_default().as_bytes()).unwrap_or_default();
+            self.marks.insert(id_of(secret), json);
+        }
+        apply(&self.overlay, secret);
+    }
+}
+
+impl Reader for Rotated<'_> {
+    fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
+        let Some(text) = self.reader.read(query)? else { return Ok(None) };
+        if !query.reads_secrets() || self.overlay.is_empty() && !text.contains_str(Mark::KEY) {
+            return Ok(Some(text));
+        }
+        // The engine reports an answer that cannot be parsed.
+        let Ok(mut answer) = serde_json::from_slice::<Json>(&text) else { return Ok(Some(text)) };
+        match answer.get_mut("items").and_then(Json::as_array_mut) {
+            Some(items) => items.iter_mut().for_each(|secret| self.present(secret)),
+            None => self.present(&mut answer),
+        }
+        Ok(Some(answer.to_string().into_bytes()))
+    }
+}
+
+fn id_of(secret: &Json) -> ObjectId {
+    let text = |field: &str| secret["metadata"][field].as_str().unwrap_or_default();
+    secret_id(text("namespace"), text("name"))
+}

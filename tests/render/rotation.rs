@@ -1,0 +1,166 @@
+//! What a render makes of the mark that `rotate` leaves.
+
+use std::collections::BTreeMap;
+
+use data_encoding::{BASE64, HEXLOWER};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::support::{Folder, Outcome, program, run};
+
+const MARK: &str = ".argocd-templating.rotations";
+
+/// Everything is generated once, and then copied from the live Secrets.
+const COPYING: &str = r#"
+{{- $password := randAlphaNum 20 }}
+{{- $authority := genCAWithKey "root" 365 (genPrivateKey "ecdsa") }}
+{{- $server := genSignedCertWithKey "db" nil nil 365 $authority (genPrivateKey "ecdsa") }}
+{{- $db := dict "password" $password "htpasswd" (htpasswd "app" $password) "salt" (randAlphaNum 20 | sha256sum) }}
+{{- $ca := dict "ca.crt" $authority.Cert "ca.key" $authority.Key }}
+{{- $tls := dict "ca.crt" $authority.Cert "tls.crt" $server.Cert "tls.key" $server.Key }}
+{{- range $name, $data := dict "db" $db "ca" $ca "tls" $tls }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ $name }}}
+{{- with and $.Values.lookup (lookup "v1" "Secret" $.Release.Namespace $name) }}
+data: {{ toJson .data }}
+{{- else }}
+data:
+  {{- range $key, $value := $data }}
+  {{ $key }}: {{ b64enc $value }}
+  {{- end }}
+{{- end }}
+{{- end }}
+"#;
+
+/// A source, and a cluster to which its output is applied.
+struct Release {
+    folder: Folder,
+    remember: bool,
+    secrets: BTreeMap<String, Value>,
+}
+
+impl Release {
+    /// One that keeps its values by lookup, one that remembers them, and one that does both and has been upgraded.
+    fn of_each_kind() -> [Self; 3] {
+        let mut releases = [Self::install(true, false), Self::install(false, true), Self::install(true, true)];
+        releases[2].folder.write("app/notes.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: notes}}");
+        releases[2].sync();
+        releases
+    }
+
+    fn install(lookup: bool, remember: bool) -> Self {
+        let folder = Folder::with(&[("app/secrets.yaml", COPYING), ("app/values.yaml", &format!("lookup: {lookup}"))]);
+        let mut release = Self { folder, remember, secrets: BTreeMap::new() };
+        release.sync();
+        release
+    }
+
+    fn render(&self, flags: &[&str]) -> Outcome {
+        let items: Vec<_> = self.secrets.values().collect();
+        self.folder.write("state.yaml", json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
+        let remember = format!("--param=remember={}", self.remember);
+        self.folder.render("app", &[&["--state=state.yaml", &remember], flags].concat())
+    }
+
+    /// Applies the output as Argo CD does, and gives the keys that this changes, as `SECRET/KEY`.
+    fn sync(&mut self) -> Vec<String> {
+        let mut changed = Vec::new();
+        for mut secret in self.render(&[]).objects().into_iter().filter(|object| object["kind"] == "Secret") {
+            let name = secret["metadata"]["name"].as_str().unwrap().to_owned();
+            let live = self.secrets.remove(&name).unwrap_or_default();
+            assert!(secret["data"][MARK].is_null());
+            for (key, value) in secret["data"].as_object().unwrap() {
+                if live["data"][key] != *value && !name.ends_with(".memory") {
+                    changed.push(format!("{name}/{key}"));
+                }
+            }
+            if let Some(mark) = live["data"].get(MARK) {
+                secret["data"][MARK] = mark.clone();
+            }
+            secret["metadata"]["namespace"] = json!("team-a");
+            secret["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"] =
+                json!(format!("demo:/Secret:team-a/{name}"));
+            self.secrets.insert(name, secret);
+        }
+        changed.sort();
+        changed
+    }
+
+    fn mark(&mut self, secret: &str, key: &str, value: Option<&str>) {
+        let holder = if self.remember { "demo.demo.memory" } else { secret };
+        self.mark_in(holder, secret, key, value);
+    }
+
+    fn mark_in(&mut self, holder: &str, secret: &str, key: &str, value: Option<&str>) {
+        let digest = HEXLOWER.encode(&Sha256::digest(self.value(secret, key)));
+        let rotation = json!({"replaces": [digest], "value": value.map(|value| BASE64.encode(value.as_bytes()))});
+        let mark = json!({"version": 1, "seed": digest, "secrets": {format!("team-a/{secret}"): {key: rotation}}});
+        self.secrets.get_mut(holder).unwrap()["data"][MARK] = json!(BASE64.encode(mark.to_string().as_bytes()));
+    }
+
+    fn value(&self, secret: &str, key: &str) -> String {
+        let encoded = self.secrets[secret]["data"][key].as_str().unwrap();
+        String::from_utf8(BASE64.decode(encoded.as_bytes()).unwrap()).unwrap()
+    }
+}
+
+#[test]
+fn what_is_derived_follows_and_the_rest_stays() {
+    for mut release in Release::of_each_kind() {
+        for (secret, key, value, expected) in [
+            ("db", "password", None, &["db/htpasswd", "db/password"][..]),
+            ("db", "password", Some("pin"), &["db/htpasswd", "db/password"]),
+            ("db", "password", None, &["db/htpasswd", "db/password"]),
+            ("db", "salt", None, &["db/salt"]),
+            ("db", "htpasswd", None, &["db/htpasswd"]),
+            ("tls", "tls.key", None, &["tls/tls.crt", "tls/tls.key"]),
+            ("ca", "ca.key", None, &["ca/ca.crt", "ca/ca.key", "tls/ca.crt", "tls/tls.crt"]),
+        ] {
+            release.mark(secret, key, value);
+            assert_eq!(release.sync(), expected, "{key}, remember: {}", release.remember);
+            assert!(value.is_none_or(|value| release.value(secret, key) == value));
+            assert_eq!(release.sync(), [""; 0], "{key}, remember: {}", release.remember);
+        }
+        let hash = release.value("db", "htpasswd");
+        assert!(bcrypt::verify(release.value("db", "password"), hash.strip_prefix("app:").unwrap()).unwrap());
+    }
+}
+
+#[test]
+fn all_renders_before_the_sync_draw_the_same() {
+    for mut release in Release::of_each_kind() {
+        release.mark("db", "password", None);
+        assert_eq!(release.render(&[]).objects(), release.render(&[]).objects());
+    }
+}
+
+#[test]
+fn a_secret_cannot_choose_the_values_of_another() {
+    let mut release = Release::install(true, false);
+    release.mark_in("tls", "db", "password", Some("planted"));
+    assert_eq!(release.sync(), [""; 0]);
+}
+
+#[test]
+fn a_damaged_mark_fails_the_render() {
+    let mut release = Release::install(true, false);
+    release.secrets.get_mut("db").unwrap()["data"][MARK] = json!("e30=");
+    release.render(&[]).fails_with(&["Secret team-a/db", MARK, "damaged"]);
+}
+
+#[test]
+fn a_saved_state_has_no_mark() {
+    let mut release = Release::install(true, false);
+    release.mark("db", "password", Some("chosen"));
+    release.render(&["--save-state=saved.yaml"]).objects();
+    assert!(!std::fs::read_to_string(release.folder.join("saved.yaml")).unwrap().contains(MARK));
+}
+
+#[test]
+fn a_wrong_call_is_told_before_any_cluster_is_asked() {
+    run(program().args(["rotate", "shop", "db", "--set-file", "password"])).ends_with(2, &["KEY=FILE"]);
+    run(program().args(["rotate", "shop", "db", "--set-file", "a=/nonexistent"]))
+        .fails_with(&["cannot read /nonexistent"]);
+}
