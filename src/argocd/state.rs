@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{AppProject, Application, ApplicationName, CacheScope, ClusterSecret, Destination, Permissions, Settings};
-use super::{LOCAL_NAME, LOCAL_SERVER};
+use super::{LOCAL_NAME, LOCAL_SERVER, RepositorySecrets};
 use crate::cluster::{Fleet, Member, ReadError};
 
 pub struct ArgoState {
@@ -14,6 +14,7 @@ pub struct ArgoState {
     pub settings: Settings,
     /// There are none unless the administrator has opted in to them.
     cluster_secrets: BTreeMap<String, ClusterSecret>,
+    pub repository_secrets: RepositorySecrets,
     /// Further names and URLs by which Argo CD knows the local cluster.
     pub local_names: Vec<String>,
     pub fleet: Fleet,
@@ -34,6 +35,7 @@ impl ArgoState {
             projects: HashMap::new(),
             settings: Settings::default(),
             cluster_secrets: BTreeMap::new(),
+            repository_secrets: RepositorySecrets::default(),
             local_names,
             fleet,
         }
@@ -53,7 +55,8 @@ impl ArgoState {
 
     pub fn permissions(&self, project: &str) -> Option<Permissions> {
         let find = |name: &str| self.projects.get(name);
-        Some(find(project)?.permissions(&self.settings, find, self.cluster_secrets.values()))
+        let permissions = find(project)?.permissions(&self.settings, find, self.cluster_secrets.values());
+        Some(permissions.with_repositories(self.repository_secrets.urls_scoped_to(project)))
     }
 
     pub fn cache_scope(&self, project: &str) -> Option<CacheScope> {

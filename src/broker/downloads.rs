@@ -14,8 +14,19 @@ pub async fn fetch(
     permissions: &Permissions,
     wanted: &Download,
 ) -> Result<Bytes, ReadError> {
-    let requester = Requester { project: &entry.project, permits: &|url| permissions.permits_repository(url) };
-    let fetched = broker.downloader.fetch(wanted, requester).await;
+    let secrets = broker.refresher.view().borrow().argo.repository_secrets.of_project(&entry.project);
+    let mut wanted = wanted.clone();
+    if let Download::Chart(chart) = &mut wanted
+        && let Some(url) = secrets.resolve_alias(&chart.repository)
+    {
+        chart.repository = url;
+    }
+    let requester = Requester {
+        project: &entry.project,
+        permits: &|url| permissions.permits_repository(url),
+        login_for: &|url| secrets.login(url),
+    };
+    let fetched = broker.downloader.fetch(&wanted, requester).await;
     tracing::info!(application = %entry.application, fetched = fetched.is_ok(), "download");
     fetched.map_err(|error| {
         let cause = if error.is_refusal() { Cause::Refused } else { Cause::Unreachable };

@@ -46,7 +46,8 @@ pub struct Options {
     pub clusters_dir: Option<PathBuf>,
     pub local_cluster_names: Vec<String>,
     pub uses_cluster_secrets: bool,
-    pub chart_credentials_dir: Option<PathBuf>,
+    pub uses_repository_secrets: bool,
+    pub download_files: registry::BrokerFiles,
     pub refresh: refresh::Settings,
     /// The longest that a watch stays open on one token.
     pub token_renewal: Duration,
@@ -100,13 +101,14 @@ async fn serve(options: Options) -> io::Result<()> {
         application_namespaces: options.application_namespaces,
         local_cluster_names: options.local_cluster_names,
         uses_cluster_secrets: options.uses_cluster_secrets,
+        uses_repository_secrets: options.uses_repository_secrets,
         sources: runner.clone(),
         counters: metrics.refreshing.clone(),
     })
     .await;
     started.get_or_init(|| refresher.clone());
     let downloader = Downloader::new(registry::Options {
-        credentials: Credentials::mounted(options.chart_credentials_dir),
+        credentials: Credentials::Broker(options.download_files),
         max_chart_bytes: options.max_chart_bytes,
         cache_bytes: CHART_CACHE_BYTES,
         memory_bytes: DOWNLOAD_MEMORY_BYTES,

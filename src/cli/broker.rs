@@ -10,6 +10,7 @@ use super::sidecar::{LogArguments, SocketArguments};
 use crate::argocd::Digest;
 use crate::broker;
 use crate::refresh;
+use crate::registry::BrokerFiles;
 use crate::sidecar::Sockets;
 
 #[derive(clap::Args)]
@@ -31,6 +32,12 @@ pub struct BrokerArguments {
     /// Credentials for chart repositories and registries
     #[arg(long, env = "ARGOCD_TEMPLATING_CHART_CREDENTIALS_DIR", value_name = "DIR")]
     chart_credentials_dir: Option<PathBuf>,
+    /// Where Argo CD's argocd-tls-certs-cm is mounted
+    #[arg(long, hide = true, env = "ARGOCD_TLS_DATA_PATH", default_value = "/app/config/tls")]
+    tls_data_path: PathBuf,
+    /// Where Argo CD's argocd-ssh-known-hosts-cm is mounted
+    #[arg(long, hide = true, env = "ARGOCD_SSH_DATA_PATH", default_value = "/app/config/ssh")]
+    ssh_data_path: PathBuf,
     #[command(flatten)]
     log: LogArguments,
 
@@ -91,6 +98,9 @@ pub struct FleetArguments {
     /// Also use the credentials in Argo CD's own cluster Secrets
     #[arg(long, env = "ARGOCD_TEMPLATING_ARGOCD_CLUSTER_SECRETS")]
     pub argocd_cluster_secrets: bool,
+    /// Use Argo CD's own repository credentials and credential templates, for charts and remote bases
+    #[arg(long, env = "ARGOCD_TEMPLATING_ARGOCD_REPOSITORY_SECRETS")]
+    pub argocd_repository_secrets: bool,
 }
 
 pub fn run(arguments: BrokerArguments) -> Result<(), Failure> {
@@ -108,7 +118,12 @@ pub fn run(arguments: BrokerArguments) -> Result<(), Failure> {
         clusters_dir: arguments.fleet.clusters_dir,
         local_cluster_names: arguments.fleet.local_cluster_name.into_iter().filter(|name| !name.is_empty()).collect(),
         uses_cluster_secrets: arguments.fleet.argocd_cluster_secrets,
-        chart_credentials_dir: arguments.chart_credentials_dir,
+        uses_repository_secrets: arguments.fleet.argocd_repository_secrets,
+        download_files: BrokerFiles {
+            logins: arguments.chart_credentials_dir,
+            authorities: arguments.tls_data_path,
+            known_hosts: arguments.ssh_data_path.join("ssh_known_hosts"),
+        },
         token_renewal: arguments.token_renewal.0,
         max_answer_bytes: arguments.max_answer.0,
         max_chart_bytes: arguments.max_chart.0,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{io, iter};
 
 use bytes::Bytes;
-use reqwest::header::{ACCEPT, AsHeaderName, LOCATION, RETRY_AFTER};
+use reqwest::header::{ACCEPT, AsHeaderName, CONTENT_LENGTH, LOCATION, RETRY_AFTER};
 use reqwest::{RequestBuilder, StatusCode};
 use url::Url;
 
@@ -84,6 +84,13 @@ impl<'a> Client<'a> {
     /// A redirect is not followed.
     pub async fn post_form(&self, url: &Url, form: &[(&str, &str)]) -> Result<Response<'_>, Problem> {
         self.perform(url, None, |client| client.post(url.clone()).form(form)).await
+    }
+
+    /// An empty request with a bearer token. A redirect is not followed.
+    pub async fn post_as(&self, url: &Url, token: &str) -> Result<Response<'_>, Problem> {
+        let identity = self.access.tls.identity.as_deref();
+        self.perform(url, identity, |client| client.post(url.clone()).bearer_auth(token).header(CONTENT_LENGTH, 0))
+            .await
     }
 
     async fn perform(
@@ -176,7 +183,7 @@ impl Response<'_> {
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             return Err(Problem::Denied { url, status, fix: self.client.access.how_to_log_in.clone() });
         }
-        if status != StatusCode::OK {
+        if !matches!(status, StatusCode::OK | StatusCode::CREATED) {
             return Err(Problem::Status { url, status });
         }
         let mut body = self.client.budget.buffer();

@@ -20,7 +20,7 @@ use std::time::Duration;
 use buffer::Budget;
 use bytes::Bytes;
 use cache::{Cache, Key};
-pub use credentials::Credentials;
+pub use credentials::{BrokerFiles, Credentials, GitHubApp, StoredLogin};
 pub use error::Error;
 use error::Problem;
 use http::{Client, MAX_REDIRECTS};
@@ -47,6 +47,8 @@ pub struct Requester<'a> {
     pub project: &'a str,
     /// Whether a repository or a file may be fetched from this URL.
     pub permits: &'a (dyn Fn(&str) -> bool + Sync),
+    /// The login that the project may use for a repository's URL.
+    pub login_for: &'a (dyn Fn(&str) -> Option<StoredLogin> + Sync),
 }
 
 pub struct Downloader {
@@ -93,7 +95,9 @@ impl Downloader {
             let mut url = first;
             for _ in 0..=MAX_REDIRECTS {
                 requester.check(url.as_str())?;
-                let client = Client::new(self.options.credentials.anonymous(&url), &self.budget);
+                let access =
+                    self.options.credentials.anonymous(&url, "a file is fetched without credentials: commit it");
+                let client = Client::new(access, &self.budget);
                 let response = client.send_once(&client.request(url.clone()), &url).await?;
                 match response.redirection()? {
                     Some(next) => url = next,

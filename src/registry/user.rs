@@ -45,7 +45,7 @@ impl UserRemote {
 impl Remote for UserRemote {
     fn fetch(&mut self, wanted: &Download) -> Result<Vec<u8>, String> {
         // No project restricts a user on their own machine.
-        let requester = Requester { project: "", permits: &|_| true };
+        let requester = Requester { project: "", permits: &|_| true, login_for: &|_| None };
         self.0.cache.folder = cache_folder();
         let runtime = Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
         let fetched = runtime.block_on(async {

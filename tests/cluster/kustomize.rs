@@ -3,7 +3,7 @@
 mod confinement;
 mod equality;
 mod process;
-mod remote;
+pub mod remote;
 mod templates;
 
 use std::path::{Path, PathBuf};

@@ -13,6 +13,7 @@ mod generated_secrets;
 mod installation;
 mod kustomize;
 mod lookups;
+mod native_fields;
 mod new_namespaces;
 mod rbac;
 mod rights;

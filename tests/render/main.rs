@@ -15,6 +15,7 @@ mod functions;
 mod fuzzers;
 mod handlebars;
 mod installing;
+mod kinds;
 mod layers;
 mod limits;
 mod own_objects;

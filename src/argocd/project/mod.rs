@@ -85,6 +85,11 @@ impl AppProject {
 }
 
 impl Permissions {
+    pub(super) fn with_repositories<'a>(mut self, urls: impl Iterator<Item = &'a str>) -> Self {
+        self.spec.source_repos.extend(urls.map(str::to_owned));
+        self
+    }
+
     pub fn permits_repository(&self, url: &str) -> bool {
         let decide = |normalise: fn(&str) -> String| {
             let url = normalise(url);

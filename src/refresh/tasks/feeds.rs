@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 
 use super::mirror::Change;
 use super::{Refresher, View};
-use crate::argocd::{AppProject, Application, ApplicationName, ArgoState, ClusterSecret, Settings};
+use crate::argocd::{AppProject, Application, ApplicationName, ArgoState, ClusterSecret, RepositorySecrets, Settings};
 use crate::refresh::ledger::Event;
 use crate::refresh::record::RecordKey;
 use crate::refresh::snapshot::ApplicationSnapshot;
@@ -22,6 +22,7 @@ use crate::refresh::timing::FLEET_INTERVAL;
 pub const PROJECTS: &str = "the AppProjects";
 pub const SETTINGS: &str = "the ConfigMap argocd-cm";
 pub const CLUSTER_SECRETS: &str = "Argo CD's cluster Secrets";
+pub const REPOSITORY_SECRETS: &str = "Argo CD's repository Secrets";
 
 impl Refresher {
     pub(super) fn start_feeds(&self) {
@@ -43,6 +44,9 @@ impl Refresher {
         tokio::spawn(self.clone().settings());
         if options.uses_cluster_secrets {
             tokio::spawn(self.clone().cluster_secrets());
+        }
+        if options.uses_repository_secrets {
+            tokio::spawn(self.clone().repository_secrets());
         }
         tokio::spawn(self.clone().fleet());
         tokio::spawn(self.clone().records());
@@ -107,6 +111,15 @@ impl Refresher {
         self.follow(self.api::<Secret>(), Config::default().labels(ClusterSecret::SELECTOR), |change| {
             self.change_policy(CLUSTER_SECRETS, change, |argo, name, secret| {
                 argo.put_cluster_secret(name, secret.as_ref().map(ClusterSecret::new));
+            });
+        })
+        .await;
+    }
+
+    async fn repository_secrets(self) {
+        self.follow(self.api::<Secret>(), Config::default().labels(RepositorySecrets::SELECTOR), |change| {
+            self.change_policy(REPOSITORY_SECRETS, change, |argo, name, secret| {
+                argo.repository_secrets.put(name, secret.as_ref());
             });
         })
         .await;

@@ -40,6 +40,7 @@ pub struct Options {
     pub application_namespaces: Vec<String>,
     pub local_cluster_names: Vec<String>,
     pub uses_cluster_secrets: bool,
+    pub uses_repository_secrets: bool,
     pub sources: Arc<dyn KeptSources>,
     pub counters: Counters,
 }
@@ -92,7 +93,7 @@ impl Refresher {
         let refresher = Self(Arc::new(Shared {
             events,
             ledger: Mutex::new(Ledger::new(options.settings.clone())),
-            view: watch::Sender::new(View::new(argo, options.uses_cluster_secrets)),
+            view: watch::Sender::new(View::new(argo, &options)),
             waiting: Mutex::default(),
             trials: Mutex::default(),
             writes: Semaphore::new(WRITES_AT_ONCE),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Refresher;
-use super::feeds::{CLUSTER_SECRETS, PROJECTS, SETTINGS};
+use super::feeds::{CLUSTER_SECRETS, PROJECTS, REPOSITORY_SECRETS, SETTINGS};
+use super::{Options, Refresher};
 use crate::argocd::{Application, ApplicationName, ArgoState, CacheEntry, CacheScope, Place};
 use crate::cluster::{Account, Query};
 use crate::refresh::ledger::Policy;
@@ -16,10 +16,13 @@ pub struct View {
 }
 
 impl View {
-    pub(super) fn new(argo: ArgoState, uses_cluster_secrets: bool) -> Self {
+    pub(super) fn new(argo: ArgoState, options: &Options) -> Self {
         let mut unknown = BTreeSet::from([PROJECTS, SETTINGS]);
-        if uses_cluster_secrets {
+        if options.uses_cluster_secrets {
             unknown.insert(CLUSTER_SECRETS);
+        }
+        if options.uses_repository_secrets {
+            unknown.insert(REPOSITORY_SECRETS);
         }
         Self { argo, unknown }
     }

@@ -1,20 +1,36 @@
-//! Where credentials come from: an administrator's folder for the broker, the user's Helm for `render`.
+//! Where credentials come from: an administrator for the broker, and the user's own Helm and Git for `render`.
 
 mod docker;
+mod github;
 mod helm;
 mod mounted;
+mod stored;
 
+use std::fs;
 use std::path::PathBuf;
 
+pub use github::GitHubApp;
+pub use stored::StoredLogin;
+use stored::web_url;
 use url::Url;
 
+use super::buffer::Budget;
+use super::http::Client;
 use super::{Problem, Requester};
 
 pub enum Credentials {
-    /// Entries by URL prefix and project, in a folder that is read for each chart.
-    Mounted(Option<PathBuf>),
-    /// What `helm repo add` and `helm registry login` have stored.
+    Broker(BrokerFiles),
+    /// What `helm repo add` and `helm registry login` have stored, and whatever Git finds by itself.
     User,
+}
+
+/// What an administrator mounts into the broker. Each is read for each download, and may be absent.
+pub struct BrokerFiles {
+    /// A folder of logins for charts, by URL prefix and project.
+    pub logins: Option<PathBuf>,
+    /// A folder with a file for each host name, which holds the certificates to trust for it.
+    pub authorities: PathBuf,
+    pub known_hosts: PathBuf,
 }
 
 /// How to talk to one repository. It holds secrets, and so has no `Debug`.
@@ -41,13 +57,13 @@ pub(super) struct Proxy {
 /// What the `git` program is given for one repository.
 #[derive(Default)]
 pub(super) struct GitAccess {
-    /// Each as `name=value`. Other processes can see these, so they hold no secret.
-    pub settings: Vec<String>,
+    /// Names and values, as for `git config`.
+    pub settings: Vec<(String, String)>,
+    /// As for `ssh -o`.
+    pub ssh_options: Vec<&'static str>,
     pub environment: Vec<(&'static str, String)>,
     /// They are written to Git's working folder.
     pub files: Vec<(&'static str, Vec<u8>)>,
-    /// The same for all who may share a fetch.
-    pub identity: String,
     /// Follows Git's own message when it fails.
     pub advice: String,
 }
@@ -73,46 +89,97 @@ pub(super) struct Tls {
 }
 
 impl Credentials {
-    pub fn mounted(folder: Option<PathBuf>) -> Self {
-        Self::Mounted(folder)
-    }
-
     /// The URL that `@name` or `alias:name` stands for. Any other text is returned as it is.
     pub(super) fn resolve_alias(&self, repository: &str) -> Result<String, Problem> {
         match (repository.strip_prefix('@').or_else(|| repository.strip_prefix("alias:")), self) {
             (None, _) => Ok(repository.to_owned()),
             (Some(name), Self::User) => helm::url_of(name),
-            (Some(_), Self::Mounted(_)) => {
+            (Some(_), Self::Broker(_)) => {
                 Err(Problem::Invalid("names from `helm repo add` are unknown here: give the repository's URL".into()))
             }
         }
     }
 
+    /// For a chart repository, or for one chart of a registry. A mounted login wins over the requester's.
     pub(super) async fn access(&self, url: &Url, requester: Requester<'_>) -> Result<Access, Problem> {
-        match self {
-            Self::Mounted(folder) => mounted::access(folder.as_deref(), url, requester.project),
-            Self::User if url.scheme() == "oci" => docker::access(url).await,
-            Self::User => helm::access(url),
-        }
+        let files = match self {
+            Self::Broker(files) => files,
+            Self::User if url.scheme() == "oci" => return docker::access(url).await,
+            Self::User => return helm::access(url),
+        };
+        let mounted = mounted::access(files.logins.as_deref(), url, requester.project)?;
+        let stored = || Some((requester.login_for)(url.as_str())?.access(url));
+        let missing = || Access { how_to_log_in: how_to_add_login(requester.project), ..Access::default() };
+        Ok(files.with_authorities(mounted.or_else(stored).unwrap_or_else(missing), url))
     }
 
-    pub(super) fn anonymous(&self, _: &Url) -> Access {
-        let how_to_log_in = "a remote file is fetched without credentials, so commit it instead".into();
-        Access { how_to_log_in, how_to_trust: "give its CA in SSL_CERT_FILE", ..Access::default() }
-    }
-
-    pub(super) fn for_git(&self, _: &str, _: Requester<'_>) -> GitAccess {
-        GitAccess::default()
-    }
-
-    /// For a registry that an index points to. No project has permitted that URL, so the broker goes there unknown.
+    /// For a registry that an index points to. No project has permitted that URL, so the broker does not log in there.
     pub(super) async fn access_from_index(&self, chart: &Url) -> Result<Access, Problem> {
         match self {
             Self::User => docker::access(chart).await,
-            Self::Mounted(_) => {
-                let how_to_log_in = "name the oci:// URL as the repository, so that credentials are used".into();
-                Ok(Access { how_to_log_in, how_to_trust: "name the oci:// URL as the repository", ..Access::default() })
+            Self::Broker(_) => {
+                Ok(self.anonymous(chart, "name the oci:// URL as the repository, so that credentials are used"))
             }
         }
     }
+
+    pub(super) fn anonymous(&self, url: &Url, how_to_log_in: &str) -> Access {
+        let access = Access { how_to_log_in: how_to_log_in.into(), ..Access::default() };
+        match self {
+            Self::Broker(files) => files.with_authorities(access, url),
+            Self::User => Access { how_to_trust: "give its CA in SSL_CERT_FILE", ..access },
+        }
+    }
+
+    pub(super) async fn for_git(
+        &self,
+        url: &str,
+        login: Option<StoredLogin>,
+        budget: &Budget,
+    ) -> Result<GitAccess, Problem> {
+        let Self::Broker(files) = self else { return Ok(GitAccess::default()) };
+        let mut git = GitAccess {
+            ssh_options: vec!["BatchMode=yes", "StrictHostKeyChecking=yes", "UserKnownHostsFile=known-hosts"],
+            files: vec![("known-hosts", fs::read(&files.known_hosts).unwrap_or_default())],
+            advice: "\nA private repository needs a repository Secret of Argo CD's that this project may use, and a \
+                     broker with --argocd-repository-secrets."
+                .into(),
+            ..GitAccess::default()
+        };
+        if let Some(authorities) = web_url(url).and_then(|url| files.authorities_of(&url)) {
+            git.files.push(("authorities.pem", authorities));
+            git.environment.push(("GIT_SSL_CAINFO", "authorities.pem".into()));
+        }
+        let Some(mut login) = login else { return Ok(git) };
+        if let (Some(app), Some(repository)) = (&login.github_app, web_url(url)) {
+            let api = app.api("")?;
+            let client = Client::new(files.with_authorities(login.access(&api), &api), budget);
+            login.password = app.password(&client, &repository).await?;
+        }
+        login.add_to_git(&mut git, url)?;
+        Ok(git)
+    }
+}
+
+impl BrokerFiles {
+    fn authorities_of(&self, url: &Url) -> Option<Vec<u8>> {
+        fs::read(self.authorities.join(url.host_str()?.to_ascii_lowercase())).ok()
+    }
+
+    fn with_authorities(&self, mut access: Access, url: &Url) -> Access {
+        if let Some(authorities) = self.authorities_of(url) {
+            access.tls.authorities.push(b'\n');
+            access.tls.authorities.extend(authorities);
+        }
+        access.how_to_trust =
+            "an administrator must add its CA to the ConfigMap argocd-tls-certs-cm, under its host name";
+        access
+    }
+}
+
+fn how_to_add_login(project: &str) -> String {
+    format!(
+        "an administrator must give the project {project} credentials, in a repository Secret of Argo CD's (for a \
+         broker with --argocd-repository-secrets) or in the broker's --chart-credentials-dir"
+    )
 }

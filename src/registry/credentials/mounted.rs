@@ -10,7 +10,7 @@ use super::{Access, Login, Problem, Tls};
 use crate::engine::text;
 use crate::registry::location::{self, is_within};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct MountedLogin {
     url: String,
@@ -27,21 +27,15 @@ struct MountedLogin {
 }
 
 /// By the project's entry with the longest URL that `url` lies within.
-pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Access, Problem> {
+pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Option<Access>, Problem> {
     let entries = folder.map(read_folder).transpose().map_err(Problem::Invalid)?.unwrap_or_default();
     let applies = |(prefix, entry): &(Url, MountedLogin)| {
         is_within(url, prefix) && entry.projects.iter().any(|name| name == project || name == "*")
     };
     let best = entries.into_iter().filter(applies).max_by_key(|(prefix, _)| prefix.path().trim_end_matches('/').len());
-    let how_to_log_in = match &best {
-        Some((prefix, _)) => format!("an administrator must check the broker's entry for {}", location::shown(prefix)),
-        None => format!(
-            "an administrator must add credentials for the project {project} to the broker's --chart-credentials-dir"
-        ),
-    };
-    let (scope, entry) = best.unzip();
-    let entry = entry.unwrap_or_default();
-    Ok(Access {
+    let Some((prefix, entry)) = best else { return Ok(None) };
+    let how_to_log_in = format!("an administrator must check the broker's entry for {}", location::shown(&prefix));
+    Ok(Some(Access {
         identity: serde_json::to_string(&entry).map_err(|error| Problem::Invalid(error.to_string()))?,
         login: match (entry.token, entry.username) {
             // A block scalar ends in a line break, which no header can hold.
@@ -49,7 +43,7 @@ pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Access,
             (None, Some(username)) => Some(Login::Password { username, password: entry.password.unwrap_or_default() }),
             (None, None) => None,
         },
-        scope,
+        scope: Some(prefix),
         tls: Tls {
             authorities: entry.ca.unwrap_or_default().into(),
             identity: entry.cert.zip(entry.key).map(|(cert, key)| format!("{cert}\n{key}").into()),
@@ -58,8 +52,8 @@ pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Access,
         plain_http: entry.plain_http,
         proxy: None,
         how_to_log_in,
-        how_to_trust: "an administrator must give its CA as `ca` in the broker's --chart-credentials-dir",
-    })
+        how_to_trust: "",
+    }))
 }
 
 /// A missing folder is an optional Secret that does not exist. Hidden files are the kubelet's.
@@ -113,7 +107,7 @@ mod tests {
     fn access_by(file: &str, url: &str, project: &str) -> Result<Access, Problem> {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("charts.yaml"), file).unwrap();
-        access(Some(folder.path()), &url.parse().unwrap(), project)
+        access(Some(folder.path()), &url.parse().unwrap(), project).map(Option::unwrap_or_default)
     }
 
     #[test]

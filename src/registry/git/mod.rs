@@ -16,7 +16,7 @@ use super::cache::Key;
 use super::credentials::GitAccess;
 use super::location::shown_text;
 use super::sharing::InFlight;
-use super::{Downloader, Problem, Requester};
+use super::{Downloader, Problem, Requester, StoredLogin};
 use crate::source::{Checkout, is_disguised};
 
 /// The limit is for each project, so that one project's slow servers hold up no other.
@@ -83,14 +83,16 @@ async fn shared_snapshot(
         return Err(Problem::Invalid("this is not a plain URL".into()));
     }
     requester.check(&part.url)?;
-    let access = downloader.options.credentials.for_git(&part.url, requester);
+    let login = (requester.login_for)(&part.url);
+    let identity = login.as_ref().map(StoredLogin::fingerprint).unwrap_or_default();
     let turns = downloader.git.turns_of(requester.project);
     let download = async {
         let _turn = turns.acquire().await;
+        let access = downloader.options.credentials.for_git(&part.url, login, &downloader.budget).await?;
         snapshot(downloader, part, &access, max_bytes).await
     };
     let Part { url, revision, prefix } = part;
-    let key = Key::of(&[requester.project, &access.identity, url, revision, prefix, &max_bytes.to_string()]);
+    let key = Key::of(&[requester.project, &identity, url, revision, prefix, &max_bytes.to_string()]);
     downloader.git.snapshots.share(key, download).await
 }
 

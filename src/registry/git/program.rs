@@ -99,8 +99,14 @@ impl<'a> Git<'a> {
         // A question on the terminal would stop a process that is not in the foreground.
         command.env("GIT_TERMINAL_PROMPT", "0").env("SSH_ASKPASS_REQUIRE", "force");
         command.envs(self.access.environment.iter().cloned());
-        for setting in SETTINGS.into_iter().chain(self.access.settings.iter().map(String::as_str)) {
-            command.args(["-c", setting]);
+        command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]));
+        // These may hold secrets, and any process can read a command line.
+        for (index, (name, value)) in self.access.settings.iter().enumerate() {
+            command.env(format!("GIT_CONFIG_KEY_{index}"), name).env(format!("GIT_CONFIG_VALUE_{index}"), value);
+            command.env("GIT_CONFIG_COUNT", (index + 1).to_string());
+        }
+        if !self.access.ssh_options.is_empty() {
+            command.env("GIT_SSH_COMMAND", format!("ssh -o {}", self.access.ssh_options.join(" -o ")));
         }
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -1,7 +1,7 @@
 //! Downloads by the broker, for projects.
 
-use std::fs;
 use std::process::Command;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 
@@ -56,4 +56,17 @@ fn a_dependency_is_deployed_only_from_the_projects_source_repos() {
     assert_eq!(server.requests(), [""; 0]);
     let _permitted = application(json!([source.url(), server.url]));
     eventually_equal("1.0.0", || tenant.config("web", "version"));
+}
+
+#[test]
+fn renders_at_once_share_one_download() {
+    let (argo, server) = (Argo::shared(), WebServer::start(&repository(&["1.0.0"]), Behaviour::Slow));
+    let tenant = argo.cluster.tenant("sharing");
+    let renders = [(); 6].map(|()| generate(&argo, &tenant, &Project::of(&tenant).create(), &server.url));
+    thread::scope(|threads| {
+        for mut render in renders {
+            threads.spawn(move || assert_eq!(rendered(&mut render), "1.0.0"));
+        }
+    });
+    assert_eq!(server.requests(), ["/index.yaml", "/web-1.0.0.tgz"]);
 }

@@ -1,9 +1,11 @@
 //! Dependencies that are not vendored, from real chart repositories and a real registry.
 
 mod broker;
+mod like_helm;
 mod registries;
 mod repositories;
-mod servers;
+mod repository_secrets;
+pub mod servers;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -28,7 +28,7 @@ fn an_archive_that_differs_from_the_index_or_is_too_large_is_refused() {
     let files = repository(&["1.0.0", "2.0.0"]);
     fs::copy(files.join("web-2.0.0.tgz"), files.join("web-1.0.0.tgz")).unwrap();
     let server = WebServer::start(&files, Public);
-    fails_with(&mut User::new().render(&server.url, "1.0.0"), &["digest", "web-1.0.0.tgz"]);
+    fails_with(&mut User::new().render(&server.url, "1.0.0"), &["digest", "web-1.0.0.tgz", "helm pull"]);
     fails_with(User::new().render(&server.url, "2.0.0").arg("--max-chart=200"), &["web-2.0.0.tgz", "--max-chart"]);
 }
 

@@ -87,18 +87,21 @@ impl WebServer {
                 answer
             }
         };
-        let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        block_on(async {
-            drop(tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future()))
-        });
-        Self { url, log }
+        Self { url: serve(axum::Router::new().fallback(handle)), log }
     }
 
     /// The paths asked for since the last call, each after `bob` if his password came with it.
     pub fn requests(&self) -> Vec<String> {
         std::mem::take(&mut self.log.lock().unwrap())
     }
+}
+
+/// Serves on loopback until the tests end, and returns the URL.
+pub fn serve(router: axum::Router) -> String {
+    let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    block_on(async { drop(tokio::spawn(axum::serve(listener, router).into_future())) });
+    url
 }
 
 fn answer(files: &Path, behaviour: &Behaviour, path: &str, is_bob: bool) -> Response {

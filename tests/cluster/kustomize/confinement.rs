@@ -65,7 +65,11 @@ fn no_url_is_fetched_for_a_file_or_when_offline() {
     let root = repository(&[]);
     for field in FILE_FIELDS {
         write_files(&root, &[("kustomization.yaml", &field.replace("PATH", &format!("{url}/a.yaml")))]);
-        assert_fails(&mut render(&root, "."), "cannot name a URL");
+        if field.to_lowercase().contains("patch") {
+            assert_fails(plugin().arg("render").arg(&root).arg("--offline"), "--offline");
+        } else {
+            assert_fails(&mut render(&root, "."), "cannot name a URL");
+        }
     }
     for field in ["resources: [URL/a.yaml]", "components: [URL/a/b//c]", "helmCharts: [{name: a, repo: URL}]"] {
         write_files(&root, &[("kustomization.yaml", &field.replace("URL", &url))]);

@@ -14,6 +14,7 @@ const BASE: Files = &[
     ("base/kustomization.yaml", "resources: [../common]"),
     ("common/kustomization.yaml", "resources: [a.yaml]"),
     ("common/a.yaml", CONFIG_MAP),
+    (".gitattributes", "common export-ignore"),
     (
         "templated/kustomization.yaml",
         "configMapGenerator: [{name: a, envs: [a.gotmpl], options: {disableNameSuffixHash: true}}]",
@@ -24,17 +25,25 @@ const BASE: Files = &[
 
 /// Serves a repository by Git's HTTP protocol, and returns its URL.
 fn serve(repository: &Repository) -> String {
+    serve_for(repository, None)
+}
+
+/// The same, but only for requests with this value of the header `Authorization`, if there is one.
+pub fn serve_for(repository: &Repository, login: Option<String>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/team/base.git", listener.local_addr().unwrap());
     let path = repository.path().to_owned();
-    thread::spawn(move || listener.incoming().for_each(|client| answer(&client.unwrap(), &path)));
+    thread::spawn(move || listener.incoming().for_each(|client| answer(&client.unwrap(), &path, login.as_deref())));
     url
 }
 
-fn answer(mut client: &TcpStream, repository: &Path) {
+fn answer(mut client: &TcpStream, repository: &Path, login: Option<&str>) {
     let mut request = BufReader::new(client);
     let head: Vec<String> = request.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).unwrap_or(0);
+    if login.is_some_and(|login| !head.contains(&format!("Authorization: {login}"))) {
+        return client.write_all(b"HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm=git\r\n\r\n").unwrap();
+    }
     let mut git = command("git");
     git.env("GIT_PROTOCOL", "version=2").args(["upload-pack", "--stateless-rpc"]);
     let kind = match head[0].split(' ').nth(1).unwrap() {

@@ -157,3 +157,15 @@ fn the_example_of_layered_clusters() {
         "apps.prod-eu.example.com"
     );
 }
+
+#[test]
+fn a_file_that_verbatim_names_is_no_template() {
+    let generator = "configMapGenerator: [{name: a, files: [mail.hbs], options: {disableNameSuffixHash: true}}]";
+    let root = repository(&[("app/kustomization.yaml", generator), ("app/mail.hbs", "Dear {{theirs}}")]);
+    let objects = run(render(&root, "app").arg("--param=verbatim=[mail.hbs]")).objects();
+    assert_eq!(named(&objects, "a")["data"]["mail.hbs"], "Dear {{theirs}}");
+    assert_fails(
+        render(&root, "app").args(["--param=verbatim=['*.hbs']", "--param=kustomize={images: [--help]}"]),
+        "edit set image",
+    );
+}
