@@ -19,7 +19,7 @@ impl Reader for Offline {
     }
 }
 
-/// A failed read. "Not found" is no failure.
+/// A failed read. An object that is not found is an answer, and not a failure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct ReadError {

@@ -72,7 +72,7 @@ fn parse(text: &str) -> Result<Vec<Reference>> {
     };
     let references: Option<Vec<Reference>> = serde_yaml::from_str(text).map_err(|error| malformed(&error))?;
     let references = references.unwrap_or_default();
-    // A query with no name is a list.
+    // An entry without a name must be refused, because its query would read a whole list.
     match references.iter().position(|reference| reference.name.is_empty()) {
         Some(index) => Err(malformed(&format!("entry {index} has an empty name"))),
         None => Ok(references),

@@ -33,7 +33,8 @@ enum Step {
 type Pattern<'a> = Peekable<Chars<'a>>;
 
 impl Glob {
-    /// With `**`, `{a,b}`, and classes that hold one range or a list: `[a-z]`, `[!abc]`.
+    /// Compiles a pattern of `.Files.Glob`, which has `**`, `{a,b}`, and classes of one range or a list: `[a-z]`,
+    /// `[!abc]`.
     pub fn for_files(pattern: &str) -> Option<Self> {
         let (mut pattern, mut steps) = (pattern.chars().peekable(), Vec::new());
         let mut open: Vec<Alternatives> = Vec::new();
@@ -56,7 +57,8 @@ impl Glob {
         Some(Self::new(steps))
     }
 
-    /// As Go's `filepath.Match`, with classes such as `[a-cx]` and `[^0-9]`.
+    /// Compiles a pattern of `.helmignore`, which is that of Go's `filepath.Match`, with classes such as `[a-cx]` and
+    /// `[^0-9]`.
     pub fn for_ignoring(pattern: &str) -> Option<Self> {
         let (mut pattern, mut steps) = (pattern.chars().peekable(), Vec::new());
         while let Some(character) = pattern.next() {

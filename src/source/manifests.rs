@@ -15,10 +15,10 @@ pub struct Manifests {
 
 /// A piece of output. It stays the text that it was: only its head is read.
 pub struct Document {
-    /// The file that gave it, or nothing.
+    /// The name of the file that gave it, which may be empty.
     source: String,
     text: Str,
-    /// A file from `crds/` has none. It may hold several documents.
+    /// A file from `crds/` has no head, because it is not parsed and may hold several documents.
     head: Option<Head>,
 }
 
@@ -110,7 +110,8 @@ impl Document {
         let head = yaml::head(piece).map_err(|error| {
             let lines_before = output[..offset_in(output, piece)].find_iter("\n").count();
             let error = error.below(lines_before);
-            // Those who may see an Application's errors may not see its Secrets, whatever they were made from.
+            // A Secret gets no excerpt: its values may not be in the mask, and anyone who sees the Application sees its
+            // errors.
             match piece.lines().any(|line| line.contains_str("kind") && line.contains_str("Secret")) {
                 true => Error::at(place(source), error),
                 false => text::yaml_error(place(source), output, &error),

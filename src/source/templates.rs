@@ -85,7 +85,7 @@ impl Templates {
 
     /// Renders a file that leaves nothing behind for the next, such as its `define`s.
     pub fn render_apart(&mut self, session: &mut Session<'_>, file: &TemplateFile) -> Result<Vec<u8>> {
-        // A chart may have been rendered since `new`.
+        // A chart rendered since `new` will have set its own release.
         let release = session.release();
         session.context.lookups.set_release(&release.name, &release.namespace);
         Self { parsed: self.parsed.clone(), top: self.top.shallow_copy(), files_error: self.files_error.clone() }

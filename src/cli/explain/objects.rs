@@ -14,7 +14,7 @@ const MAX_FIELDS: usize = 5;
 pub struct Objects(BTreeMap<ObjectId, Json>);
 
 impl Objects {
-    /// The render has already checked that its output is YAML.
+    /// Reads a render's output. The render has checked that it is YAML, so nothing can fail here.
     pub fn parse(manifests: &[u8]) -> Self {
         let mut pending = yaml::read_all(manifests, Numbers::Whole).unwrap_or_default();
         let mut objects = BTreeMap::new();

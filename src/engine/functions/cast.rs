@@ -39,7 +39,7 @@ fn to_string_list(value: Value) -> Result<List> {
     }
 }
 
-/// Any of Go's slices, the bytes of a file included.
+/// Reads any of Go's slice types as a list, the bytes of a file included.
 pub fn to_list(value: &Value) -> Option<List> {
     match value {
         Value::List(list) => Some(list.clone()),
@@ -54,7 +54,7 @@ pub fn to_int(value: &Value) -> i64 {
         Value::Uint64(number) => number.cast_signed(),
         Value::Byte(number) => (*number).into(),
         Value::Bool(boolean) => (*boolean).into(),
-        // Go leaves a float that does not fit to the processor. This is the answer of x86-64.
+        // In Go, converting a float that does not fit depends on the processor. We give the result of x86-64.
         Value::Float(number) if number.is_nan() || *number >= i64::MAX as f64 => i64::MIN,
         Value::Float(number) => *number as i64,
         Value::String(text) => number::parse_int(without_zero_fraction(text)).unwrap_or(0),
@@ -81,7 +81,7 @@ fn without_zero_fraction(text: &[u8]) -> &[u8] {
     }
 }
 
-/// A number that is too large gives the nearest that is not.
+/// Reads a decimal integer. As in Go, one out of range becomes the largest or the smallest integer.
 fn parse_decimal(text: &[u8]) -> i64 {
     let (sign, digits) = match text {
         [b'-', digits @ ..] => (-1, digits),

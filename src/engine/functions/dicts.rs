@@ -47,7 +47,8 @@ fn dig(arguments: Rest<Value>) -> Result<Value> {
 
 const DIG_USAGE: &str = "dig needs at least three arguments: keys, a default and a map";
 
-/// `dig` asserts the exact type, where other functions take any that converts to it.
+/// Checks that the value is exactly `map[string]interface {}`, as `dig` does. Other functions also take named map
+/// types.
 fn plain_map(value: &Value) -> Result<&Map> {
     let advice = match value {
         Value::Map(map) if *map.go_type() == Type::MAP => return Ok(map),

@@ -24,7 +24,7 @@ fn complaint(encoding: &str, offset: usize) -> Vec<u8> {
     format!("illegal {encoding} data at input byte {offset}").into()
 }
 
-/// Line ends are skipped, and padding is required. The error is the offset of the fault.
+/// Decodes as Go does, which skips line breaks and requires padding. The error is the offset of the bad byte.
 pub fn decode_base64(text: &[u8]) -> Result<Vec<u8>, usize> {
     let mut rest = text.iter().copied().enumerate().filter(|&(_, byte)| !is_line_end(byte)).peekable();
     let mut digits = Vec::with_capacity(text.len());
@@ -45,7 +45,7 @@ pub fn decode_base64(text: &[u8]) -> Result<Vec<u8>, usize> {
     rest.next().map_or_else(|| Ok(pack(&digits, 6)), |(offset, _)| Err(offset))
 }
 
-/// Here offsets do not count line ends, and a few stray bytes after the padding pass.
+/// Decodes as Go does, whose error offsets leave out line breaks, and which allows a few stray bytes after the padding.
 fn decode_base32(text: &[u8]) -> Result<Vec<u8>, usize> {
     let text: Vec<u8> = text.iter().copied().filter(|&byte| !is_line_end(byte)).collect();
     let digits: Vec<u8> = text.iter().map_while(|&byte| base32_digit(byte)).collect();

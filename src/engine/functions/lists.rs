@@ -35,7 +35,7 @@ fn items(list: Value) -> Result<List> {
     }
 }
 
-/// Nothing at all gives a nil list.
+/// Joins the lists. As in Sprig, a result with no items is a nil list.
 fn concat(lists: Rest<Value>) -> Result<List> {
     let mut all = Vec::new();
     for list in lists {
@@ -56,7 +56,7 @@ fn or_nil(split: Option<(&Value, &[Value])>) -> List {
     split.map_or_else(List::nil, |(_, others)| others.to_vec().into())
 }
 
-/// Keeps the list's type. An empty list gives nil, whatever the bounds.
+/// A part of the list, of the same type. An empty list gives nil, whatever the bounds.
 fn slice(list: Value, bounds: Rest<Value>) -> Result<Value> {
     if let Value::Bytes(bytes) = &list {
         return Ok(slice_range(bytes.len(), &bounds)?.map(|range| Value::bytes(bytes.slice(range))).into());
@@ -80,7 +80,7 @@ fn slice_range(length: usize, bounds: &[Value]) -> Result<Option<Range<usize>>> 
 fn chunk(size: i64, list: Value) -> Result<List> {
     let items = items(list)?;
     let width = usize::try_from(size.unsigned_abs()).unwrap_or(usize::MAX);
-    // Sprig's arithmetic lets a few negative sizes through.
+    // Sprig does not check the size, and some negative ones happen not to fail.
     let chunks: List = match items.len() {
         length if size > 0 || (length == 1 && size < -1) => {
             items.chunks(width).map(|chunk| chunk.to_vec().into()).collect()

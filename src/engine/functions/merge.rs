@@ -9,10 +9,10 @@ pub static FUNCTIONS: &[Function] = functions! {
         |target: Map, sources: Rest<Map>| merge_all(target, &sources, Winner::Source),
 };
 
-/// Whose value stands when both have a key, and not both hold a map under it.
+/// Which map's value is kept when both have a key, unless both values are maps.
 #[derive(Clone, Copy, PartialEq)]
 enum Winner {
-    /// Unless its value is empty, as `false` and `0` are. A nil in the source is skipped.
+    /// The target's value is kept unless it is empty, as `false` and `0` are. A nil in the source is skipped.
     Target,
     Source,
 }

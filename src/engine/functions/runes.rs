@@ -46,7 +46,7 @@ pub fn to_upper(rune: char) -> char {
     .unwrap_or(rune)
 }
 
-/// The form that starts a word.
+/// The title case of a character, which is its form at the start of a word.
 pub fn to_title(rune: char) -> char {
     match rune {
         'Ǆ'..='ǆ' => 'ǅ',

@@ -42,7 +42,7 @@ fn truncate(length: i64, text: Str) -> Str {
     text.slice(if length < 0 { text.len() - kept..text.len() } else { 0..kept })
 }
 
-/// An end that is out of bounds means the text's end, but only after a start that is not negative.
+/// Sprig's `substr`. An `end` out of bounds stands for the end of the text, unless `start` is negative.
 fn substring(start: i64, end: i64, text: Str) -> Result<Str> {
     let part = match (usize::try_from(start), usize::try_from(end)) {
         (Ok(start), end) => text.get(start..end.unwrap_or(usize::MAX).min(text.len())),
@@ -60,7 +60,7 @@ fn without_spaces(text: Str) -> Str {
     text.iter().filter(|byte| !is_space(byte)).map(|&byte| char::from(byte)).collect::<String>().into()
 }
 
-/// This too reads each byte as a character.
+/// The first letter of each word. Sprig reads each byte as a character here, which garbles text outside ASCII.
 fn initials(text: Str) -> String {
     text.as_bytes().split(is_space).filter_map(|word| word.first().copied().map(char::from)).collect()
 }
@@ -127,7 +127,7 @@ fn join(call: &mut Call, separator: Str, list: Value) -> Result<Vec<u8>> {
     Ok(bstr::join(separator, parts))
 }
 
-/// The parts under the keys `_0`, `_1` and so on. A negative limit is none.
+/// Splits into a map with the keys `_0`, `_1` and so on. A negative limit means no limit.
 fn split_to_map(separator: Str, limit: i64, text: Str) -> Map {
     let parts = split(&text, &separator, usize::try_from(limit).unwrap_or(usize::MAX)).into_iter().enumerate();
     parts.map(|(index, part)| (format!("_{index}"), part)).collect::<Map>().with_type(&Type::STRING_MAP)

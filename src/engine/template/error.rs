@@ -22,7 +22,7 @@ pub struct Error(Box<Details>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// A file is no template.
+    /// A file has a syntax error.
     Parse,
     /// A value was missing where one is needed.
     Nil,
@@ -183,7 +183,7 @@ pub(super) struct Fault {
     help: Option<String>,
     text: Text,
     offset: u32,
-    /// Innermost first.
+    /// The calls that led to the error, innermost first.
     calls: Vec<Call>,
 }
 

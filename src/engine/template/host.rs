@@ -72,12 +72,12 @@ impl<'a> Site<'a> {
         Self { trail, ..self }
     }
 
-    /// For a text with many sites, so that not each counts the lines from the top.
+    /// Shares one index of line breaks among a text's sites, so that each need not count the lines from the top.
     pub fn sharing(self, line_breaks: &'a LineBreaks) -> Self {
         Self { line_breaks: Some(line_breaks), ..self }
     }
 
-    /// Both count from 1, and the column counts characters.
+    /// The line and the column, both from 1. The column counts characters.
     pub fn line_and_column(&self) -> (usize, usize) {
         let before = self.source.get(..self.offset).unwrap_or(self.source);
         let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);

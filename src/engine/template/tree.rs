@@ -72,7 +72,7 @@ pub enum Form {
     Call(Function, Run<Expression>),
     /// `Fields` whose last name is given arguments.
     Method(Id<Expression>, Run<Expression>),
-    /// Something that is given arguments and cannot take any. Go objects only if it is run.
+    /// An operand that is given arguments but is not a function. Go reports that only when it is run.
     NotAFunction,
     /// Two or more commands, each of which takes the result of the one before as its last argument.
     Pipeline(Run<Expression>),
@@ -104,7 +104,7 @@ pub enum Function {
 
 /// A number literal, which takes the type of the parameter that it is given to.
 pub struct Number {
-    /// What it is where any type will do. `None` if that would be an `int` and it does not fit.
+    /// The value for a parameter of any type. It is `None` if that would be an `int` and the number does not fit.
     pub untyped: Option<Value>,
     pub integer: Option<i64>,
     pub float: Option<f64>,
@@ -165,7 +165,7 @@ impl<T: Copy> Run<T> {
     }
 }
 
-// Derived, these would ask the same of `T`.
+// These are not derived, because that would require `T` to be `Copy` too.
 impl<T> Copy for Id<T> {}
 impl<T> Clone for Id<T> {
     fn clone(&self) -> Self {

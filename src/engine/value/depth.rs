@@ -43,7 +43,7 @@ impl Depth {
     }
 }
 
-/// Sets how deep data and expressions may nest on this thread, which values never leave.
+/// Sets how deep data and expressions may nest. The limit is per thread, as values never leave theirs.
 pub fn set_max_depth(levels: usize) {
     MAX_DEPTH.set(levels);
 }

@@ -22,9 +22,9 @@ pub struct Map {
 enum Table {
     Nil,
     Few(Vec<(Str, Value)>),
-    /// With the keys in order, from the first search by prefix until the keys change.
+    /// A hash table, and its sorted keys. Those are cached by the first search by prefix, until the keys change.
     Many(Hashed, OnceCell<Rc<Vec<Str>>>),
-    /// Replaced by a copy of this map's table before anything looks into it.
+    /// A map that is made on first use. Its table then replaces this one.
     Lazy(Rc<LazyCell<Map, Box<dyn FnOnce() -> Map>>>),
 }
 

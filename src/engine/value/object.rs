@@ -23,7 +23,7 @@ pub trait Object: Any {
         &[]
     }
 
-    /// The result of `String()`, if the type itself has that method. `fmt` prints it instead of the fields.
+    /// The result of `String()`, if the type itself has that method. Go's `fmt` prints it in place of the fields.
     fn to_go_string(&self) -> Option<Str> {
         None
     }

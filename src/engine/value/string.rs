@@ -10,7 +10,7 @@ use std::rc::Rc;
 use bstr::ByteSlice;
 
 const INLINE: usize = 22;
-/// Each window of this keeps the first so many bytes of a string, and clears the rest.
+/// A window of `INLINE` bytes into this is a bit mask that keeps the start of a string and clears the rest.
 static MASKS: &[u8] = [[0xFF; INLINE], [0; INLINE]].as_flattened();
 
 /// A string that dereferences to `[u8]`. Cloning and slicing allocate nothing, and a `Vec` or `String` is taken over
@@ -20,7 +20,7 @@ pub struct Str(Storage);
 
 #[derive(Clone)]
 enum Storage {
-    /// Every string that fits, padded with zeros, so that two of them compare as plain arrays.
+    /// Holds every string that is short enough, padded with zeros so that two of them compare as plain arrays.
     Inline {
         length: u8,
         bytes: [u8; INLINE],
@@ -57,7 +57,7 @@ impl Str {
     pub fn slice(&self, range: Range<usize>) -> Self {
         let offset = range.start;
         let part = self.get(range).unwrap_or_default();
-        // Parsers cut out many short names, and a copy of a fixed size needs no call.
+        // Parsers cut out many short names, and a copy of a fixed size is quicker than a call of `memcpy`.
         if part.len() <= INLINE
             && let Some(window) = self.get(offset..).and_then(<[u8]>::first_chunk::<INLINE>)
         {

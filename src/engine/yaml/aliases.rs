@@ -5,7 +5,7 @@ use super::syntax::{Detail, Node};
 use super::text::to_utf8;
 use super::with_parser;
 
-/// Refuses the alias with which all that is repeated passes `limit`. A node counts as its text and `bytes_per_node`.
+/// Fails at the first alias that takes the repeated size past `limit`. A node's size is its text plus `bytes_per_node`.
 ///
 /// A text that is not YAML passes: the other program may read it, and otherwise says what is wrong with it.
 pub fn check_aliases(bytes: &[u8], bytes_per_node: usize, limit: usize) -> Result<(), Error> {

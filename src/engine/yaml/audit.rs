@@ -36,7 +36,8 @@ struct Expansion<'a> {
     repeated_nodes: usize,
     repeated_bytes: usize,
     open_aliases: HashSet<usize>,
-    /// It met something that is an error unless a later duplicate key overrides it.
+    /// Whether the walk met something that JSON cannot hold. That is an error unless a later duplicate key overrides
+    /// it.
     may_exceed_json: bool,
 }
 
@@ -110,7 +111,7 @@ impl Expansion<'_> {
     }
 }
 
-/// The first objection to a node that no duplicate key overrides.
+/// The first error that `objection` has for any node, leaving out the nodes that a duplicate key overrides.
 fn find(item: Item<'_>, objection: &impl Fn(Item<'_>) -> Option<Error>) -> Option<Error> {
     objection(item).or_else(|| match item.shape() {
         Shape::Atom(_) => None,

@@ -41,7 +41,7 @@ impl<'a> Document<'a> {
     }
 }
 
-/// One node of a document. Walks down from it end, because the audit has refused cycles and excessive aliases.
+/// One node of a document. Recursion from it always ends, because the audit has refused cycles and alias bombs.
 #[derive(Clone, Copy)]
 pub struct Item<'a> {
     document: &'a Document<'a>,
@@ -218,7 +218,7 @@ fn tagged(text: Cow<'_, [u8]>, tag: Tag) -> Result<Atom<'_>, Error> {
 }
 
 fn binary(text: &[u8]) -> Result<Atom<'static>, Error> {
-    // This decoder reads on after padding, and Go's does not.
+    // Our base64 decoder accepts more data after padding, and Go's does not.
     let mut from_padding = text.iter().skip_while(|&&byte| byte != b'=');
     let ends_at_padding = from_padding.all(|byte| matches!(byte, b'=' | b'\r' | b'\n'));
     match BASE64_MIME_PERMISSIVE.decode(text) {

@@ -18,7 +18,7 @@ struct Details {
     advice: &'static str,
     /// Helm's words for the problem, where they differ from ours.
     go_problem: Option<String>,
-    /// One past the text's length stands for the place after the last line.
+    /// Where the error showed. One past the text's length stands for the place after the last line.
     offset: Option<usize>,
     /// Where the mistake is, if that is before the place where it showed.
     cause: Option<usize>,
@@ -47,7 +47,7 @@ impl Position {
 pub(super) enum Stage {
     Tokens,
     Grammar,
-    /// Encodings, anchors, tags and merges.
+    /// A mistake in the encoding, or in an anchor, a tag or a merge.
     Meaning,
     /// Valid YAML that JSON cannot hold.
     Json,

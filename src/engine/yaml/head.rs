@@ -17,7 +17,7 @@ pub struct Head {
     pub kind: String,
     pub name: String,
     pub namespace: String,
-    /// Sorted by key.
+    /// The annotations, sorted by key.
     pub annotations: Vec<(String, String)>,
     /// There is a key `items` at the top, as in a list of objects.
     pub has_items: bool,
@@ -25,9 +25,9 @@ pub struct Head {
     pub more: bool,
 }
 
-/// Fails exactly where Helm fails on the document, and keeps nothing of its bulk.
+/// Reads a document's head. It fails exactly where Helm fails on the document, but keeps nothing of the rest.
 pub fn head(document: &[u8]) -> Result<Head, Error> {
-    // The object, its metadata and its annotations.
+    // The head lies in three levels: the object, its metadata and its annotations.
     const LEVELS: usize = 3;
     with_parser(document, Detail::Outline(LEVELS), |text, mut parser| {
         let document = Document::first(text, &mut parser)?;

@@ -9,7 +9,7 @@ pub enum Atom<'a> {
     Null,
     Bool(bool),
     Int(i64),
-    /// Too large for `Int`.
+    /// A whole number that is too large for `Int`.
     Uint(u64),
     Float(f64),
     Text(Cow<'a, [u8]>),

@@ -10,7 +10,8 @@ const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
 const CONTROL_CHARACTER: &str = "control characters are not allowed";
 const CUT_OFF: &str = "incomplete UTF-8 octet sequence";
 
-/// Decodes as Helm's reader does, whose messages reach templates through `fromYaml`. Invalid UTF-8 passes for now.
+/// Decodes as Helm's reader does, since its messages reach templates through `fromYaml`. Invalid UTF-8 is reported
+/// later, by [`Text::check_up_to`].
 pub(super) fn to_utf8(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
     match bytes {
         [0xff, 0xfe, units @ ..] => from_utf16(units, u16::from_le_bytes).map(Cow::Owned),
@@ -28,7 +29,7 @@ fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Vec<u8>, Error> 
         .map_err(|_| broken("incomplete UTF-16 surrogate pair"))
 }
 
-/// Replaces each byte that is not UTF-8 with U+FFFD, as the way through JSON does.
+/// Replaces each byte that is not UTF-8 with U+FFFD, as Helm's conversion to JSON does.
 pub(super) fn repair_utf8(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {
         let repair =

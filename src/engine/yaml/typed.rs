@@ -77,7 +77,8 @@ impl<'de> Deserializer<'de> for Item<'_> {
             let Some(index) = exact.or_else(similar) else { continue };
             match values[index] {
                 Some(_) if value.is_null() => {}
-                // Helm reads both spellings of the name into the field, and one of them cannot fit.
+                // Field names match in any case, so Helm reads both keys into one field, and fails on the one that does
+                // not fit.
                 Some(other) if !other.is_null() && discriminant(&other.shape()) != discriminant(&value.shape()) => {
                     let problem = format!("{} is given twice, in different cases and shapes", fields[index]);
                     return Err(Error::new(Stage::Shape, problem).at(other.node().offset()));

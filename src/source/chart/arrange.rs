@@ -9,7 +9,7 @@ use crate::source::error::Result;
 use crate::source::manifests::{Document, Manifests};
 use crate::source::text;
 
-/// Kinds that are not listed come last, by name.
+/// Helm's order of installation. Kinds that are not listed come last, by name.
 const KINDS: &str = "
     PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy PodDisruptionBudget ServiceAccount
     Secret SecretList ConfigMap StorageClass PersistentVolume PersistentVolumeClaim CustomResourceDefinition

@@ -9,9 +9,9 @@ use crate::source::error::{Error, Result};
 /// What a null that lies over a default does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Nulls {
-    /// It takes the default away, and goes itself. Nulls among the defaults go too.
+    /// The null removes the default, and is removed itself. Nulls among the defaults are removed too.
     Delete,
-    /// It stays, to take effect in a later step.
+    /// The null is kept, to take effect in a later step.
     Stay,
 }
 
@@ -74,7 +74,7 @@ fn fill_at(values: &Map, defaults: &Map, nulls: Nulls, depth: Depth) -> Result<(
             _ => {}
         }
     }
-    // Helm writes the nulls back, which shows where the defaults are a subchart's imported values.
+    // Helm also writes the nulls into the defaults. That matters when those are a subchart's imported values.
     nullified.for_each(|(key, null)| _ = defaults.insert(key, null));
     Ok(())
 }
@@ -99,7 +99,7 @@ fn pass_globals(parent: &Map, section: &Map) -> Result<(), TooDeep> {
     Ok(())
 }
 
-/// Nulls in lists always stay.
+/// Copies a default, without its null entries if `nulls` deletes them. Nulls inside lists always stay.
 fn copy_default(default: &Value, nulls: Nulls, depth: Depth) -> Result<Value, TooDeep> {
     let (Value::Map(map), Nulls::Delete) = (default, nulls) else { return default.deep_copy() };
     let copy = Map::with_capacity(map.len());

@@ -14,7 +14,7 @@ use crate::source::repository::{Repository, describe};
 
 /// A file of a chart. One on disk counts against the budget only once it is needed, which a disabled subchart's never is.
 pub struct File {
-    /// The way from the chart's top, with `/` between the names.
+    /// The path from the chart's top folder, with `/` as its separator.
     pub name: String,
     content: Content,
 }
@@ -62,7 +62,7 @@ pub fn of_archive(place: &str, archive: &[u8], budget: &Budget) -> Result<Vec<Fi
     if !archive.starts_with(&[0x1F, 0x8B]) {
         return Err(Error::at(place, "this is not a packaged chart, which is a tar file compressed with gzip"));
     }
-    // Headers take room too, and can be made endless.
+    // The whole stream has a limit too, because an archive can consist of endless headers.
     let stream_limit = (budget.left.get() as u64).saturating_mul(2).saturating_add(1 << 16);
     let mut archive = tar::Archive::new(MultiGzDecoder::new(archive).take(stream_limit));
     let files = unpack(&mut archive, budget);

@@ -14,7 +14,8 @@ pub fn settle(chart: &mut Chart, given: &Map) -> Result<()> {
     import_values(chart)
 }
 
-/// `values` are the root chart's at every level, and `prefix` is the way through them to this chart's.
+/// Drops the disabled subcharts. At every level `values` are the root chart's, and `prefix` is the path to this
+/// chart's.
 fn select(chart: &mut Chart, values: &Map, prefix: &str) -> Result<()> {
     let Some(mut declared) = chart.metadata.dependencies.take() else { return Ok(()) };
     chart.subcharts = with_aliases(std::mem::take(&mut chart.subcharts), &declared);
@@ -36,7 +37,7 @@ fn select(chart: &mut Chart, values: &Map, prefix: &str) -> Result<()> {
     Ok(())
 }
 
-/// A subchart that meets no dependency, if only by its version, is rendered under its own name.
+/// Gives the subcharts their aliases. One that matches no dependency by name and version keeps its own name.
 fn with_aliases(present: Vec<Chart>, declared: &[Dependency]) -> Vec<Chart> {
     let (wanted, mut subcharts): (Vec<_>, Vec<_>) =
         present.into_iter().partition(|chart| declared.iter().any(|dependency| dependency.is_met_by(&chart.metadata)));

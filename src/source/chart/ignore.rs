@@ -6,7 +6,7 @@ use crate::source::text::base_name;
 pub struct Rules(Vec<Rule>);
 
 struct Rule {
-    /// Without one, the rule matches nothing.
+    /// A rule whose pattern is invalid has no glob, and matches nothing.
     glob: Option<Glob>,
     /// The rule hides all that it does not match.
     negated: bool,
@@ -56,7 +56,8 @@ impl Rule {
     }
 }
 
-/// Helm tests a pattern by matching it against `abc`, which stops at the first `*` that it cannot get to.
+/// Whether Helm reports an invalid pattern. It only tries the pattern on `abc`, and so misses a flaw behind a part that
+/// does not match.
 fn helm_notices_flaw(line: &str) -> bool {
     let sound_part = line.rmatch_indices('*').find_map(|(star, _)| Glob::for_ignoring(&line[..=star]));
     sound_part.is_none_or(|glob| glob.matches("abc"))

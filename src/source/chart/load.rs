@@ -16,7 +16,7 @@ use crate::source::{text, values};
 /// No real chart comes near this, but an archive can be made to hold itself.
 const MAX_NESTING: usize = 100;
 
-/// Clones, which aliases make, share their files and their `values`.
+/// A chart with its subcharts. Each alias is a clone, and clones share their files and their `values`.
 #[derive(Clone)]
 pub struct Chart {
     pub metadata: Metadata,

@@ -32,7 +32,7 @@ pub struct Metadata {
     tags: String,
 }
 
-/// Serialized, it is what the digest in `Chart.lock` is taken of.
+/// An entry of `dependencies`. The digest in `Chart.lock` is computed from its serialized form.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Dependency {
@@ -186,7 +186,7 @@ impl Dependency {
     }
 }
 
-/// False, too, if either cannot be read.
+/// Whether the version meets the constraint. It does not if either cannot be parsed.
 pub fn satisfies(version: &str, constraint: &str) -> bool {
     Version::parse(version)
         .is_ok_and(|version| Constraint::parse(constraint).is_ok_and(|range| range.matches(&version)))

@@ -74,7 +74,7 @@ impl Capabilities {
         self.kube_version().plain
     }
 
-    /// Fails if the cluster was asked in vain. What was rendered since then rests on guesses.
+    /// Fails if the cluster was asked and gave no answer, because the templates then ran with made-up capabilities.
     pub fn check(&self) -> Result<()> {
         match self.cluster.as_ref().and_then(|cluster| cluster.answer.get()) {
             Some(Err(problem)) => Err(Error::at("the source needs the cluster's version or APIs", problem)

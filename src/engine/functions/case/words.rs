@@ -26,7 +26,7 @@ pub fn join_in_lower_case(text: &[u8], connector: char) -> Vec<u8> {
     let words = words(text);
     let mut joined = Vec::with_capacity(text.len());
     let mut previous = Piece { kind: Kind::Connector, end: 0 };
-    // A number keeps the small letters and the numbers after it, as in `2m3s`.
+    // Small letters and numbers that follow a number stay in its word, as in `2m3s`.
     let mut after_number = false;
     for (index, &word) in words.iter().enumerate() {
         let is_boundary = match (previous.kind, word.kind) {
@@ -59,7 +59,7 @@ fn write_word(kind: Kind, word: &[u8], connector: char, joined: &mut Vec<u8>) {
     }
 }
 
-/// Bytes that are not UTF-8 go with the character after them, or at the end with the one before.
+/// Cuts the text into words. Invalid bytes join the character after them, or the last one at the end of the text.
 fn words(text: &[u8]) -> Vec<Piece> {
     let mut characters = Vec::new();
     let mut end = 0;
@@ -84,10 +84,10 @@ fn words(text: &[u8]) -> Vec<Piece> {
     words
 }
 
-/// How many characters the first word has: one at least.
+/// How many of the characters make up the first word, which is at least one.
 fn word_length(kind: Kind, characters: &[(char, usize)]) -> usize {
     let run = |start, kind| {
-        // Once punctuation has begun, it takes in `-` and `_`.
+        // A run of punctuation also takes in any `-` and `_` that follow.
         let belongs =
             |rune| if kind == Kind::Punctuation { runes::is_punctuation(rune) } else { kind_of(rune) == kind };
         characters.iter().skip(start).take_while(|&&(rune, _)| belongs(rune)).count()
@@ -105,7 +105,7 @@ fn kind_of(rune: char) -> Kind {
         _ if is_connector(rune) => Kind::Connector,
         _ if runes::is_punctuation(rune) => Kind::Punctuation,
         _ if runes::is_upper(rune) => Kind::Capital,
-        // Han ideographs are letters of no alphabet.
+        // Sprig does not count Han ideographs as letters.
         '\u{3400}'..='\u{4D85}' | '\u{4E00}'..='\u{9FCC}' | '\u{20000}'..='\u{2B81D}' => Kind::Other,
         _ if runes::is_letter(rune) => Kind::Small,
         _ if rune.is_numeric() => Kind::Number,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Nanoseconds.
+/// A span of time in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Duration(pub i64);
 
@@ -47,7 +47,7 @@ impl Duration {
         i64::try_from(if text.starts_with('-') { -total } else { total }).map(Self).map_err(|_| invalid())
     }
 
-    /// How many of `unit` this is. Whole units are kept apart from the rest, for Go's last digits.
+    /// The duration as a number of `unit`s. Whole units and the rest are converted apart, to round exactly as Go does.
     pub fn in_units_of(self, unit: Self) -> f64 {
         (self.0 / unit.0) as f64 + (self.0 % unit.0) as f64 / unit.0 as f64
     }
@@ -75,7 +75,8 @@ fn take_while<'a>(rest: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str 
     taken
 }
 
-/// The nanoseconds in `0.digits` of `unit`, in floating point and from the digits that fit 63 bits, as in Go.
+/// The nanoseconds in the fraction `0.digits` of `unit`. Like Go, it uses floating point, and only the digits that fit
+/// in 63 bits.
 fn fraction_of(unit: Duration, digits: &str) -> i128 {
     let (mut numerator, mut denominator) = (0_i64, 1.0);
     for digit in digits.bytes() {

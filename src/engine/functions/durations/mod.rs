@@ -25,7 +25,8 @@ pub static FUNCTIONS: &[Function] = functions! {
     "durationTruncateTo" => |value: Value, unit: Value| Value::object(or_zero(&value).truncate(or_zero(&unit))),
 };
 
-/// Only a string or an `int64` counts; a literal or a number from a values file is zero.
+/// Sprig's `duration`. It reads only a string or an `int64`, so a literal or a number from a values file counts as
+/// zero.
 fn seconds_as_text(seconds: Value) -> String {
     let seconds = match &seconds {
         Value::Int64(seconds) => *seconds,
@@ -38,7 +39,7 @@ pub(super) fn saturate(number: i128) -> i64 {
     number.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
-/// In the largest unit that the duration exceeds, rounded down and without a sign.
+/// Sprig's `durationRound`: the duration in the largest unit that it exceeds, rounded down and without a sign.
 fn in_largest_unit(call: &mut Call, value: Value) -> String {
     let duration = match (&value, value.as_object::<Time>()) {
         (_, Some(time)) => now(call).since(time),

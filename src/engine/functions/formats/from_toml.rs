@@ -7,7 +7,7 @@ use crate::engine::value::{Element, List, Map, Str, Type, Value};
 
 static TABLES: Type = Type::plain("[]map[string]interface {}", Element::Any);
 
-/// The names of the zones that mark a time without an offset, a date alone and a time of day alone.
+/// Go's TOML library marks a time without an offset, a date alone and a time of day alone by these zone names.
 const LOCAL_DATE_TIME: &str = "datetime-local";
 const LOCAL_DATE: &str = "date-local";
 const LOCAL_TIME: &str = "time-local";
@@ -25,7 +25,7 @@ pub fn read(bytes: &Str) -> Result<Map, String> {
     table(parsed.get_ref(), text).map_err(|offset| at(offset, "this number or time is out of range"))
 }
 
-/// Helm's words for text that is no TOML from its first key on, which is how templates probe for the format.
+/// Helm's exact error for text that fails at its first key. Templates compare it to tell TOML from other formats.
 fn other_format(text: &str) -> Option<String> {
     let is_bare = |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '-');
     match text.trim_start_matches(is_bare).trim_start_matches([' ', '\t']).chars().next() {
@@ -36,7 +36,7 @@ fn other_format(text: &str) -> Option<String> {
     }
 }
 
-/// Fails with the offset of a value that Go cannot hold. The parser bounds the depth.
+/// Converts a table, or fails with the offset of a value that Go cannot hold. The parser has bounded the depth.
 fn table(entries: &DeTable<'_>, text: &str) -> Result<Map, usize> {
     entries.iter().map(|(key, entry)| Ok((&**key.get_ref(), value(entry, text)?))).collect()
 }
@@ -85,7 +85,7 @@ fn time(entry: &DeValue<'_>) -> Option<Time> {
     Some(Time { seconds, nanos: parts.time.and_then(|time| time.nanosecond).unwrap_or(0), zone })
 }
 
-/// Of a time in RFC 3339, the part that TOML gave, if the time came from there.
+/// Cuts an RFC 3339 text down to the date or time of day that was written, if the time was read from TOML.
 pub fn local_part<'a>(time: &Value, rfc3339: &'a [u8]) -> &'a [u8] {
     let local = rfc3339.strip_suffix(b"Z").unwrap_or(rfc3339);
     let mut halves = local.split(|&byte| byte == b'T');

@@ -38,7 +38,7 @@ pub static FUNCTIONS: &[Function] = functions! {
 
 /// A failure that Helm does not stop for.
 trait Tolerated {
-    /// Helm's words for it, or the failure that stops the render after all.
+    /// The text that Helm gives the template for this failure. A passed limit still stops the render.
     fn into_text(self) -> Result<String>;
 }
 

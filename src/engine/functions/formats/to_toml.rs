@@ -18,7 +18,7 @@ pub fn write(value: &Value) -> Result<Vec<u8>, Error> {
     Ok(writer.output)
 }
 
-/// Go's own wording, because `toToml` hands it to templates.
+/// The messages are Go's, because `toToml` hands them to templates.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("toml: cannot encode array with nil element")]
@@ -94,7 +94,7 @@ struct Writer {
 
 impl Writer {
     fn members(&mut self, table: &Value, depth: Depth) -> Result<(), Error> {
-        // Headers grow with depth, so a cycle would fill the memory before it reached the depth limit.
+        // A cycle must be caught early: headers grow with depth, and would fill the memory before the depth limit.
         let address = table.as_map().map(|map| map.address());
         if address.is_some_and(|address| self.open_maps.contains(&address)) {
             return Err(TooDeep.into());
@@ -177,7 +177,7 @@ impl Writer {
         self.output.push(b'{');
         for (index, (key, value, _)) in members.iter().enumerate().filter(|(_, member)| member.2 != Form::Absent) {
             depth.descend(|depth| self.assignment(key, value, depth))?;
-            // Helm writes the comma even if only absent members follow.
+            // Helm writes this comma even if all the members that follow are left out.
             if index + 1 < members.len() {
                 self.output.extend_from_slice(b", ");
             }

@@ -5,7 +5,7 @@ use num_traits::{Signed, Zero};
 
 use crate::engine::functions::Result;
 
-/// The places that a quotient keeps.
+/// How many decimal places a quotient keeps.
 const DIVISION_PLACES: i32 = 16;
 const OUT_OF_RANGE: &str = "the decimal exponent is out of range";
 
@@ -47,7 +47,7 @@ impl Decimal {
         Ok(Self { digits: self.digits * other.digits, exponent })
     }
 
-    /// A half in the last place is rounded away from zero.
+    /// Divides, and rounds a half in the last place away from zero.
     pub fn divide(self, divisor: Self) -> Result<Self> {
         if divisor.digits.is_zero() {
             return Err("decimal division by 0".into());
@@ -59,7 +59,7 @@ impl Decimal {
         Ok(Self { digits: magnitude * dividend.signum() * divisor.signum(), exponent: -DIVISION_PLACES })
     }
 
-    /// The digits of the same number with an exponent that is no larger.
+    /// The digits that this number has when it is written with `exponent`, which must not exceed its own.
     fn digits_at(&self, exponent: i32) -> BigInt {
         &self.digits * BigInt::from(10).pow(self.exponent.abs_diff(exponent))
     }

@@ -46,7 +46,7 @@ fn fold_decimals(first: Value, others: &[Value], operation: fn(Decimal, Decimal)
     Ok(others.iter().try_fold(decimal(&first)?, |left, right| operation(left, decimal(right)?))?.to_float())
 }
 
-/// As in Go, NaN beats every number but the infinity on the wanted side, and -0 is less than 0.
+/// The largest or smallest number. As in Go, NaN wins over all but the infinity on that side, and -0 is less than 0.
 fn extreme(first: Value, others: &[Value], side: Ordering) -> f64 {
     let infinity = if side.is_gt() { f64::INFINITY } else { f64::NEG_INFINITY };
     others.iter().map(to_float).fold(to_float(&first), |best, next| match next.total_cmp(&best) {
@@ -57,7 +57,7 @@ fn extreme(first: Value, others: &[Value], side: Ordering) -> f64 {
     })
 }
 
-/// Rounds up from a fraction of `threshold`, or a half. A negative number's fraction never reaches that.
+/// Rounds up if the fraction is at least `threshold`, by default a half. So Sprig always rounds a negative number down.
 fn round(number: Value, places: i64, threshold: Rest<f64>) -> f64 {
     let scale = power_of_ten(places);
     let scaled = to_float(&number) * scale;
@@ -65,8 +65,8 @@ fn round(number: Value, places: i64, threshold: Rest<f64>) -> f64 {
     (if is_up { scaled.ceil() } else { scaled.floor() }) / scale
 }
 
-/// By repeated squaring, with the rounding errors of Go's `math.Pow`. The twos are kept apart so that nothing overflows
-/// on the way to a tiny result.
+/// Computes the power by repeated squaring, to get the rounding errors of Go's `math.Pow`. The powers of two are kept
+/// apart, so that nothing overflows on the way to a tiny result.
 fn power_of_ten(exponent: i64) -> f64 {
     let power = |base: f64| {
         let squares = std::iter::successors(Some(base), |square| Some(square * square));

@@ -34,7 +34,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     "protect" => protect,
 };
 
-/// A Secret's value stays in base64, as it is stored.
+/// One value of a ConfigMap or Secret. That of a Secret stays in base64, as it is stored.
 fn entry(call: &mut Call, kind: &str, namespace: Str, name: Str, key: Str) -> Result<Str> {
     if key.is_empty() {
         return Err("the key must not be empty".into());

@@ -55,7 +55,7 @@ impl<'a> Cursor<'a> {
         SyntaxError::new(problem, start.rest.strip_suffix(self.rest).unwrap_or(start.rest))
     }
 
-    /// Reads one character, plain or escaped. An escape can name a surrogate, so this is no `char`.
+    /// Reads one character, plain or escaped. The result is not a `char`, because an escape can name a surrogate.
     pub fn code_point(&mut self) -> Result<u32, SyntaxError> {
         let start = *self;
         match self.next() {

@@ -17,7 +17,7 @@ use super::{Call, Function, Result, functions};
 use crate::engine::value::{List, Str, Type};
 
 pub static FUNCTIONS: &[Function] = functions! {
-    // The one function that takes a bad pattern for no match.
+    // Only this function treats an invalid pattern as one that does not match.
     "regexMatch" => |pattern: Str, text: Str| is_match(pattern, text).unwrap_or(false),
     "mustRegexMatch" => is_match,
     "regexFind" | "mustRegexFind" => find,
@@ -48,7 +48,7 @@ fn find_all(pattern: Str, text: Str, limit: i64) -> Result<List> {
     Ok(List::of_strings(matches.into_iter().map(|found| text.slice(found))))
 }
 
-/// At most `limit` parts. An empty match at either end of the text splits nothing off.
+/// Splits into at most `limit` parts. An empty match at either end of the text splits nothing off.
 fn split(pattern: Str, text: Str, limit: i64) -> Result<List> {
     let compiled = compile(&pattern, Captures::Dropped)?;
     let limit = unless_negative(limit);

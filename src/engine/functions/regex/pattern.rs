@@ -14,7 +14,7 @@ use crate::engine::value::Str;
 
 /// Go's bound on a compiled pattern.
 const MAX_COMPILED_BYTES: usize = 128 << 20;
-/// Each of Go's levels becomes a group, an alternation, a sequence and a repetition at most.
+/// The translation turns each level of a Go pattern into at most a group, an alternation, a sequence and a repetition.
 const MAX_ENGINE_NESTING: u32 = 5 * syntax::MAX_NESTING as u32;
 const MAX_CACHED: usize = 256;
 
@@ -24,7 +24,7 @@ thread_local! {
     static CACHE: RefCell<HashMap<(Str, Captures), Compiled>> = RefCell::default();
 }
 
-/// Whether a match tells where its groups stand. That takes time, and memory in the square of their number.
+/// Whether a match reports its groups. Doing so takes time, and memory that grows with the square of their number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Captures {
     Kept,

@@ -19,7 +19,7 @@ pub fn read(cursor: &mut Cursor<'_>, ignore_case: bool) -> Result<Option<Set>, S
 
 fn read_bracketed(cursor: &mut Cursor<'_>, ignore_case: bool) -> Result<Set, SyntaxError> {
     let negated = cursor.eat("^");
-    // The first member may be a `]`.
+    // A `]` right after the opening bracket is a member, and does not close the class.
     let mut ranges = read_member(cursor, ignore_case)?.ranges().to_vec();
     while !cursor.eat("]") {
         ranges.extend(read_member(cursor, ignore_case)?.ranges());
@@ -82,7 +82,7 @@ fn adjusted(mut set: Set, ignore_case: bool, negated: bool) -> Set {
         set.case_fold_simple();
     }
     if negated {
-        // `regex-syntax` takes the surrogates between two ranges for a gap, and negates that to their ends.
+        // `regex-syntax` would treat the surrogates between two ranges as a gap, and negate it into a wrong range.
         if set.ranges().windows(2).any(|pair| (pair[0].end(), pair[1].start()) == (BEFORE_SURROGATES, AFTER_SURROGATES))
         {
             set.push(ClassUnicodeRange::new(BEFORE_SURROGATES, AFTER_SURROGATES));
@@ -116,7 +116,7 @@ fn ascii_class(name: &str) -> Option<Set> {
     }))
 }
 
-/// Each two bytes are the ends of a range.
+/// Builds a set from pairs of bytes, each the first and the last of a range.
 fn from_pairs(ends: &[u8]) -> Set {
     Set::new(ends.as_chunks().0.iter().map(|&[first, last]| ClassUnicodeRange::new(first.into(), last.into())))
 }
@@ -128,7 +128,7 @@ fn unicode_class(name: &str) -> Option<Set> {
         "cs" | "surrogate" => Some(Set::empty()),
         "zl" | "lineseparator" => Some(between(0x2028, 0x2028, false)),
         "zp" | "paragraphseparator" => Some(between(0x2029, 0x2029, false)),
-        // Rust's tables also answer to `IsGreek` and `sc=Greek`.
+        // Rust's tables also accept `IsGreek` and `sc=Greek`, which Go refuses.
         _ if name.starts_with("is") || !name.bytes().all(|byte| byte.is_ascii_alphabetic()) => None,
         _ => property("gc", &name).or_else(|| property("sc", &name)),
     }

@@ -141,7 +141,7 @@ impl<'a> Translator<'a> {
         if operand.repetitions > MAX_NESTING {
             return Err(self.cursor.error("expression nests too deeply", start));
         }
-        // Reached through a token that adds nothing, as in `a*(?i)+`.
+        // A repetition can be repeated if a token that adds nothing stands between them, as in `a*(?i)+`.
         if operand.repetitions > 1 {
             self.output.insert_str(operand.start, "(?:");
             self.output.push(')');

@@ -38,7 +38,7 @@ impl Constraint {
     }
 }
 
-/// Writes `A - B` as two comparisons. Helm does so on the text, and which texts are valid follows from that.
+/// Rewrites `A - B` as two comparisons. This works on the text, as in Helm, so that the same constraints are valid.
 fn expand_ranges(text: &str) -> Cow<'_, str> {
     static RANGE: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let identifiers = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*";

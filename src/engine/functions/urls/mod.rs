@@ -12,7 +12,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     "urlJoin" => join,
 };
 
-/// The error does not quote the URL, which may hold a password.
+/// Sprig's `urlParse`. Its error does not quote the URL, which may hold a password.
 fn parse(text: Str) -> Result<Map> {
     let url = Url::parse(&text).map_err(|problem| format!("unable to parse url: {problem}"))?;
     Ok(Map::from_iter([
@@ -45,7 +45,7 @@ fn join(parts: Map) -> Result<Vec<u8>> {
     Ok(url.to_bytes())
 }
 
-/// Sprig reads it as a part of a whole URL, so it is lost if it holds a `/`, a `?` or a `#`.
+/// Reads `name:password`. Sprig parses it as part of a whole URL, and so loses one that holds a `/`, a `?` or a `#`.
 fn read_userinfo(text: &[u8]) -> Result<Option<Vec<u8>>> {
     if text.is_empty() {
         return Ok(None);

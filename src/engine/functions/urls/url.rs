@@ -62,7 +62,7 @@ impl Url {
     }
 
     fn read_named_host(&self, host: &[u8]) -> Result<Vec<u8>, String> {
-        // Database URLs may list several hosts with their ports; those of the web may not.
+        // Go lets a URL list several hosts with their ports, as databases do, unless its scheme is HTTP's.
         let is_web = matches!(self.scheme.as_slice(), b"http" | b"https");
         let colon = if is_web { host.find_byte(b':') } else { host.rfind_byte(b':') };
         check_port(host.split_at(colon.unwrap_or(host.len())).1)?;
@@ -154,7 +154,7 @@ fn check_port(after_host: &[u8]) -> Result<(), String> {
     }
 }
 
-/// Escapes the name and the password in Go's one way.
+/// Decodes the name and the password, and escapes them again as Go would.
 fn normalise_userinfo(userinfo: &[u8]) -> Result<Vec<u8>, String> {
     if !userinfo.iter().all(|&byte| Part::User.allows(byte) || b":!'()*%@".contains(&byte)) {
         return Err("invalid userinfo".into());

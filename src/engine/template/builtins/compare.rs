@@ -43,7 +43,7 @@ fn can_be_and_is_nil(value: &Value) -> bool {
     }
 }
 
-/// `None` if either is NaN.
+/// How two values are ordered, or `None` if either is NaN.
 pub fn order(left: &Value, right: &Value) -> Result<Option<Ordering>> {
     match (left, right) {
         (Value::String(left), Value::String(right)) => Ok(Some(left.cmp(right))),

@@ -21,7 +21,7 @@ impl Arguments<'_> {
 }
 
 impl Executor<'_> {
-    /// Evaluates a whole pipeline, after which a nil is no value.
+    /// Evaluates a whole pipeline. A nil result becomes "no value": see [`Datum`].
     #[inline]
     pub(super) fn pipeline(&mut self, frame: Frame, expression: &Expression) -> Result<Datum> {
         Ok(self.evaluate(frame, expression, None)?.filter(|value| !value.is_nil()))

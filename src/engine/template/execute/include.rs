@@ -109,7 +109,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// A `define` in a running `tpl` string hides others of its name, unless it is blank.
+    /// Finds a template by name. A `define` in a running `tpl` string hides others of its name, unless it is blank.
     fn find(&self, frame: Frame, name: &Str, offset: u32) -> Result<Template> {
         let mut found = self.templates.named.get(name).cloned();
         for file in &self.tpl_definitions {

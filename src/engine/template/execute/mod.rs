@@ -61,11 +61,11 @@ struct Executor<'a> {
     undefined: Option<Box<UndefinedField>>,
     /// An included template writes here too, and its part is cut off again if a function needs it.
     output: Vec<u8>,
-    /// Those of every running template, innermost last.
+    /// The variables of every running template, innermost last.
     variables: Vec<(Variable, Datum)>,
-    /// Where those of the innermost template begin.
+    /// The index in `variables` where those of the innermost template begin.
     first_variable: usize,
-    /// The arguments so far of the calls that are being prepared.
+    /// The arguments that have been evaluated for calls that have not yet been made.
     arguments: Vec<Value>,
     /// The running `tpl` strings that define templates, innermost last.
     tpl_definitions: Vec<Rc<File>>,
@@ -163,7 +163,7 @@ impl Executor<'_> {
             Some(value @ Value::Object(object)) => match object.to_printed_string() {
                 Some(text) => self.output.extend_from_slice(&text),
                 None => {
-                    // An action follows a pointer, where `print` would show it with a `&`.
+                    // An action prints what a pointer points to, whereas `print` puts a `&` before it.
                     let text = fmt::to_string(value)?;
                     self.output.extend_from_slice(text.strip_prefix(b"&").unwrap_or(&text));
                 }
@@ -247,7 +247,7 @@ impl Executor<'_> {
         }
     }
 
-    /// The innermost variable of that name. One that was parsed may yet not exist, if its declaration was skipped.
+    /// The innermost variable of that name. It may be missing though it parsed, if its declaration was never run.
     #[inline]
     fn variable(&mut self, frame: Frame, variable: Variable, offset: u32) -> Result<&mut Datum> {
         let found = self.variables[self.first_variable..].iter_mut().rfind(|(name, _)| *name == variable);

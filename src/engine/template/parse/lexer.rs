@@ -156,7 +156,7 @@ impl<'a> Lexer<'a> {
         if self.skip_ascii_name() { Ok(()) } else { self.foreign_name() }
     }
 
-    /// Tells whether that was the whole name.
+    /// Skips ASCII letters, digits and underscores, and returns whether the name ends there.
     #[inline(always)]
     fn skip_ascii_name(&mut self) -> bool {
         let rest = self.rest();

@@ -61,7 +61,7 @@ pub fn number(literal: &[u8]) -> Option<Number> {
     if let Some(parts) = literal.strip_suffix(b"i") {
         return complex(parts);
     }
-    // Go goes by the letters in a literal, and so takes `-0x1e` for a float.
+    // Go tells a float from an integer by the letters in the literal, and so takes `-0x1e` for a float.
     let marks: &[u8] = if let [b'0', b'x' | b'X', ..] = literal { b"pP" } else { b".eEpP" };
     let looks_like_float = literal.iter().any(|byte| marks.contains(byte));
     match (parse_int(literal), looks_like_float) {
@@ -74,7 +74,7 @@ pub fn number(literal: &[u8]) -> Option<Number> {
     }
 }
 
-/// Reads `2` or `1+2`, which had an `i` after it.
+/// Reads a complex literal without its final `i`, such as `2` or `1+2`.
 fn complex(parts: &[u8]) -> Option<Number> {
     let is_joint = |at: &usize| b"+-".contains(&parts[*at]) && !b"eEpP".contains(&parts[at - 1]);
     let (real, imaginary) = match (1..parts.len()).find(is_joint) {

@@ -35,7 +35,7 @@ pub fn extent(source: &[u8], offset: usize) -> usize {
     fields.last().unwrap_or(first).end as usize - offset
 }
 
-/// Why a text is no template.
+/// A syntax error in a template.
 pub struct Mistake {
     pub kind: ErrorKind,
     pub offset: usize,
@@ -80,7 +80,7 @@ struct Parser<'a> {
     open_blocks: usize,
 }
 
-/// What a `define` or a `block` starts afresh.
+/// The parser's state that a `define` or a `block` does not inherit.
 struct Scope<'a> {
     variables: Vec<&'a [u8]>,
     open_ranges: usize,
@@ -96,14 +96,14 @@ impl Default for Scope<'_> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Closer {
     End,
-    /// Only the word has been read, since `if` or `with` may follow.
+    /// An `else`, of which only the keyword has been read, since `if` or `with` may follow.
     Else,
     EndOfText,
 }
 
 impl<'a> Parser<'a> {
     fn new(source: &'a Str, functions: &'a HashMap<&'static [u8], Function>) -> Self {
-        // Each array of a typical template has up to one item for each brace that opens an action.
+        // The number of opening braces is a good estimate of how large the tree's arrays will be.
         let braces = memchr::memchr_iter(b'{', source).count().min(1 << 14);
         let tree = Tree {
             source: source.clone(),

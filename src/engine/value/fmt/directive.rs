@@ -1,4 +1,4 @@
-//! Reads a `printf` format. A mistake in it is no error: Go prints a complaint in its place.
+//! Reads a `printf` format. A mistake in it does not fail: Go prints a note such as `%!(NOVERB)` in its place.
 
 use super::{FormatError, Printer, Spec, characters};
 use crate::engine::value::{Depth, Value};
@@ -150,7 +150,7 @@ impl<'a> Format<'a> {
     }
 }
 
-/// Takes decimal digits from the front of `text`. An absurdly long number takes all of it.
+/// Takes decimal digits from the front of `text`. As in Go, a number that is too large uses up all of the text.
 fn leading_number(text: &mut &[u8]) -> Option<usize> {
     let mut number = None;
     while let [digit @ b'0'..=b'9', rest @ ..] = *text {

@@ -24,7 +24,7 @@ pub enum FormatError {
 
 /// Appends the value as `%v` prints it.
 pub fn write_value(output: &mut Vec<u8>, value: &Value) -> Result<(), TooDeep> {
-    // Without a limit on size, only depth can fail.
+    // With no limit on the size, the only possible failure is too deep a value.
     write_value_within(output, value, usize::MAX).map_err(|_| TooDeep)
 }
 

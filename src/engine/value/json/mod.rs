@@ -10,7 +10,7 @@ pub use write::{Style, write};
 
 use super::TooDeep;
 
-/// Go's own wording, because `fromJson` hands it to templates.
+/// The messages are Go's, because `fromJson` hands them to templates.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("{message}")]

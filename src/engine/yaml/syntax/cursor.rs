@@ -82,7 +82,7 @@ impl<'a> Cursor<'a> {
     /// Moves to the first of three bytes, or to the end.
     #[inline(always)]
     pub fn skip_to(&mut self, [first, second, third]: [u8; 3]) {
-        // Most words are short, and found before a call of `memchr` would have begun.
+        // Most words are short, so a look at the next bytes is quicker than a call of `memchr`.
         for _ in 0..2 {
             let Some(word) = self.rest().first_chunk().copied().map(u64::from_le_bytes) else { break };
             let matches = mark_first(first, word) | mark_first(second, word) | mark_first(third, word);

@@ -24,7 +24,7 @@ pub struct Lexer<'a> {
     flow_depth: usize,
     /// Whether a key, or a list's dash, may start here.
     at_entry: bool,
-    /// In the order of the text, and at most one for each flow depth.
+    /// The tokens that may yet turn out to start a key, in order. There is at most one for each flow depth.
     candidates: Vec<Candidate>,
     /// The offset of the last candidate that there was.
     latest_candidate: usize,
@@ -34,12 +34,12 @@ pub struct Lexer<'a> {
 
 #[derive(Clone, Copy)]
 struct Candidate {
-    /// Counted from the first token of the text.
+    /// The token's index, counted from the first token of the text.
     token: usize,
     offset: usize,
     line_start: usize,
     flow_depth: usize,
-    /// It lines up with the entries of the enclosing block, where nothing but a key can stand.
+    /// Whether it must be a key, because it lines up with the entries of the enclosing block.
     required: bool,
 }
 
@@ -154,7 +154,7 @@ impl<'a> Lexer<'a> {
         let (start, in_flow) = (self.cursor.position, self.flow_depth > 0);
         let mut probe = self.cursor;
         let first_line = Scalar::new(Style::Plain, start, scalar::plain_line(&mut probe, in_flow));
-        // Most keys end at their colon, and need never be candidates.
+        // Most keys have their colon right behind them, and can be marked at once without becoming candidates.
         if probe.byte() == b':' && self.at_entry && self.candidates.is_empty() && probe.position - start <= LONGEST_KEY
         {
             let opens_block = self.open_block(self.cursor.column());
@@ -226,7 +226,7 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    /// Helm hands on a `{}` or a `[]` at once, so that no colon can mark it as a key any more.
+    /// Helm's lexer passes an empty `{}` or `[]` to the parser at once, so a later colon cannot make it a key.
     fn release_hollow_key(&mut self) {
         if let [key] = &mut self.candidates[..]
             && (key.flow_depth, key.offset) == (self.flow_depth, self.latest_candidate)

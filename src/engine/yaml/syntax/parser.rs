@@ -27,7 +27,7 @@ pub struct Parser<'a> {
 #[derive(Default)]
 pub struct Tree {
     pub nodes: Vec<Node>,
-    /// It has anchors, tags, merges, odd keys or infinities, which may still be refused. Few documents do.
+    /// Whether it has anchors, tags, merges, unusual keys or infinities, which the audit may refuse. Few documents do.
     pub needs_audit: bool,
     /// How many nodes were read and not kept.
     pub forgotten: usize,
@@ -36,7 +36,7 @@ pub struct Tree {
 #[derive(Clone, Copy)]
 pub enum Detail {
     Whole,
-    /// Collections inside this many others may be left empty, so that a large document needs little memory.
+    /// Collections nested deeper than this may be left empty, so that a large document needs little memory.
     Outline(usize),
 }
 
@@ -258,7 +258,7 @@ impl<'a> Parser<'a> {
         let lacks_key = FOLLOWERS.contains(&self.tokens.kind());
         self.key(|parser| parser.node_unless(FOLLOWERS, Place::Flow, depth))?;
         if lacks_key {
-            // Helm loses the token after an absent key.
+            // Helm's parser skips the token that follows an absent key.
             self.tokens.advance();
         }
         self.value(&FOLLOWERS[..2], Place::Flow, depth)

@@ -18,7 +18,7 @@ pub enum Tag {
     Float,
     Timestamp,
     Binary,
-    /// `!!merge` or a lone `!`: a string, but `<<` keeps its power.
+    /// `!!merge` or a lone `!`. The scalar is a string, but a key `<<` still merges.
     Merge,
     /// `!!str`, and every tag that Helm does not know.
     Str,
@@ -160,7 +160,7 @@ impl<'a> Directives<'a> {
         Err(Error::new(Stage::Grammar, problem))
     }
 
-    /// None if the handle was never defined.
+    /// The tag that the shorthand stands for, or `None` if its handle was never defined.
     pub fn expand(&self, shorthand: &Shorthand<'_>) -> Option<Tag> {
         let prefix: &[u8] = match (shorthand.handle, shorthand.handle.and_then(|handle| self.prefixes.get(handle))) {
             (_, Some(prefix)) => prefix,
@@ -169,7 +169,7 @@ impl<'a> Directives<'a> {
             (Some(b"!!"), _) => STANDARD_PREFIX,
             _ => return None,
         };
-        // No tag that has a meaning is long, and a long prefix must not be copied for every use.
+        // Every tag that Helm knows is short, so the name is cut rather than copying a long prefix for each use.
         let name: Vec<u8> = prefix.iter().chain(&shorthand.suffix).take(32).copied().collect();
         Some(match name.strip_prefix(STANDARD_PREFIX) {
             Some(b"null") => Tag::Null,

@@ -36,7 +36,7 @@ pub struct Token {
     pub opens_block: bool,
     /// The stream gives a `Key` before this token.
     pub starts_key: bool,
-    /// Empty, and at the token's start, unless it is a scalar.
+    /// A scalar's place in the text. For any other token, an empty span at its start.
     pub span: Scalar,
 }
 

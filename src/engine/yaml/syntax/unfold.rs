@@ -120,7 +120,7 @@ impl<'a> Unfolder<'a> {
         }
     }
 
-    /// Of the breaks from `line_end` on, a lone one becomes a space and the first of several goes.
+    /// Folds the line breaks from `line_end` on: a single one becomes a space, and of several the first is dropped.
     fn fold(&mut self, line_end: usize) {
         match &mut self.output[line_end..] {
             [only @ b'\n'] => *only = b' ',

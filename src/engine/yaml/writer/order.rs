@@ -46,7 +46,7 @@ fn precedes(left: &[u8], right: &[u8], dialect: Dialect) -> bool {
     }
 }
 
-/// The value and the length of the digits that the text starts with.
+/// The value and the length of the digits that the text starts with. `after_one` counts them as if a 1 came first.
 fn leading_number(text: &[u8], after_one: bool) -> (i64, usize) {
     let digits = text.chars().take_while(|&character| is_digit(character));
     digits.fold((after_one.into(), 0), |(value, length): (i64, usize), digit| {

@@ -101,7 +101,7 @@ impl Page {
 
     /// Writes text with its line breaks, and indents the lines that are not empty.
     fn lines(&mut self, text: &[u8], indent: usize, fold_to: Option<usize>) {
-        // The line and paragraph separators start with the second of these bytes.
+        // Unicode's line and paragraph separators start with the byte 0xE2.
         let breaks = memchr::memchr2_iter(b'\n', 0xe2, text).filter_map(|offset| {
             let (character, width) = bstr::decode_utf8(&text[offset..]);
             character.is_some_and(is_break).then_some(offset..offset + width)
@@ -121,7 +121,7 @@ impl Page {
     }
 
     fn double_quoted(&mut self, text: &[u8], fold_to: Option<usize>) {
-        // Helm mistakes every character for a byte order mark if the first is one.
+        // If the text starts with a byte order mark, a bug in Helm's writer makes it escape every character.
         let escapes_all = text.starts_with("\u{feff}".as_bytes());
         self.bytes.push(b'"');
         for (start, end, character) in text.char_indices() {

@@ -12,7 +12,7 @@ pub const BINARY_TAG: &str = "!!binary";
 
 /// A string, ready to be written.
 pub struct Styled<'a> {
-    /// Valid UTF-8.
+    /// The text to write, which is valid UTF-8.
     pub text: Cow<'a, [u8]>,
     pub style: Style,
     /// The text is the base64 of bytes that are not UTF-8.
@@ -134,7 +134,7 @@ pub fn is_break(character: char) -> bool {
     matches!(character, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
-/// Helm leaves out all characters past U+FFFF, emoji among them.
+/// Whether Helm writes the character unescaped. It escapes all that are past U+FFFF, emoji among them.
 pub fn is_printable(character: char) -> bool {
     matches!(character, '\n' | ' '..='~' | '\u{a0}'..='\u{fffd}') && character != '\u{feff}'
 }

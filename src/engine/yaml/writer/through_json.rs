@@ -1,4 +1,4 @@
-//! What a value suffers in `toYaml`, which writes it as JSON and reads that as YAML before it writes anything.
+//! How `toYaml` changes a value: it writes the value as JSON, and reads that back, before it writes any YAML.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -10,7 +10,7 @@ use crate::engine::yaml::text::repair_utf8;
 
 const NEXT_LINE: char = '\u{85}';
 
-/// A whole number comes back as an integer if it fits one.
+/// Writes a float. After the trip through JSON, a whole one is an integer if it fits.
 pub fn write_float(output: &mut Vec<u8>, number: f64) -> Result<(), WriteError> {
     const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
     if !number.is_finite() {
@@ -29,7 +29,8 @@ pub fn write_float(output: &mut Vec<u8>, number: f64) -> Result<(), WriteError> 
     Ok(())
 }
 
-/// JSON leaves some characters as they are that YAML forbids, and one that it takes for a line break.
+/// A string after the trip through JSON, which leaves unescaped some characters that YAML forbids, and U+0085, which
+/// YAML reads as a line break.
 pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, WriteError> {
     let text = repair_utf8(bytes);
     if text.is_ascii() && !bytes.contains(&0x7f) {

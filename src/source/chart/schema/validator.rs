@@ -107,7 +107,7 @@ struct Adapter<'a> {
 }
 
 impl Adapter<'_> {
-    /// Returns whether the schema refers to a skipped document.
+    /// Rewrites one object of the schema, and returns whether it refers to a skipped document.
     fn adapt(&mut self, schema: &mut Object<String, Json>, base: &Url, skipped_in: &[String]) -> bool {
         if let Some(Json::String(pattern)) = schema.get_mut("pattern") {
             translate(pattern);
@@ -133,7 +133,8 @@ impl Adapter<'_> {
         reference.map(|reference| *reference = ANYTHING.into()).is_some()
     }
 
-    /// In binary, 0.3 is no multiple of 0.1. Those among the values that are one in decimal get an exception.
+    /// boon divides floats, for which 0.3 is not a multiple of 0.1. So the values that are multiples in decimal are
+    /// allowed by name.
     fn allow_decimal_multiples(&self, schema: &mut Object<String, Json>) {
         let factor = schema.get("multipleOf").and_then(Json::as_f64).filter(|factor| factor.fract() > 0.0);
         let Some(factor) = factor else { return };
