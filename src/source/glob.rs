@@ -36,7 +36,8 @@ impl Glob {
     /// Compiles a pattern of `.Files.Glob`, which has `**`, `{a,b}`, and classes of one range or a list: `[a-z]`,
     /// `[!abc]`.
     pub fn for_files(pattern: &str) -> Option<Self> {
-        let (mut pattern, mut steps) = (pattern.chars().peekable(), Vec::new());
+        let mut pattern = pattern.chars().peekable();
+        let mut steps = Vec::new();
         let mut open: Vec<Alternatives> = Vec::new();
         while let Some(character) = pattern.next() {
             match (character, open.last_mut()) {
@@ -60,7 +61,8 @@ impl Glob {
     /// Compiles a pattern of `.helmignore`, which is that of Go's `filepath.Match`, with classes such as `[a-cx]` and
     /// `[^0-9]`.
     pub fn for_ignoring(pattern: &str) -> Option<Self> {
-        let (mut pattern, mut steps) = (pattern.chars().peekable(), Vec::new());
+        let mut pattern = pattern.chars().peekable();
+        let mut steps = Vec::new();
         while let Some(character) = pattern.next() {
             steps.push(match character {
                 '*' => Step::Segment,

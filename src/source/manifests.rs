@@ -177,13 +177,16 @@ fn items(object: &Value) -> Option<Vec<Value>> {
 
 /// Cuts at each line that starts with `---` or is `...`, and leaves out directives such as `%YAML 1.1`.
 fn split(output: &[u8]) -> Vec<&[u8]> {
-    let (mut pieces, mut start, mut offset) = (Vec::new(), 0, 0);
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    let mut offset = 0;
     let mut has_content = false;
     for line in output.lines_with_terminator() {
         let is_end = line.strip_prefix(b"...").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
         if line.starts_with(b"---") || is_end {
             pieces.push(&output[start..offset]);
-            (start, has_content) = (offset + 3, false);
+            start = offset + 3;
+            has_content = false;
         } else if line.starts_with(b"%") && !has_content {
             start = offset + line.len();
         }

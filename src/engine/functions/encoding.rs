@@ -49,7 +49,8 @@ pub fn decode_base64(text: &[u8]) -> Result<Vec<u8>, usize> {
 fn decode_base32(text: &[u8]) -> Result<Vec<u8>, usize> {
     let text: Vec<u8> = text.iter().copied().filter(|&byte| !is_line_end(byte)).collect();
     let digits: Vec<u8> = text.iter().map_while(|&byte| base32_digit(byte)).collect();
-    let (end, unfinished) = (digits.len(), digits.len() % 8);
+    let end = digits.len();
+    let unfinished = digits.len() % 8;
     match &text[end..] {
         [] if unfinished == 0 => {}
         [] => return Err(end - unfinished),
@@ -70,7 +71,8 @@ fn decode_base32(text: &[u8]) -> Result<Vec<u8>, usize> {
 /// Joins digits of `width` bits into bytes. Bits that fill no byte are dropped, whatever they are.
 fn pack(digits: &[u8], width: u32) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(digits.len());
-    let (mut bits, mut count) = (0_u32, 0);
+    let mut bits = 0_u32;
+    let mut count = 0;
     for &digit in digits {
         bits = bits << width | u32::from(digit);
         count += width;

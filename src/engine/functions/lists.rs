@@ -96,7 +96,8 @@ fn without(list: Value, unwanted: Rest<Value>) -> Result<List> {
 }
 
 fn unique(list: Value) -> Result<List> {
-    let (mut strings, mut others) = (HashSet::default(), Vec::new());
+    let mut strings = HashSet::default();
+    let mut others = Vec::new();
     filter(list, |item| match item {
         Value::String(string) => Ok(strings.insert(string.clone())),
         _ if contains(&others, item)? => Ok(false),

@@ -65,14 +65,16 @@ impl Comparison {
         if left.is_same(right) || !self.visited.insert((left.address(), right.address(), left.len())) {
             return Ok(true);
         }
-        let (left, right) = (left.entries(), right.entries());
+        let left = left.entries();
+        let right = right.entries();
         let pairs = left.iter().zip(&right);
         Ok(pairs.clone().all(|(left, right)| left.0 == right.0)
             && self.pairs(pairs.map(|(left, right)| (&left.1, &right.1)), depth)?)
     }
 
     fn objects(&mut self, left: &dyn Object, right: &dyn Object, depth: Depth) -> Result<bool, TooDeep> {
-        let (left_fields, right_fields) = (left.fields(), right.fields());
+        let left_fields = left.fields();
+        let right_fields = right.fields();
         Ok(left.type_name() == right.type_name()
             && left.to_go_string() == right.to_go_string()
             && left.underlying() == right.underlying()

@@ -23,7 +23,8 @@ pub fn check_aliases(bytes: &[u8], bytes_per_node: usize, limit: usize) -> Resul
 
 fn room_after(nodes: &[Node], bytes_per_node: usize, mut room: usize) -> Result<usize, Error> {
     // For each node so far, the size of all before it, with aliases written out.
-    let (mut before, mut total) = (Vec::with_capacity(nodes.len()), 0_usize);
+    let mut before = Vec::with_capacity(nodes.len());
+    let mut total = 0_usize;
     for node in nodes {
         before.push(total);
         total = total.saturating_add(match *node {

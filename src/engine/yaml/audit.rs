@@ -97,7 +97,8 @@ impl Expansion<'_> {
             }
         }
         // Helm lets aliases make up 99% of a small document, falling to 10% between these two sizes.
-        let (small, large) = (400_000.0, 4_000_000.0);
+        let small = 400_000.0;
+        let large = 4_000_000.0;
         let nodes = self.nodes as f64;
         let share = 0.99 - 0.89 * ((nodes - small) / (large - small)).clamp(0.0, 1.0);
         let stage = if self.repeated_nodes > 100 && self.nodes > 1000 && self.repeated_nodes as f64 / nodes > share {

@@ -123,7 +123,11 @@ fn integer(text: &str) -> Option<Atom<'static>> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    // Rust would accept a second sign here.
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = u64::from_str_radix(digits, radix).ok()?;
     match text.as_bytes().first() {
         Some(b'-') => 0_i64.checked_sub_unsigned(magnitude).map(Atom::Int),
         Some(b'+') => magnitude.try_into().ok().map(Atom::Int),
@@ -141,7 +145,8 @@ pub fn is_sexagesimal(text: &[u8]) -> bool {
     let is_grouped = |digits: &[u8]| digits.iter().all(|&byte| byte.is_ascii_digit() || byte == b'_');
     let ([b'+' | b'-', unsigned @ ..] | unsigned) = text;
     let mut halves = unsigned.splitn(2, |&byte| byte == b'.');
-    let (whole, fraction) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
+    let whole = halves.next().unwrap_or_default();
+    let fraction = halves.next().unwrap_or_default();
     let mut places = whole.split(|&byte| byte == b':');
     places.next().is_some_and(|first| matches!(first, [b'0'..=b'9', rest @ ..] if is_grouped(rest)))
         && places.all(|place| matches!(place, [b'0'..=b'9'] | [b'0'..=b'5', b'0'..=b'9']))

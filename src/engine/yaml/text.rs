@@ -60,7 +60,8 @@ impl<'a> Text<'a> {
     fn normalize(&mut self) {
         let bytes = &*self.bytes;
         let mut rewritten = Vec::new();
-        let (mut copied, mut position) = (0, 0);
+        let mut copied = 0;
+        let mut position = 0;
         while let Some(distance) = find_unusual(&bytes[position..]) {
             let start = position + distance;
             let offset = rewritten.len() + start - copied;

@@ -19,14 +19,17 @@ const KINDS: &str = "
 
 pub fn arrange(output: Output, options: &Options) -> Result<Manifests> {
     let mut manifests = Manifests::default();
-    for (name, content) in output.crds.into_iter().filter(|_| options.include_crds) {
-        if text::is_utf16(&content) {
-            return Err(text::utf16_error(name));
+    if options.include_crds {
+        for (name, content) in output.crds {
+            if text::is_utf16(&content) {
+                return Err(text::utf16_error(name));
+            }
+            manifests.push(Document::unread(&name, content));
         }
-        manifests.push(Document::unread(&name, content));
     }
 
-    let (mut objects, mut hooks) = (Vec::new(), Vec::new());
+    let mut objects = Vec::new();
+    let mut hooks = Vec::new();
     for (name, rendered) in &output.rendered {
         for piece in split(rendered) {
             let document = Document::read(name, rendered, piece)?;

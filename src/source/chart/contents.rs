@@ -83,7 +83,8 @@ fn unpack(archive: &mut tar::Archive<impl Read>, budget: &Budget) -> Result<Vec<
     let mut files = Vec::new();
     for entry in archive.entries().map_err(Unpacking::Failed)? {
         let mut entry = entry.map_err(Unpacking::Failed)?;
-        let (kind, path) = (entry.header().entry_type(), String::from_utf8_lossy(&entry.path_bytes()).into_owned());
+        let kind = entry.header().entry_type();
+        let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         if kind.is_dir() || kind.is_pax_global_extensions() || path.ends_with('/') {
             continue;
         }

@@ -57,7 +57,8 @@ pub fn execute(
         templates.add(name, template.text.clone())?;
     }
 
-    let (mut rendered, mut size) = (Vec::new(), 0);
+    let mut rendered = Vec::new();
+    let mut size = 0;
     for (name, Template { scope, .. }) in order {
         if text::base_name(&name).starts_with('_') {
             continue;
@@ -148,7 +149,8 @@ impl Collected<'_> {
             if chart.metadata.is_library() && !text::base_name(&file.name).starts_with('_') {
                 continue;
             }
-            let (name, saved) = (format!("{path}/{}", file.name), file.read(self.budget)?);
+            let name = format!("{path}/{}", file.name);
+            let saved = file.read(self.budget)?;
             if text::is_utf16(&saved) && !name.ends_with("NOTES.txt") {
                 return Err(text::utf16_error(name));
             }
@@ -164,7 +166,8 @@ impl Collected<'_> {
     fn files(&mut self, chart: &Chart, path: &str) -> Result<Map> {
         let files = Map::with_capacity(chart.parts.files.len()).with_type(&FILES);
         for file in &chart.parts.files {
-            let (name, content) = (file.name.as_str(), file.read(self.budget)?);
+            let name = file.name.as_str();
+            let content = file.read(self.budget)?;
             if name.starts_with("crds/") && ["yaml", "yml", "json"].iter().any(|end| text::has_extension(name, end)) {
                 self.crds.push((format!("{path}/{name}"), content.clone()));
             }

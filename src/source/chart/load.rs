@@ -84,7 +84,9 @@ impl Loader<'_> {
         };
         let mut metadata: Metadata = self.typed(description)?;
         let is_v1 = matches!(metadata.api_version.as_str(), "" | "v1");
-        let (mut parts, mut values, mut below) = (Parts::default(), Map::new(), Vec::new());
+        let mut parts = Parts::default();
+        let mut values = Map::new();
+        let mut below = Vec::new();
         for file in files {
             match file.name.as_str() {
                 "Chart.yaml" => {}
@@ -126,7 +128,9 @@ impl Loader<'_> {
             if self.nesting == MAX_NESTING {
                 return Err(Error::at(place, format_args!("subcharts are nested more than {MAX_NESTING} deep")));
             }
-            if let Some(archive) = files.first_mut().filter(|_| entry.ends_with(".tgz")) {
+            if entry.ends_with(".tgz")
+                && let Some(archive) = files.first_mut()
+            {
                 archive.name.clone_from(&place);
                 files = contents::of_archive(&place, &archive.read(self.budget)?, self.budget)?;
             }

@@ -31,7 +31,7 @@ const STACK_PER_LEVEL_OF_DATA: usize = if cfg!(debug_assertions) { 2 << 10 } els
 
 type Result<T> = std::result::Result<T, RenderError>;
 
-pub struct Render<'a, 'state> {
+pub struct Renderer<'a, 'state> {
     /// The last is the one to render.
     files: &'a [File],
     partials: &'a Partials,
@@ -52,7 +52,7 @@ struct Inclusion<'a> {
     partial: Option<&'a File>,
 }
 
-impl<'a, 'state> Render<'a, 'state> {
+impl<'a, 'state> Renderer<'a, 'state> {
     pub fn new(files: &'a [File], partials: &'a Partials, state: &'a mut functions::Context<'state>) -> Self {
         let limits = state.limits;
         let deepest = files.iter().map(|file| file.annotations.depth).max().unwrap_or(0);
@@ -208,7 +208,7 @@ impl<'a, 'state> Render<'a, 'state> {
     }
 }
 
-struct ValueHelper<'r, 'a, 'state>(SendWrapper<&'r Render<'a, 'state>>);
+struct ValueHelper<'r, 'a, 'state>(SendWrapper<&'r Renderer<'a, 'state>>);
 
 impl HelperDef for ValueHelper<'_, '_, '_> {
     fn call_inner<'reg: 'rc, 'rc>(
@@ -225,7 +225,7 @@ impl HelperDef for ValueHelper<'_, '_, '_> {
     }
 }
 
-struct IncludeHelper<'r, 'a, 'state>(SendWrapper<&'r Render<'a, 'state>>);
+struct IncludeHelper<'r, 'a, 'state>(SendWrapper<&'r Renderer<'a, 'state>>);
 
 impl HelperDef for IncludeHelper<'_, '_, '_> {
     fn call<'reg: 'rc, 'rc>(
@@ -236,12 +236,13 @@ impl HelperDef for IncludeHelper<'_, '_, '_> {
         scope: &mut RenderContext<'reg, 'rc>,
         output: &mut dyn Output,
     ) -> HelperResult {
-        let render = *self.0;
-        let (Some((file, index)), Some(tag)) = (render.annotation(helper), helper.template()) else { return Ok(()) };
+        let renderer = *self.0;
+        let (Some((file, index)), Some(tag)) = (renderer.annotation(helper), helper.template()) else { return Ok(()) };
         let include = &file.annotations.includes[index];
-        render.enter_partial(file.site(include.offset), include.depth)?;
-        render.with_stack(|| tag.render(registry, context, scope, output))?;
-        render.leave_partial(include.needs_line_break && scope.get_content_produced() && !scope.get_trailine_newline());
+        renderer.enter_partial(file.site(include.offset), include.depth)?;
+        renderer.with_stack(|| tag.render(registry, context, scope, output))?;
+        renderer
+            .leave_partial(include.needs_line_break && scope.get_content_produced() && !scope.get_trailine_newline());
         Ok(())
     }
 }

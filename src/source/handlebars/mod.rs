@@ -19,7 +19,7 @@ use super::templates::TemplateFile;
 use crate::engine::functions;
 use crate::engine::value::Map;
 use file::File;
-use helpers::Render;
+use helpers::Renderer;
 use partials::Partials;
 pub use partials::Reach;
 
@@ -73,7 +73,7 @@ impl Handlebars {
         let (file, template) = self.compile(source)?;
         self.update_context(context).map_err(|problem| Error::at(&source.name, problem))?;
         self.files.push(file);
-        let output = Render::new(&self.files, &self.partials, state).run(&self.registry, &template, &self.context);
+        let output = Renderer::new(&self.files, &self.partials, state).run(&self.registry, &template, &self.context);
         self.files.pop();
         output
     }

@@ -132,7 +132,8 @@ impl Parser<'_, '_> {
     /// The steps, and whether `=` followed them.
     fn path(&mut self) -> Result<(Vec<Step>, bool)> {
         let key_ends = if matches!(self.syntax, Syntax::Literal) { ".[=" } else { ".[=," };
-        let (mut path, mut dots) = (Vec::new(), 0);
+        let mut path = Vec::new();
+        let mut dots = 0;
         loop {
             let (key, mut end) = self.until(key_ends);
             match end {
@@ -196,7 +197,8 @@ impl Parser<'_, '_> {
 
     /// The text before the first of `ends` that is not escaped, and that character.
     fn until(&mut self, ends: &str) -> (String, Option<char>) {
-        let (mut characters, mut text) = (self.rest.chars(), String::new());
+        let mut characters = self.rest.chars();
+        let mut text = String::new();
         let end = loop {
             match characters.next() {
                 Some('\\') if !matches!(self.syntax, Syntax::Literal) => text.extend(characters.next()),
@@ -215,7 +217,7 @@ impl Parser<'_, '_> {
 
 fn typed(text: String) -> Value {
     // A leading zero keeps a number text, so that `007` survives.
-    let number = text.parse().ok().filter(|_| text == "0" || !text.starts_with('0'));
+    let number = if text == "0" || !text.starts_with('0') { text.parse().ok() } else { None };
     match (text.to_ascii_lowercase().as_str(), number) {
         ("true", _) => true.into(),
         ("false", _) => false.into(),
@@ -248,7 +250,9 @@ impl Assignment {
             (Some(Step::Key(_)), Some(_)) => return Err(AssignmentError::Conflict(key.clone(), "map")),
             (Some(Step::Index(_)), Some(_)) => return Err(AssignmentError::Conflict(key.clone(), "list")),
         };
-        if let Some(value) = value.filter(|_| !key.is_empty()) {
+        if let Some(value) = value
+            && !key.is_empty()
+        {
             map.insert(key.as_str(), value);
         }
         Ok(())

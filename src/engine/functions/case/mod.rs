@@ -47,7 +47,8 @@ fn camel_case(text: Str) -> String {
         // Sprig doubles the last character of a text that has no word.
         camel.extend(camel.chars().next_back());
     }
-    let (mut is_initial, mut in_leading_capitals) = (true, false);
+    let mut is_initial = true;
+    let mut in_leading_capitals = false;
     while let Some(rune) = rest.next() {
         if words::is_connector(rune) {
             is_initial = true;

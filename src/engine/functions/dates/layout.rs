@@ -163,7 +163,8 @@ fn write_element(out: &mut Vec<u8>, element: Element, civil: &Civil) -> std::io:
         Element::Year => write!(out, "{}{:04}", if civil.year < 0 { "-" } else { "" }, civil.year.abs()),
         Element::YearOfCentury => write!(out, "{:02}", civil.year.abs() % 100),
         Element::Number(unit, padding) => {
-            let (number, width) = (number(civil, unit), unit.width());
+            let number = number(civil, unit);
+            let width = unit.width();
             match padding {
                 Padding::Bare => write!(out, "{number}"),
                 Padding::Zeros => write!(out, "{number:0width$}"),

@@ -40,7 +40,8 @@ impl<'a> Parser<'a> {
             |text: &[u8], wanted: &[u8]| format!("cannot parse {:?} as {:?}", text.as_bstr(), wanted.as_bstr());
         while let Some((literal, element, after)) = split(layout) {
             self.literal(literal).ok_or_else(|| mismatch(self.rest, literal))?;
-            let (text, spelling) = (self.rest, &layout[literal.len()..layout.len() - after.len()]);
+            let text = self.rest;
+            let spelling = &layout[literal.len()..layout.len() - after.len()];
             self.element(element, after).ok_or_else(|| mismatch(text, spelling))?;
             layout = after;
         }

@@ -42,7 +42,8 @@ impl Time {
     }
 
     pub fn from_unix_nanos(nanos: i128, zone: Zone) -> Self {
-        let (seconds, nanos) = (nanos.div_euclid(NANOS_PER_SECOND), nanos.rem_euclid(NANOS_PER_SECOND));
+        let seconds = nanos.div_euclid(NANOS_PER_SECOND);
+        let nanos = nanos.rem_euclid(NANOS_PER_SECOND);
         Self { seconds: seconds as i64, nanos: nanos as u32, zone }
     }
 

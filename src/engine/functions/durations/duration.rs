@@ -78,12 +78,14 @@ fn take_while<'a>(rest: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str 
 /// The nanoseconds in the fraction `0.digits` of `unit`. Like Go, it uses floating point, and only the digits that fit
 /// in 63 bits.
 fn fraction_of(unit: Duration, digits: &str) -> i128 {
-    let (mut numerator, mut denominator) = (0_i64, 1.0);
+    let mut numerator = 0_i64;
+    let mut denominator = 1.0;
     for digit in digits.bytes() {
         let Some(next) = numerator.checked_mul(10).and_then(|tens| tens.checked_add((digit - b'0').into())) else {
             break;
         };
-        (numerator, denominator) = (next, denominator * 10.0);
+        numerator = next;
+        denominator = denominator * 10.0;
     }
     (numerator as f64 * (unit.0 as f64 / denominator)) as i128
 }
@@ -91,7 +93,8 @@ fn fraction_of(unit: Duration, digits: &str) -> i128 {
 impl fmt::Display for Duration {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let nanos = self.0.unsigned_abs();
-        let (hours, minutes) = (nanos / HOUR.0 as u64, nanos / MINUTE.0 as u64 % 60);
+        let hours = nanos / HOUR.0 as u64;
+        let minutes = nanos / MINUTE.0 as u64 % 60;
         formatter.write_str(if self.0 < 0 { "-" } else { "" })?;
         match (hours, minutes) {
             (0, 0) => {}
@@ -104,7 +107,8 @@ impl fmt::Display for Duration {
             1_000_000..1_000_000_000 => (6, "ms"),
             _ => (9, "s"),
         };
-        let (rest, scale) = (nanos % MINUTE.0 as u64, 10_u64.pow(places as u32));
+        let rest = nanos % MINUTE.0 as u64;
+        let scale = 10_u64.pow(places as u32);
         let decimal = format!("{}.{:0places$}", rest / scale, rest % scale);
         write!(formatter, "{}{unit}", decimal.trim_end_matches('0').trim_end_matches('.'))
     }

@@ -54,7 +54,8 @@ impl Decimal {
         }
         let dividend = self.multiply(Self { digits: 1.into(), exponent: DIVISION_PLACES })?;
         let exponent = dividend.exponent.min(divisor.exponent);
-        let (dividend, divisor) = (dividend.digits_at(exponent), divisor.digits_at(exponent));
+        let dividend = dividend.digits_at(exponent);
+        let divisor = divisor.digits_at(exponent);
         let magnitude: BigInt = (dividend.abs() * 2 + divisor.abs()) / (divisor.abs() * 2);
         Ok(Self { digits: magnitude * dividend.signum() * divisor.signum(), exponent: -DIVISION_PLACES })
     }

@@ -69,7 +69,7 @@ impl<'a> Cursor<'a> {
         let octal = self.take_digits(8, 3);
         if !octal.is_empty() {
             let is_back_reference = octal.len() == 1 && octal != "0";
-            return u32::from_str_radix(octal, 8).ok().filter(|_| !is_back_reference);
+            return if is_back_reference { None } else { u32::from_str_radix(octal, 8).ok() };
         }
         match self.next()? {
             'a' => Some(0x07),
@@ -84,7 +84,7 @@ impl<'a> Cursor<'a> {
             }
             'x' => {
                 let digits = self.take_digits(16, 2);
-                u32::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 2)
+                if digits.len() == 2 { u32::from_str_radix(digits, 16).ok() } else { None }
             }
             other => (other.is_ascii() && !other.is_ascii_alphanumeric()).then_some(other.into()),
         }

@@ -202,7 +202,8 @@ impl<'a> Translator<'a> {
         self.end_operand();
         self.output.push(')');
         self.operand = Some(Operand { start: group.start, copies: self.copies, repetitions: 0 });
-        (self.flags, self.copies) = (group.flags, group.copies);
+        self.flags = group.flags;
+        self.copies = group.copies;
         Ok(())
     }
 

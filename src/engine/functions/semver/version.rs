@@ -27,7 +27,8 @@ impl Version {
         let [major, minor, patch] = parts.numbers.map(|digits| digits.map_or(Some(0), |digits| digits.parse().ok()));
         match (major, minor, patch) {
             (Some(major), Some(minor), Some(patch)) if is_prerelease(parts.prerelease) => {
-                let (prerelease, metadata) = (parts.prerelease.to_owned(), parts.metadata.to_owned());
+                let prerelease = parts.prerelease.to_owned();
+                let metadata = parts.metadata.to_owned();
                 Ok(Self { major, minor, patch, prerelease, metadata })
             }
             _ => Err(invalid()),

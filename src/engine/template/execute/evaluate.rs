@@ -38,7 +38,8 @@ impl Executor<'_> {
     }
 
     fn evaluate(&mut self, frame: Frame, expression: &Expression, piped: Option<Datum>) -> Result<Datum> {
-        let (tree, offset) = (&*frame.file.tree, expression.offset);
+        let tree = &*frame.file.tree;
+        let offset = expression.offset;
         let arguments = |operands: Run<Expression>| Arguments { operands: operands.of(&tree.expressions), piped };
         match expression.form {
             Form::Dot => Ok(frame.dot.clone()),
@@ -88,7 +89,8 @@ impl Executor<'_> {
     /// Follows a chain of keys, fields and methods. The last of them gets the arguments.
     #[inline(never)]
     fn fields(&mut self, frame: Frame, expression: &Expression, arguments: Arguments) -> Result<Datum> {
-        let (tree, offset) = (&*frame.file.tree, expression.offset);
+        let tree = &*frame.file.tree;
+        let offset = expression.offset;
         let Form::Fields(receiver, names) = expression.form else { return Ok(None) };
         let Some((last, path)) = names.of(&tree.strings).split_last() else { return Ok(None) };
         let start = match receiver {
@@ -180,11 +182,13 @@ impl Executor<'_> {
         }
         let result = match (builtin, &mut self.arguments[start..]) {
             (Builtin::Include, [Value::String(name), dot]) => {
-                let (name, dot) = (std::mem::take(name), std::mem::take(dot));
+                let name = std::mem::take(name);
+                let dot = std::mem::take(dot);
                 self.include(frame, &name, dot, offset)
             }
             (Builtin::Tpl, [Value::String(text), dot]) => {
-                let (text, dot) = (std::mem::take(text), std::mem::take(dot));
+                let text = std::mem::take(text);
+                let dot = std::mem::take(dot);
                 self.tpl(frame, text, dot, offset)
             }
             (_, values) => builtin.apply(values, &self.limits).map_err(|refusal| {
@@ -259,7 +263,10 @@ impl Executor<'_> {
 /// What a map holds under `name`, unless a method hides it. A missing key gives the elements' zero value.
 #[inline]
 fn key(receiver: &Value, name: &Str) -> Option<Value> {
-    let map = receiver.as_map().filter(|_| method(receiver, name).is_none())?;
+    let map = receiver.as_map()?;
+    if method(receiver, name).is_some() {
+        return None;
+    }
     Some(map.get_str(name).unwrap_or_else(|| map.go_type().element.zero()))
 }
 

@@ -58,7 +58,8 @@ impl Executor<'_> {
             Origin::Tpl(caller, offset) => Origin::Tpl(caller.clone(), *offset),
         };
         let template = Template { body: tree.root, file: Rc::new(File { tree, origin }) };
-        let (outer, start) = (self.tpl_definitions.len(), self.output.len());
+        let outer = self.tpl_definitions.len();
+        let start = self.output.len();
         if !template.file.tree.definitions.is_empty() {
             self.tpl_definitions.push(template.file.clone());
         }

@@ -10,7 +10,8 @@ pub fn string(literal: &[u8]) -> Option<Vec<u8>> {
     if *quote == b'`' {
         return Some(inside.iter().copied().filter(|byte| *byte != b'\r').collect());
     }
-    let (mut rest, mut bytes) = (inside, Vec::with_capacity(inside.len()));
+    let mut rest = inside;
+    let mut bytes = Vec::with_capacity(inside.len());
     while !rest.is_empty() {
         match take_unit(&mut rest, b'"')? {
             Unit::Byte(byte) => bytes.push(byte),

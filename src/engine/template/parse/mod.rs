@@ -193,7 +193,9 @@ impl<'a> Parser<'a> {
             b"with" => ("with", Statement::With),
             _ => ("range", Statement::Range),
         };
-        let (opening, outer_variables, is_range) = (self.token.start, self.scope.variables.len(), name == "range");
+        let opening = self.token.start;
+        let outer_variables = self.scope.variables.len();
+        let is_range = name == "range";
         self.advance()?;
         let subject = self.action_pipeline(name)?;
         self.open_blocks += 1;

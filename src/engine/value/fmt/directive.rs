@@ -37,7 +37,8 @@ impl<'a> Format<'a> {
     fn directive(&mut self) -> Result<(), FormatError> {
         if let ([b's' | b'v', rest @ ..], Some(Value::String(string))) = (self.rest, self.arguments.get(self.next)) {
             self.printer.write(string);
-            (self.rest, self.next) = (rest, self.next + 1);
+            self.rest = rest;
+            self.next = self.next + 1;
             return Ok(());
         }
         self.bad_index = false;
@@ -103,11 +104,12 @@ impl<'a> Format<'a> {
             return false;
         }
         self.has_indexes = true;
-        let close = memchr::memchr(b']', self.rest).filter(|_| self.rest.len() > 1);
+        let close = if self.rest.len() > 1 { memchr::memchr(b']', self.rest) } else { None };
         let number = close.and_then(|close| {
             let mut inside = &self.rest[..close];
             self.rest = &self.rest[close + 1..];
-            leading_number(&mut inside).filter(|_| inside.is_empty())
+            let number = leading_number(&mut inside);
+            if inside.is_empty() { number } else { None }
         });
         match number {
             Some(number) if (1..=self.arguments.len()).contains(&number) => self.next = number - 1,

@@ -22,7 +22,8 @@ pub fn write_float(output: &mut Vec<u8>, number: f64, format: u8, precision: Opt
     if number.is_sign_negative() {
         output.push(b'-');
     }
-    let (start, number) = (output.len(), number.abs());
+    let start = output.len();
+    let number = number.abs();
     match (format.to_ascii_lowercase(), precision) {
         (b'f' | b'g', None) if number < 1e6 && number as i64 as f64 == number => write_integer(output, number as i64),
         (b'f', None) => Decimal::new(number, None).write_plain(output),

@@ -94,8 +94,10 @@ impl<'a> Lexer<'a> {
     #[inline]
     fn step(&mut self) -> Result<bool, Error> {
         self.skip_to_token();
-        let (start, byte) = (self.cursor.position, self.cursor.byte());
-        let (in_flow, stands_alone) = (self.flow_depth > 0, is_gap(self.cursor.ahead(1)));
+        let start = self.cursor.position;
+        let byte = self.cursor.byte();
+        let in_flow = self.flow_depth > 0;
+        let stands_alone = is_gap(self.cursor.ahead(1));
         self.close_blocks(self.cursor.column() + 1, start);
         match byte {
             END => return self.end().map(|()| false),
@@ -151,7 +153,8 @@ impl<'a> Lexer<'a> {
 
     #[inline]
     fn plain(&mut self) -> Result<(), Error> {
-        let (start, in_flow) = (self.cursor.position, self.flow_depth > 0);
+        let start = self.cursor.position;
+        let in_flow = self.flow_depth > 0;
         let mut probe = self.cursor;
         let first_line = Scalar::new(Style::Plain, start, scalar::plain_line(&mut probe, in_flow));
         // Most keys have their colon right behind them, and can be marked at once without becoming candidates.
@@ -159,7 +162,8 @@ impl<'a> Lexer<'a> {
         {
             let opens_block = self.open_block(self.cursor.column());
             self.tokens.push(Token { opens_block, starts_key: true, ..Token::scalar(first_line) });
-            (self.cursor.position, self.at_entry) = (probe.position, false);
+            self.cursor.position = probe.position;
+            self.at_entry = false;
             self.punctuation(Kind::Colon, false);
             return Ok(());
         }
@@ -179,7 +183,8 @@ impl<'a> Lexer<'a> {
         self.candidates.pop();
         let opens_block = self.open_block(key.offset - key.line_start);
         if let Some(token) = key.token.checked_sub(self.dropped).and_then(|index| self.tokens.get_mut(index)) {
-            (token.starts_key, token.opens_block) = (true, opens_block);
+            token.starts_key = true;
+            token.opens_block = opens_block;
         }
         self.at_entry = false;
         self.punctuation(Kind::Colon, false);

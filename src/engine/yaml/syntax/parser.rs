@@ -179,7 +179,8 @@ impl<'a> Parser<'a> {
     /// Reads an anchor and a tag, in either order.
     fn properties(&mut self) -> Result<Tag, Error> {
         self.tree.needs_audit = true;
-        let (mut anchored, mut tag_offset) = (false, None);
+        let mut anchored = false;
+        let mut tag_offset = None;
         loop {
             match self.tokens.kind() {
                 Kind::Anchor if !anchored => {
@@ -203,7 +204,8 @@ impl<'a> Parser<'a> {
         depth: Depth,
         children: impl FnOnce(&mut Self, Depth) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (index, offset) = (self.tree.nodes.len(), self.tokens.span().start);
+        let index = self.tree.nodes.len();
+        let offset = self.tokens.span().start;
         self.tree.nodes.push(node(Extent { offset, end: 0 }));
         self.open_collections += 1;
         depth.descend(|depth| children(self, depth)).map_err(|error| error.at(offset as usize))?;

@@ -83,7 +83,8 @@ pub fn plain_line(cursor: &mut Cursor<'_>, in_flow: bool) -> usize {
 }
 
 pub fn quoted(cursor: &mut Cursor<'_>) -> Result<Scalar, Error> {
-    let (start, quote) = (cursor.position, cursor.byte());
+    let start = cursor.position;
+    let quote = cursor.byte();
     let escape_mark = if quote == b'"' { b'\\' } else { quote };
     let unclosed = |offset, problem| Error::token(offset, problem).shown_at(start).advise("close this quote");
     let mut style = Style::Quoted;
@@ -194,7 +195,8 @@ pub fn block(cursor: &mut Cursor<'_>, margin: usize) -> Result<Scalar, Error> {
     let indent = match header(cursor)?.indent {
         Some(extra) => margin.saturating_sub(1) + extra,
         None => {
-            let (mut probe, mut widest) = (*cursor, margin.max(1));
+            let mut probe = *cursor;
+            let mut widest = margin.max(1);
             loop {
                 probe.skip_spaces();
                 widest = widest.max(probe.column());

@@ -125,7 +125,8 @@ impl<'a> Tokens<'a> {
             return;
         }
         let (available, outcome) = self.lexer.refill(self.current);
-        (self.current, self.available) = (0, available);
+        self.current = 0;
+        self.available = available;
         if let Err(error) = outcome {
             self.lexer.tokens.truncate(available);
             self.lexer.tokens.push(Token::new(Kind::Failure, error.offset()));
@@ -136,7 +137,10 @@ impl<'a> Tokens<'a> {
 
     /// Fails if the lexer has failed at the current token.
     pub fn check(&self) -> Result<(), Error> {
-        self.failure.as_ref().filter(|_| self.kind == Kind::Failure).map_or(Ok(()), |error| Err(error.clone()))
+        match &self.failure {
+            Some(error) if self.kind == Kind::Failure => Err(error.clone()),
+            _ => Ok(()),
+        }
     }
 
     /// The error for a current token that the grammar has no place for.

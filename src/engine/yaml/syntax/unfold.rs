@@ -9,7 +9,8 @@ use crate::engine::yaml::text::Text;
 impl Scalar {
     #[inline]
     pub fn text<'a>(self, text: &'a Text<'_>) -> Cow<'a, [u8]> {
-        let (start, end) = (self.start as usize, self.end as usize);
+        let start = self.start as usize;
+        let end = self.end as usize;
         match self.style {
             Style::Plain => text.bytes[start..end].into(),
             Style::Quoted => text.bytes[start + 1..end - 1].into(),
@@ -70,7 +71,8 @@ impl<'a> Unfolder<'a> {
     fn block(mut self, indent: usize) -> Vec<u8> {
         let Ok(header) = scalar::header(&mut self.cursor) else { return self.output };
         // Where the last line with text ends in the output, without and with its break.
-        let (mut line_end, mut break_end) = (0, 0);
+        let mut line_end = 0;
+        let mut break_end = 0;
         let mut last_line_folds = false;
         while self.cursor.byte() != END {
             self.cursor.skip_spaces();

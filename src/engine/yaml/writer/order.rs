@@ -29,7 +29,9 @@ fn precedes(left: &[u8], right: &[u8], dialect: Dialect) -> bool {
     while shared > 0 && left.get(shared).is_some_and(|byte| byte.leading_ones() == 1) {
         shared -= 1;
     }
-    let (prefix, left, right) = (&left[..shared], &left[shared..], &right[shared..]);
+    let prefix = &left[..shared];
+    let left = &left[shared..];
+    let right = &right[shared..];
     let (Some(first_left), Some(first_right)) = (left.chars().next(), right.chars().next()) else {
         return left.len() < right.len();
     };

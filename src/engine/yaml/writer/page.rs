@@ -60,7 +60,9 @@ impl Page {
     #[inline]
     fn words(&mut self, text: &[u8], fold_to: Option<usize>) {
         let mut written = 0;
-        if let Some(indent) = fold_to.filter(|_| self.bytes.len() - self.line_start + text.len() > WIDTH) {
+        if let Some(indent) = fold_to
+            && self.bytes.len() - self.line_start + text.len() > WIDTH
+        {
             for space in memchr::memchr_iter(b' ', text) {
                 let is_word =
                     |index: Option<usize>| index.and_then(|index| text.get(index)).is_some_and(|&byte| byte != b' ');
