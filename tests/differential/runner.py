@@ -86,7 +86,8 @@ def agree(expected: Answer, got: Answer) -> bool:
 
 
 def main() -> int:
-    generators = sorted(file.stem for file in Path(__file__).parent.glob("*.py") if file.stem != "runner")
+    modules = {file.stem for file in Path(__file__).parent.glob("*.py")}
+    generators = sorted(modules - {"runner", "charts"})
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("generator", choices=generators)
     parser.add_argument("--binary", default="target/debug/argocd-templating")
