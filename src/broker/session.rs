@@ -36,7 +36,9 @@ pub struct Session {
 #[derive(Default)]
 struct Log {
     reads: BTreeMap<Query, Read>,
+    /// The reason for the first of the `refused` queries.
     refusal: Option<String>,
+    refused: Vec<Query>,
 }
 
 impl Session {
@@ -71,7 +73,14 @@ impl Session {
 
     /// Hands over what was read. The future, if there is one, ends when the output may go to Argo CD.
     pub fn finish(&self, finish: Finish) -> Option<impl Future<Output = ()> + use<>> {
-        let Log { mut reads, refusal } = self.log().take()?;
+        let Log { mut reads, mut refusal, refused } = self.log().take()?;
+        // A render that has succeeded did not need what it was refused, so nobody is told and nothing is watched.
+        if finish.outcome == Outcome::Rendered {
+            refusal = None;
+            for query in &refused {
+                reads.remove(query);
+            }
+        }
         for (query, read) in &mut reads {
             read.is_own = finish.own_reads.contains(query);
         }
@@ -97,6 +106,7 @@ impl Session {
         log.reads.insert(lookup.query.clone(), read);
         if let Err(Some(ReadError { cause: Cause::Forbidden | Cause::NoAccount | Cause::Refused, message })) = result {
             let reason = if lookup.is_secret { "a lookup that a Secret names was refused" } else { message };
+            log.refused.push(lookup.query.clone());
             log.refusal.get_or_insert_with(|| reason.lines().next().unwrap_or_default().to_owned());
         }
     }

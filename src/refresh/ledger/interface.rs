@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use crate::argocd::{ApplicationName, CacheEntry, CacheScope};
+use crate::argocd::{ApplicationName, CacheScope};
 use crate::cluster::{Observation, Query};
 use crate::refresh::record::{
     Findings, HardRefresh, Notice, Read, Record, RecordKey, Render, RenderId, Staleness, Stored,
@@ -146,8 +146,8 @@ pub struct WatchKey {
 
 /// What the ledger needs to know of Argo CD's projects and settings.
 pub trait Policy {
-    /// Whether the broker would serve these lookups to a render of the entry if it were asked now.
-    fn permits(&self, entry: &CacheEntry, queries: &[&Query]) -> bool;
+    /// Whether the broker would serve the render's lookups if it were asked now.
+    fn permits(&self, render: &Render) -> bool;
     /// `None` while the project or the settings are not known.
     fn cache_scope(&self, project: &str) -> Option<CacheScope>;
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::feeds::{CLUSTER_SECRETS, PROJECTS, REPOSITORY_SECRETS, SETTINGS};
 use super::{Options, Refresher};
-use crate::argocd::{Application, ApplicationName, ArgoState, CacheEntry, CacheScope, Place};
-use crate::cluster::{Account, Query};
+use crate::argocd::{Application, ApplicationName, ArgoState, CacheScope, Place};
+use crate::cluster::Account;
 use crate::refresh::ledger::Policy;
+use crate::refresh::record::{Read, Render};
 use crate::refresh::timing::REQUEST_TIME;
 
 pub struct View {
@@ -30,12 +31,13 @@ impl View {
 
 impl Policy for View {
     /// A policy that is not known yet is no reason to refresh, because the render could only fail.
-    fn permits(&self, entry: &CacheEntry, queries: &[&Query]) -> bool {
+    fn permits(&self, Render { entry, reads, .. }: &Render) -> bool {
         if !self.unknown.is_empty() {
             return true;
         }
         let admission = self.argo.admit_lookups(entry, self.argo.applications.get(&entry.application));
-        admission.is_ok_and(|admission| queries.iter().all(|query| admission.permits(query).is_ok()))
+        admission
+            .is_ok_and(|admission| reads.iter().filter_map(Read::query).all(|query| admission.permits(query).is_ok()))
     }
 
     fn cache_scope(&self, project: &str) -> Option<CacheScope> {

@@ -112,6 +112,9 @@ fn a_source_that_reads_nothing_is_never_refreshed() {
     application.patch(json!({"spec": {"project": Project::of(&tenant).create()}}));
     application.refresh();
     expect_output(&tenant, "plain");
+    // One watch brings all Applications in order, so the broker has seen the revert once it has seen this one.
+    let witness = argo.application(&argo.cluster.tenant("witness"), &repository).create();
+    settle(&argo, &witness);
     expect_no_refresh(&application, 0);
 }
 

@@ -100,8 +100,12 @@ fn ignore_leaves_the_application_alone_until_it_is_taken_off() {
     let application = argo.application(&tenant, &copying()).annotated(ON_CHANGE, "ignore").create();
     expect_output(&tenant, "first");
     expect_state(&argo, &application, "Ignored");
+    let named = COPY.replace("{name: output}", "{name: witness}");
+    let witness = argo.application(&tenant, &Repository::new(&[("output.yaml", &named)])).create();
+    settle(&argo, &witness);
 
     put_input(&tenant, "second");
+    eventually_equal("second", || tenant.config("witness", "value"));
     expect_no_refresh(&application, 0);
     application.patch(json!({"metadata": {"annotations": {ON_CHANGE: null}}}));
     expect_output(&tenant, "second");

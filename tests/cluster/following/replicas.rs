@@ -1,7 +1,7 @@
 //! A replica's life: restarts, handing over, an API server that goes away, and memory.
 
 use super::*;
-use crate::rig::{Link, SidecarOptions, eventually_within, run};
+use crate::rig::{Link, SidecarOptions, run};
 
 #[test]
 fn a_new_replica_with_an_empty_disk_refreshes_what_changed_meanwhile_and_nothing_else() {
@@ -17,6 +17,7 @@ fn a_new_replica_with_an_empty_disk_refreshes_what_changed_meanwhile_and_nothing
         [&affected, &bystander].iter().all(|it| records(&argo, it)[0]["status"]["holder"] == *successor.name)
     });
     expect_output(&changed, "second");
+    eventually_equal(2.0, || watches(&successor, "open"));
     expect_no_refresh(&bystander, before);
 
     put_input(&unchanged, "second");
@@ -46,6 +47,7 @@ fn a_replica_that_is_stopped_hands_over_at_once() {
     assert!(first.broker.terminate().success() && first.runner.terminate().success());
     assert!(argo.cluster.get("Lease", "argocd", &first.name).is_null(), "it has left its Lease to run out");
     eventually_equal(second.name.as_str(), holder);
+    eventually_equal(1.0, || watches(&second, "open"));
     expect_no_refresh(&application, before);
     put_input(&tenant, "fourth");
     expect_output(&tenant, "fourth");
@@ -108,7 +110,7 @@ fn the_memory_that_large_answers_took_is_given_back() {
     // Whether an allocator would keep it depends on where other blocks happen to lie.
     for _ in 0..6 {
         render(&listing);
-        eventually_within(Duration::from_secs(30), &format!("the broker is back near {before} KiB"), || {
+        eventually(&format!("the broker is back near {before} KiB"), || {
             let now = sidecar.broker.anonymous_kibibytes();
             if now < before + 2048 { Ok(()) } else { Err(now) }
         });

@@ -57,9 +57,10 @@ fn a_render_whose_answer_never_reaches_argo_cd_is_not_taken_for_current() {
     let tenant = tenant(&argo, "unanswered");
     let application = argo.application(&tenant, &copying()).create();
     settle(&argo, &application);
-    let loses_answers = lose_answers_with(&argo.sidecar(), b"second");
+    let loses_answers = lose_answers(&argo.sidecar());
 
     put_input(&tenant, "second");
+    application.wait_for_error("generate manifest");
     eventually("Argo CD has cached the error", || {
         application.refresh();
         application.errors().contains("(cached)")
@@ -70,8 +71,11 @@ fn a_render_whose_answer_never_reaches_argo_cd_is_not_taken_for_current() {
     settle(&argo, &application);
 }
 
-/// Stands between the repo server and the runner. While the flag is set, it hangs up on an answer that holds `text`.
-fn lose_answers_with(sidecar: &Sidecar, text: &'static [u8]) -> Arc<AtomicBool> {
+/// Stands between the repo server and the runner. While the flag is set, it hangs up when the manifests come.
+fn lose_answers(sidecar: &Sidecar) -> Arc<AtomicBool> {
+    const DATA_FRAME: u8 = 0;
+    /// The answers to the protocol's other calls are shorter than this.
+    const SHORTEST_MANIFESTS: usize = 64;
     let public = sidecar.folder.join(format!("plugins/{PLUGIN}.sock"));
     let hidden = sidecar.folder.join("hidden.sock");
     std::fs::rename(&public, &hidden).unwrap();
@@ -82,14 +86,17 @@ fn lose_answers_with(sidecar: &Sidecar, text: &'static [u8]) -> Arc<AtomicBool> 
         let (mut requests, mut to_repo_server) = near.split();
         let (mut answers, mut to_runner) = far.split();
         let pass_answers = async {
-            let mut chunk = Vec::new();
-            while answers.read_buf(&mut chunk).await? > 0 {
-                if flag.load(Ordering::Relaxed) && chunk.windows(text.len()).any(|window| window == text) {
-                    break;
+            loop {
+                // An HTTP/2 frame begins with three bytes of length, and then its type.
+                let mut header = [0; 9];
+                answers.read_exact(&mut header).await?;
+                let mut body = vec![0; u32::from_be_bytes([0, header[0], header[1], header[2]]) as usize];
+                answers.read_exact(&mut body).await?;
+                if flag.load(Ordering::Relaxed) && header[3] == DATA_FRAME && body.len() >= SHORTEST_MANIFESTS {
+                    return Ok(());
                 }
-                to_repo_server.write_all(&std::mem::take(&mut chunk)).await?;
+                to_repo_server.write_all(&[&header[..], &body].concat()).await?;
             }
-            Ok(())
         };
         tokio::select! {
             ended = pass_answers => ended,

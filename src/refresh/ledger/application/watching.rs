@@ -10,7 +10,7 @@ use super::ApplicationState;
 use crate::argocd::OnChange;
 use crate::refresh::ledger::Review;
 use crate::refresh::ledger::watches::name_of;
-use crate::refresh::record::{Outcome, Read, Reason, RecordKey};
+use crate::refresh::record::{Outcome, Reason, RecordKey};
 use crate::refresh::timing::SYNC_PATIENCE;
 
 /// Why a refresh that is wanted must not be asked for yet.
@@ -37,23 +37,15 @@ impl ApplicationState {
                 tracked.cancel_trial();
                 continue;
             }
-            // A render can succeed though a lookup was refused, and that refusal must not count as a lost right.
             let render = &tracked.record.render;
-            let permits = |is_meant: fn(&&Read) -> bool| {
-                let queries: Vec<_> = render.reads.iter().filter(is_meant).filter_map(Read::query).collect();
-                queries.is_empty() || review.policy.permits(&render.entry, &queries)
-            };
-            let permits_answered = permits(|read| read.fingerprint.is_some());
-            let permits_failed = permits(|read| read.fingerprint.is_none());
-            let is_watched = permits_answered && (follows_changes || render.outcome != Outcome::Rendered);
+            let is_permitted = render.reads.is_empty() || review.policy.permits(render);
+            let is_watched = is_permitted && (follows_changes || render.outcome != Outcome::Rendered);
 
             let common = &mut *review.common;
             let mut changes = Vec::new();
             let mut missing = None;
-            for (key, read) in tracked.watch_keys() {
-                if !is_watched || (read.fingerprint.is_none() && !permits_failed) {
-                    continue;
-                }
+            let watched = if is_watched { tracked.watch_keys().collect() } else { Vec::new() };
+            for (key, read) in watched {
                 if watching.insert(Arc::clone(&key)) && !self.watching.contains(&key) {
                     common.watches.join(&key, &self.name, &render.entry.project, &mut common.actions);
                 }
@@ -63,7 +55,7 @@ impl ApplicationState {
                     changes.extend(common.watches.change(&key, read, tracked.checked_at()));
                 }
             }
-            if !permits_answered && render.outcome != Outcome::Blocked {
+            if !is_permitted && render.outcome != Outcome::Blocked {
                 let note = "The Application may no longer read what it was rendered from";
                 tracked.mark_stale(Reason::Moved.because(note));
             }

@@ -20,7 +20,7 @@ const SECOND: Duration = Duration::from_secs(1);
 pub struct Permissive(pub bool);
 
 impl Policy for Permissive {
-    fn permits(&self, _: &CacheEntry, _: &[&Query]) -> bool {
+    fn permits(&self, _: &Render) -> bool {
         true
     }
 
