@@ -82,7 +82,7 @@ pub enum SyncStatus {
 pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
-    /// Only its start.
+    /// A long message is cut short.
     pub message: String,
 }
 

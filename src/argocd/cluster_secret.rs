@@ -15,11 +15,11 @@ use crate::cluster::Registration;
 #[derive(Clone, Debug)]
 pub struct ClusterSecret {
     pub name: String,
-    /// Without a final slash.
+    /// The URL has no final slash.
     pub server: String,
     /// The project that the cluster is scoped to.
     pub project: Option<String>,
-    /// Empty for all.
+    /// If this is empty, all namespaces may be used.
     pub namespaces: Vec<String>,
     secret_name: String,
     config: SecretString,

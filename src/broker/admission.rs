@@ -19,9 +19,9 @@ const STARTING_TIME: Duration = Duration::from_secs(5);
 const PROJECT_DELAY: Duration = Duration::from_millis(300);
 
 /// What a render may do.
-pub struct Verdicts {
+pub struct Rights {
     pub source: Result<Permissions, ReadError>,
-    pub lookups: Result<Lookups, ReadError>,
+    pub lookups: Result<ClusterAccess, ReadError>,
     pub tracking: Tracking,
     /// The hard refresh that the Application was waiting for when the render was admitted.
     pub hard_refresh: Option<HardRefresh>,
@@ -29,7 +29,7 @@ pub struct Verdicts {
 
 /// One render's right to read a cluster.
 #[derive(Clone)]
-pub struct Lookups {
+pub struct ClusterAccess {
     admission: Admission,
     account: Account,
     status: Arc<ApplicationStatus>,
@@ -45,7 +45,7 @@ struct TrialSharing {
     changed_at: Instant,
 }
 
-impl Lookups {
+impl ClusterAccess {
     pub async fn read(&self, query: &Query, max_bytes: usize) -> Result<Reading, ReadError> {
         self.admission.permits(query)?;
         let read = || self.account.read(query, max_bytes);
@@ -56,7 +56,7 @@ impl Lookups {
 }
 
 /// Decides what a render may do.
-pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: bool) -> Verdicts {
+pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: bool) -> Rights {
     let refresher = &broker.refresher;
     let mut view = refresher.view();
     let _ = tokio::time::timeout(STARTING_TIME, view.wait_for(|view| view.unknown.is_empty())).await;
@@ -85,12 +85,12 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: 
     let mut tracking = Tracking::new(&argo.settings, &entry.application.0, stored);
     let is_asked_by_person = hard_refresh.is_some() && stored.is_some_and(|stored| !stored.is_refreshed_by_broker);
     tracking.status.is_hard_refresh = is_asked_by_person && !is_trial;
-    Verdicts {
+    Rights {
         hard_refresh,
         source: application.and_then(|_| argo.admit_source(entry)),
         lookups: admission.map(|admission| {
             let account = refresher.account(&admission.place, &entry.namespace);
-            Lookups { admission, account, status: Arc::new(tracking.status.clone()), trial }
+            ClusterAccess { admission, account, status: Arc::new(tracking.status.clone()), trial }
         }),
         tracking,
     }

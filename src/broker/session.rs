@@ -10,7 +10,7 @@ use futures::FutureExt;
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceBuilder, ServiceExt};
 
-use super::admission::{self, Lookups, Verdicts};
+use super::admission::{self, ClusterAccess, Rights};
 use super::audit::Audit;
 use super::{Broker, downloads};
 use crate::argocd::{CacheEntry, Permissions};
@@ -45,7 +45,7 @@ impl Session {
     /// A refusal is kept until something is asked for, so that it is recorded with that.
     pub async fn open(broker: Arc<Broker>, open: Open) -> (Self, Admitted) {
         let started = Instant::now();
-        let Verdicts { source, lookups, tracking, hard_refresh } =
+        let Rights { source, lookups, tracking, hard_refresh } =
             admission::admit(&broker, open.id, &open.entry, open.is_trial).await;
         broker.open_sessions.fetch_add(1, Ordering::Relaxed);
         let open = Arc::new(open);
@@ -126,7 +126,7 @@ impl Drop for Session {
     }
 }
 
-async fn read(admitted: Result<Lookups, ReadError>, lookup: Lookup, limit: usize) -> Result<Reading, ReadError> {
+async fn read(admitted: Result<ClusterAccess, ReadError>, lookup: Lookup, limit: usize) -> Result<Reading, ReadError> {
     admitted?.read(&lookup.query, limit.min(lookup.max_bytes)).await
 }
 

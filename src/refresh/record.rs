@@ -324,7 +324,7 @@ impl Reason {
     }
 }
 
-/// Finds a record.
+/// Identifies a record, and the Application that it belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RecordKey {
     pub application: ApplicationName,

@@ -9,7 +9,7 @@ use super::record::{Record, RecordKey, Stored};
 
 /// Selects the replicas' Leases in Argo CD's namespace.
 pub const LEASE_SELECTOR: &str = "app.kubernetes.io/name=argocd-templating";
-/// In Argo CD's namespace.
+/// This ConfigMap in Argo CD's namespace is the switch that pauses refreshing.
 pub const PAUSE_CONFIG_MAP: &str = "argocd-templating";
 
 pub fn is_paused(config_map: &ConfigMap) -> bool {

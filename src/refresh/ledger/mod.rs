@@ -1,4 +1,5 @@
-//! The deciding: events and time in, actions out. Nothing here waits, reads a clock or does I/O.
+//! The ledger decides on trials, refreshes and syncs. Events and the time go in, and actions come out.
+//! Nothing here waits, reads a clock or does I/O.
 //!
 //! The ledger acts on levels, not on edges. An event only changes what is known and marks the Applications that it
 //! touches; each of those is then looked at afresh. So a lost action is made again, and a repeated event is harmless.
@@ -57,7 +58,7 @@ struct Common {
     actions: Vec<Action>,
 }
 
-/// One look at one Application.
+/// The context in which the ledger decides what to do for one Application.
 struct Review<'a> {
     now: Instant,
     policy: &'a dyn Policy,

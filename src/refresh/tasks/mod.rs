@@ -45,11 +45,11 @@ pub struct Options {
     pub counters: Counters,
 }
 
-/// The way to the runner.
+/// The sources that the runner keeps for trial renders.
 pub trait KeptSources: Send + Sync {
     fn trial(&self, id: RenderId) -> BoxFuture<'_, Verdict>;
     fn forget(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
-    /// Forgets all others.
+    /// Has the runner forget every source but these.
     fn retain(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
 }
 
