@@ -40,7 +40,7 @@ impl Buffer {
 
     pub fn push(&mut self, chunk: &[u8]) -> Result<(), Problem> {
         let Budget { max_bytes, held_bytes } = &self.budget;
-        let grow = |held: usize| Some(held + chunk.len()).filter(|total| total <= max_bytes);
+        let grow = |held: usize| (held + chunk.len() <= *max_bytes).then_some(held + chunk.len());
         held_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).map_err(|_| Problem::Busy(*max_bytes))?;
         self.content.extend_from_slice(chunk);
         Ok(())

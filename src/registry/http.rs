@@ -68,8 +68,8 @@ impl<'a> Client<'a> {
     /// Sends a request to its own URL, or to one that it was redirected to. A further redirect is not followed.
     pub async fn send_once(&self, request: &Request, url: &Url) -> Result<Response<'_>, Problem> {
         let in_scope = request.scope.as_ref().is_some_and(|scope| is_within(url, scope));
-        let (login, identity) =
-            if in_scope { (request.login.as_ref(), self.access.tls.identity.as_deref()) } else { (None, None) };
+        let login = if in_scope { request.login.as_ref() } else { None };
+        let identity = if in_scope { self.access.tls.identity.as_deref() } else { None };
         let get = |client: &reqwest::Client| {
             let builder = client.get(url.clone()).header(ACCEPT, request.accept);
             match login {
@@ -125,7 +125,8 @@ impl<'a> Client<'a> {
     fn explain(&self, url: &Url, error: reqwest::Error) -> Problem {
         let error = error.without_url();
         let root = root_cause(&error);
-        let (url, cause) = (shown(url), root.to_string());
+        let url = shown(url);
+        let cause = root.to_string();
         match root.downcast_ref() {
             Some(rustls::Error::InvalidCertificate(_)) => {
                 Problem::Untrusted { url, cause, fix: self.access.how_to_trust }
@@ -178,7 +179,8 @@ impl Response<'_> {
 
     /// The body of a successful answer. `fix` says what to do about one that is over the limit.
     pub async fn body(mut self, limit: usize, fix: &'static str) -> Result<Bytes, Problem> {
-        let (source, status) = (self.url().clone(), self.status());
+        let source = self.url().clone();
+        let status = self.status();
         let url = shown(&source);
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             return Err(Problem::Denied { url, status, fix: self.client.access.how_to_log_in.clone() });

@@ -32,7 +32,7 @@ pub async fn find(
         Some(Err(_)) | None => release(&server.share(key, download).await?, wanted)?,
     };
     let archive = resolve(repository, release.urls.first().ok_or(Problem::NoChart)?)?;
-    Ok((archive, Some(release.digest).filter(|digest| !digest.is_empty())))
+    Ok((archive, (!release.digest.is_empty()).then_some(release.digest)))
 }
 
 async fn download_index(server: &ChartServer<'_>, url: &Url) -> Result<Bytes, Problem> {

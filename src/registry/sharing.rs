@@ -44,7 +44,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_result_is_shared_only_while_it_is_awaited() {
-        let (downloads, key) = (InFlight::default(), Key::of(&["a"]));
+        let downloads = InFlight::default();
+        let key = Key::of(&["a"]);
         let slow = tokio::task::yield_now().map(|()| "first");
         let both = tokio::join!(downloads.share(key, slow), downloads.share(key, ready("second")));
         assert_eq!(both, ("first", "first"));
@@ -53,7 +54,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_cancelled_download_is_taken_over() {
-        let (downloads, key) = (InFlight::default(), Key::of(&["a"]));
+        let downloads = InFlight::default();
+        let key = Key::of(&["a"]);
         let mut first = Box::pin(downloads.share(key, pending()));
         let mut second = Box::pin(downloads.share(key, ready("second")));
         assert_eq!(((&mut first).now_or_never(), (&mut second).now_or_never()), (None, None));

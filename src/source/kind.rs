@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
 use super::error::{Error, Result};
 use super::kustomize::{Overrides, is_kustomization};
 use super::plain::Directory;
@@ -28,7 +31,7 @@ impl Kind {
         check_one_kind(parameters)?;
         let overrides: Option<Overrides> = parse("kustomize", &parameters.kustomize)?;
         let directory: Option<Directory> = parse("directory", &parameters.directory)?;
-        let is_directory_at_last = overrides.is_some() || directory.is_some();
+        let falls_back_on_directory = overrides.is_some() || directory.is_some();
         let overrides = overrides.unwrap_or_default();
         let directory = directory.unwrap_or_default();
 
@@ -42,7 +45,7 @@ impl Kind {
             Self::Kustomize(overrides.into())
         } else if repository.has_entry(&folder.join("Chart.yaml")) {
             Self::Chart(folder.clone())
-        } else if is_directory_at_last {
+        } else if falls_back_on_directory {
             Self::Directory(directory)
         } else {
             Self::Plain
@@ -62,13 +65,22 @@ fn check_one_kind(Parameters { chart, kustomize, directory, .. }: &Parameters) -
     }
 }
 
-fn parse<T: serde::de::DeserializeOwned>(name: &str, text: &str) -> Result<Option<T>> {
+/// Reads a parameter that is a YAML map. A mistyped field would otherwise go unnoticed, and change what is deployed.
+fn parse<T: Default + Serialize + DeserializeOwned>(name: &str, text: &str) -> Result<Option<T>> {
     if text.is_empty() {
         return Ok(None);
     }
     let place = format!("the parameter {name}");
-    let fields = yaml::read_typed(text.as_bytes());
-    fields.map(Some).map_err(|error| text::yaml_error(place, text.as_bytes(), &error))
+    let invalid = |error| text::yaml_error(&place, text.as_bytes(), &error);
+    let fields = yaml::read_typed(text.as_bytes()).map_err(invalid)?;
+    let given: BTreeMap<String, IgnoredAny> = yaml::read_typed(text.as_bytes()).map_err(invalid)?;
+    let empty = serde_json::json!(T::default());
+    let known: Vec<&str> = empty.as_object().into_iter().flatten().map(|(field, _)| field.as_str()).collect();
+    match given.keys().find(|field| !known.contains(&field.as_str())) {
+        Some(unknown) => Err(Error::at(&place, format_args!("it has no field {unknown:?}"))
+            .note(format_args!("its fields are {}", known.join(", ")))),
+        None => Ok(Some(fields)),
+    }
 }
 
 fn named_chart(session: &Session<'_>, fields: &BTreeMap<String, String>) -> Result<Kind> {

@@ -24,7 +24,7 @@ mod variables;
 pub use error::{Error, Result};
 pub use glob::Glob;
 pub use inputs::{Inputs, Limits, ValueFlags};
-pub use kustomize::run_as_assistant;
+pub use kustomize::{Scratch, run_as_assistant};
 pub use manifests::{Document, Manifests, heads_in};
 pub use objects::{Discover, Served};
 #[cfg(test)]

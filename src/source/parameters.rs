@@ -112,7 +112,8 @@ impl Parameters {
         match (&parameter.field, value) {
             (Field::Text(field), Given::String(text)) => *field(self) = text,
             (Field::Name(field), Given::String(text)) => {
-                *field(self) = Some(text.trim().to_owned()).filter(|name| !name.is_empty());
+                let name = text.trim();
+                *field(self) = (!name.is_empty()).then(|| name.to_owned());
             }
             (Field::Switch(field), Given::String(text)) => *field(self) = switch(name, &text)?,
             (Field::Array(field), Given::Array(items)) => *field(self) = items,

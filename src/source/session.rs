@@ -51,6 +51,11 @@ impl<'a> Session<'a> {
         };
         let Limits { output_bytes, include_depth, template_depth, .. } = inputs.limits;
         let limits = template::Limits { output_bytes, include_depth, template_depth };
+        let mut capabilities =
+            Capabilities::new(inputs.effective_kube_version(), inputs.effective_api_versions(), discover)?;
+        if !inputs.parameters.api_versions.is_empty() {
+            capabilities.hide_served_apis();
+        }
         Ok(Self {
             inputs,
             repository,
@@ -58,11 +63,7 @@ impl<'a> Session<'a> {
             packaged_chart,
             remote,
             context: Context::new(entropy, lookups, &inputs.request, limits),
-            capabilities: Capabilities::new(
-                inputs.effective_kube_version(),
-                inputs.effective_api_versions(),
-                discover,
-            )?,
+            capabilities,
             warnings: Vec::new(),
             verbatim: Globs::new("verbatim", &inputs.parameters.verbatim)?,
             downloads: HashMap::new(),

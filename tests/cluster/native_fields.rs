@@ -40,8 +40,9 @@ fn manifests(argo: &Argo, tenant: &Tenant, repository: &Repository, sources: Val
     let printed = eventually("Argo CD has rendered the Application", || {
         let output = argo.cli().args(["app", "manifests", &application.name]).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
+        assert_eq!(application.errors(), "");
         let has_objects = output.status.success() && !output.stdout.is_empty();
-        if has_objects { Ok(text(output.stdout)) } else { Err(text(output.stderr) + &application.errors()) }
+        if has_objects { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     });
     let mut objects = documents(&printed);
     for object in &mut objects {
@@ -60,7 +61,11 @@ fn assert_field_is_native(field: &str, repository: &Repository, cases: &[(&str, 
     let argo = Argo::shared();
     let tenant = argo.cluster.tenant(field);
     for (path, fields, count) in cases {
-        let native = json!([{"repoURL": repository.url(), "path": path, field: fields}]);
+        let mut native = json!([{"repoURL": repository.url(), "path": path}]);
+        // Argo CD removes an empty field from the Application, but may render once before it does.
+        if *fields != json!({}) {
+            native[0][field] = fields.clone();
+        }
         let native = manifests(&argo, &tenant, repository, native);
         assert_eq!(native.len(), *count, "{fields}: {native:#?}");
         let ours = with_plugin(repository, path, json!([{"name": field, "string": fields.to_string()}]));
@@ -108,7 +113,7 @@ fn directory() {
 #[test]
 fn kustomize() {
     let served = folder("served");
-    write_files(&served, &[("patch.yaml", "[{op: add, path: /spec/paused, value: true}]")]);
+    write_files(&served, &[("patch.yaml", "- {op: add, path: /spec/paused, value: true}")]);
     let server = FileServer::start(served);
     let component = |name: &str| {
         format!("{{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, commonAnnotations: {{{name}: set}}}}")
@@ -116,11 +121,11 @@ fn kustomize() {
     let kustomization = "resources: [web.yaml]
 images: [{name: web, newName: own/web, newTag: '2'}]
 commonAnnotations: {owner: file}
-patches: [{target: {kind: Deployment}, patch: '[{op: add, path: /spec/minReadySeconds, value: 1}]'}]";
+patches: [{target: {kind: Deployment}, patch: '- {op: add, path: /spec/minReadySeconds, value: 1}'}]";
     let repository = Repository::new(&[
         ("app/kustomization.yaml", kustomization),
         ("app/web.yaml", DEPLOYMENT),
-        ("app/later.yaml", "[{op: replace, path: /spec/minReadySeconds, value: 2}]"),
+        ("app/later.yaml", "- {op: replace, path: /spec/minReadySeconds, value: 2}"),
         ("parts/one/kustomization.yaml", &component("one")),
         ("parts/two/kustomization.yaml", &component("two")),
     ]);

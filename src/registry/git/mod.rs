@@ -102,7 +102,7 @@ async fn snapshot(
     access: &GitAccess,
     max_bytes: usize,
 ) -> Result<Snapshot, Problem> {
-    let git = Git::init(&part.url, access, &downloader.budget).await?;
+    let git = Git::init(&part.url, access, downloader).await?;
     git.fetch(&part.revision, max_bytes).await?;
     let prefix = format!("--prefix={}", part.prefix);
     let archive = git.run(&["archive", "--format=tar", &prefix, "FETCH_HEAD"], max_bytes).await?;

@@ -2,23 +2,24 @@
 
 use std::convert::Infallible;
 use std::fs::{self, Permissions};
-use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::Command;
 use std::time::Duration;
+use std::{io, thread};
 
 use bytes::Bytes;
-use rustix::process::{Pid, Signal, kill_process_group};
-use tempfile::TempDir;
+use rustix::process::{Pid, WaitOptions, waitpgid};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use tokio::process::{ChildStderr, ChildStdout};
 
-use crate::registry::Problem;
 use crate::registry::buffer::Budget;
 use crate::registry::credentials::GitAccess;
-use crate::source::describe_io;
+use crate::registry::{Downloader, Problem};
+use crate::source::{Scratch, describe_io};
 
+/// Each Git process may take this part of the memory for downloads, besides what any program needs.
+const SHARE_OF_MEMORY: usize = 4;
 const MEASURE_EVERY: Duration = Duration::from_millis(100);
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
@@ -41,12 +42,17 @@ pub struct Git<'a> {
     access: &'a GitAccess,
     budget: &'a Budget,
     /// Holds the repository, and beside it the files of `access`.
-    folder: TempDir,
+    scratch: Scratch,
+    /// It comes last, so that it is dropped when the programs have been ended.
+    _orphans: Orphans,
 }
 
 impl<'a> Git<'a> {
-    pub async fn init(url: &'a str, access: &'a GitAccess, budget: &'a Budget) -> Result<Self, Problem> {
-        let git = Self { url, access, budget, folder: prepare_folder(access).map_err(no_scratch_folder)? };
+    pub async fn init(url: &'a str, access: &'a GitAccess, downloader: &'a Downloader) -> Result<Self, Problem> {
+        let scratch = Scratch::create(downloader.options.memory_bytes / SHARE_OF_MEMORY);
+        let scratch = scratch.map_err(|error| Problem::Invalid(error.to_string()))?;
+        prepare_folder(scratch.root(), access).map_err(cannot_run)?;
+        let git = Self { url, access, budget: &downloader.budget, _orphans: Orphans(scratch.process_group()), scratch };
         git.run(&["init", "--quiet", "--bare", "--template="], CHUNK_BYTES).await?;
         Ok(git)
     }
@@ -63,25 +69,25 @@ impl<'a> Git<'a> {
 
     /// What the command prints.
     pub async fn run(&self, arguments: &[&str], max_bytes: usize) -> Result<Bytes, Problem> {
-        let lost = |error: io::Error| Problem::Invalid(format!("cannot run `git`: {}", describe_io(&error)));
-        let mut child = self.command().args(arguments).spawn().map_err(lost)?;
-        let mut group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let mut child = self.scratch.start(self.command().args(arguments)).map_err(cannot_run)?;
         let pipes = child.stdout.take().zip(child.stderr.take());
-        let (mut stdout, stderr) = pipes.ok_or_else(|| lost(io::ErrorKind::BrokenPipe.into()))?;
+        let (stdout, stderr) = pipes.ok_or_else(|| cannot_run(io::ErrorKind::BrokenPipe.into()))?;
+        let mut stdout = ChildStdout::from_std(stdout).map_err(cannot_run)?;
+        let stderr = ChildStderr::from_std(stderr).map_err(cannot_run)?;
         let output = async {
             let mut output = self.budget.buffer();
             let mut chunk = vec![0; CHUNK_BYTES];
             loop {
-                match stdout.read(&mut chunk).await.map_err(lost)? {
+                match stdout.read(&mut chunk).await.map_err(cannot_run)? {
                     0 => return Ok(output.into_bytes()),
                     length if output.len() + length > max_bytes => return Err(Problem::BaseTooLarge(max_bytes)),
                     length => output.push(&chunk[..length])?,
                 }
             }
         };
-        let (output, message) = tokio::try_join!(output, async { read_message(stderr).await.map_err(lost) })?;
-        let status = child.wait().await.map_err(lost)?;
-        group.0 = None;
+        let (output, message) = tokio::try_join!(output, async { read_message(stderr).await.map_err(cannot_run) })?;
+        let status = tokio::task::spawn_blocking(move || child.wait()).await;
+        let status = status.map_err(io::Error::other).flatten().map_err(cannot_run)?;
         if !status.success() {
             return Err(Problem::Git { message, advice: self.access.advice.clone() });
         }
@@ -90,8 +96,8 @@ impl<'a> Git<'a> {
 
     /// Git keeps our environment, which on a laptop has the user's credentials.
     fn command(&self) -> Command {
-        let mut command = Command::new("git");
-        command.current_dir(self.folder.path()).env("GIT_DIR", self.folder.path().join("repository"));
+        let mut command = self.scratch.command("git");
+        command.env("GIT_DIR", self.scratch.root().join("repository"));
         for name in INHERITED {
             command.env_remove(name);
         }
@@ -108,54 +114,51 @@ impl<'a> Git<'a> {
         if !self.access.ssh_options.is_empty() {
             command.env("GIT_SSH_COMMAND", format!("ssh -o {}", self.access.ssh_options.join(" -o ")));
         }
-        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
     async fn watch_size(&self, max_bytes: usize) -> Result<Infallible, Problem> {
         loop {
             tokio::time::sleep(MEASURE_EVERY).await;
-            if size_of_folder(self.folder.path()) > max_bytes as u64 {
+            if size_of_folder(self.scratch.root()) > max_bytes as u64 {
                 return Err(Problem::BaseTooLarge(max_bytes));
             }
         }
     }
 }
 
-/// Ends Git with its helpers when a download is given up.
-struct ProcessGroup(Option<Pid>);
-
-impl Drop for ProcessGroup {
+/// A Git that is given up must stop writing before its folder is removed.
+impl Drop for Git<'_> {
     fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            _ = kill_process_group(leader, Signal::KILL);
-        }
+        self.scratch.end_programs();
     }
 }
 
-fn prepare_folder(access: &GitAccess) -> io::Result<TempDir> {
-    let private = Permissions::from_mode(0o700);
-    let folder = tempfile::Builder::new().prefix("argocd-templating-git-").permissions(private).tempdir()?;
+/// The broker is the first process of its container, so it inherits the helpers of a Git that was ended.
+struct Orphans(Pid);
+
+impl Drop for Orphans {
+    fn drop(&mut self) {
+        let group = self.0;
+        _ = thread::Builder::new().spawn(move || while waitpgid(group, WaitOptions::empty()).is_ok() {});
+    }
+}
+
+fn prepare_folder(folder: &Path, access: &GitAccess) -> io::Result<()> {
     for (name, content) in &access.files {
-        let path = folder.path().join(name);
+        let path = folder.join(name);
         fs::write(&path, content)?;
         // `ssh` refuses a key that others may read.
         fs::set_permissions(path, Permissions::from_mode(0o600))?;
     }
     // Kustomize reads a checkout, in which these two attributes have no effect.
-    let info = folder.path().join("repository/info");
+    let info = folder.join("repository/info");
     fs::create_dir_all(&info)?;
-    fs::write(info.join("attributes"), "* -export-ignore -export-subst\n")?;
-    Ok(folder)
+    fs::write(info.join("attributes"), "* -export-ignore -export-subst\n")
 }
 
-fn no_scratch_folder(error: io::Error) -> Problem {
-    let folder = std::env::temp_dir();
-    Problem::Invalid(format!(
-        "Git cannot use {}: {}; set TMPDIR to another folder",
-        folder.display(),
-        describe_io(&error)
-    ))
+fn cannot_run(error: io::Error) -> Problem {
+    Problem::Invalid(format!("cannot run `git`: {}", describe_io(&error)))
 }
 
 /// The start of what Git says. The rest is read too, so that Git is not blocked.

@@ -51,7 +51,10 @@ impl Stage<'_, '_> {
         let mut entries: Option<Vec<Fields>> = take_as(kustomization, "helmCharts")?;
         let mut home = String::new();
         for mut old in take_as::<Vec<Fields>>(kustomization, "helmChartInflationGenerator")? {
-            home = Some(take_as(&mut old, "chartHome")?).filter(|own: &String| !own.is_empty()).unwrap_or(home);
+            let own_home: String = take_as(&mut old, "chartHome")?;
+            if !own_home.is_empty() {
+                home = own_home;
+            }
             let mut entry = Fields::new();
             for (old_name, name) in RENAMED {
                 entry.extend(take(&mut old, old_name)?.map(|value| (name.to_owned(), value)));
@@ -152,7 +155,8 @@ impl Stage<'_, '_> {
 
     fn options(&mut self, layer: &Layer, entry: &mut Fields) -> Result<chart::Options> {
         let mut options = chart::Options::of(self.session);
-        let (name, name_template): (String, String) = (take_as(entry, "releaseName")?, take_as(entry, "nameTemplate")?);
+        let name: String = take_as(entry, "releaseName")?;
+        let name_template: String = take_as(entry, "nameTemplate")?;
         options.release.name = match (name.is_empty(), name_template.is_empty()) {
             (true, true) => "release-name".to_owned(),
             (false, true) => name,

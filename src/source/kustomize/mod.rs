@@ -27,6 +27,7 @@ use super::session::Session;
 use super::values::{self, Beneath};
 use crate::engine::value::Map;
 pub use overrides::Overrides;
+pub use scratch::Scratch;
 use stage::Stage;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::fields::{Fields, take_as};
@@ -11,8 +11,8 @@ use crate::source::error::{Error, Result};
 use crate::source::repository::{Repository, normalize};
 use crate::source::{Glob, Variables};
 
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Overrides {
     name_prefix: String,
     name_suffix: String,
@@ -34,8 +34,7 @@ pub struct Overrides {
     pub version: String,
 }
 
-#[derive(PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct Replicas {
     name: String,
     /// A number, or a string that holds one.

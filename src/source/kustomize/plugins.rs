@@ -21,7 +21,7 @@ impl Stage<'_, '_> {
     fn plugin_entry(&mut self, layer: &Layer, entry: &str) -> Result<Option<String>> {
         if is_inline(entry) {
             let configurations = self.configurations(layer, "an inline plugin", entry.as_bytes())?;
-            return Ok(Some(configurations).filter(|text| !text.is_empty()));
+            return Ok((!configurations.is_empty()).then_some(configurations));
         }
         let (name, text) = match self.target(layer, entry)? {
             Target::File(text) => (entry.to_owned(), text),
@@ -56,7 +56,8 @@ impl Stage<'_, '_> {
         let mut documents = Vec::new();
         for mut configuration in parse(text).map_err(|problem| Error::at(place, problem))? {
             let text_of = |name| configuration.get(name).and_then(Json::as_str).unwrap_or_default().to_owned();
-            let (api_version, kind) = (text_of("apiVersion"), text_of("kind"));
+            let api_version = text_of("apiVersion");
+            let kind = text_of("kind");
             match (api_version.as_str(), fields::in_plugin(&kind)) {
                 ("builtin", Some(references)) => self.references(layer, &mut configuration, references)?,
                 ("builtin", None) if kind == "HelmChartInflationGenerator" => {
@@ -91,8 +92,9 @@ fn collect(document: Json, configurations: &mut Vec<Fields>) -> Result<()> {
         Json::Null => Ok(()),
         Json::Object(mut list) if is_list => collect(list.remove("items").unwrap_or_default(), configurations),
         Json::Array(items) => items.into_iter().try_for_each(|item| collect(item, configurations)),
+        Json::Object(configuration) if configuration.is_empty() => Ok(()),
         Json::Object(configuration) => {
-            configurations.extend(Some(configuration).filter(|fields| !fields.is_empty()));
+            configurations.push(configuration);
             Ok(())
         }
         _ => Err(Error::new("this is not the configuration of a plugin")),

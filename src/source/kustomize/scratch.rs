@@ -56,11 +56,14 @@ impl Scratch {
         &self.root
     }
 
+    pub fn process_group(&self) -> Pid {
+        Pid::from_child(&self.janitor)
+    }
+
     /// A program that ends when the scratch folder goes.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        let group = Pid::from_child(&self.janitor).as_raw_nonzero().get();
-        command.process_group(group).current_dir(&self.root).stdin(Stdio::null());
+        command.process_group(self.process_group().as_raw_nonzero().get()).current_dir(&self.root).stdin(Stdio::null());
         command
     }
 
@@ -73,7 +76,7 @@ impl Scratch {
 
     /// Ends every program that was started, with its children, and the janitor. Only dropping this may follow.
     pub fn end_programs(&self) {
-        _ = kill_process_group(Pid::from_child(&self.janitor), Signal::KILL);
+        _ = kill_process_group(self.process_group(), Signal::KILL);
     }
 }
 

@@ -252,7 +252,8 @@ impl<'s, 'a> Stage<'s, 'a> {
         let repository = mem::replace(&mut self.session.repository, tree.repository);
         let copy_root = mem::replace(&mut self.copy_root, tree.copy_root);
         let outcome = work(self);
-        (self.session.repository, self.copy_root) = (repository, copy_root);
+        self.session.repository = repository;
+        self.copy_root = copy_root;
         outcome
     }
 

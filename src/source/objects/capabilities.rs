@@ -24,6 +24,8 @@ pub type Discover = Rc<dyn Fn() -> Result<Served, String>>;
 pub struct Capabilities {
     kube_version: Option<KubeVersion>,
     added_apis: Vec<String>,
+    /// Whether the added APIs take the place of the cluster's.
+    hides_served_apis: bool,
     definitions: Rc<Definitions>,
     cluster: Option<Rc<Cluster>>,
     api_versions: OnceCell<List>,
@@ -41,6 +43,7 @@ impl Capabilities {
         let base = Self {
             kube_version: None,
             added_apis: Vec::new(),
+            hides_served_apis: false,
             definitions: Rc::default(),
             cluster,
             api_versions: OnceCell::new(),
@@ -54,10 +57,15 @@ impl Capabilities {
         Ok(Self {
             kube_version: given.or_else(|| self.kube_version.clone()),
             added_apis: api_versions.to_vec(),
+            hides_served_apis: self.hides_served_apis,
             definitions: Rc::default(),
             cluster: self.cluster.clone(),
             api_versions: OnceCell::new(),
         })
+    }
+
+    pub fn hide_served_apis(&mut self) {
+        self.hides_served_apis = true;
     }
 
     /// The same cluster, once these CRDs have been applied.
@@ -105,7 +113,8 @@ impl Capabilities {
     fn api_versions(&self) -> List {
         let list = self.api_versions.get_or_init(|| {
             let defined = self.definitions.api_versions();
-            let mut known: Vec<&str> = match self.served() {
+            let served = if self.hides_served_apis { None } else { self.served() };
+            let mut known: Vec<&str> = match served {
                 Some(served) => served.api_versions.iter().map(String::as_str).collect(),
                 None => HELMS_APIS.split_ascii_whitespace().collect(),
             };

@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::selection::{Role, Selection};
 use super::{FolderTemplates, default_values, json_as_yaml};
@@ -23,8 +23,8 @@ use crate::source::values::{self, Beneath};
 const SKIP_MARKER: &str = "+argocd:skip-file-rendering";
 const EXTENSIONS: [&str; 4] = [".yaml", ".yml", ".json", ".jsonnet"];
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Directory {
     recurse: bool,
     include: String,
@@ -34,8 +34,8 @@ pub struct Directory {
     jsonnet: Jsonnet,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Jsonnet {
     ext_vars: Vec<serde_json::Value>,
     tlas: Vec<serde_json::Value>,

@@ -90,7 +90,11 @@ fn read_files(session: &Session<'_>, value_files: &[PathBuf]) -> Result<Vec<(Tem
     for found in found.into_iter().filter(|found| !value_files.contains(&found.path)) {
         let file = read(session, found)?;
         refuse_misnamed(&file)?;
-        files.extend(selection.role(&file.name).filter(|_| !holds_values(&file)).map(|role| (file, role)));
+        if let Some(role) = selection.role(&file.name)
+            && !holds_values(&file)
+        {
+            files.push((file, role));
+        }
     }
     selection.check_include(files.iter().map(|(_, role)| *role))?;
     Ok(files)

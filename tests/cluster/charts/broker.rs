@@ -1,7 +1,7 @@
 //! Downloads by the broker, for projects.
 
 use std::process::Command;
-use std::{fs, thread};
+use std::{env, fs, thread};
 
 use serde_json::{Value, json};
 
@@ -58,15 +58,28 @@ fn a_dependency_is_deployed_only_from_the_projects_source_repos() {
     eventually_equal("1.0.0", || tenant.config("web", "version"));
 }
 
+/// With `LARGE_INDEX` set, 50 renders want an index of 27 MB, and the broker's peak memory is printed.
 #[test]
 fn renders_at_once_share_one_download() {
-    let (argo, server) = (Argo::shared(), WebServer::start(&repository(&["1.0.0"]), Behaviour::Slow));
+    let (renders, other_releases) = if env::var_os("LARGE_INDEX").is_some() { (50, 20_000) } else { (6, 1) };
+    let files = repository(&["1.0.0"]);
+    let release = format!(
+        "  - version: 1.0.0\n    urls:\n    - other.tgz\n    keywords:\n{}",
+        "    - one of the many words in a release\n".repeat(32)
+    );
+    let index = fs::read_to_string(files.join("index.yaml")).unwrap();
+    let others = format!("entries:\n  other:\n{}", release.repeat(other_releases));
+    fs::write(files.join("index.yaml"), index.replace("entries:\n", &others)).unwrap();
+
+    let (argo, server) = (Argo::shared(), WebServer::start(&files, Behaviour::Slow));
     let tenant = argo.cluster.tenant("sharing");
-    let renders = [(); 6].map(|()| generate(&argo, &tenant, &Project::of(&tenant).create(), &server.url));
+    let projects: Vec<_> = (0..renders).map(|_| Project::of(&tenant).create()).collect();
     thread::scope(|threads| {
-        for mut render in renders {
+        for mut render in projects.iter().map(|project| generate(&argo, &tenant, project, &server.url)) {
             threads.spawn(move || assert_eq!(rendered(&mut render), "1.0.0"));
         }
     });
     assert_eq!(server.requests(), ["/index.yaml", "/web-1.0.0.tgz"]);
+    let status = fs::read_to_string(format!("/proc/{}/status", argo.sidecar().broker.id())).unwrap();
+    println!("the broker's {}", status.lines().find(|line| line.starts_with("VmHWM")).unwrap());
 }

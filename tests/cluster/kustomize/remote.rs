@@ -111,6 +111,17 @@ fn a_base_is_limited_by_what_it_unpacks_to() {
 }
 
 #[test]
+fn the_time_limit_ends_git_and_removes_what_it_fetched() {
+    let (server, temporary) = (TcpListener::bind("127.0.0.1:0").unwrap(), folder("temporary"));
+    let root = with_resource(&format!("http://{}/team/base.git", server.local_addr().unwrap()));
+    assert_fails(render(&root, ".").arg("--max-time=5s").env("TMPDIR", &temporary), "--max-time");
+    eventually("the folder is removed", || std::fs::read_dir(&temporary).unwrap().count() == 0);
+    let mut request = String::new();
+    server.accept().unwrap().0.read_to_string(&mut request).unwrap();
+    assert!(request.starts_with("GET /team/base.git"), "{request}");
+}
+
+#[test]
 fn a_remote_file_is_downloaded() {
     let served = folder("served");
     write_files(&served, &[("a.yaml", CONFIG_MAP), ("latest", CONFIG_MAP)]);
