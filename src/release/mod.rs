@@ -73,7 +73,7 @@ fn render_once(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entr
     let result = session.capabilities.check().and(result).map_err(|error| error.masked(&mask));
     Report {
         is_blocked: kept.is_blocked,
-        warnings: mask.apply_to_each(&session.warnings),
+        warnings: mask.apply_to_each(&session.context.warnings),
         lookups: lookups.log().to_vec(),
         kept: kept.objects,
         mask,

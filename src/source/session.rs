@@ -25,7 +25,6 @@ pub struct Session<'a> {
     /// The functions' state: lookups, the clock and randomness.
     pub context: Context<'a>,
     pub capabilities: Capabilities,
-    pub warnings: Vec<String>,
     verbatim: Globs,
     downloads: HashMap<Download, Str>,
 }
@@ -64,7 +63,6 @@ impl<'a> Session<'a> {
             remote,
             context: Context::new(entropy, lookups, &inputs.request, limits),
             capabilities,
-            warnings: Vec::new(),
             verbatim: Globs::new("verbatim", &inputs.parameters.verbatim)?,
             downloads: HashMap::new(),
         })
@@ -114,10 +112,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn warn(&mut self, warning: impl Into<String>) {
-        let warning = warning.into();
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
+        self.context.warn(warning.into());
     }
 
     /// A file that the user named on the command line. It may be anywhere, and `-` is standard input.

@@ -10,7 +10,7 @@ use crate::engine::template::{Limits, Site};
 pub struct Context<'a> {
     pub limits: Limits,
     pub lookups: Lookups<'a>,
-    /// Results that are probably not what the template meant, each once.
+    /// What the source's owner should know of this render, each once.
     pub warnings: Vec<String>,
     pub entropy: &'a mut Entropy,
     /// How often `fail` or `required` has refused to go on.

@@ -175,7 +175,7 @@ impl<'a, 'render> Search<'a, 'render> {
     /// Nothing of this render is output, so it leaves no trace in the session's warnings or entropy.
     fn render_without(&mut self, hidden: &Ids, entropy: Entropy) -> Result<Alternative> {
         let session = &mut *self.session;
-        let warnings = session.warnings.len();
+        let warnings = session.context.warnings.len();
         let entropy = std::mem::replace(session.context.entropy, entropy);
         session.context.rewind();
         session.context.lookups.hide(hidden.clone());
@@ -185,7 +185,7 @@ impl<'a, 'render> Search<'a, 'render> {
         session.context.ignores_refusals = false;
         session.context.lookups.hide(Ids::new());
         *session.context.entropy = entropy;
-        session.warnings.truncate(warnings);
+        session.context.warnings.truncate(warnings);
 
         match result {
             Ok(manifests) => {
