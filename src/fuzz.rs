@@ -24,12 +24,14 @@ pub fn constraint(bytes: &[u8]) {
     }
 }
 
-/// The first line is a pattern, and the rest a path. A pattern without wildcards must match itself alone.
+/// The first line is a pattern, and the rest a path. A match starts with the pattern's prefix, and a pattern
+/// without wildcards matches itself alone.
 pub fn glob(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let (pattern, name) = text.split_once('\n').unwrap_or((&text, "a/b.txt"));
     for glob in [Glob::for_files(pattern), Glob::for_ignoring(pattern)].into_iter().flatten() {
         let matches = glob.matches(name);
+        assert!(!matches || name.starts_with(&glob.prefix()));
         if !pattern.contains(['*', '?', '[', '{', '\\']) {
             assert_eq!(matches, pattern == name);
         }
