@@ -66,6 +66,8 @@ pub struct Status {
     pub resources: Resources,
     /// Whether a sync has ever succeeded.
     pub was_deployed: bool,
+    /// The revisions of the last sync, if it is running or has failed.
+    pub unfinished_sync: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -293,6 +295,8 @@ struct OperationState {
 #[serde(default)]
 struct SyncResult {
     resources: Option<Vec<ObjectId>>,
+    revision: String,
+    revisions: Vec<String>,
 }
 
 /// A sync that is running or past.
@@ -342,6 +346,9 @@ impl From<Stored> for Application {
         }
         let mut writers = metadata.managed_fields.iter();
         let is_refreshed_by_broker = writers.any(|it| it.manager == FIELD_MANAGER && it.fields_v1.has_refresh());
+        let unfinished = status.operation_state.iter().filter(|state| state.phase != "Succeeded");
+        let unfinished_sync = unfinished.flat_map(|it| it.result.revisions.iter().chain([&it.result.revision]));
+        let unfinished_sync = unfinished_sync.filter(|revision| !revision.is_empty()).cloned().collect();
         let is_running = status.operation_state.is_some_and(|state| matches!(&*state.phase, "Running" | "Terminating"));
         Self {
             metadata: metadata.into(),
@@ -363,6 +370,7 @@ impl From<Stored> for Application {
                 controller_namespace: status.controller_namespace,
                 conditions: status.conditions,
                 resources: status.resources,
+                unfinished_sync,
                 was_deployed: status.history.is_some_and(|history| !history.is_empty()),
             },
         }

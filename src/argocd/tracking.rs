@@ -29,6 +29,7 @@ impl Tracking {
             has_several_sources: application.has_several_sources(),
             was_deployed: application.status.was_deployed,
             is_syncing: application.is_operating,
+            unfinished_sync: application.status.unfinished_sync.clone(),
             is_hard_refresh: false,
         });
         Self {

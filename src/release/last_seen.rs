@@ -10,18 +10,21 @@ use serde::{Deserialize, Serialize};
 
 use super::hooks::Treatment;
 use super::{ApplicationStatus, Tracker};
+use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::{self, ObjectId, Owner};
 use crate::engine::value::json::{self, Style};
 use crate::engine::value::{List, Map, Numbers, Value};
 use crate::engine::yaml::Head;
 use crate::engine::{Query, ReadError, Reader};
-use crate::source::heads_in;
+use crate::source::{Inputs, heads_in};
 
 /// The own objects that a render looked up and its output holds. It has the values of Secrets, so it is never stored.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LastSeen {
     application_uid: String,
     objects: Vec<Sighting>,
+    /// The request and the entropy of that render, if a sync had yet to create objects that it looked up.
+    unsynced: Option<(serde_json::Value, Entropy)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,6 +48,20 @@ impl LastSeen {
         self.objects.retain(|sighting| !ids.contains(&sighting.id));
     }
 
+    pub(super) fn await_sync(&mut self, inputs: &Inputs, entropy: &Entropy, status: &ApplicationStatus) {
+        self.application_uid.clone_from(&status.uid);
+        self.unsynced = Some((inputs.request.clone(), entropy.clone()));
+    }
+
+    /// The entropy of the output that an unfinished sync applies. Argo CD renders in mid-sync when a CRD appears, and
+    /// what it applies from then on must fit what it has applied so far.
+    pub(super) fn entropy_of_unfinished_sync(&self, inputs: &Inputs, tracker: &dyn Tracker) -> Option<Entropy> {
+        let (request, entropy) = self.unsynced.as_ref()?;
+        let is_same =
+            *request == inputs.request && tracker.status().is_half_synced() && self.applies_to(tracker.status());
+        is_same.then(|| entropy.clone())
+    }
+
     /// A hard refresh between syncs is how a person asks for a deleted object to be made anew.
     fn applies_to(&self, status: &ApplicationStatus) -> bool {
         self.application_uid == status.uid && (status.is_syncing || !status.is_hard_refresh)
@@ -55,6 +72,7 @@ impl LastSeen {
 pub(super) struct Recalling<'a> {
     pub tracker: &'a dyn Tracker,
     pub last_seen: &'a LastSeen,
+    pub draws_as_unfinished_sync: bool,
 }
 
 impl Owner for Recalling<'_> {
@@ -73,6 +91,10 @@ impl Owner for Recalling<'_> {
 impl Tracker for Recalling<'_> {
     fn status(&self) -> &ApplicationStatus {
         self.tracker.status()
+    }
+
+    fn draws_as_unfinished_sync(&self) -> bool {
+        self.draws_as_unfinished_sync
     }
 }
 

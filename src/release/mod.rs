@@ -27,15 +27,23 @@ use crate::source::{self, Discover, Error, Inputs, Remote, Result, Session};
 pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entropy) -> Report {
     value::set_max_depth(inputs.limits.data_depth);
     let Environment { reader, tracker, remote, discover, mut last_seen } = environment;
+    let inherited = last_seen.entropy_of_unfinished_sync(inputs, tracker);
+    let draws_as_unfinished_sync = inherited.is_some();
+    if let Some(inherited) = inherited {
+        *entropy = inherited;
+    }
     loop {
-        let tracker = Recalling { tracker, last_seen: &last_seen };
+        let tracker = Recalling { tracker, last_seen: &last_seen, draws_as_unfinished_sync };
         let mut reader = Restoring::new(reader, &tracker);
         let environment = Environment { discover: discover.clone(), ..Environment::new(&mut reader, &tracker, remote) };
         let report = rotation::render(inputs, environment, entropy, render_release);
 
         let Ok(output) = &report.result else { return Report { last_seen, ..report } };
-        let review = reader.review(output, &inputs.namespace);
+        let mut review = reader.review(output, &inputs.namespace);
         if review.wrongly_restored.is_empty() {
+            if review.own_reads.awaits_sync {
+                review.last_seen.await_sync(inputs, entropy, tracker.status());
+            }
             return Report { last_seen: review.last_seen, own_reads: review.own_reads, ..report };
         }
         last_seen.forget(&review.wrongly_restored);

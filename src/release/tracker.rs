@@ -8,6 +8,11 @@ use crate::engine::functions::lookup::{ObjectId, Owner};
 pub trait Tracker: Owner {
     /// This may cost a request, so a render asks only when it needs the answer.
     fn status(&self) -> &ApplicationStatus;
+
+    /// Whether this render draws the same values as the one whose output an unfinished sync applies.
+    fn draws_as_unfinished_sync(&self) -> bool {
+        false
+    }
 }
 
 /// The default is that of an Application which is not stored anywhere.
@@ -21,8 +26,17 @@ pub struct ApplicationStatus {
     pub was_deployed: bool,
     /// Whether a sync is asked for or running.
     pub is_syncing: bool,
+    /// The revisions of the last sync, if it is running or has failed.
+    pub unfinished_sync: Vec<String>,
     /// Whether this render answers a hard refresh.
     pub is_hard_refresh: bool,
+}
+
+impl ApplicationStatus {
+    /// Whether a sync may have applied only a part of the manifests.
+    pub fn is_half_synced(&self) -> bool {
+        self.is_syncing || !self.unfinished_sync.is_empty()
+    }
 }
 
 /// The objects in an Application's `status.resources`: those in its manifests, and those that it would prune.

@@ -15,6 +15,7 @@ mod kustomize;
 mod lookups;
 mod native_fields;
 mod new_namespaces;
+mod own_objects;
 mod rbac;
 mod rights;
 mod rotate;

@@ -221,3 +221,15 @@ fn rbac_grants_the_reads_of_keeping_before_anything_is_deployed() {
     let objects = run(program().current_dir(folder.join(".")).args(flags)).objects();
     assert_eq!(objects[1]["rules"][0]["resourceNames"], json!(["a", "b", "d"]));
 }
+
+#[test]
+fn what_a_failed_sync_did_not_get_to_is_still_given() {
+    let template = "{{ if not HAS(a) }}MAKE(a)MAKE(b)data: {key: {{ randAlpha 9 }}}MAKE(c){{ end }}";
+    for (phase, names, warnings) in [("Failed", &["a", "b", "c"][..], 1), ("Succeeded", &["a"], 0)] {
+        let mut application = application(json!([source("app")]), &["a", "b", "c"]);
+        application["status"]["operationState"] = json!({"phase": phase, "syncResult": {"revision": "abc"}});
+        let outcome = render(template, &[live("ConfigMap", "a", "demo"), application]);
+        assert_eq!(outcome.names(), names);
+        assert_eq!(outcome.stderr.matches("gets new generated values").count(), warnings, "{}", outcome.stderr);
+    }
+}

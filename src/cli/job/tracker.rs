@@ -44,7 +44,7 @@ impl<'a> LazyTracker<'a> {
         let namespace = self.given.map_or("", Application::namespace);
         let mut found = self.cluster.applications_named(namespace, self.name).into_iter();
         let stored = found.find(|stored| stored.destination.namespace == self.destination)?;
-        // A render on the command line is no part of a sync that may be running.
+        // A render on the command line has no reason to wait for a sync that is running.
         Some(Application { is_operating: false, ..stored })
     }
 }

@@ -34,14 +34,14 @@ pub fn keep_omitted(
     kept: &mut Kept,
 ) -> Result<()> {
     // A source that looks nothing up must render without an account and without the broker.
-    if !session.context.lookups.has_answers() {
+    if !session.context.lookups.has_answers() && !session.inputs.parameters.remember {
         return Ok(());
     }
     let mut search = Search::new(session, tracker.status(), manifests);
     let wanted = search.run()?;
     let mut objects = Vec::new();
     for (id, wanted) in &wanted {
-        objects.extend(guarded(&mut search, id, wanted, kept)?.map(|object| (id.clone(), object)));
+        objects.extend(guarded(&mut search, tracker, id, wanted, kept)?.map(|object| (id.clone(), object)));
     }
     for (id, api_version) in search.leftovers().into_iter().filter(|(id, _)| !wanted.contains_key(id)) {
         objects.extend(orphan(search.session, &id, &api_version)?.map(|object| (id, object)));
@@ -56,7 +56,13 @@ pub fn keep_omitted(
 }
 
 /// The manifest of an object that is left out only because own objects exist, unless it is a hook or has gone.
-fn guarded(search: &mut Search<'_, '_>, id: &ObjectId, wanted: &Wanted, kept: &mut Kept) -> Result<Option<Value>> {
+fn guarded(
+    search: &mut Search<'_, '_>,
+    tracker: &dyn Tracker,
+    id: &ObjectId,
+    wanted: &Wanted,
+    kept: &mut Kept,
+) -> Result<Option<Value>> {
     let api_version = wanted.declared.at(&["apiVersion"]).unwrap_or_default();
     let live = read_own(search.session, id, api_version.as_str().unwrap_or_default()).map_err(|error| {
         Error::new(error).note(format_args!(
@@ -67,15 +73,27 @@ fn guarded(search: &mut Search<'_, '_>, id: &ObjectId, wanted: &Wanted, kept: &m
     if let Some(live) = live {
         return Ok((!Treatment::of_object(&live).is_hook()).then(|| live_copy::as_manifest(live, &wanted.declared)));
     }
-    // A running sync may have made a guard's object, and not yet this one that the guard covers too.
-    let status = search.status;
-    if !status.is_syncing || !status.inventory.has(id) || live_copy::goes_by_itself(&wanted.declared) {
+    // An unfinished sync may have made a guard's object, and not yet this one that the guard covers too.
+    let status = tracker.status();
+    if !status.is_half_synced() || !status.inventory.has(id) {
+        return Ok(None);
+    } else if tracker.draws_as_unfinished_sync() {
+        return Ok(Some(wanted.declared.clone()));
+    } else if live_copy::goes_by_itself(&wanted.declared) {
         return Ok(None);
     }
     if search.has_drawn_values(wanted)? {
-        kept.is_blocked = true;
-        return Err(Error::new(format_args!("the sync that is running has yet to create {id}"))
-            .note("a render now would drop it or change its generated values, so it is tried again later"));
+        // The render of another revision can wait. A sync needs that of its own, and would fail with it.
+        let revision = &search.session.inputs.request["revision"];
+        kept.is_blocked = status.is_syncing && !status.unfinished_sync.iter().any(|synced| revision == synced);
+        if kept.is_blocked {
+            return Err(Error::new(format_args!("the sync that is running has yet to create {id}"))
+                .note("a render now would change its generated values, so it is tried again later"));
+        }
+        search.session.warn(format!(
+            "an unfinished sync has not created {id}, so it gets new generated values. They may not fit those of the \
+             objects that the sync did create."
+        ));
     }
     Ok(Some(wanted.declared.clone()))
 }

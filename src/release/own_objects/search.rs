@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
+use crate::engine::Query;
 use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::ObjectId;
 use crate::engine::value::Value;
-use crate::release::ApplicationStatus;
 use crate::release::hooks::Treatment;
+use crate::release::{ApplicationStatus, memory};
 use crate::source::{self, Error, Manifests, Result, Session};
 
 /// A source with more lookups of own objects than this is not rendered once for each on mere suspicion.
@@ -20,7 +21,7 @@ type Ids = BTreeSet<ObjectId>;
 
 pub struct Search<'a, 'render> {
     pub session: &'a mut Session<'render>,
-    pub status: &'a ApplicationStatus,
+    status: &'a ApplicationStatus,
     /// The objects of the real output, each in both of its readings.
     given: Ids,
     wanted: BTreeMap<ObjectId, Wanted>,
@@ -45,7 +46,11 @@ struct Alternative {
 impl<'a, 'render> Search<'a, 'render> {
     pub fn new(session: &'a mut Session<'render>, status: &'a ApplicationStatus, output: &Manifests) -> Self {
         let ids = output.heads().into_iter().map(|head| ObjectId::of_head(&head));
-        let given = ids.flat_map(|id| id.readings(&session.inputs.namespace)).collect();
+        let mut given: Ids = ids.flat_map(|id| id.readings(&session.inputs.namespace)).collect();
+        if session.inputs.parameters.remember {
+            let Query { kind, namespace, name, .. } = memory::query(session.inputs);
+            given.insert(ObjectId { group: String::new(), kind, namespace, name });
+        }
         Self { session, status, given, wanted: BTreeMap::new() }
     }
 
@@ -120,7 +125,8 @@ impl<'a, 'render> Search<'a, 'render> {
     fn consider(&mut self, hidden: &Ids) -> Result<bool> {
         let entropy = self.session.context.entropy.clone();
         let Alternative { further, would_fail } = self.render_without(hidden, entropy)?;
-        let (own, inventory) = (self.own(), &self.status.inventory);
+        let own = self.own();
+        let inventory = &self.status.inventory;
         let mut unknown = Vec::new();
         for declared in further {
             let readings = self.readings(&declared);
@@ -167,7 +173,7 @@ impl<'a, 'render> Search<'a, 'render> {
 
     /// The further objects, with other random values and at another time.
     fn render_anew_without(&mut self, hidden: &Ids) -> Result<Vec<Value>> {
-        let later = Timestamp::now().checked_add(MUCH_LATER).map_err(Error::new)?;
+        let later = self.session.context.entropy.time().checked_add(MUCH_LATER).map_err(Error::new)?;
         // These values are only compared, and never output.
         Ok(self.render_without(hidden, Entropy::new([0; 32], later))?.further)
     }

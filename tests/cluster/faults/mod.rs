@@ -5,7 +5,7 @@
 //! `FAULTS=100 FAULTS_APPLICATIONS=50 FAULTS_SEED=1 cargo test --test cluster faults -- --nocapture`.
 //! The seed fixes the order, targets and lengths of the faults, though not how they fall between processes.
 
-mod dice;
+pub mod dice;
 mod footprint;
 mod installation;
 mod proxy;

@@ -52,7 +52,8 @@ impl Argo {
     pub fn without_plugin(cluster: Cluster) -> Self {
         cluster.collect_garbage();
         let [redis_port, repo_port, api_port] = std::array::from_fn(|_| free_port());
-        let (scratch, plugins) = (folder("argocd"), folder("plugins").join("current"));
+        let scratch = folder("argocd");
+        let plugins = folder("plugins").join("current");
         let component = |name: &str| {
             let mut argocd = component(name, &scratch);
             argocd.arg(format!("--redis=127.0.0.1:{redis_port}")).arg(format!("--metrics-port={}", free_port()));
@@ -71,7 +72,8 @@ impl Argo {
 
         let mut redis = command("redis-server");
         redis.args(["--bind", "127.0.0.1", "--save", "", "--port", &redis_port.to_string()]);
-        let (repo_port_text, api_port_text) = (repo_port.to_string(), api_port.to_string());
+        let repo_port_text = repo_port.to_string();
+        let api_port_text = api_port.to_string();
         let mut repo_server = component("argocd-repo-server");
         repo_server.env("ARGOCD_PLUGINSOCKFILEPATH", &plugins).args(on_loopback(&repo_port_text)).arg("--disable-tls");
         let mut controller = client_of_repo_server("argocd-application-controller");

@@ -27,7 +27,8 @@ pub(super) struct ControlPlane {
 
 impl ControlPlane {
     pub fn start(etcd: &Etcd, flags: &[&str]) -> Self {
-        let (folder, port) = (folder("cluster"), free_port());
+        let folder = folder("cluster");
+        let port = free_port();
         let url = format!("https://127.0.0.1:{port}");
         let authority = write_keys(&folder);
         let admin_token = format!("{:x}{:x}", getrandom::u64().unwrap(), getrandom::u64().unwrap());
@@ -84,9 +85,11 @@ fn write_keys(folder: &Path) -> String {
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "rig");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let (server_key, accounts_key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
+    let server_key = KeyPair::generate().unwrap();
+    let accounts_key = KeyPair::generate().unwrap();
     let server = CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap();
-    let (mut admin, admin_key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    let mut admin = CertificateParams::default();
+    let admin_key = KeyPair::generate().unwrap();
     admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
     write_files(
         folder,

@@ -151,7 +151,8 @@ pub struct Granted {
 
 impl Granted {
     pub fn revoke(&self) {
-        let (kind, name) = (&self.binding["kind"], &self.binding["metadata"]["name"]);
+        let kind = &self.binding["kind"];
+        let name = &self.binding["metadata"]["name"];
         self.tenant.cluster.delete(kind.as_str().unwrap(), &self.grant.namespace, name.as_str().unwrap());
         eventually("the right is gone", || !self.holds());
     }
