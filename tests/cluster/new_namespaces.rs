@@ -24,6 +24,8 @@ metadata: {name: output}
 data:
   zone: {{ dig "data" "zone" "none" (lookup "v1" "ConfigMap" .Release.Namespace "input") }}
 "#;
+const DRAW_TOKEN: &str =
+    "---\n{apiVersion: v1, kind: Secret, metadata: {name: drawn}, stringData: {token: x{{ randAlphaNum 24 }}}}";
 
 #[test]
 fn only_what_would_be_in_a_missing_namespace_is_empty() {
@@ -62,10 +64,15 @@ fn only_what_would_be_in_a_missing_namespace_is_empty() {
 fn nothing_is_drawn_twice_while_the_account_is_yet_to_come() {
     let argo = Argo::shared();
     let tenant = Tenant { cluster: argo.cluster.clone(), namespace: unique("late") };
-    let application = in_new_namespace(&argo, &tenant).create();
+    let application = in_new_namespace(&argo, &tenant, KEEP_PASSWORD).create();
     application.wait_until_synced();
     let password = tenant.secret("database", "password");
     assert!(password.is_string());
+
+    // A render in this gap must fail, for it cannot see the Secret.
+    application.hard_refresh();
+    application.wait_for_error("create serviceaccount");
+    assert_eq!(tenant.secret("database", "password"), password);
 
     tenant.create_account();
     tenant.may_read("secrets");
@@ -74,7 +81,6 @@ fn nothing_is_drawn_twice_while_the_account_is_yet_to_come() {
 
     eventually_equal("north", || tenant.config("output", "zone"));
     assert_eq!(tenant.secret("database", "password"), password);
-    assert!(application.events().iter().all(|event| event["reason"] != "LookupRefused"));
 }
 
 #[test]
@@ -84,8 +90,10 @@ fn a_labelled_namespace_needs_no_administrator() {
     let labels = json!({"labels": {"argocd-templating.io/tenant": "true"}});
     let [applied, created] =
         ["applied", "created"].map(|name| Tenant { cluster: argo.cluster.clone(), namespace: unique(name) });
-    let describe =
-        |tenant| in_new_namespace(&argo, tenant).with("spec/syncPolicy/managedNamespaceMetadata", labels.clone());
+    let describe = |tenant| {
+        let application = in_new_namespace(&argo, tenant, &[KEEP_PASSWORD, DRAW_TOKEN].concat());
+        application.parameter("remember", "true").with("spec/syncPolicy/managedNamespaceMetadata", labels.clone())
+    };
 
     let by_kubectl = describe(&applied).create();
     let object = describe(&created).object;
@@ -96,13 +104,14 @@ fn a_labelled_namespace_needs_no_administrator() {
 
     for (application, tenant) in [(&by_kubectl, &applied), (&by_argocd, &created)] {
         application.wait_until_synced();
-        let password = tenant.secret("database", "password");
-        assert!(password.is_string());
+        let generated = || [tenant.secret("database", "password"), tenant.secret("drawn", "token")];
+        let first = generated();
+        assert!(first.iter().all(Value::is_string));
         tenant.put_config_map("input", &[("zone", "north")]);
         eventually_equal("north", || tenant.config("output", "zone"));
         application.hard_refresh();
         application.wait_until_synced();
-        assert_eq!(tenant.secret("database", "password"), password);
+        assert_eq!(generated(), first);
     }
 
     let account = argo.cluster.as_account(&applied.namespace, "argocd-templating");
@@ -117,8 +126,8 @@ fn a_labelled_namespace_needs_no_administrator() {
     eventually("the rights go with the label", || applied.get("RoleBinding", "argocd-templating-tenant").is_null());
 }
 
-fn in_new_namespace<'a>(argo: &'a Argo, tenant: &Tenant) -> ApplicationBuilder<'a> {
-    let repository = Repository::new(&[CHART, ("templates/secret.yaml", KEEP_PASSWORD)]);
+fn in_new_namespace<'a>(argo: &'a Argo, tenant: &Tenant, template: &str) -> ApplicationBuilder<'a> {
+    let repository = Repository::new(&[CHART, ("templates/secret.yaml", template)]);
     argo.application(tenant, &repository).with("spec/syncPolicy/syncOptions", json!(["CreateNamespace=true"]))
 }
 
