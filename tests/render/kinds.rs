@@ -44,7 +44,8 @@ fn a_directory_is_read_however_its_files_were_saved() {
     let folder = Folder::with(&[]);
     folder.write("a.yaml", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     folder.write("c.yaml", [b"# Z\xFCrich\n", config_map("c").as_bytes()].concat());
-    let outcome = folder.offline(&["--param=directory={}"]);
+    let outcome = folder.write("D.YAML", config_map("d")).offline(&["--param=directory={}"]);
+    assert!(outcome.stderr.contains("D.YAML is left out"), "{}", outcome.stderr);
     assert_eq!(outcome.names(), ["a", "b", "c"]);
     assert!(outcome.stderr.contains("c.yaml") && outcome.stderr.contains("save it as UTF-8"), "{}", outcome.stderr);
 }

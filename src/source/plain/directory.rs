@@ -21,7 +21,7 @@ use crate::source::text::{base_name, has_extension};
 use crate::source::values::{self, Beneath};
 
 const SKIP_MARKER: &str = "+argocd:skip-file-rendering";
-const EXTENSIONS: [&str; 4] = [".yaml", ".yml", ".json", ".jsonnet"];
+const EXTENSIONS: [&str; 4] = ["yaml", "yml", "json", "jsonnet"];
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -49,7 +49,10 @@ impl Directory {
     }
 
     pub fn render(&self, session: &mut Session<'_>) -> Result<Manifests> {
-        let files = self.find_files(session)?;
+        let mut files = self.find_files(session)?;
+        for (file, _) in files.extract_if(.., |(file, role)| *role == Role::Verbatim && !self.reads(&file.name)) {
+            session.warn(format!("{} is left out, as in Argo CD: write its extension in lower case", file.name));
+        }
         let has_templates = files.iter().any(|(_, role)| matches!(role, Role::Template | Role::Handlebars));
         // Without templates, a values.yaml and `_*` files are stray files like any other, and need not be valid.
         let values = if has_templates { default_values(session)? } else { Map::new() };
@@ -100,6 +103,10 @@ impl Directory {
         Ok(found.into_iter().filter_map(|found| role_of(&found.name).map(|role| (found, role))).collect())
     }
 
+    fn reads(&self, name: &str) -> bool {
+        self.disable_extension_filter || name.rsplit('.').next().is_some_and(|last| EXTENSIONS.contains(&last))
+    }
+
     fn role(&self, name: &str, selection: &Selection) -> Option<Role> {
         let is_shared = base_name(name).starts_with('_');
         let is_go = has_extension(name, "gotmpl") || (is_shared && has_extension(name, "tpl"));
@@ -112,7 +119,7 @@ impl Directory {
                 (false, false) => Role::Handlebars,
             });
         }
-        let has_usual_extension = EXTENSIONS.iter().any(|extension| name.ends_with(extension));
+        let has_usual_extension = EXTENSIONS.iter().any(|extension| has_extension(name, extension));
         (has_usual_extension || self.disable_extension_filter).then_some(Role::Verbatim)
     }
 }
