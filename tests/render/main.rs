@@ -18,6 +18,7 @@ mod installing;
 mod kinds;
 mod layers;
 mod limits;
+mod migrate;
 mod own_objects;
 mod paths;
 mod plain;
