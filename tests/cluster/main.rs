@@ -14,6 +14,7 @@ mod installation;
 mod kustomize;
 mod lookups;
 mod native_fields;
+mod migrating;
 mod new_namespaces;
 mod own_objects;
 mod rbac;
