@@ -173,7 +173,14 @@ impl Checkouts {
         if let Some((_, location)) = self.cache.borrow().unpacked.get(&download) {
             return Ok(location.clone());
         }
-        let archive = self.downloads.clone().fetch(&download).map_err(Error::new)?;
+        let archive = match &download {
+            Download::Base { checkout: Checkout { url, revision, .. }, .. } if url.starts_with("file://") => {
+                let folder = Path::new(url.trim_start_matches("file://"));
+                let archive = git_bytes(folder, &["archive", "--end-of-options", revision]);
+                archive.ok_or_else(|| Error::new(format_args!("{url} has no revision {revision}")))?
+            }
+            _ => self.downloads.clone().fetch(&download).map_err(Error::new)?,
+        };
         let unpack = || {
             let scratch = TempDir::new()?;
             let mut root = scratch.path().canonicalize()?;
@@ -247,10 +254,14 @@ fn folder_in(root: &Path, path: &str) -> Result<PathBuf> {
     }
 }
 
-/// What Git prints, or `None` if it fails.
 fn git(folder: &Path, arguments: &[&str]) -> Option<String> {
+    String::from_utf8(git_bytes(folder, arguments)?).ok()
+}
+
+/// What Git prints, or `None` if it fails.
+fn git_bytes(folder: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
     let output = Command::new("git").arg("-C").arg(folder).args(arguments).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+    output.status.success().then_some(output.stdout)
 }
 
 /// `git archive` puts the commit into the archive's first header.

@@ -75,7 +75,8 @@ fn what_cannot_move_stays_whole_and_says_why() {
     let folder = checkout();
     folder.write("jsonnet/main.jsonnet", "[]").write("updated/.argocd-source-shop.yaml", "helm: {}");
     let chart_with = |helm: Value| json!({"repoURL": "https://charts.example", "chart": "shop", "helm": helm});
-    let beside_movable = |source: Value| application(json!({"sources": [{"repoURL": CONFIG, "path": "plain"}, source]}));
+    let beside_movable =
+        |source: Value| application(json!({"sources": [{"repoURL": CONFIG, "path": "plain"}, source]}));
     let with_values = |mut source: Value| {
         source["helm"]["valueFiles"] = json!(["$values/a.yaml"]);
         application(json!({"sources": [source, {"repoURL": "https://git.example/values", "ref": "values"}]}))
@@ -89,8 +90,14 @@ fn what_cannot_move_stays_whole_and_says_why() {
     let revision = json!({"parameters": [{"name": "tag", "value": "$ARGOCD_APP_REVISION"}]});
     for (object, reason) in [
         (beside_movable(chart_with(json!({"valueFiles": ["secrets://a.yaml"]}))), "SOPS"),
-        (beside_movable(json!({"repoURL": CONFIG, "path": "plain", "plugin": {"name": "tanka"}})), "another plugin, tanka"),
-        (beside_movable(json!({"repoURL": "https://git.example/other", "path": "a"})), "--repo 'https://git.example/other=DIR'"),
+        (
+            beside_movable(json!({"repoURL": CONFIG, "path": "plain", "plugin": {"name": "tanka"}})),
+            "another plugin, tanka",
+        ),
+        (
+            beside_movable(json!({"repoURL": "https://git.example/other", "path": "a"})),
+            "--repo 'https://git.example/other=DIR'",
+        ),
         (beside_movable(chart_with(json!({"valueFiles": ["$nowhere/a.yaml"]}))), "`ref: nowhere`"),
         (beside_movable(chart_with(json!({"parameters": [{"name": "a", "value": 1}]}))), "need quotes"),
         (beside_movable(chart_with(json!({"values": "#".repeat(128 << 10)}))), "128 KiB"),
@@ -101,7 +108,10 @@ fn what_cannot_move_stays_whole_and_says_why() {
         (with_values(chart_with(revision)), "values' repository"),
         (application(json!({"sourceHydrator": {"drySource": {"repoURL": CONFIG, "path": "plain"}}})), "sourceHydrator"),
         (set(json!({"templatePatch": "spec: {source: {path: b}}"})), "templatePatch"),
-        (set(json!({"generators": [{"matrix": {"generators": [{"list": {"template": at("chart")}}]}}]})), "list generator"),
+        (
+            set(json!({"generators": [{"matrix": {"generators": [{"list": {"template": at("chart")}}]}}]})),
+            "list generator",
+        ),
         (patch, "Kustomize patch"),
     ] {
         let outcome = migrate_object(&folder, &object, &[]);
@@ -121,7 +131,10 @@ fn one_refusal_does_not_hold_back_the_others() {
         "has no folder gone",
     ]);
     let plugin = "    plugin:\n      name: argocd-templating-v1.0\n";
-    assert_eq!(fs::read_to_string(folder.join("two.yaml")).unwrap(), format!("{}---\n{}{plugin}", yaml("gone"), yaml("chart")));
+    assert_eq!(
+        fs::read_to_string(folder.join("two.yaml")).unwrap(),
+        format!("{}---\n{}{plugin}", yaml("gone"), yaml("chart"))
+    );
 }
 
 #[test]
@@ -130,7 +143,10 @@ fn the_checkout_around_the_file_stands_for_its_remote() {
     folder.write("app.yaml", at("plain").to_string());
     let migrate = || run(program().arg("migrate").arg(folder.join("app.yaml")));
     let git = |arguments: &[&str]| {
-        assert_eq!(run(std::process::Command::new("git").current_dir(folder.join(".")).args(arguments)).status, Some(0));
+        assert_eq!(
+            run(std::process::Command::new("git").current_dir(folder.join(".")).args(arguments)).status,
+            Some(0)
+        );
     };
     git(&["init"]);
     assert!(migrate().stderr.contains("cannot be seen"));
@@ -144,7 +160,8 @@ fn files_that_argo_cd_ignores_do_not_become_templates() {
     folder.write("plain/b.yaml.gotmpl", config_map("stray")).write("chart/kustomization.yaml", "resources: []");
     folder.write("chart/templates/a.yaml", config_map("{{ .Values.name }}")).write("chart/a.gotmpl", "name: '{{ 1 }}'");
     let helm = json!({"repoURL": CONFIG, "path": "chart", "helm": {"valueFiles": ["a.gotmpl"]}});
-    let moved = migrate_object(&folder, &application(json!({"sources": [{"repoURL": CONFIG, "path": "plain"}, helm]})), &[]);
+    let moved =
+        migrate_object(&folder, &application(json!({"sources": [{"repoURL": CONFIG, "path": "plain"}, helm]})), &[]);
     folder.write("moved.yaml", moved.stdout);
     let render = ["render", "--offline", "--app", "moved.yaml", "--repo", &format!("{CONFIG}=.")];
     assert_eq!(run(program().current_dir(folder.join(".")).args(render)).names(), ["plain", "{{ 1 }}"]);
@@ -164,6 +181,21 @@ fn it_tells_the_rights_and_whether_remember_would_help() {
         assert!(first.contains(phrase), "no {phrase:?} in:\n{first}");
     }
     let second = migrate(&folder, &["app.yaml", "--remember"]);
-    assert_eq!(second.objects()[0]["spec"]["source"]["plugin"]["parameters"], json!([{"name": "remember", "string": "true"}]));
+    assert_eq!(
+        second.objects()[0]["spec"]["source"]["plugin"]["parameters"],
+        json!([{"name": "remember", "string": "true"}])
+    );
     assert!(!second.stderr.contains("would help") && second.stderr.contains("memory in shop"), "{}", second.stderr);
+}
+
+#[test]
+fn of_several_sources_each_release_remembers_once() {
+    let chart =
+        |release: &str| json!({"repoURL": "https://charts.example", "chart": "a", "helm": {"releaseName": release}});
+    let sources = json!([{"repoURL": CONFIG, "path": "plain"}, chart(""), chart("shop"), chart("cache")]);
+    let outcome = migrate_object(&checkout(), &application(json!({"sources": sources})), &["--remember"]);
+    let moved = outcome.objects().remove(0);
+    let remembers = |index: usize| moved["spec"]["sources"][index].to_string().contains("remember");
+    assert_eq!([0, 1, 2, 3].map(remembers), [false, true, false, true]);
+    assert!(outcome.stderr.contains("source 3 can remember only with a releaseName"), "{}", outcome.stderr);
 }

@@ -54,6 +54,10 @@ impl Files {
         self.folders.iter().find_map(|folder| folder.find(applies))
     }
 
+    pub(super) fn has_chart(&self) -> bool {
+        self.folders.iter().any(|folder| !folder.is_plain() && !folder.is_kustomization())
+    }
+
     pub(super) fn has_kustomization(&self) -> bool {
         self.folders.iter().any(Folder::is_kustomization)
     }

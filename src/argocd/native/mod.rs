@@ -49,6 +49,7 @@ pub struct NativeSource {
 #[derive(Debug, Default)]
 pub struct Translation {
     pub parameters: Vec<Translated>,
+    pub is_chart: bool,
     /// The sources whose files its values come from, by their index.
     pub references: Vec<usize>,
     /// The source whose repository it moves to, because its chart has become the parameter `chart`.
@@ -108,11 +109,14 @@ impl Spec {
             return Err(Error::new(format_args!("{file} overrides its source, as Argo CD Image Updater's files do"))
                 .help("move what that file sets into the Application or a value file, and delete it"));
         }
-        let mut translation = Translation::default();
+        let tools = source.named_tools();
+        let looks_like_chart = source.remote_chart().is_some() || files.is_some_and(Files::has_chart);
+        let is_chart = tools == ["helm"] || tools.is_empty() && looks_like_chart;
+        let mut translation = Translation { is_chart, ..Translation::default() };
         for field in &source.unknown_fields {
             translation.notes.push(format!("{field} is left out, because Argo CD has no such field"));
         }
-        match source.named_tools()[..] {
+        match tools[..] {
             ["helm"] => helm::translate(self, index, files, &mut translation)?,
             ["kustomize"] => folder::translate_kustomize(source, files, &mut translation),
             ["directory"] => folder::translate_directory(source, files, &mut translation)?,
@@ -120,7 +124,7 @@ impl Spec {
             // An OCI image may hold a chart, a kustomization or plain manifests.
             [] if source.remote_chart().is_some() => translation.add_yaml("directory", json!({}), &[]),
             [] => folder::translate_detected(source, files, &mut translation)?,
-            ref tools => {
+            _ => {
                 return Err(Error::new(format_args!("it has {}, and Argo CD allows only one", tools.join(" and "))));
             }
         }
@@ -196,7 +200,7 @@ impl NativeSource {
 }
 
 impl Translation {
-    pub fn add(&mut self, name: &'static str, value: Given, origin: &[&'static str]) {
+    fn add(&mut self, name: &'static str, value: Given, origin: &[&'static str]) {
         self.parameters.push(Translated { name, value: Content::Given(value), origin: origin.to_vec() });
     }
 

@@ -7,6 +7,7 @@ mod embedded;
 mod file;
 mod layout;
 mod node;
+mod remember;
 mod rewrite;
 
 use std::collections::BTreeSet;

@@ -7,8 +7,8 @@ use serde_json::Value as Json;
 use super::application_set::{self, Templating};
 use super::editor::Editor;
 use super::embedded::embed;
-use super::layout;
 use super::node::Node;
+use super::{layout, remember};
 use crate::argocd::native::{Content, NativeSource, Spec, Translated, Translation};
 use crate::argocd::{Application, PLUGIN_NAME};
 use crate::cli::checkouts::Checkouts;
@@ -47,7 +47,7 @@ impl Target<'_> {
         let path: &[&str] = if self.is_set() { &["spec", "template"] } else { &[] };
         let application = path.iter().fold(&self.object.value, |object, key| &object[key]);
         let spec = Spec::new(application["metadata"]["name"].as_str().unwrap_or_default(), &application["spec"])?;
-        let translations = self.translate(&spec, checkouts, remember)?;
+        let translations = self.translate(&spec, checkouts)?;
         let mut notes: Vec<_> = translations.iter().flatten().flat_map(|it| it.notes.iter().cloned()).collect();
         if translations.iter().any(Option::is_some) {
             notes.extend(annotation_notes(&application["metadata"], &translations));
@@ -69,9 +69,13 @@ impl Target<'_> {
             sources.push(match &translations[index] {
                 Some(translation) => writer.source(&spec, index, translation, written)?,
                 None if !source.deploys() && is_referred_to => Node::Removed,
-                None if source.names_plugin() && remember => with_remember(Node::ordered(&source.json, written)),
                 None => Node::ordered(&source.json, written),
             });
+        }
+        if remember {
+            for index in remember::choose(&spec, &translations, &mut notes)? {
+                remember::add_parameter(&mut sources[index]);
+            }
         }
         let new = if has_several { Node::List(sources) } else { sources.pop().unwrap_or(Node::Data(Json::Null)) };
         if spec.is_hydrated || new.to_json() == application["spec"][key] {
@@ -95,7 +99,7 @@ impl Target<'_> {
     }
 
     /// A translation for each source that Argo CD's own tools render.
-    fn translate(&self, spec: &Spec, checkouts: &Checkouts, remember: bool) -> Result<Vec<Option<Translation>>> {
+    fn translate(&self, spec: &Spec, checkouts: &Checkouts) -> Result<Vec<Option<Translation>>> {
         let set = &self.object.value["spec"];
         let translate = |(index, source): (usize, &NativeSource)| {
             if !source.deploys() || source.names_plugin() {
@@ -115,10 +119,7 @@ impl Target<'_> {
             } else {
                 checkouts.files(source)
             };
-            let mut translation = spec.translate(index, files?.as_ref())?;
-            if remember {
-                translation.add("remember", Given::String("true".to_owned()), &[]);
-            }
+            let translation = spec.translate(index, files?.as_ref())?;
             if spec.translated(index, &translation)?["plugin"].to_string().len() >= MAX_PARAMETER_BYTES {
                 return Err(Error::new("its inline settings pass the 128 KiB that Argo CD can give to a plugin")
                     .help("move the values into a value file"));
@@ -213,17 +214,6 @@ impl SourceWriter<'_> {
         let is_within = |comment: &mut Range<usize>| within.iter().any(|range| range.contains(&comment.start));
         self.comments.extract_if(.., is_within).map(|comment| self.text[comment].to_owned()).collect()
     }
-}
-
-/// A source that already names the plugin keeps any `remember` that it has.
-fn with_remember(mut source: Node) -> Node {
-    let plugin = source.entry("plugin", Node::Map(Vec::new()));
-    if let Some(Node::List(parameters)) = plugin.and_then(|plugin| plugin.entry("parameters", Node::List(Vec::new())))
-        && parameters.iter().all(|parameter| parameter.to_json()["name"] != "remember")
-    {
-        parameters.push(Node::map([("name", Node::text("remember")), ("string", Node::text("true"))]));
-    }
-    source
 }
 
 fn annotation_notes(metadata: &Json, translations: &[Option<Translation>]) -> Vec<String> {

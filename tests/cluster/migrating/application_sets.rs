@@ -25,7 +25,8 @@ const AWKWARD: [&str; 3] = ["true", "it's \"1.10\": a # b \\ {c}", "two\nlines"]
 
 fn start_controller(cluster: &Cluster) -> Process {
     let status = json!([{"op": "add", "path": "/spec/versions/0/subresources", "value": {"status": {}}}]).to_string();
-    run(cluster.kubectl().args(["patch", "crd", "applicationsets.argoproj.io", "--type=json", "-p", &status])).success();
+    run(cluster.kubectl().args(["patch", "crd", "applicationsets.argoproj.io", "--type=json", "-p", &status]))
+        .success();
     let mut argocd = cluster.command("argocd");
     argocd.env("ARGOCD_BINARY_NAME", "argocd-applicationset-controller").arg("--namespace=argocd");
     for flag in ["metrics-addr", "probe-addr", "webhook-addr"] {
@@ -54,7 +55,8 @@ fn move_over<'a>(argo: &'a Argo, tenant: &Tenant, set: &Value, repository: &Repo
     let application = argo.existing_application("argocd", set["metadata"]["name"].as_str().unwrap());
     argo.cluster.apply_object(set);
     application.wait_until_synced();
-    let before = eventually("it is deployed", || Some(tenant.get("ConfigMap", &application.name)).filter(Value::is_object));
+    let before =
+        eventually("it is deployed", || Some(tenant.get("ConfigMap", &application.name)).filter(Value::is_object));
 
     argo.cluster.apply_object(&migrated(set, repository, &[]));
     application.wait_until("is in sync through the plugin", |application| {

@@ -42,7 +42,8 @@ kind: ConfigMap
 metadata: {name: hook, annotations: {argocd.argoproj.io/hook: Skip}}
 ";
 const OLD: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: zz-old}, data: {a: b}}";
-const NEW: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: new}, data: {url: 'db://shop:second-password@db'}}";
+const NEW: &str =
+    "{apiVersion: v1, kind: ConfigMap, metadata: {name: new}, data: {url: 'db://shop:second-password@db'}}";
 
 #[track_caller]
 fn assert_unchanged(diff: &mut Command) {
@@ -58,7 +59,9 @@ fn changes(diff: &mut Command) -> String {
 }
 
 fn changed_lines(report: &str) -> Vec<String> {
-    let lines = report.lines().filter(|line| line.starts_with(['+', '-']) && !line.starts_with("+++") && !line.starts_with("---"));
+    let lines = report
+        .lines()
+        .filter(|line| line.starts_with(['+', '-']) && !line.starts_with("+++") && !line.starts_with("---"));
     lines.map(|line| format!("{} {}", &line[..1], line[1..].trim())).collect()
 }
 
@@ -71,10 +74,9 @@ fn it_shows_what_a_sync_then_does() {
         let ignored = json!([{"group": "apps", "kind": "Deployment", "jsonPointers": ["/spec/replicas"]}]);
         let builder = argo.application(&tenant, &repository).with("spec/syncPolicy", json!({"syncOptions": options}));
         let application = builder.with("spec/ignoreDifferences", ignored).create();
-        let checkout = format!("--repo={}={}", repository.url(), repository.path().display());
         let diff = || {
             let mut diff = argo.cluster.plugin();
-            diff.args(["diff", &application.name, &checkout]);
+            diff.args(["diff", &application.name]);
             diff
         };
         let sync = || {
@@ -86,9 +88,18 @@ fn it_shows_what_a_sync_then_does() {
         assert_unchanged(&mut diff());
 
         // What others add or what is ignored is no change, but an edit of a declared field is.
-        let containers = |container: &str| format!("{{spec: {{replicas: 5, template: {{spec: {{containers: [{container}]}}}}}}}}");
+        let containers =
+            |container: &str| format!("{{spec: {{replicas: 5, template: {{spec: {{containers: [{container}]}}}}}}}}");
         let patch = |container: &str| {
-            run(argo.cluster.kubectl().args(["-n", &tenant.namespace, "patch", "deployment/web", "-p", &containers(container)])).success()
+            run(argo.cluster.kubectl().args([
+                "-n",
+                &tenant.namespace,
+                "patch",
+                "deployment/web",
+                "-p",
+                &containers(container),
+            ]))
+            .success()
         };
         patch("{name: proxy, image: 'proxy:1'}");
         assert_unchanged(&mut diff());
@@ -101,7 +112,15 @@ fn it_shows_what_a_sync_then_does() {
         repository.commit(&[("workload.yaml", &workload), ("new.yaml", NEW)]);
         let report = changes(&mut diff());
         let summary: Vec<_> = report.lines().take(4).map(|line| line.replace(&tenant.namespace, "ns")).collect();
-        assert_eq!(summary, ["prune  ConfigMap ns/zz-old", "create ConfigMap ns/new", "change Secret ns/db", "change Deployment ns/web"]);
+        assert_eq!(
+            summary,
+            [
+                "prune  ConfigMap ns/zz-old",
+                "create ConfigMap ns/new",
+                "change Secret ns/db",
+                "change Deployment ns/web"
+            ]
+        );
         let lines = changed_lines(&report);
         let expected = ["- password: '*** (before)'", "+ password: '*** (after)'", "- - name: OLD", "- value: old"];
         assert_eq!(lines[lines.len() - 4..], expected, "{report}");
@@ -120,7 +139,9 @@ fn it_shows_what_a_sync_then_does() {
 fn an_account_that_may_only_list_can_run_it() {
     let argo = Argo::shared();
     let tenant = argo.cluster.tenant("diff");
-    for resource in ["deployments.apps", "networkpolicies.networking.k8s.io", "secrets", "configmaps", "applications.argoproj.io"] {
+    for resource in
+        ["deployments.apps", "networkpolicies.networking.k8s.io", "secrets", "configmaps", "applications.argoproj.io"]
+    {
         tenant.grant(Grant::of(resource));
     }
     let repository = Repository::new(&[("workload.yaml", WORKLOAD)]);
