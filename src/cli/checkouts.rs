@@ -123,9 +123,10 @@ impl Checkouts {
 
     /// The same for a source whose path is generated, and matches this glob.
     pub fn files_matching(&self, source: &NativeSource, pattern: &str) -> Result<Option<Files>> {
-        let Some(root) = self.git_checkout_of(source).filter(|_| source.path.contains("{{")) else {
+        if !source.path.contains("{{") {
             return self.files(source);
-        };
+        }
+        let Some(root) = self.git_checkout_of(source) else { return Ok(None) };
         let pattern = pattern.trim_start_matches("./").trim_matches('/');
         let glob = Glob::new(pattern).map_err(Error::new)?.compile_matcher();
         let listing = self.listing(&root)?;

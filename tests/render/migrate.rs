@@ -138,6 +138,17 @@ fn one_refusal_does_not_hold_back_the_others() {
 }
 
 #[test]
+fn the_items_of_an_exported_list_move() {
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": [at("chart"), at("plain")]});
+    let folder = checkout();
+    folder.write("list.json", serde_json::to_string_pretty(&list).unwrap());
+    for outcome in [migrate_object(&folder, &list, &[]), migrate(&folder, &["list.json"])] {
+        let items = outcome.objects().remove(0)["items"].take();
+        assert!([0, 1].iter().all(|index| items[index]["spec"]["source"]["plugin"].is_object()), "{items}");
+    }
+}
+
+#[test]
 fn the_checkout_around_the_file_stands_for_its_remote() {
     let folder = checkout();
     folder.write("app.yaml", at("plain").to_string());

@@ -121,7 +121,15 @@ pub fn translate_directory(source: &NativeSource, files: Option<&Files>, transla
     if files.is_none() && (names_jsonnet || !is_zero(&settings["jsonnet"])) {
         return Err(Error::new("its settings are for Jsonnet, which the plugin does not evaluate"));
     }
-    translation.add_yaml("directory", settings.clone(), &["directory"]);
+    let mut parameter = settings.clone();
+    if is_zero(settings) && files.is_none_or(|files| !files.folders.iter().all(Folder::is_plain)) {
+        // With no setting, the plugin would build a chart or a kustomization that it finds there.
+        parameter = json!({"include": "*"});
+        let note =
+            "an empty `directory` in `sources` is taken as Argo CD 3.4 takes it: no chart or kustomization is built";
+        translation.notes.push(note.to_owned());
+    }
+    translation.add_yaml("directory", parameter, &["directory"]);
     check_directories(settings, &Vec::from_iter(files.iter().flat_map(|files| &files.folders)), translation)
 }
 

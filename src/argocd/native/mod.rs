@@ -24,6 +24,8 @@ pub struct Spec {
     pub destination: Option<Destination>,
     /// A hydrator's dry source, or else `sources`, or else `source`.
     pub sources: Vec<NativeSource>,
+    /// Whether it has `sources`.
+    pub has_list: bool,
     pub is_hydrated: bool,
 }
 
@@ -94,6 +96,7 @@ impl Spec {
                 .transpose()
                 .map_err(malformed)?,
             sources: given.into_iter().map(NativeSource::new).collect::<Result<_>>()?,
+            has_list: spec["sources"].get(0).is_some(),
             is_hydrated: !dry_source.is_null(),
         })
     }
@@ -109,7 +112,7 @@ impl Spec {
             return Err(Error::new(format_args!("{file} overrides its source, as Argo CD Image Updater's files do"))
                 .help("move what that file sets into the Application or a value file, and delete it"));
         }
-        let tools = source.named_tools();
+        let tools = source.named_tools(self.has_list);
         let looks_like_chart = source.remote_chart().is_some() || files.is_some_and(Files::has_chart);
         let is_chart = tools == ["helm"] || tools.is_empty() && looks_like_chart;
         let mut translation = Translation { is_chart, ..Translation::default() };
@@ -192,10 +195,13 @@ impl NativeSource {
         Some(RemoteChart { repository: repository.to_owned(), name: name.to_owned(), version })
     }
 
-    /// Argo CD drops a tool's field if it sets nothing, and then goes by the folder's files.
-    fn named_tools(&self) -> Vec<&'static str> {
-        let sets_something = |tool: &&str| !fields::is_zero(&self.json[tool]);
-        Self::TOOLS.into_iter().filter(sets_something).collect()
+    /// Argo CD drops a tool's field if it sets nothing, and then goes by the folder's files. Its version 3.4 does
+    /// that only for `source`, and not within `sources`.
+    fn named_tools(&self, is_in_list: bool) -> Vec<&'static str> {
+        let tools =
+            |counts: fn(&Json) -> bool| Vec::from_iter(Self::TOOLS.into_iter().filter(|tool| counts(&self.json[tool])));
+        let with_settings = tools(|field| !fields::is_zero(field));
+        if with_settings.is_empty() && is_in_list { tools(|field| !field.is_null()) } else { with_settings }
     }
 }
 

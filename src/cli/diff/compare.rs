@@ -26,14 +26,14 @@ pub struct Comparison<'a> {
 }
 
 #[derive(Default)]
-pub struct Findings {
+pub struct Differences {
     pub changes: Vec<Change>,
     pub warnings: Vec<String>,
 }
 
 impl Comparison<'_> {
     /// `deployed` is the stored Application's `status.resources`.
-    pub async fn run(&self, manifests: &[Json], deployed: &[Json]) -> Result<Findings, ReadError> {
+    pub async fn run(&self, manifests: &[Json], deployed: &[Json]) -> Result<Differences, ReadError> {
         // Of two manifests for one object, Argo CD takes the last.
         let mut wanted = BTreeMap::new();
         for manifest in manifests {
@@ -46,44 +46,44 @@ impl Comparison<'_> {
         let applied = wanted.iter().filter(|(id, (manifest, _))| !is_hook(manifest) && !id.name.is_empty());
         let applies = stream::iter(applied).map(|(id, (manifest, resource))| self.apply(id, manifest, resource));
         let all = prunes.chain(applies.buffered(REQUESTS_AT_ONCE));
-        let gather = async |mut all: Findings, one: Findings| {
+        let gather = async |mut all: Differences, one: Differences| {
             all.changes.extend(one.changes);
             all.warnings.extend(one.warnings);
             Ok(all)
         };
-        all.try_fold(Findings::default(), gather).await
+        all.try_fold(Differences::default(), gather).await
     }
 
-    async fn prune(&self, status: &Json) -> Result<Findings, ReadError> {
+    async fn prune(&self, status: &Json) -> Result<Differences, ReadError> {
         let id = id_of(status);
         let api_version = format!("{}/{}", id.group, text(&status["version"]));
-        let mut findings = Findings::default();
-        let Some(live) = self.live(&id, api_version.trim_start_matches('/')).await? else { return Ok(findings) };
+        let mut differences = Differences::default();
+        let Some(live) = self.live(&id, api_version.trim_start_matches('/')).await? else { return Ok(differences) };
         let options = text(&live["metadata"]["annotations"]["argocd.argoproj.io/sync-options"]);
         if options.split(',').any(|option| option.trim() == "Prune=false") {
-            findings.warnings.push(format!("{} is no longer rendered, but has Prune=false", describe(&id)));
+            differences.warnings.push(format!("{} is no longer rendered, but has Prune=false", describe(&id)));
         } else if !is_hook(&live) {
-            findings.changes.push(Change { before: Some(self.ignored.strip(&id, &live, &live)), after: None, id });
+            differences.changes.push(Change { before: Some(self.ignored.strip(&id, &live, &live)), after: None, id });
         }
-        Ok(findings)
+        Ok(differences)
     }
 
-    async fn apply(&self, id: &ObjectId, manifest: &Json, resource: &Resource) -> Result<Findings, ReadError> {
+    async fn apply(&self, id: &ObjectId, manifest: &Json, resource: &Resource) -> Result<Differences, ReadError> {
         let mut manifest = as_stored(manifest);
         if let Some(Json::Object(metadata)) = manifest.get_mut("metadata") {
             metadata.remove("namespace");
             metadata.extend(resource.namespaced.then(|| ("namespace".to_owned(), id.namespace.as_str().into())));
         }
-        let mut findings = Findings::default();
+        let mut differences = Differences::default();
         let Some(live) = self.live(id, &resource.api_version()).await? else {
             let after = Some(self.ignored.strip(id, &manifest, &Json::Null));
-            findings.changes.push(Change { id: id.clone(), before: None, after });
-            return Ok(findings);
+            differences.changes.push(Change { id: id.clone(), before: None, after });
+            return Ok(differences);
         };
         if let Some((owner, _)) = text(&live["metadata"]["annotations"][TRACKING_ID]).split_once(':')
             && owner.split_once('_').map_or(owner, |(_, name)| name) != self.name
         {
-            findings.warnings.push(format!("{} belongs to the Application {owner}", describe(id)));
+            differences.warnings.push(format!("{} belongs to the Application {owner}", describe(id)));
         }
 
         let compared = |object: &Json| self.ignored.strip(id, object, &live);
@@ -92,14 +92,14 @@ impl Comparison<'_> {
         if compared(&predicted) != before {
             match self.dry_run(id, resource, &predicted).await {
                 Ok(stored) => predicted = stored,
-                Err(warning) => findings.warnings.push(warning),
+                Err(warning) => differences.warnings.push(warning),
             }
         }
         let after = compared(&predicted);
         if after != before {
-            findings.changes.push(Change { id: id.clone(), before: Some(before), after: Some(after) });
+            differences.changes.push(Change { id: id.clone(), before: Some(before), after: Some(after) });
         }
-        Ok(findings)
+        Ok(differences)
     }
 
     /// The object as the API server would store it, with its defaults and what webhooks change.

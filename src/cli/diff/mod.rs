@@ -22,7 +22,7 @@ use crate::argocd::native::Spec;
 use crate::cluster::{self, Cluster, Options};
 use crate::engine::functions::Entropy;
 use crate::source::{Error, Mask};
-use compare::{Comparison, Findings};
+use compare::{Comparison, Differences};
 use ignored::Ignored;
 
 const EXAMPLES: &str = "\
@@ -89,7 +89,7 @@ fn diff(arguments: &DiffArguments) -> Result<String, Failure> {
     let namespace = application["spec"]["destination"]["namespace"].as_str().unwrap_or_default();
     let comparison = Comparison { cluster: &destination, name: &spec.name, namespace, ignored: &ignored };
     let deployed = application["status"]["resources"].as_array().map_or(&[][..], Vec::as_slice);
-    let Findings { changes, warnings } = runtime.block_on(comparison.run(&manifests, deployed))?;
+    let Differences { changes, warnings } = runtime.block_on(comparison.run(&manifests, deployed))?;
 
     let stored: Vec<_> = manifests.iter().filter(|it| it["kind"] == "Secret").map(predict::as_stored).collect();
     masks.push(report::mask_of(changes.iter().flat_map(|change| &change.before).chain(&stored)));

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use crate::argocd::native::{NativeSource, Spec};
 use crate::argocd::{Application, Source};
 use crate::cli::checkouts::{Checkouts, Location, work_tree_of};
+use crate::cli::console;
 use crate::cluster;
 use crate::source::{Error, Result, describe_io};
 
@@ -72,7 +73,9 @@ fn resolve_spec(object: &Json, spec: &Spec, folder: Option<&Path>, checkouts: &C
                 }
                 source = NativeSource::new(&spec.translated(index, &translation)?)?;
             }
-            locations.push((sources.len(), locate(&source)?));
+            let location = locate(&source)?;
+            warn_of_overrides(&location.folder, &spec.name);
+            locations.push((sources.len(), location));
         }
         sources.push(source.json);
     }
@@ -86,6 +89,13 @@ fn resolve_spec(object: &Json, spec: &Spec, folder: Option<&Path>, checkouts: &C
     let application = Application::from_object(object).map_err(Error::new)?;
     let sources = locations.into_iter().map(|(index, at)| (application.sources[index].clone(), at)).collect();
     Ok(Resolved { application, sources })
+}
+
+fn warn_of_overrides(folder: &Path, application: &str) {
+    let files = [".argocd-source.yaml".to_owned(), format!(".argocd-source-{application}.yaml")];
+    for file in files.iter().filter(|file| folder.join(file).is_file()) {
+        console::warn(format_args!("Argo CD merges {file} into the source, but this render does not"));
+    }
 }
 
 /// Of several sources it is the one whose path or chart the folder ends in, or else the one that names the plugin.

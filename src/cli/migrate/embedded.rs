@@ -86,7 +86,7 @@ fn comment_out_nulls(yaml: &str) -> Option<String> {
 fn quote_templates(yaml: &str, data: &Json, templating: Templating) -> Option<String> {
     let root = parse(yaml).filter(|root| root.value == *data)?;
     // Comments become part of the string, where their braces would be filled in too.
-    let comments = layout::comments(yaml, std::slice::from_ref(&root)).into_iter();
+    let comments = layout::comments(yaml, &root).into_iter();
     let yaml = layout::splice(yaml, comments.map(|range| (range.clone(), spread_braces(&yaml[range]))));
 
     let mut edits = Edits::new();

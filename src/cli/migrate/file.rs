@@ -69,6 +69,9 @@ impl File {
 
     /// The two texts differ only in their line breaks, and in byte order marks at the start of a line.
     fn saved_offset(&self, offset: usize) -> usize {
+        if self.saved.len() == self.text.len() {
+            return offset;
+        }
         let mut rest = self.saved.as_str();
         for line in self.text[..offset].split_inclusive('\n') {
             rest = &rest[line.trim_end_matches('\n').len()..];

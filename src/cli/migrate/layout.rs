@@ -38,10 +38,10 @@ pub fn extent(text: &str, collection: &Located) -> Option<Range<usize>> {
     Some(members.first()?.extent.start..members.last()?.extent.end)
 }
 
-/// Every comment of a text, from its `#` to the end of its line.
-pub fn comments(text: &str, documents: &[Located]) -> Vec<Range<usize>> {
+/// Every comment on the lines of a node, from its `#` to the end of its line.
+pub fn comments(text: &str, root: &Located) -> Vec<Range<usize>> {
     let mut scalars = Vec::new();
-    let mut pending: Vec<_> = documents.iter().rev().collect();
+    let mut pending = vec![root];
     while let Some(node) = pending.pop() {
         pending.extend(node.children.iter().rev());
         if node.form == Form::Scalar && !node.span.is_empty() {
@@ -52,7 +52,8 @@ pub fn comments(text: &str, documents: &[Located]) -> Vec<Range<usize>> {
         }
     }
     let mut comments: Vec<Range<usize>> = Vec::new();
-    for (offset, _) in text.match_indices('#') {
+    let lines = extent(text, root).unwrap_or(root.span.clone());
+    for offset in text[lines.clone()].match_indices('#').map(|(distance, _)| lines.start + distance) {
         let next_scalar = scalars.get(scalars.partition_point(|scalar| scalar.end <= offset));
         let is_taken = |range: &Range<usize>| range.contains(&offset);
         if !next_scalar.is_some_and(is_taken) && !comments.last().is_some_and(is_taken) {

@@ -18,7 +18,7 @@ use serde_json::Value as Json;
 use super::checkouts::{Checkouts, RepositoryArguments};
 use super::console::{self, Failure};
 use super::limits::RenderLimits;
-use crate::engine::yaml::{self, Located};
+use crate::engine::yaml::{self, Form, Located};
 use crate::source::{Error, Result};
 use file::File;
 use rewrite::Target;
@@ -63,7 +63,7 @@ struct Moved {
 }
 
 #[derive(Default)]
-struct Outcome {
+struct Migration {
     /// The files as they are afterwards, as one stream.
     output: String,
     moved: Vec<Moved>,
@@ -76,34 +76,39 @@ pub fn run(arguments: MigrateArguments) -> Result<(), Failure> {
         return Err(Failure::wrong_call("--write cannot change standard input"));
     }
     let checkouts = Checkouts::new(&arguments.repositories, &arguments.limits)?.offline();
-    let mut outcome = Outcome::default();
+    let mut migration = Migration::default();
     for path in &arguments.files {
-        if let Err(error) = migrate_file(path, &arguments, &checkouts.around(path), &mut outcome) {
-            outcome.refusals.push(Error::at(path.display(), error));
+        if let Err(error) = migrate_file(path, &arguments, &checkouts.around(path), &mut migration) {
+            migration.refusals.push(Error::at(path.display(), error));
         }
     }
     if !arguments.write {
-        console::print(outcome.output.as_bytes())?;
+        console::print(migration.output.as_bytes())?;
     }
     let mut adviser = advice::Adviser::new(arguments.limits);
-    for Moved { place, object, mut notes, checkouts } in outcome.moved {
+    for Moved { place, object, mut notes, checkouts } in migration.moved {
         let mut seen = BTreeSet::new();
         notes.extend(adviser.advise(&object, &checkouts));
         notes.retain(|note| seen.insert(note.clone()));
         let notes: String = notes.iter().map(|note| format!("\n  - {}", note.replace('\n', "\n    "))).collect();
         console::note(format_args!("{place} moves to the plugin{notes}"));
     }
-    let last = outcome.refusals.pop();
-    for refusal in outcome.refusals {
+    let last = migration.refusals.pop();
+    for refusal in migration.refusals {
         Failure::from(refusal).report();
     }
     last.map_or(Ok(()), |refusal| Err(refusal.into()))
 }
 
-fn migrate_file(path: &Path, arguments: &MigrateArguments, checkouts: &Checkouts, outcome: &mut Outcome) -> Result<()> {
+fn migrate_file(
+    path: &Path,
+    arguments: &MigrateArguments,
+    checkouts: &Checkouts,
+    migration: &mut Migration,
+) -> Result<()> {
     let file = File::read(path)?;
     let documents = yaml::read_located(&file.text).map_err(|error| {
-        outcome.append(&file.edited(Vec::new()));
+        migration.append(&file.edited(Vec::new()));
         let error = Error::new(error);
         let advice = "if this is a chart's template, migrate what it renders, and carry the change over by hand";
         if file.text.contains("{{") { error.help(advice) } else { error }
@@ -123,15 +128,15 @@ fn migrate_file(path: &Path, arguments: &MigrateArguments, checkouts: &Checkouts
                 edits.push((new.range, new.replacement));
                 moved.push(Moved { place, object: new.object, notes: new.notes, checkouts: checkouts.clone() });
             }
-            Err(error) => outcome.refusals.push(Error::at(format_args!("{place} cannot move"), error)),
+            Err(error) => migration.refusals.push(Error::at(format_args!("{place} cannot move"), error)),
         }
     }
     let edited = file.edited(edits);
     if arguments.write && !moved.is_empty() {
         file.save(&edited)?;
     }
-    outcome.append(&edited);
-    outcome.moved.extend(moved);
+    migration.append(&edited);
+    migration.moved.extend(moved);
     Ok(())
 }
 
@@ -146,10 +151,20 @@ fn targets_in<'a>(text: &'a str, document: &'a Located) -> Vec<Target<'a>> {
             && (object["kind"] == "Application" || object["kind"] == "ApplicationSet")
     };
     let found = objects.into_iter().filter(|(_, object)| is_argo_cds(&object.value));
-    found.map(|(pointer, object)| Target { text, document, object, pointer }).collect()
+    // To read a long list again for each of its items would take quadratic time.
+    let is_shared = has_alias(document);
+    let target = |(pointer, object)| match is_shared {
+        true => Target { text, scope: document, object, pointer },
+        false => Target { text, scope: object, object, pointer: String::new() },
+    };
+    found.map(target).collect()
 }
 
-impl Outcome {
+fn has_alias(node: &Located) -> bool {
+    node.form == Form::Alias || node.children.iter().any(has_alias)
+}
+
+impl Migration {
     fn append(&mut self, file: &str) {
         if !self.output.is_empty() {
             self.output += if self.output.ends_with('\n') { "" } else { "\n" };

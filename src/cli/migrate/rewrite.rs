@@ -22,10 +22,10 @@ const IMAGE_UPDATER: &str = "argocd-image-updater.argoproj.io/";
 /// An Application or an ApplicationSet in a file.
 pub struct Target<'a> {
     pub text: &'a str,
-    /// The whole document, which may be a `List` that holds the object.
-    pub document: &'a Located,
+    /// What has to be read to understand the object: itself, or a `List` whose aliases it may use.
+    pub scope: &'a Located,
     pub object: &'a Located,
-    /// The JSON pointer to the object within the document.
+    /// The JSON pointer to the object within its scope.
     pub pointer: String,
 }
 
@@ -53,18 +53,17 @@ impl Target<'_> {
             notes.extend(annotation_notes(&application["metadata"], &translations));
         }
 
-        let has_several = application["spec"]["sources"].get(0).is_some();
-        let key = if has_several { "sources" } else { "source" };
+        let key = if spec.has_list { "sources" } else { "source" };
         let mapping = path.iter().chain(&["spec"]).try_fold(self.object, |node, key| node.get(key));
         let written = mapping.and_then(|mapping| mapping.get(key));
         let mut writer = SourceWriter {
             text: self.text,
             templating: self.is_set().then(|| Templating::of(&self.object.value["spec"])),
-            comments: layout::comments(self.text, std::slice::from_ref(self.document)),
+            comments: layout::comments(self.text, self.scope),
         };
         let mut sources = Vec::new();
         for (index, source) in spec.sources.iter().enumerate() {
-            let written = if has_several { written.and_then(|list| list.children.get(index)) } else { written };
+            let written = if spec.has_list { written.and_then(|list| list.children.get(index)) } else { written };
             let is_referred_to = translations.iter().flatten().any(|it| it.references.contains(&index));
             sources.push(match &translations[index] {
                 Some(translation) => writer.source(&spec, index, translation, written)?,
@@ -77,13 +76,13 @@ impl Target<'_> {
                 remember::add_parameter(&mut sources[index]);
             }
         }
-        let new = if has_several { Node::List(sources) } else { sources.pop().unwrap_or(Node::Data(Json::Null)) };
+        let new = if spec.has_list { Node::List(sources) } else { sources.pop().unwrap_or(Node::Data(Json::Null)) };
         if spec.is_hydrated || new.to_json() == application["spec"][key] {
             return Ok(None);
         }
 
         let inner_pointer = format!("{}/spec/{key}", path.iter().map(|key| format!("/{key}")).collect::<String>());
-        let mut expected = self.document.value.clone();
+        let mut expected = self.scope.value.clone();
         if let Some(value) = expected.pointer_mut(&format!("{}{inner_pointer}", self.pointer)) {
             *value = new.to_json();
         }
@@ -129,12 +128,13 @@ impl Target<'_> {
         spec.sources.iter().enumerate().map(translate).collect()
     }
 
-    /// Reads the edited document again, so that an unforeseen layout cannot change its meaning.
-    fn gives(&self, edit: &(Range<usize>, String), expected: &Json) -> bool {
-        let edited = layout::splice(self.text, [edit.clone()]);
-        let whole = layout::extent(self.text, self.document).unwrap_or(self.document.span.clone());
-        let document = edited.get(whole.start..edited.len().saturating_sub(self.text.len() - whole.end));
-        let read = document.and_then(|document| yaml::read_located(document).ok());
+    /// Reads the edited text again, so that an unforeseen layout cannot change its meaning.
+    fn gives(&self, (range, replacement): &(Range<usize>, String), expected: &Json) -> bool {
+        let whole = layout::extent(self.text, self.scope).unwrap_or(self.scope.span.clone());
+        let margin = " ".repeat(layout::column_of(self.text, whole.start));
+        let around = self.text.get(whole.start..range.start).zip(self.text.get(range.end..whole.end));
+        let read =
+            around.and_then(|(before, after)| yaml::read_located(&[&margin, before, replacement, after].concat()).ok());
         matches!(read.as_deref(), Some([read]) if read.value == *expected)
     }
 }

@@ -47,3 +47,7 @@ spec:
       path: overlay
       plugin:
         name: argocd-templating-v1.0
+        parameters:
+          - name: directory
+            string: |
+              include: '*'

@@ -89,7 +89,7 @@ fn it_shows_what_a_sync_then_does() {
 
         // What others add or what is ignored is no change, but an edit of a declared field is.
         let containers =
-            |container: &str| format!("{{spec: {{replicas: 5, template: {{spec: {{containers: [{container}]}}}}}}}}");
+            |container: &str| format!("spec: {{replicas: 5, template: {{spec: {{containers: [{container}]}}}}}}");
         let patch = |container: &str| {
             run(argo.cluster.kubectl().args([
                 "-n",
@@ -183,7 +183,16 @@ fn before_a_move_it_shows_what_remember_cannot_take_over() {
     assert!(changes_key(&forgetting, "password") && changes_key(&forgetting, "digest"), "{forgetting}");
     let remembering = diff(&migrated(&native, &repository, &["--remember"]));
     assert!(!changes_key(&remembering, "password") && changes_key(&remembering, "digest"), "{remembering}");
-    assert!(remembering.contains("warning") && remembering.contains("templates/secret.yaml"), "{remembering}");
+    assert!(remembering.contains("could not take over"), "{remembering}");
+
+    tenant.may_read("secrets");
+    let password = tenant.secret("db", "password");
+    argo.cluster.apply_object(&migrated(&native, &repository, &["--remember"]));
+    application.refresh();
+    application.sync();
+    application.wait_until_synced();
+    assert_eq!(tenant.secret("db", "password"), password);
+    assert_unchanged(argo.cluster.plugin().args(["diff", &application.name]));
 
     let mut elsewhere = native;
     elsewhere["spec"]["destination"] = json!({"name": "east", "namespace": tenant.namespace});
