@@ -38,9 +38,18 @@ pub fn write(mut changes: Vec<Change>, masks: &[Mask]) -> Result<String> {
         let style = console::style(&io::stdout(), colour);
         _ = writeln!(report, "{style}{verb}{style:#} {}", describe(&change.id));
     }
+    let mut diffs = Vec::new();
     for change in &mut changes {
         hide_data(change);
-        report += &unified_diff(change, masks)?;
+        if let (Some(before), Some(after)) = (&mut change.before, &change.after) {
+            hide_replaced(before, after, masks);
+        }
+        diffs.push(unified_diff(change)?);
+    }
+    let diffs = masks.iter().fold(diffs, |texts, mask| mask.apply_to_each(&texts));
+    for (change, diff) in changes.iter().zip(diffs) {
+        let name = describe(&change.id);
+        _ = write!(report, "\n--- live {name}\n+++ synced {name}\n{}", coloured(&diff));
     }
     Ok(report)
 }
@@ -83,22 +92,59 @@ fn hide_data(Change { id, before, after }: &mut Change) {
     }
 }
 
-fn unified_diff(change: &Change, masks: &[Mask]) -> Result<String> {
-    let yaml = |side: &Option<Json>| side.as_ref().map_or(Ok(String::new()), to_yaml);
-    let (before, after) = (yaml(&change.before)?, yaml(&change.after)?);
-    let hunks = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after).unified_diff().to_string();
+/// Where a Secret's value is to go, the live object probably has its earlier value, which no mask knows.
+fn hide_replaced(before: &mut Json, after: &Json, masks: &[Mask]) {
+    match (before, after) {
+        (Json::Object(fields), _) => {
+            fields.iter_mut().for_each(|(key, field)| hide_replaced(field, &after[key], masks))
+        }
+        (Json::Array(items), _) => {
+            items.iter_mut().enumerate().for_each(|(index, item)| hide_replaced(item, &after[index], masks));
+        }
+        (Json::String(old), Json::String(new))
+            if *old != *new && masks.iter().any(|mask| mask.occurs_in(new.as_bytes())) =>
+        {
+            *old = "*** (before)".to_owned();
+        }
+        _ => {}
+    }
+}
 
-    let name = describe(&change.id);
-    let mut diff = format!("\n--- live {name}\n+++ synced {name}\n");
+fn unified_diff(change: &Change) -> Result<String> {
+    let yaml = |side: &Option<Json>| side.as_ref().map_or(Ok(String::new()), to_yaml);
+    let before = yaml(&change.before)?;
+    let after = yaml(&change.after)?;
+    Ok(TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after).unified_diff().to_string())
+}
+
+fn coloured(diff: &str) -> String {
     let [removed, added] = [AnsiColor::Red, AnsiColor::Green].map(|colour| console::style(&io::stdout(), colour));
-    let masked = masks.iter().fold(hunks, |text, mask| mask.apply(&text));
-    for line in masked.lines() {
+    let mut coloured = String::new();
+    for line in diff.lines() {
         let style = match line.chars().next() {
             Some('-') => removed,
             Some('+') => added,
             _ => Style::new(),
         };
-        _ = writeln!(diff, "{style}{line}{style:#}");
+        _ = writeln!(coloured, "{style}{line}{style:#}");
     }
-    Ok(diff)
+    coloured
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neither_the_new_nor_the_old_value_of_a_secret_shows_in_another_object() {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"token": "c2Vjb25kLXRva2Vu"}});
+        let id = ObjectId { group: String::new(), kind: "ConfigMap".into(), namespace: "a".into(), name: "b".into() };
+        let before = Some(json!({"data": {"url": "db://first-token@db", "size": "small"}}));
+        let after = Some(json!({"data": {"url": "db://second-token@db", "size": "large"}}));
+        let report = write(vec![Change { id, before, after }], &[mask_of([&secret].into_iter())]).unwrap();
+        assert!(
+            !report.contains("token") && report.contains("size: small") && report.contains("db://***@db"),
+            "{report}"
+        );
+    }
 }
