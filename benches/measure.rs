@@ -98,9 +98,10 @@ fn memory(process: u32, field: &str) -> Option<f64> {
     Some(kibibytes.parse::<f64>().ok()? / 1024.0)
 }
 
+/// It includes the time of the children that the process has waited for.
 pub fn processor_time(process: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
-    let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+    let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
     user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() * MILLISECONDS_PER_TICK).sum()
 }
 

@@ -1,54 +1,162 @@
 //! A hard refresh in a real Argo CD, through the plugin and through Argo CD's own Helm.
 
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use serde_json::Value;
 
-use crate::measure::{Samples, milliseconds};
+use crate::measure::{Samples, milliseconds, processor_time};
 use crate::report::{Report, Target};
 use crate::rig::{self, Application, Argo, Repository};
 use crate::stage::Refreshes;
 
-const ROUNDS: usize = 30;
+const ROUNDS: usize = 15;
 /// The controller overlooks a request that comes right after its own write.
-const PAUSE: Duration = Duration::from_millis(200);
-const PATIENCE: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_millis(300);
+const PATIENCE: Duration = Duration::from_secs(20);
+/// The folder of the chart that is rendered.
+const CHART: &str = "timed";
 
-const LOOKUP: &str = r#"
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: output}
-data:
-  value: {{ lookup "v1" "ConfigMap" .Release.Namespace "input" | dig "data" "value" "none" }}
-"#;
+/// These are what `manifests/large-repositories` and the installation itself set.
+const SETTINGS_FOR_LARGE_REPOSITORIES: [(&str, &str); 3] = [
+    ("ARGOCD_REPO_SERVER_PLUGIN_USE_MANIFEST_GENERATE_PATHS", "true"),
+    ("ARGOCD_REPO_SERVER_PLUGIN_TAR_EXCLUSIONS", ".git"),
+    ("ARGOCD_CMP_CHUNK_SIZE", "1048576"),
+];
 
 pub fn run(report: &mut Report) {
     let argo = Argo::start();
-    let repository = Repository::new(&[]);
-    rig::run(rig::command("helm").args(["create", "shop"]).current_dir(repository.path())).success();
-    repository.commit(&[("shop/templates/output.yaml", LOOKUP)]);
+    // The rig has Go collect garbage less often, which flatters the repo server.
+    argo.repo_server.restart_with(&[("GOGC", "100")]);
+    race(&argo, &with_small_chart(Repository::new(&[]))).check(report, "speed with a small chart", 1.9);
+    match env::var_os("BENCH_LARGE_CHART") {
+        Some(chart) => race(&argo, &with_copy(chart.as_ref(), CHART)).check(report, "speed with a large chart", 1.3),
+        None => println!("  Not measured: set BENCH_LARGE_CHART to the folder of kube-prometheus-stack."),
+    }
+    let usual = with_small_chart(repository("BENCH_USUAL_REPOSITORY", 500));
+    race(&argo, &usual).check(report, "speed in a usual repository", 1.0);
+
+    let large = with_small_chart(repository("BENCH_LARGE_REPOSITORY", 4500));
+    let result = race(&argo, &large);
+    report.note("speed in a large repository", (result.speed, "x"), result.times());
+    let basis = format!("runner {:.0} ms, repo server {:.0} ms", result.runner_time, result.repo_server_time);
+    let share = result.runner_time / result.repo_server_time;
+    report.check("its processor time as a share of Argo CD's", (share, ""), Target::AtMost(0.15), basis);
+
+    argo.repo_server.restart_with(&SETTINGS_FOR_LARGE_REPOSITORIES);
+    race(&argo, &large).check(report, "speed there with the settings for it", 1.3);
+}
+
+struct Race {
+    /// The median of the native time over ours.
+    speed: f64,
+    ours: f64,
+    native: f64,
+    /// The processor time for one refresh through the plugin.
+    runner_time: f64,
+    repo_server_time: f64,
+}
+
+impl Race {
+    fn check(&self, report: &mut Report, what: &str, target: f64) {
+        report.check(what, (self.speed, "x"), Target::AtLeast(target), self.times());
+    }
+
+    fn times(&self) -> String {
+        format!("{:.0} ms, native Helm {:.0} ms", self.ours, self.native)
+    }
+}
+
+fn race(argo: &Argo, repository: &Repository) -> Race {
     let tenant = argo.cluster.tenant("team");
-    tenant.may_read("configmaps");
-    tenant.put_config_map("input", &[("value", "found")]);
-    let application = || argo.application(&tenant, &repository).path("shop").manual();
-    let applications = [application().create(), application().with("spec/source/plugin", Value::Null).create()];
-    for (application, tool) in applications.iter().zip(["Plugin", "Helm"]) {
+    for resource in ["configmaps", "secrets"] {
+        tenant.may_read(resource);
+    }
+    let application = || {
+        let application = argo.application(&tenant, repository).path(CHART).manual();
+        application.annotated("argocd.argoproj.io/manifest-generate-paths", ".")
+    };
+    let ours = application().create();
+    let native = application().with("spec/source/plugin", Value::Null).create();
+    for (application, tool) in [(&ours, "Plugin"), (&native, "Helm")] {
         let is_compared = |status: &Value| status["sourceType"] == tool && status["sync"]["status"] == "OutOfSync";
         application.wait_until("is compared", |application| is_compared(&application["status"]));
     }
 
     let refreshes = Refreshes::watch(&argo.cluster);
-    let mut times = [Samples::default(), Samples::default()];
+    let processes = [argo.sidecar().runner.id(), argo.repo_server.id()];
+    let rendered = || argo.sidecar().metric("argocd_templating_renders_total", &[r#"outcome="rendered""#]);
+    let rendered_before = rendered();
+    let mut spent = [0.0; 2];
+    let mut times = Vec::new();
     for _ in 0..ROUNDS {
-        for (application, times) in applications.iter().zip(&mut times) {
-            times.push(time_hard_refresh(application, &refreshes));
+        let native_time = time_hard_refresh(&native, &refreshes);
+        let before = processes.map(processor_time);
+        times.push((time_hard_refresh(&ours, &refreshes), native_time));
+        for (index, process) in processes.into_iter().enumerate() {
+            spent[index] += (processor_time(process) - before[index]) / ROUNDS as f64;
         }
     }
-    assert!(argo.sidecar().metric("argocd_templating_renders_total", &[r#"outcome="rendered""#]) > ROUNDS as f64);
-    let [ours, native] = times.map(|times| times.median());
-    let basis = format!("{ours:.0} ms, native Helm {native:.0} ms");
-    report.check("speed of a hard refresh against native Helm", (native / ours, "x"), Target::AtLeast(1.0), basis);
+    assert!(rendered() >= rendered_before + ROUNDS as f64 && ours.errors().is_empty(), "{}", ours.errors());
+
+    let median = |figure: fn(&(f64, f64)) -> f64| times.iter().map(figure).collect::<Samples>().median();
+    Race {
+        speed: median(|(ours, native)| native / ours),
+        ours: median(|(ours, _)| *ours),
+        native: median(|(_, native)| *native),
+        runner_time: spent[0],
+        repo_server_time: spent[1],
+    }
+}
+
+/// A copy of the folder that `variable` names, or else this many made-up manifests of about 3 kB.
+fn repository(variable: &str, files: u64) -> Repository {
+    if let Some(folder) = env::var_os(variable) {
+        return with_copy(folder.as_ref(), "");
+    }
+    let repository = Repository::new(&[]);
+    for number in 0..files {
+        let mut text = format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: part-{number}\ndata:\n");
+        for line in 0..64 {
+            let noise = (number * 64 + line).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+            writeln!(text, "  setting-{line}: https://service.example/{noise:06x}/v1").unwrap();
+        }
+        rig::write_files(
+            repository.path(),
+            &[(&format!("team-{}/app-{}/{number}.yaml", number / 100, number / 4), &text)],
+        );
+    }
+    repository
+}
+
+fn with_small_chart(repository: Repository) -> Repository {
+    rig::run(rig::command("helm").args(["create", CHART]).current_dir(repository.path())).success();
+    repository.commit(&[]);
+    repository
+}
+
+/// A repository that has the files of `original` in its folder `place`. Links are left out.
+fn with_copy(original: &Path, place: &str) -> Repository {
+    let repository = Repository::new(&[]);
+    let mut folders = vec![PathBuf::new()];
+    while let Some(folder) = folders.pop() {
+        let copy = repository.path().join(place).join(&folder);
+        fs::create_dir_all(&copy).unwrap();
+        for entry in fs::read_dir(original.join(&folder)).unwrap().map(Result::unwrap) {
+            let kind = entry.file_type().unwrap();
+            if kind.is_file() {
+                fs::copy(entry.path(), copy.join(entry.file_name())).unwrap();
+            } else if kind.is_dir() && entry.file_name() != ".git" {
+                folders.push(folder.join(entry.file_name()));
+            }
+        }
+    }
+    repository.git(&["add", "--all", "--force"]);
+    repository.commit(&[]);
+    repository
 }
 
 fn time_hard_refresh(application: &Application, refreshes: &Refreshes) -> f64 {

@@ -50,6 +50,13 @@ impl Process {
         });
     }
 
+    /// Starts it anew, with these further variables from now on.
+    pub fn restart_with(&self, variables: &[(&str, &str)]) {
+        self.kill();
+        self.command.lock().unwrap().envs(variables.iter().copied());
+        self.start();
+    }
+
     /// Ends it at once, as a crash would.
     pub fn kill(&self) {
         self.running.lock().unwrap().take();
