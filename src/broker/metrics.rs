@@ -11,6 +11,7 @@ use prometheus_client::registry::Registry;
 
 use crate::cluster::Cause;
 use crate::refresh::{Counters, Outcome, Reason, Summary};
+use crate::sidecar::protocol::Sandbox;
 
 type Labelled<M> = Family<[(&'static str, &'static str); 1], M>;
 
@@ -26,6 +27,7 @@ pub struct Metrics {
     records: Gauge,
     stalest_seconds: Gauge<f64, AtomicU64>,
     paused: Gauge,
+    sandbox: Labelled<Gauge>,
     /// This has its one series only while there is a certificate.
     nearest_expiry: Family<Vec<(String, String)>, Gauge>,
 }
@@ -44,6 +46,7 @@ impl Metrics {
             records: Gauge::default(),
             stalest_seconds: Gauge::default(),
             paused: Gauge::default(),
+            sandbox: Family::default(),
             nearest_expiry: Family::default(),
         };
         metrics.register();
@@ -77,6 +80,7 @@ impl Metrics {
         let help = "How long the stalest Application has waited for a trial render or a refresh";
         registry.register("stalest_application_seconds", help, self.stalest_seconds.clone());
         registry.register("paused", "1 while refreshing is paused", self.paused.clone());
+        registry.register("sandbox", "1 if the kernel has this part of the renders' sandbox", self.sandbox.clone());
         let help = "When the first of the certificates expires that sources remember";
         registry.register("certificate_expiry_timestamp_seconds", help, self.nearest_expiry.clone());
     }
@@ -84,6 +88,12 @@ impl Metrics {
     pub fn rendered(&self, outcome: Outcome, took: Duration) {
         self.renders.get_or_create(&[("outcome", label(outcome))]).inc();
         self.render_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn set_sandbox(&self, Sandbox { landlock, seccomp }: Sandbox) {
+        for (part, is_there) in [("landlock", landlock), ("seccomp", seccomp)] {
+            self.sandbox.get_or_create(&[("part", part)]).set(is_there.into());
+        }
     }
 
     pub fn looked_up(&self, outcome: &'static str, took: Duration) {

@@ -89,6 +89,7 @@ async fn serve(options: Options) -> io::Result<()> {
     };
     let socket = listen(&options.sockets.broker())?;
     let (replica, runner) = (options.refresh.replica.clone(), Arc::new(RunnerClient::new(options.sockets)));
+    tokio::spawn(Arc::clone(&runner).follow_sandbox(Arc::clone(&metrics)));
     // A kubeconfig that names no namespace gives `default`.
     let own_namespace = if own_namespace == "default" { "argocd".to_owned() } else { own_namespace };
     let namespace = options.argocd_namespace.unwrap_or(own_namespace);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -10,35 +10,54 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
+use super::metrics::Metrics;
 use crate::refresh::{Findings, KeptSources, Read, RenderId, Verdict};
 use crate::sidecar::process::QUIET_TIME;
-use crate::sidecar::protocol::{Comparison, RunnerStatus, ToRunner};
+use crate::sidecar::protocol::{Comparison, RunnerStatus, Sandbox, ToRunner};
 use crate::sidecar::{Sockets, frame};
 
 /// Enough for a trial to wait for a slow render, and to be one.
 const PATIENCE: Duration = Duration::from_secs(120);
 const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+const STATUS_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 pub struct RunnerClient {
     sockets: Sockets,
     /// What each running trial has told the broker on its own connection, once it has finished.
     trials: Mutex<Trials>,
+    sandbox: Mutex<Option<Sandbox>>,
 }
 
 type Trials = HashMap<RenderId, Option<(Vec<Read>, Findings)>>;
 
 impl RunnerClient {
     pub fn new(sockets: Sockets) -> Self {
-        Self { sockets, trials: Mutex::default() }
+        Self { sockets, trials: Mutex::default(), sandbox: Mutex::default() }
     }
 
     pub fn trial_has_read(&self, id: RenderId, reads: Vec<Read>, findings: Findings) {
         self.trials().entry(id).and_modify(|known| *known = Some((reads, findings)));
     }
 
+    /// What the runner last said of its sandbox.
+    pub fn sandbox(&self) -> Option<Sandbox> {
+        *self.sandbox.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Keeps [`Self::sandbox`] and its metric current, for ever.
+    pub async fn follow_sandbox(self: Arc<Self>, metrics: Arc<Metrics>) {
+        loop {
+            if let Some(RunnerStatus { sandbox, .. }) = self.status().await {
+                *self.sandbox.lock().unwrap_or_else(PoisonError::into_inner) = Some(sandbox);
+                metrics.set_sandbox(sandbox);
+            }
+            tokio::time::sleep(if self.sandbox().is_some() { STATUS_INTERVAL } else { QUIET_TIME }).await;
+        }
+    }
+
     /// Gives `None` if the runner is away.
-    pub async fn status(&self) -> Option<RunnerStatus> {
+    async fn status(&self) -> Option<RunnerStatus> {
         self.ask(ToRunner::Status, STATUS_PATIENCE).await.ok()
     }
 

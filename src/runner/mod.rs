@@ -31,7 +31,7 @@ use tokio::runtime::Builder;
 
 use crate::sidecar::Sockets;
 use crate::sidecar::process::{self, StopSignals, drain, listen};
-use crate::sidecar::protocol::RunnerStatus;
+use crate::sidecar::protocol::{RunnerStatus, Sandbox};
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -67,6 +67,7 @@ struct Runner {
     /// Each request for a render holds a clone of this until it is over.
     requests: Arc<()>,
     is_draining: AtomicBool,
+    sandbox: Sandbox,
 }
 
 impl Runner {
@@ -85,6 +86,7 @@ impl Runner {
             store,
             requests: Arc::default(),
             is_draining: AtomicBool::new(false),
+            sandbox: child::sandbox::probe(),
         }))
     }
 
@@ -92,6 +94,7 @@ impl Runner {
         RunnerStatus {
             has_renders: Arc::strong_count(&self.requests) > 1,
             is_draining: self.is_draining.load(Ordering::Relaxed),
+            sandbox: self.sandbox,
         }
     }
 
@@ -117,6 +120,7 @@ async fn serve(options: Options) -> io::Result<()> {
 
     let mut stop = StopSignals::new()?;
     let runner = Runner::new(options.sockets, &options.state_dir, &options.capacity, options.limits)?;
+    warn_of_missing_parts(runner.sandbox);
     let plugin = Arc::new(Plugin::new(Arc::clone(&runner), options.config_dir.as_deref())?);
     tokio::spawn(accept(listen(&runner.sockets.runner())?, Arc::clone(&runner), control::serve));
     let plugin_socket = options.plugins_dir.join(plugin.socket_name());
@@ -139,6 +143,15 @@ async fn serve(options: Options) -> io::Result<()> {
     drain(async || runner.status().has_renders).await;
     runner.store.forget(|_, _| true);
     Ok(())
+}
+
+fn warn_of_missing_parts(sandbox: Sandbox) {
+    if !sandbox.landlock {
+        tracing::warn!("the kernel has no Landlock, so it does not keep renders from each other's files");
+    }
+    if !sandbox.seccomp {
+        tracing::warn!("there is no seccomp filter here, so the kernel does not keep renders from the network");
+    }
 }
 
 async fn accept<S, F>(listener: UnixListener, server: Arc<S>, serve: fn(Arc<S>, UnixStream) -> F)

@@ -122,4 +122,14 @@ pub struct RunnerStatus {
     pub has_renders: bool,
     /// Whether it has been asked to end, and goes on serving a repo server that is ending too.
     pub is_draining: bool,
+    pub sandbox: Sandbox,
+}
+
+/// The parts of the renders' sandbox that the kernel has.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Sandbox {
+    /// Landlock keeps a render from other files.
+    pub landlock: bool,
+    /// A seccomp filter keeps it from the network and the broker's socket.
+    pub seccomp: bool,
 }

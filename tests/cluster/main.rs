@@ -20,6 +20,7 @@ mod own_objects;
 mod rbac;
 mod rights;
 mod rotate;
+mod runner;
 mod saved_state;
 mod sources;
 mod status;

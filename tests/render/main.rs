@@ -25,6 +25,7 @@ mod plain;
 mod rbac;
 mod reports;
 mod rotation;
+mod runner;
 mod save_state;
 mod saved_files;
 mod values;

@@ -4,20 +4,22 @@ mod baseline;
 mod host;
 mod json_lines;
 mod protocol;
+pub(super) mod sandbox;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
+use std::{env, fs, io, iter};
 
 use baseline::Baseline;
 use host::{Channel, Host};
 pub(super) use protocol::{Assignment, Call, Conclusion, Files, Format, FromChild, Purpose};
 use serde_json::value::to_raw_value;
 
-use crate::argocd::FileFacts;
+use super::job::Job;
+use crate::argocd::{Archive, FileFacts};
 use crate::engine::functions::Entropy;
 use crate::refresh::Findings;
-use crate::release::{self, Environment, LastSeen, Report};
+use crate::release::{self, Environment, LastSeen, Notice, Report};
 use crate::source::{Error, Inputs, Repository, Snapshot};
 
 /// Trials leave the processor to real renders.
@@ -29,7 +31,7 @@ pub struct Child {
 }
 
 impl Child {
-    /// Takes the runner's assignment. Call this before any thread is started.
+    /// Takes the runner's assignment, and enters the sandbox. Call this before any thread is started.
     pub fn start() -> io::Result<Self> {
         // The runner holds a child to its time, so none may outlive it.
         #[cfg(target_os = "linux")]
@@ -40,6 +42,8 @@ impl Child {
             // A trial that could not lower its priority would still be right.
             let _ = rustix::process::nice(TRIAL_NICENESS);
         }
+        let Files { index, blocks, .. } = &assignment.files;
+        sandbox::enter(iter::once(index).chain(blocks), env::temp_dir())?;
         Ok(Self { channel, assignment })
     }
 
@@ -63,10 +67,12 @@ impl Child {
         let mut entropy = baseline.as_ref().map_or_else(Entropy::fresh, |baseline| baseline.entropy.clone());
         let last_seen = last_seen.as_ref().map_or(Ok(LastSeen::default()), |json| serde_json::from_str(json.get()))?;
         let host = Host::new(&self.channel, job, held_bytes);
-        let report = match job.request.inputs(repository.root().into(), folder, job.limits.source) {
+        let advice = advice_on_size(job, files, &snapshot);
+        let mut report = match job.request.inputs(repository.root().into(), folder, job.limits.source) {
             Ok(inputs) => render(&Inputs { snapshot: Some(snapshot), ..inputs }, &host, last_seen, &mut entropy),
             Err(error) => Report::new(Err(error)),
         };
+        report.notices.extend(advice);
 
         let output = report
             .result
@@ -107,6 +113,16 @@ fn render(inputs: &Inputs, host: &Host<'_>, last_seen: LastSeen, entropy: &mut E
         report.result = report.result.and(Err(Error::new(absence)));
     }
     report
+}
+
+fn advice_on_size(job: &Job, files: &Files, snapshot: &Snapshot) -> Option<Notice> {
+    let archive = Archive {
+        bytes: files.git_bytes + snapshot.bytes_under(Path::new("")),
+        git_bytes: files.git_bytes,
+        folder_bytes: snapshot.bytes_under(&job.folder),
+        is_whole_repository: job.top.as_os_str().is_empty(),
+    };
+    Some(Notice { reason: "LargeRepository".into(), message: archive.advice()? })
 }
 
 /// What the broker is to know of a render. The runner adds the error.

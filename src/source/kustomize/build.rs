@@ -1,16 +1,13 @@
 //! Running `kustomize build` on the scratch copy, within the render's limits.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
 use std::process::{Child, Command};
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use regex::Regex;
 
-use super::helm_command::{self, SOCKET, TemplateCall};
+use super::helm_command::{self, HelmPipes, TemplateCall};
 use super::stage::Stage;
 use super::{ROLE_VARIABLE, scratch};
 use crate::engine::yaml;
@@ -26,9 +23,10 @@ const BYTES_PER_NODE: usize = 1 << 10;
 impl Stage<'_, '_> {
     /// Builds a folder of the scratch copy.
     pub fn build(&mut self, copy: &Path) -> Result<Vec<u8>> {
-        let socket = HelmSocket::bind(self.scratch.root()).map_err(|error| scratch::failure(&error))?;
+        let (pipes, kustomizes_ends) = HelmPipes::open().map_err(|error| scratch::failure(&error))?;
         let this_program = env::current_exe().map_err(|error| scratch::failure(&error))?;
-        let mut command = self.scratch.command("kustomize");
+        let mut command = self.kustomize();
+        kustomizes_ends.name_in(&mut command);
         command.arg("build").arg(copy).args(["--enable-helm", "--helm-command"]).arg(this_program);
         let mut child = self.start(&mut command)?;
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
@@ -38,10 +36,10 @@ impl Stage<'_, '_> {
             let messages = threads.spawn(|| stderr.map(read_messages));
             let output = threads.spawn(|| {
                 let output = stdout.map(|stdout| read_at_most(stdout, (max_output as u64).saturating_add(1)));
-                socket.end();
+                kustomizes_ends.close();
                 output
             });
-            let served = self.serve_helm(&socket);
+            let served = self.serve_helm(pipes);
             if served.is_err() {
                 self.scratch.end_programs();
             }
@@ -73,7 +71,7 @@ impl Stage<'_, '_> {
 
     /// Runs `kustomize edit` on the kustomization in a folder of the scratch copy.
     pub fn edit(&self, copy: &Path, arguments: &[String]) -> Result<()> {
-        let child = self.start(self.scratch.command("kustomize").current_dir(copy).arg("edit").args(arguments))?;
+        let child = self.start(self.kustomize().current_dir(copy).arg("edit").args(arguments))?;
         let output = child.wait_with_output().map_err(|error| Error::at("kustomize", describe(&error)))?;
         if output.status.success() {
             return Ok(());
@@ -84,10 +82,15 @@ impl Stage<'_, '_> {
         Err(Error::at("the parameter kustomize", format_args!("`kustomize edit {command}` failed: {reason}")))
     }
 
-    fn start(&self, command: &mut Command) -> Result<Child> {
+    fn kustomize(&self) -> Command {
+        let mut command = self.scratch.command("kustomize");
         // Version managers put a script in the program's place, which needs these two.
         command.env_clear().envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.env("TMPDIR", self.scratch.root()).env(ROLE_VARIABLE, helm_command::ROLE);
+        command
+    }
+
+    fn start(&self, command: &mut Command) -> Result<Child> {
         self.scratch.start(command).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Error::new("this source has a kustomization, but `kustomize` is not on PATH")
                 .help("install Kustomize 5; as a sidecar, run the runner on Argo CD's image, which has it"),
@@ -96,52 +99,15 @@ impl Stage<'_, '_> {
     }
 
     /// Renders the charts that Kustomize asks for, until its output ends.
-    fn serve_helm(&mut self, socket: &HelmSocket) -> Result<()> {
+    fn serve_helm(&mut self, mut pipes: HelmPipes) -> Result<()> {
         let lost = |error: io::Error| Error::at("kustomize's call for a chart", describe(&error));
-        while let Some((mut caller, request)) = socket.next_request().map_err(lost)? {
-            let call = TemplateCall::parse(&request).ok_or_else(|| {
-                let arguments = String::from_utf8_lossy(&request);
+        while let Some(arguments) = pipes.next_call().map_err(lost)? {
+            let call = TemplateCall::parse(arguments.as_bytes()).ok_or_else(|| {
                 Error::new(format!("this version of Kustomize calls Helm in a way that is not supported: {arguments}"))
             })?;
-            caller.write_all(&self.inflate(&call)?).map_err(lost)?;
+            pipes.answer(&self.inflate(&call)?).map_err(lost)?;
         }
         Ok(())
-    }
-}
-
-/// Where `helm_command` finds the render.
-struct HelmSocket {
-    listener: UnixListener,
-    path: PathBuf,
-    _folder: File,
-}
-
-impl HelmSocket {
-    fn bind(folder: &Path) -> io::Result<Self> {
-        const MAX_ADDRESS_BYTES: usize = 100;
-        let opened = File::open(folder)?;
-        let mut path = folder.join(SOCKET);
-        if path.as_os_str().len() > MAX_ADDRESS_BYTES {
-            path = format!("/proc/self/fd/{}/{SOCKET}", opened.as_raw_fd()).into();
-        }
-        Ok(Self { listener: UnixListener::bind(&path)?, path, _folder: opened })
-    }
-
-    /// `None` once `end` has been called.
-    fn next_request(&self) -> io::Result<Option<(UnixStream, Vec<u8>)>> {
-        let (caller, _) = self.listener.accept()?;
-        let request = read_at_most(&caller, u64::MAX)?;
-        Ok((!request.is_empty()).then_some((caller, request)))
-    }
-
-    fn end(&self) {
-        _ = UnixStream::connect(&self.path);
-    }
-}
-
-impl Drop for HelmSocket {
-    fn drop(&mut self) {
-        _ = fs::remove_file(&self.path);
     }
 }
 

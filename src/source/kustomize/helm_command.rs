@@ -1,18 +1,69 @@
 //! This program as Kustomize's `--helm-command`: it hands each call to the render that started Kustomize.
 //!
 //! So Kustomize itself merges `valuesInline` and passes namespaces down, as its version does, while charts are
-//! rendered with the render's own lookups and entropy.
+//! rendered with the render's own lookups and entropy. The two talk through pipes that Kustomize inherits and hands
+//! down, since the sandbox allows no socket. A call is one line, and an answer is its length on a line and its bytes.
 
 use std::env;
-use std::io::{self, Read, Write};
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::process::Command;
+
+use rustix::io::{FdFlags, fcntl_setfd};
 
 pub const ROLE: &str = "helm";
 
-/// In the scratch folder, which is Kustomize's working directory.
-pub const SOCKET: &str = "helm.sock";
+/// These hold the paths by which a process that has inherited the pipes opens them.
+const CALLS_VARIABLE: &str = "ARGOCD_TEMPLATING_HELM_CALLS";
+const ANSWERS_VARIABLE: &str = "ARGOCD_TEMPLATING_HELM_ANSWERS";
+
+/// The render's ends of the pipes.
+pub struct HelmPipes {
+    calls: BufReader<PipeReader>,
+    answers: PipeWriter,
+}
+
+/// The ends that Kustomize inherits.
+pub struct KustomizesEnds {
+    calls: PipeWriter,
+    answers: PipeReader,
+}
+
+impl HelmPipes {
+    pub fn open() -> io::Result<(Self, KustomizesEnds)> {
+        let (from_helm, calls) = io::pipe()?;
+        let (answers, to_helm) = io::pipe()?;
+        fcntl_setfd(&calls, FdFlags::empty())?;
+        fcntl_setfd(&answers, FdFlags::empty())?;
+        Ok((Self { calls: BufReader::new(from_helm), answers: to_helm }, KustomizesEnds { calls, answers }))
+    }
+
+    /// Gives `None` once [`KustomizesEnds::close`] has been called.
+    pub fn next_call(&mut self) -> io::Result<Option<String>> {
+        let mut line = String::new();
+        self.calls.read_line(&mut line)?;
+        Ok(Some(line).filter(|line| !line.trim().is_empty()))
+    }
+
+    pub fn answer(&mut self, manifests: &[u8]) -> io::Result<()> {
+        writeln!(self.answers, "{}", manifests.len())?;
+        self.answers.write_all(manifests)
+    }
+}
+
+impl KustomizesEnds {
+    pub fn name_in(&self, command: &mut Command) {
+        command.env(CALLS_VARIABLE, format!("/dev/fd/{}", self.calls.as_raw_fd()));
+        command.env(ANSWERS_VARIABLE, format!("/dev/fd/{}", self.answers.as_raw_fd()));
+    }
+
+    /// Says that no more calls will come. Closing the pipe would not, since other programs may have inherited it.
+    pub fn close(mut self) {
+        _ = writeln!(self.calls);
+    }
+}
 
 /// What Kustomize adds to an entry of `helmCharts`.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -28,11 +79,14 @@ pub fn run() -> io::Result<()> {
         // Kustomize looks only at the major version, and before 5.8 accepts no other.
         return io::stdout().write_all(b"v3.0.0\n");
     }
-    let mut render = UnixStream::connect(SOCKET)?;
-    render.write_all(&serde_json::to_vec(&arguments)?)?;
-    render.shutdown(Shutdown::Write)?;
-    let mut manifests = Vec::new();
-    render.read_to_end(&mut manifests)?;
+    let path = |variable| env::var_os(variable).ok_or(io::ErrorKind::NotFound);
+    let mut answers = BufReader::new(File::open(path(ANSWERS_VARIABLE)?)?);
+    let mut calls = File::options().write(true).open(path(CALLS_VARIABLE)?)?;
+    writeln!(calls, "{}", serde_json::to_string(&arguments)?)?;
+    let mut length = String::new();
+    answers.read_line(&mut length)?;
+    let mut manifests = vec![0; length.trim().parse().map_err(io::Error::other)?];
+    answers.read_exact(&mut manifests)?;
     io::stdout().write_all(&manifests)
 }
 

@@ -1,17 +1,12 @@
 //! Staging the bases and files that a kustomization names by URL.
 
-use std::path::Path;
-use std::{fs, io};
-
 use super::address::{self, GitAddress};
-use super::scratch;
 use super::stage::{Stage, Target, Tree, parse};
 use crate::source::error::{Error, Result};
 use crate::source::repository::{Repository, normalize};
 use crate::source::{Checkout, Download};
 
-/// The bases may take this part of a render's memory, since they are held there and also unpacked to a temporary
-/// folder, which may be in memory too.
+/// The bases may take this part of a render's memory, where they are held both packed and unpacked.
 const SHARE_OF_MEMORY: usize = 4;
 
 impl Stage<'_, '_> {
@@ -50,22 +45,13 @@ impl Stage<'_, '_> {
         self.base_bytes += archives.len();
 
         let serial = self.next_serial().to_string();
-        let folder = self.scratch.root().join("git").join(&serial);
-        fs::create_dir_all(&folder).map_err(|error| scratch::failure(&error))?;
-        unpack(&archives, &folder).map_err(|error| Error::at(format_args!("cannot unpack {}", checkout.url), error))?;
+        let root = self.scratch.root().join("git").join(&serial);
+        let repository = Repository::from_tar(&archives[..], &root)
+            .map_err(|error| Error::at(format_args!("the archive of {}", checkout.url), error))?;
         let copy_root = self.scratch.root().join("remote").join(serial).join("base");
         self.aliases.push((copy_root.display().to_string(), format!("{}/", checkout.url)));
-        let tree =
-            Tree { repository: Repository::open(&folder)?.adding_to(self.session.inputs.revision.clone()), copy_root };
+        let tree = Tree { repository: repository.adding_to(self.session.inputs.revision.clone()), copy_root };
         self.remote_bases.insert(checkout.clone(), tree.clone());
         Ok(tree)
     }
-}
-
-/// The `tar` crate writes nothing outside the folder, whatever paths and links the archives hold.
-fn unpack(archives: &[u8], folder: &Path) -> io::Result<()> {
-    let mut archive = tar::Archive::new(archives);
-    archive.set_ignore_zeros(true);
-    archive.set_preserve_mtime(false);
-    archive.unpack(folder)
 }

@@ -22,9 +22,7 @@ const MAX_PATH_BYTES: usize = 4 << 10;
 /// What an archive held, apart from the blocks.
 pub struct Unpacked {
     pub index: Vec<u8>,
-    /// The size of the files in the snapshot.
-    pub file_bytes: u64,
-    /// The size of those in `.git`, which are left out.
+    /// The size of the files in `.git`, which are left out.
     pub git_bytes: u64,
     /// The link that leads furthest above the archive's top, and by how many folders.
     pub outermost_link: Option<(usize, PathBuf)>,
@@ -60,6 +58,8 @@ pub fn unpack(
     };
     // Headers take room too, and can be made endless.
     let mut archive = tar::Archive::new(tar.take(max_bytes.saturating_mul(2).saturating_add(1 << 16)));
+    // A remote base comes as several archives, end to end.
+    archive.set_ignore_zeros(true);
     let read = builder.add_all(&mut archive);
     if archive.into_inner().limit() == 0 {
         return Err(ArchiveError::TooLarge(max_bytes));
@@ -70,9 +70,9 @@ pub fn unpack(
 
 impl Repository {
     /// The files of a tar archive, in memory. They seem to be at `root`, an absolute path that is this one's alone.
-    pub fn from_tar(tar: impl Read, root: &Path, max_bytes: u64) -> Result<Self, ArchiveError> {
+    pub fn from_tar(tar: impl Read, root: &Path) -> Result<Self, ArchiveError> {
         let mut blocks = Vec::new();
-        let unpacked = unpack(tar, max_bytes, &mut |block| {
+        let unpacked = unpack(tar, u64::MAX, &mut |block| {
             blocks.push(block.to_vec());
             Ok(())
         })?;
@@ -195,7 +195,6 @@ impl Builder<'_> {
         let items = self.items.into_iter().map(|((folder, name), content)| Item { folder, name, content }).collect();
         Ok(Unpacked {
             index: Index { items, block_starts: self.block_starts }.encode_to_vec(),
-            file_bytes: self.stored_bytes,
             git_bytes: self.git_bytes,
             outermost_link: self.outermost_link,
         })

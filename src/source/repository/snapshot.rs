@@ -82,6 +82,17 @@ impl Snapshot {
         Ok(Self { root: root.to_owned(), top, index: Index::decode(index)?, blocks })
     }
 
+    /// The size of the files in and below a folder of the archive.
+    pub fn bytes_under(&self, folder: &Path) -> u64 {
+        let size = |item: &Item| match &item.content {
+            Some(Content::File(extent)) if Path::new(OsStr::from_bytes(&item.folder)).starts_with(folder) => {
+                extent.size
+            }
+            _ => 0,
+        };
+        self.index.items.iter().map(size).sum()
+    }
+
     fn item(&self, path: &Path) -> Option<&Item> {
         let inner = path.strip_prefix(&self.top).ok()?;
         let wanted = (inner.parent()?.as_os_str().as_bytes(), inner.file_name()?.as_bytes());

@@ -31,7 +31,7 @@ fn example() -> tempfile::TempDir {
 #[test]
 fn a_snapshot_answers_as_the_folder_that_it_was_made_from() {
     let folder = example();
-    let snapshot = Repository::from_tar(&*tar_of(folder.path()), Path::new("/snapshot"), 1 << 30).unwrap();
+    let snapshot = Repository::from_tar(&*tar_of(folder.path()), Path::new("/snapshot")).unwrap();
     let repositories = [Repository::open(folder.path()).unwrap(), snapshot];
     let names = ["apps", "shop", "common", "a.yaml", "large", "c", "z", "gone", "loop", "up", "abs", "..", ".", "x"];
     let pairs = names.iter().flat_map(|first| names.map(|second| format!("{first}/{second}")));
@@ -102,5 +102,6 @@ fn an_archive_that_leaves_its_root_or_is_too_large_or_cut_short_is_refused() {
 fn gits_own_files_are_left_out() {
     let tar = raw_tar(&[(".git/HEAD", tar::EntryType::Regular, 7), (".gitignore", tar::EntryType::Regular, 2)]);
     let unpacked = unpack(&*tar, 10_000, &mut |_| Ok(())).unwrap();
-    assert_eq!((unpacked.git_bytes, unpacked.file_bytes), (7, 2));
+    let snapshot = Snapshot::open(&unpacked.index, Vec::new(), Path::new("")).unwrap();
+    assert_eq!((unpacked.git_bytes, snapshot.bytes_under(Path::new(""))), (7, 2));
 }
