@@ -27,9 +27,11 @@ impl Adviser {
         if object["kind"] == "ApplicationSet" {
             return vec![unchecked("give one of its Applications to `rbac --app`")];
         }
-        let jobs = match Job::for_application(object, checkouts, &ClusterArguments::default(), self.limits) {
-            Ok(jobs) if !self.is_stopped => jobs,
-            _ => return vec![unchecked(NOT_AT_HAND)],
+        if self.is_stopped {
+            return vec![unchecked("an earlier render has passed a limit")];
+        }
+        let Ok(jobs) = Job::for_application(object, checkouts, &ClusterArguments::default(), self.limits) else {
+            return vec![unchecked("its files are not all here. `rbac --app` and `diff --app` download them.")];
         };
         let mut notes = Vec::new();
         for job in jobs {
@@ -46,8 +48,6 @@ impl Adviser {
     }
 }
 
-const NOT_AT_HAND: &str = "its files are not all here. `rbac --app` and `diff --app` download them.";
-
 fn examine(job: &Job) -> Vec<String> {
     let cluster = ClusterReader::empty();
     let mut entropy = Entropy::fresh();
@@ -61,10 +61,7 @@ fn examine(job: &Job) -> Vec<String> {
         Err(_) if needs.stopped_after.is_some() => {
             notes.push("it stops at a missing object, so it may need more".to_owned())
         }
-        Err(error) if error.message().contains("--offline") => {
-            notes.push(format!("not checked for lookups: {NOT_AT_HAND}"))
-        }
-        Err(error) => notes.push(format!("it does not render here: {error}")),
+        Err(error) => notes.push(format!("not fully checked, since it does not render offline: {error}")),
         Ok(manifests) if entropy.usage().next().is_some() && !job.inputs.parameters.remember => {
             let changing = explain::changing_fields(job, manifests, &mut Recording::of(cluster));
             if !changing.is_empty() {
