@@ -6,7 +6,7 @@ resources:
 patches:
   - path: repo-server.yaml
 replacements:
-  # The sidecars need what Argo CD's image has: kustomize, git and argocd-k8s-auth.
+  # The sidecars run the programs of Argo CD's image: kustomize, git, ssh and argocd-k8s-auth.
   - source:
       kind: Deployment
       name: argocd-repo-server

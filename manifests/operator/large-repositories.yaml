@@ -1,4 +1,4 @@
-# A merge patch for an ArgoCD. It has the repo server send less of each repository, to every plugin: see docs/install.md.
+# A merge patch that has the repo server send less of each repository, to every plugin: see docs/install.md.
 spec:
   repo:
     extraRepoCommandArgs:

@@ -111,4 +111,9 @@ impl KeptSources for RunnerClient {
     fn retain(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()> {
         self.ask::<()>(ToRunner::Retain(ids), PATIENCE).map(drop).boxed()
     }
+
+    fn sandbox_parts(&self) -> Option<Vec<&'static str>> {
+        let Sandbox { landlock, seccomp } = self.sandbox()?;
+        Some([landlock.then_some("landlock"), seccomp.then_some("seccomp")].into_iter().flatten().collect())
+    }
 }

@@ -13,5 +13,5 @@ mod timing;
 pub use ledger::{Finished, Settings, Summary, Verdict, WatchKey};
 pub use outline::Outline;
 pub use record::{Findings, HardRefresh, Notice, Outcome, Read, Reason, Record, Render, RenderId, Staleness, State};
-pub use store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
+pub use store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, SANDBOX_ANNOTATION, is_paused};
 pub use tasks::{Counters, KeptSources, Options, Refresher, View};

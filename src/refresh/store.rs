@@ -9,6 +9,8 @@ use super::record::{Record, RecordKey, Stored};
 
 /// Selects the replicas' Leases in Argo CD's namespace.
 pub const LEASE_SELECTOR: &str = "app.kubernetes.io/name=argocd-templating";
+/// A Lease lists in this annotation which of `landlock` and `seccomp` confine its replica's renders.
+pub const SANDBOX_ANNOTATION: &str = "argocd-templating.io/sandbox";
 /// This ConfigMap in Argo CD's namespace is the switch that pauses refreshing.
 pub const PAUSE_CONFIG_MAP: &str = "argocd-templating";
 

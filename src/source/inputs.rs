@@ -83,6 +83,11 @@ pub struct Limits {
     pub data_depth: usize,
 }
 
+impl Limits {
+    /// Kustomize may take this much beyond `memory_bytes`. Go's runtime maps it before it has done any work.
+    pub const KUSTOMIZE_OVERHEAD: usize = 256 << 20;
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {

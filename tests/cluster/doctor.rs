@@ -36,6 +36,8 @@ fn it_follows_an_installation_from_nothing() {
     says(cluster, &[], 1, &["the admission policy is installed"]);
     says(cluster, &["--service-account", "default"], 1, &["argocd/default lacks", "and not default"]);
 
+    says(cluster, &["--argocd-cluster-secrets"], 1, &["may not list Argo CD's Secrets"]);
+
     cluster.namespace("argocd").put_config_map("argocd-templating", &[("paused", "true")]);
     says(cluster, &["absent"], 1, &["refreshing is paused", "no Application argocd/absent"]);
 
@@ -54,7 +56,16 @@ fn it_names_each_thing_that_keeps_an_application_from_following_its_cluster() {
     application.wait_until_synced();
     let says = |code, phrases: &[&str]| says(&argo.cluster, &[&application.name], code, phrases);
     let read = format!("reads ConfigMap {}/site: found", tenant.namespace);
-    says(0, &["live replicas", "permits its lookups on the local cluster", &read, "would be deployed, by selfHeal"]);
+    says(
+        0,
+        &[
+            "live replicas",
+            "the renders of",
+            "permits its lookups on the local cluster",
+            &read,
+            "would be deployed, by selfHeal",
+        ],
+    );
 
     application.patch(json!({"spec": {"syncPolicy": {"automated": {"selfHeal": false}}}}));
     says(0, &["not be deployed", "selfHeal to true"]);

@@ -36,8 +36,8 @@ spec:
         command: [/opt/argocd-templating/argocd-templating, runner]
         resources:
           requests: {cpu: 50m, memory: 192Mi}
-          # Above --max-renders times --max-memory, so that one render is stopped before the container is.
-          limits: {cpu: "2", memory: 5Gi}
+          # There is room for --max-renders renders with Kustomize, so a render is stopped before the container.
+          limits: {cpu: "2", memory: 10Gi}
         terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           runAsNonRoot: true
@@ -49,7 +49,6 @@ spec:
           - {name: argocd-templating-program, mountPath: /opt/argocd-templating, readOnly: true}
           - {name: argocd-templating-sockets, mountPath: /run/argocd-templating}
           - {name: argocd-templating-tmp, mountPath: /tmp}
-          - {name: var-files, mountPath: /var/run/argocd, readOnly: true}
           - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
       # Holds the credentials. It has no readiness probe, which would take the repo server from every Application.
       - name: argocd-templating-broker

@@ -9,7 +9,8 @@ use super::access::{Action, ServiceAccount};
 use super::diagnosis::Diagnosis;
 use super::sync_policy;
 use crate::argocd::{
-    AppProject, Application, ArgoState, CacheEntry, ClusterSecret, PLUGIN_NAME, Place, Request, Source, SyncStatus,
+    AppProject, Application, ArgoState, CacheEntry, ClusterSecret, PLUGIN_NAME, Place, RepositorySecrets, Request,
+    Source, SyncStatus,
 };
 use crate::cli::argocd::{ArgoCd, MAX_ANSWER};
 use crate::cli::broker::FleetArguments;
@@ -115,7 +116,7 @@ impl Checkup<'_> {
         }
     }
 
-    /// The cluster that the source reads, or `None` if we have no credentials for it here.
+    /// Gives the cluster that the source reads, or `None` if we have no credentials for it here.
     fn admit(&self, source: &Source, diagnosis: &mut Diagnosis) -> Result<Option<Cluster>, ReadError> {
         let Application { project, destination, .. } = self.application;
         let entry = CacheEntry {
@@ -196,7 +197,7 @@ impl Checkup<'_> {
     }
 }
 
-/// Argo CD's objects, as the broker would see them.
+/// Reads Argo CD's objects, as the broker would see them.
 async fn state(argocd: &ArgoCd, arguments: &FleetArguments) -> Result<ArgoState, ReadError> {
     let namespace = &argocd.namespace;
     let fleet = Fleet::new(arguments.clusters_dir.clone(), Options::default());
@@ -208,6 +209,11 @@ async fn state(argocd: &ArgoCd, arguments: &FleetArguments) -> Result<ArgoState,
     if arguments.argocd_cluster_secrets {
         let secrets = argocd.list::<Secret>(namespace, ClusterSecret::SELECTOR).await?;
         secrets.iter().for_each(|it| state.put_cluster_secret(it.name_any(), Some(ClusterSecret::new(it))));
+    }
+    if arguments.argocd_repository_secrets {
+        for secret in argocd.list::<Secret>(namespace, RepositorySecrets::SELECTOR).await? {
+            state.repository_secrets.put(secret.name_any(), Some(&secret));
+        }
     }
     Ok(state)
 }

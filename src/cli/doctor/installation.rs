@@ -9,9 +9,10 @@ use super::access::{Action, ServiceAccount};
 use super::diagnosis::Diagnosis;
 use crate::argocd::Settings;
 use crate::cli::argocd::ArgoCd;
+use crate::cli::broker::FleetArguments;
 use crate::cli::overview;
 use crate::cluster::{ACCOUNT_NAME, ReadError};
-use crate::refresh::{PAUSE_CONFIG_MAP, RenderObject, is_paused};
+use crate::refresh::{PAUSE_CONFIG_MAP, RenderObject, SANDBOX_ANNOTATION, is_paused};
 
 /// The broker's service account in the manifests.
 pub const USUAL_BROKER: &str = "argocd-repo-server";
@@ -50,6 +51,20 @@ pub async fn check(argocd: &ArgoCd, broker: &ServiceAccount<'_>, diagnosis: &mut
         diagnosis.warning("refreshing is paused, so no change is followed", fix);
     }
     replicas
+}
+
+/// The flags that use Argo CD's own Secrets need a Role that `manifests/base` leaves out.
+pub async fn check_secret_rights(broker: &ServiceAccount<'_>, flags: &FleetArguments, diagnosis: &mut Diagnosis) {
+    if !flags.argocd_cluster_secrets && !flags.argocd_repository_secrets {
+        return;
+    }
+    for &verb in READ {
+        let action = Action { verb, group: "", resource: "secrets", namespace: broker.namespace, name: "" };
+        if broker.may(action).await == Ok(false) {
+            let problem = format!("the broker's account {broker} may not {verb} Argo CD's Secrets");
+            return diagnosis.problem(problem, "kubectl apply -k manifests/argocd-secrets");
+        }
+    }
 }
 
 async fn check_rights(broker: &ServiceAccount<'_>, diagnosis: &mut Diagnosis) -> Result<(), String> {
@@ -116,11 +131,38 @@ async fn check_replicas(argocd: &ArgoCd, diagnosis: &mut Diagnosis) -> Result<Ve
     } else {
         diagnosis.fine(format_args!("live replicas of the broker: {}", names(&alive).join(", ")));
     }
+    alive.iter().for_each(|lease| check_sandbox(lease, diagnosis));
     if !expired.is_empty() {
         let fix = "A live replica takes over within 30 s. If these do run, check their logs and this machine's clock.";
         diagnosis.warning(format_args!("replicas whose Lease has expired: {}", names(&expired).join(", ")), fix);
     }
     Ok(names(&alive))
+}
+
+fn check_sandbox(lease: &Lease, diagnosis: &mut Diagnosis) {
+    let replica = lease.name_any();
+    let Some(parts) = lease.annotations().get(SANDBOX_ANNOTATION) else {
+        let fix = "Its runner is still starting or is not running, or the replica is of an earlier version.";
+        return diagnosis.unknown(format_args!("{replica} has not said whether its renders are sandboxed"), fix);
+    };
+    let [landlock, seccomp] = ["landlock", "seccomp"].map(|part| parts.split(',').any(|given| given == part));
+    if landlock && seccomp {
+        diagnosis.fine(format_args!("the renders of {replica} are sandboxed"));
+    }
+    if !landlock {
+        diagnosis.warning(
+            format_args!("{replica} runs without Landlock, so the kernel does not keep a render from others' files"),
+            "Use nodes with Linux 5.13 or later and landlock in /sys/kernel/security/lsm, and a current runtime.",
+        );
+    }
+    if !seccomp {
+        diagnosis.warning(
+            format_args!(
+                "{replica} runs without seccomp filters, so the kernel does not keep a render off the network"
+            ),
+            "Use a container runtime that lets a process add a filter.",
+        );
+    }
 }
 
 fn names(leases: &[Lease]) -> Vec<String> {
@@ -135,6 +177,22 @@ mod tests {
     use serde::Deserialize;
 
     use super::*;
+
+    #[test]
+    fn a_missing_part_of_the_sandbox_is_named() {
+        for (annotation, expected) in [
+            (Some("landlock,seccomp"), "are sandboxed"),
+            (Some("seccomp"), "without Landlock"),
+            (Some("landlock"), "without seccomp"),
+            (None, "has not said"),
+        ] {
+            let mut lease = Lease::default();
+            lease.annotations_mut().extend(annotation.map(|parts| (SANDBOX_ANNOTATION.to_owned(), parts.to_owned())));
+            let mut diagnosis = Diagnosis::default();
+            check_sandbox(&lease, &mut diagnosis);
+            assert!(diagnosis.to_string().lines().next().unwrap().contains(expected), "{diagnosis}");
+        }
+    }
 
     #[test]
     fn the_manifests_grant_what_is_checked_here_and_no_more() {

@@ -61,6 +61,7 @@ async fn examine(arguments: &DoctorArguments) -> Result<Diagnosis, Failure> {
 
     let mut diagnosis = Diagnosis::default();
     let replicas = installation::check(&argocd, &broker, &mut diagnosis).await;
+    installation::check_secret_rights(&broker, &arguments.fleet, &mut diagnosis).await;
     pods::check(&argocd, deployment.as_ref(), &mut diagnosis).await;
     match &arguments.application {
         Some(name) => {

@@ -1,13 +1,16 @@
 //! Holds `plugin.yaml` and the manifests to the program that they start.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{ArgMatches, CommandFactory};
 use serde_json::{Value, json};
 
 use super::{PLUGIN, PROGRAM};
 use crate::cli::Arguments;
-use crate::source::{PARAMETERS, Shape};
+use crate::cli::limits::{Size, Time};
+use crate::source::{Limits, PARAMETERS, Shape};
 
 #[test]
 fn the_plugin_announces_every_parameter() {
@@ -60,13 +63,30 @@ fn every_path_that_a_flag_names_is_mounted() {
     let sockets = path(&runner_flags, "socket_dir");
     assert_eq!(sockets, path(&broker_flags, "socket_dir"));
     assert_eq!(writable_volume(&runner, &sockets), writable_volume(&broker, &sockets));
-    // Kept sources are hard links to what argocd-cmp-server unpacks in /tmp.
-    assert_eq!(writable_volume(&runner, &path(&runner_flags, "state_dir")), writable_volume(&runner, "/tmp".as_ref()));
-    assert_eq!(mount(&runner, &path(&runner_flags, "cmp_server"))["name"], "var-files");
-    assert_eq!(writable_volume(&runner, "/home/argocd/cmp-server/plugins".as_ref()), "plugins");
+    assert_eq!(writable_volume(&runner, &path(&runner_flags, "state_dir")), "argocd-templating-tmp");
+    assert_eq!(writable_volume(&runner, &path(&runner_flags, "plugins_dir")), "plugins");
     for flag in ["clusters_dir", "chart_credentials_dir"] {
         assert_eq!(mount(&broker, &path(&broker_flags, flag))["readOnly"], true);
     }
+}
+
+#[test]
+fn the_runners_memory_limit_has_room_for_all_renders_at_once() {
+    let [Pod { runner, .. }, ..] = Pod::all();
+    let flags = flags("runner", &runner);
+    let renders = flags.get_one::<NonZeroUsize>("max_renders").unwrap().get();
+    let Size(render) = *flags.get_one::<Size>("max_memory").unwrap();
+    let kustomize = render + Limits::KUSTOMIZE_OVERHEAD;
+    let runner_itself = 512 << 20;
+    let Size(limit) = runner["resources"]["limits"]["memory"].as_str().unwrap().parse::<Size>().unwrap();
+    assert!(limit >= renders * (render + kustomize) + runner_itself, "{}", runner["resources"]);
+}
+
+#[test]
+fn the_runner_has_drained_before_the_kubelet_kills_it() {
+    let [Pod { runner, .. }, ..] = Pod::all();
+    let default_grace_period = Duration::from_secs(30);
+    assert!(flags("runner", &runner).get_one::<Time>("drain_time").unwrap().0 < default_grace_period);
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn cells(row: &Row, names_reads: bool, now: Timestamp) -> [String; 7] {
         Some(state),
         Some(reads),
         refresh.map(|refresh| relative(refresh.time.min(now), now)),
-        refresh.and_then(|refresh| refresh.note.as_deref()).map(shortened),
+        refresh.and_then(|refresh| refresh.note.as_deref()).map(first_sentence),
         row.expires_at.map(|expiry| relative(expiry, now)),
         row.error.as_deref().and_then(|error| error.lines().next()).map(str::to_owned),
     ];
@@ -60,7 +60,8 @@ fn describe(read: &RowRead) -> String {
     }
 }
 
-fn shortened(text: &str) -> String {
+fn first_sentence(note: &str) -> String {
+    let text = note.split_once(". ").map_or(note, |(first, _)| first);
     if text.chars().count() <= LONGEST_REASON {
         return text.to_owned();
     }

@@ -51,6 +51,8 @@ pub trait KeptSources: Send + Sync {
     fn forget(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
     /// Has the runner forget every source but these.
     fn retain(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
+    /// Names the parts of the sandbox that the runner's kernel has, once it has said. The Lease shows them to `doctor`.
+    fn sandbox_parts(&self) -> Option<Vec<&'static str>>;
 }
 
 #[derive(Clone, Default)]

@@ -9,7 +9,7 @@ use super::{Refresher, has_status, in_time};
 use crate::cluster::describe_error;
 use crate::refresh::ledger::Event;
 use crate::refresh::record::{Record, RecordKey};
-use crate::refresh::store::{LEASE_SELECTOR, RenderObject};
+use crate::refresh::store::{LEASE_SELECTOR, RenderObject, SANDBOX_ANNOTATION};
 use crate::refresh::timing::LEASE_RENEWAL_INTERVAL;
 
 /// This is for people and tools. Replicas count renewals instead, which comes to the same.
@@ -71,12 +71,15 @@ impl Refresher {
         let mut has_failed = false;
         while !*is_leaving.borrow() {
             let now = format!("{:.6}", jiff::Timestamp::now());
-            let lease = json!({
+            let mut lease = json!({
                 "apiVersion": "coordination.k8s.io/v1",
                 "kind": "Lease",
                 "metadata": {"name": name, "labels": {label: value}},
                 "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now},
             });
+            if let Some(parts) = self.0.options.sources.sandbox_parts() {
+                lease["metadata"]["annotations"] = json!({SANDBOX_ANNOTATION: parts.join(",")});
+            }
             let renewed = in_time(api.patch_metadata(name, &parameters, &Patch::Apply(lease))).await;
             if let Some(version) = renewed.as_ref().ok().and_then(version_of)
                 && version < std::mem::replace(&mut last_version, version)
