@@ -12,10 +12,15 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-24.04
+    # The test of real pods needs Debian 12, and the right to make namespaces and mounts.
+    container:
+      image: rust:1.95-bookworm
+      options: --privileged
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
-      - name: Install Rust
-        run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - run: rustup component add clippy rustfmt
+      # The checkout belongs to the runner's user, and the container runs as root.
+      - run: git config --global --add safe.directory '*'
       - run: .ci/run
