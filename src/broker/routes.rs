@@ -15,7 +15,7 @@ use tokio::net::UnixListener;
 
 use super::Broker;
 use super::metrics::Metrics;
-use super::session::{self, Session};
+use super::session::{self, OpenRender};
 use crate::cluster::ReadError;
 use crate::refresh::Refresher;
 use crate::sidecar::protocol::{Admitted, Finish, Lookup, Open, RelayedRender, route};
@@ -43,7 +43,7 @@ pub fn for_operators(metrics: Arc<Metrics>, refresher: Arc<OnceLock<Refresher>>)
 
 /// Holds the connection's session, which is opened once and so has one identity. It is dropped with the connection.
 #[derive(Clone, Default)]
-pub struct Connection(Arc<OnceLock<Arc<Session>>>);
+pub struct Connection(Arc<OnceLock<Arc<OpenRender>>>);
 
 impl Connected<IncomingStream<'_, UnixListener>> for Connection {
     fn connect_info(_: IncomingStream<'_, UnixListener>) -> Self {
@@ -51,7 +51,7 @@ impl Connected<IncomingStream<'_, UnixListener>> for Connection {
     }
 }
 
-struct Opened(Arc<Session>);
+struct Opened(Arc<OpenRender>);
 
 impl<S: Sync> FromRequestParts<S> for Opened {
     type Rejection = StatusCode;
@@ -76,7 +76,7 @@ async fn open(
     ConnectInfo(Connection(slot)): ConnectInfo<Connection>,
     Json(open): Json<Open>,
 ) -> Result<Json<Admitted>, StatusCode> {
-    let (session, admitted) = Session::open(broker, open).await;
+    let (session, admitted) = OpenRender::open(broker, open).await;
     slot.set(Arc::new(session)).map_err(|_| StatusCode::CONFLICT)?;
     Ok(Json(admitted))
 }

@@ -22,7 +22,7 @@ use crate::source::Download;
 /// How long a token outlasts a render if no watch needs it. A validation is followed by a render within this time.
 const TOKEN_IDLE_TIME: Duration = Duration::from_secs(10);
 
-pub struct Session {
+pub struct OpenRender {
     broker: Arc<Broker>,
     open: Arc<Open>,
     started: Instant,
@@ -41,7 +41,7 @@ struct Log {
     refused: Vec<Query>,
 }
 
-impl Session {
+impl OpenRender {
     /// A refusal is kept until something is asked for, so that it is recorded with that.
     pub async fn open(broker: Arc<Broker>, open: Open) -> (Self, Admitted) {
         let started = Instant::now();
@@ -117,7 +117,7 @@ impl Session {
 }
 
 /// A render whose connection closes before it has finished was stopped while it waited, or has lost its runner.
-impl Drop for Session {
+impl Drop for OpenRender {
     fn drop(&mut self) {
         drop(self.finish(Finish::new(Outcome::Blocked)));
         self.broker.open_sessions.fetch_sub(1, Ordering::Relaxed);

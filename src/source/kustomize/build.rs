@@ -29,7 +29,8 @@ impl Stage<'_, '_> {
         kustomizes_ends.name_in(&mut command);
         command.arg("build").arg(copy).args(["--enable-helm", "--helm-command"]).arg(this_program);
         let mut child = self.start(&mut command)?;
-        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
         let max_output = self.session.inputs.limits.output_bytes;
 
         let (served, output, messages) = thread::scope(|threads| {
