@@ -17,6 +17,7 @@ use std::{fs, iter};
 
 use kept::Kept;
 pub use kept::{KeptSource, Lineage};
+use rustix::fs::{StatVfs, statvfs};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempDir, TempPath};
@@ -24,7 +25,7 @@ use tempfile::{NamedTempFile, TempDir, TempPath};
 use crate::refresh::RenderId;
 use crate::source::{self, ArchiveError};
 
-/// Kept sources give way when less than this is free, or less than a quarter of a small disk.
+/// The room that is left free for the renders under way, unless that is over a quarter of the disk.
 const RESERVE_BYTES: u64 = 512 << 20;
 /// What even a tiny file takes on disk.
 const PAGE_BYTES: u64 = 4096;
@@ -34,6 +35,8 @@ pub struct Store {
     blocks_folder: PathBuf,
     scratch_folder: PathBuf,
     max_kept_bytes: u64,
+    /// Kept sources give way when less than this is free.
+    reserve_bytes: u64,
     by_content: Mutex<HashMap<[u8; 32], Weak<StoredFile>>>,
     kept: Mutex<Kept>,
 }
@@ -71,11 +74,14 @@ impl Store {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
             io::Result::Ok(folder)
         };
+        let kept_folder = empty_folder("kept")?;
+        let disk = statvfs(&kept_folder)?;
         Ok(Self {
-            kept_folder: empty_folder("kept")?,
+            kept_folder,
             blocks_folder: empty_folder("blocks")?,
             scratch_folder: empty_folder("scratch")?,
             max_kept_bytes,
+            reserve_bytes: RESERVE_BYTES.min(disk.f_blocks * disk.f_frsize / 4),
             by_content: Mutex::default(),
             kept: Mutex::default(),
         })
@@ -167,10 +173,9 @@ impl Store {
     }
 
     fn is_short_of(&self, bytes: u64) -> bool {
-        rustix::fs::statvfs(&self.kept_folder).is_ok_and(|disk| {
-            let reserve = RESERVE_BYTES.min(disk.f_blocks * disk.f_frsize / 4);
-            disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < bytes + reserve
-        })
+        // A file system with no fixed size reports none.
+        let is_short = |disk: StatVfs| disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < bytes + self.reserve_bytes;
+        statvfs(&self.kept_folder).is_ok_and(is_short)
     }
 
     fn evict_while(&self, is_needed: impl Fn() -> bool) {

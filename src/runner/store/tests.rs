@@ -73,6 +73,19 @@ fn the_oldest_go_at_the_limit_and_one_beyond_it_is_refused() {
 }
 
 #[test]
+fn kept_sources_give_way_to_a_request_when_the_disk_is_short_of_room() {
+    let state = tempfile::tempdir().unwrap();
+    let mut store = Store::new(state.path(), 1 << 20).unwrap();
+    keep(&store, 1, "kept").unwrap();
+    store.reserve_bytes = u64::MAX / 2;
+
+    let _request = tree(&store, [("a.yaml".into(), "new".into())]);
+
+    assert!(!is_kept(&store, 1));
+    assert_eq!(files_in(&store.blocks_folder), [b"new"]);
+}
+
+#[test]
 fn a_sources_state_cannot_be_read_from_the_disk_and_the_newest_is_found() {
     let state = tempfile::tempdir().unwrap();
     let store = Store::new(state.path(), 1 << 20).unwrap();

@@ -92,8 +92,8 @@ fn runaway_renders_end_at_their_limits_while_anothers_go_on() {
             generate.env("ARGOCD_APP_PROJECT_NAME", &project);
             scope.spawn(move || run(&mut generate))
         };
-        // As many at once as there are turns.
-        let started = runaways.chunks(4).map(|batch| batch.iter().map(render).collect::<Vec<_>>());
+        // As many run at once as one project has turns.
+        let started = runaways.chunks(3).map(|batch| batch.iter().map(render).collect::<Vec<_>>());
         let outcomes: Vec<_> = started.flat_map(|batch| batch.into_iter().map(|it| it.join().unwrap())).collect();
         is_over.store(true, Ordering::Relaxed);
         for (outcome, (_, expected)) in outcomes.into_iter().zip(&runaways) {
