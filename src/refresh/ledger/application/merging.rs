@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::ApplicationState;
 use crate::refresh::ledger::tracked::TrackedRecord;
-use crate::refresh::ledger::{Action, Common, Finished, Warning};
+use crate::refresh::ledger::{Action, Common, Finished};
 use crate::refresh::record::{Outcome, Reason, Record, RecordKey, Status, Stored};
 use crate::refresh::timing::CACHING_TIME;
 
@@ -46,9 +46,8 @@ impl ApplicationState {
             tracked.stored = earlier.stored.take();
             self.replace(earlier, &mut tracked, common);
         }
-        if let Some(refusal) = refusal {
-            self.refusals.push((name.clone(), Warning::LookupRefused(refusal)));
-        }
+        self.refusals.remove(&name);
+        self.refusals.extend(refusal.map(|refusal| (name.clone(), refusal)));
         self.records.insert(name, tracked);
         self.refreshing.render_seen();
         self.unsettled_at = now;

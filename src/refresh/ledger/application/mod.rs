@@ -43,7 +43,7 @@ pub struct ApplicationState {
     pub refreshing: Refreshing,
     deploying: Deploying,
     /// Refused lookups, by record. The Application is told of one only if it turns out to use that record.
-    refusals: Vec<(String, Warning)>,
+    refusals: BTreeMap<String, String>,
     obstacle: Option<Obstacle>,
     /// Since when it has been waiting for a trial or a refresh.
     pub waiting_since: Option<Instant>,
@@ -62,7 +62,7 @@ impl ApplicationState {
             watching: BTreeSet::new(),
             refreshing: Refreshing::new(),
             deploying: Deploying::default(),
-            refusals: Vec::new(),
+            refusals: BTreeMap::new(),
             obstacle: None,
             waiting_since: None,
             alarm: None,
@@ -182,9 +182,9 @@ impl ApplicationState {
     /// Tells the Application's owner of refused lookups, and once of each kind of notice.
     fn announce(&mut self, review: &mut Review<'_>) {
         let mut warnings = Vec::new();
-        self.refusals.retain(|(name, refusal)| match self.records.get(name) {
+        self.refusals.retain(|name, refusal| match self.records.get(name) {
             Some(tracked) if tracked.usage.is_in_use() => {
-                warnings.push(refusal.clone());
+                warnings.push(Warning::LookupRefused(refusal.clone()));
                 false
             }
             tracked => tracked.is_some(),

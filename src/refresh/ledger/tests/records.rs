@@ -1,6 +1,10 @@
 //! Which record describes an entry, and how it is stored.
 
+use serde::Deserialize;
+
 use super::*;
+use crate::argocd::Application;
+use crate::refresh::RenderObject;
 use crate::refresh::record::RecordKey;
 
 #[test]
@@ -57,6 +61,26 @@ fn a_record_without_a_variant_takes_the_present_one_and_only_a_change_of_that_re
     bench.restart();
     bench.edit(|shop| shop.sources[0].variant = Digest(1));
     assert_eq!(bench.reasons(), [Reason::Moved]);
+}
+
+#[test]
+fn an_upgrade_from_the_first_release_refreshes_nothing_and_goes_on_following() {
+    const RELEASED: &str = include_str!("../../../../tests/cases/formats/followed-application.yaml");
+    let mut objects =
+        serde_yaml::Deserializer::from_str(RELEASED).map(|it| serde_json::Value::deserialize(it).unwrap());
+    let application = Application::deserialize(objects.next().unwrap()).unwrap();
+    let records: Vec<_> = objects.map(|it| RenderObject::deserialize(it).unwrap().into_stored().unwrap()).collect();
+    let claims: Vec<_> = records.iter().map(|(_, stored)| stored.record.status.claim.clone()).collect();
+
+    let mut bench = Bench::new(different());
+    bench.serial = 1_000_000;
+    let stored = records.into_iter().map(|(key, stored)| Event::Stored(key, Some(Box::new(stored))));
+    let listed = Event::Application(ApplicationName("shop".into()), Some(ApplicationSnapshot::of(&application)));
+    bench.note(stored.chain([listed]));
+    bench.wait(600 * SECOND);
+    assert_eq!((bench.reasons(), bench.state()), (vec![], State::Current));
+    assert_eq!(bench.ledger.held().map(|tracked| tracked.record.status.claim.clone()).collect::<Vec<_>>(), claims);
+    assert_eq!((claims.len(), bench.ledger.summary(bench.now).open_watches), (2, 1));
 }
 
 #[test]
