@@ -37,3 +37,26 @@ fn names_hook(status: &ApplicationStatus, query: &Query) -> bool {
     let id = ObjectId { group: query.group_and_version().0.to_owned(), kind, namespace, name };
     id.readings("").iter().any(|id| status.inventory.has_hook(id))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_hook_of_a_running_sync_is_waited_for() {
+        let hook =
+            ObjectId { kind: "Secret".into(), namespace: "shop".into(), name: "hook".into(), ..ObjectId::default() };
+        for (is_syncing, name, is_found) in [(true, "hook", true), (true, "other", false), (false, "hook", false)] {
+            let mut status = ApplicationStatus { is_syncing, ..ApplicationStatus::default() };
+            status.inventory.add_hook(&hook);
+            let query = Query::new("v1", "Secret", "shop", name);
+            let is_back = Cell::new(false);
+            let read = || async {
+                Ok(Reading { json: is_back.replace(true).then(Vec::new), fingerprint: Default::default() })
+            };
+            assert_eq!(read_past_gap(&status, &query, read).await.unwrap().json.is_some(), is_found, "{name}");
+        }
+    }
+}

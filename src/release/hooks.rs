@@ -1,5 +1,6 @@
 //! The annotations that change an object's life: Argo CD's hooks, Helm's hooks, and Helm's keep policy.
 
+use crate::engine::functions::lookup::section;
 use crate::engine::value::{Map, Value};
 
 pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
@@ -51,6 +52,21 @@ impl Treatment {
 pub fn outlives_its_template(annotation: impl Fn(&str) -> Option<String>) -> bool {
     let has_policy = annotation("helm.sh/resource-policy").is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"));
     has_policy && !Treatment::of(annotation).is_hook()
+}
+
+/// Has Argo CD leave the object alone, and the Application in sync, once the manifests lack it.
+pub fn forbid_pruning(object: &Map) {
+    let annotations = section(&section(object, "metadata"), "annotations");
+    let options = [
+        ("argocd.argoproj.io/sync-options", "Prune=", "Prune=false"),
+        ("argocd.argoproj.io/compare-options", "IgnoreExtraneous", "IgnoreExtraneous"),
+    ];
+    for (key, name, option) in options {
+        let given = annotations_of(object)(key).unwrap_or_default();
+        if !given.contains(name) {
+            annotations.insert(key, format!("{given},{option}").trim_start_matches(','));
+        }
+    }
 }
 
 pub fn annotations_of(object: &Map) -> impl Fn(&str) -> Option<String> + use<> {

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use super::error::{Error, Result};
 use super::text;
 use crate::engine::functions::lookup::ObjectId;
-use crate::engine::value::{Numbers, Str, Value};
+use crate::engine::value::{Map, Numbers, Str, Value};
 use crate::engine::yaml::{self, Head};
 
 #[derive(Default)]
@@ -80,6 +80,21 @@ impl Manifests {
         let documents = self.documents.iter().filter(|document| document.head().is_some_and(may_hold));
         let objects = documents.flat_map(|document| objects_in(&document.text));
         objects.filter(|object| object.as_map().is_some_and(|object| is_wanted(ObjectId::of(object)))).collect()
+    }
+
+    /// Changes the objects whose heads are chosen. Only these lose their comments and their layout.
+    pub fn edit(&mut self, is_chosen: impl Fn(&Head) -> bool, change: impl Fn(&Map)) -> Result<()> {
+        for document in self.documents.iter_mut().filter(|document| document.head().is_some_and(&is_chosen)) {
+            let place = place(&document.source);
+            // In the stream a line break follows each document, and it can be part of a block scalar.
+            let text = [&document.text[..], b"\n"].concat();
+            let object = yaml::read(&text, Numbers::Whole).map_err(|error| Error::at(&place, error))?;
+            object.as_map().into_iter().for_each(&change);
+            let mut text = yaml::write(&object).map_err(|error| Error::at(&place, error))?;
+            text.pop();
+            document.text = text.into();
+        }
+        Ok(())
     }
 
     /// Each document follows a separator, so that Argo CD never takes the stream for JSON.

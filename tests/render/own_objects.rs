@@ -233,3 +233,16 @@ fn what_a_failed_sync_did_not_get_to_is_still_given() {
         assert_eq!(outcome.stderr.matches("gets new generated values").count(), warnings, "{}", outcome.stderr);
     }
 }
+
+#[test]
+fn with_several_sources_argo_cd_is_told_of_the_keep_policy_beforehand() {
+    let template = "{{ $_ := HAS(a) }}MAKE(a)  annotations:\n    helm.sh/resource-policy: keep\n    \
+                    argocd.argoproj.io/sync-options: Replace=true\ndata:\n  text: |\n    line\n";
+    let rendered = |sources| render(template, &[application(sources, &[])]).objects().remove(0);
+    let mut expected = rendered(json!([source("app")]));
+    let annotations = &mut expected["metadata"]["annotations"];
+    assert_eq!(annotations["argocd.argoproj.io/sync-options"], "Replace=true");
+    annotations["argocd.argoproj.io/sync-options"] = json!("Replace=true,Prune=false");
+    annotations["argocd.argoproj.io/compare-options"] = json!("IgnoreExtraneous");
+    assert_eq!(rendered(json!([source("app"), source("other")])), expected);
+}

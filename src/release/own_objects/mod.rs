@@ -10,9 +10,10 @@ mod search;
 use search::{Search, Wanted};
 
 use super::Tracker;
-use super::hooks::{Treatment, annotations_of, outlives_its_template};
+use super::hooks::{self, Treatment, annotations_of, outlives_its_template};
 use crate::engine::functions::lookup::{LookupError, ObjectId};
 use crate::engine::value::{Map, Value};
+use crate::engine::yaml::Head;
 use crate::engine::{Cause, Query, yaml};
 use crate::source::{Document, Error, Manifests, Result, Session};
 
@@ -36,6 +37,14 @@ pub fn keep_omitted(
     // A source that looks nothing up must render without an account and without the broker.
     if !session.context.lookups.has_answers() && !session.inputs.parameters.remember {
         return Ok(());
+    }
+    if tracker.status().has_several_sources && !session.inputs.is_offline {
+        // No source can tell later whether an object that it does not give was its own, so Argo CD is told now.
+        let is_orphaned_later = |head: &Head| {
+            outlives_its_template(|key| head.annotation(key).map(str::to_owned))
+                && !ObjectId::of_head(head).is_definition()
+        };
+        manifests.edit(is_orphaned_later, hooks::forbid_pruning)?;
     }
     let mut search = Search::new(session, tracker.status(), manifests);
     let wanted = search.run()?;

@@ -85,14 +85,10 @@ fn live(argo: &Argo, seed: u64) {
         helms.helm("upgrade");
         follow(argo, &application, &ours.tenant, step, &name);
 
-        // Of several sources none can tell what another has dropped, so Argo CD prunes that, as it does with its own Helm.
-        let is_dropped = |part: &Part| !part.is_committed || part.follows_data && !is_on;
-        let is_compared = |part: &&Part| !(has_second_source && is_dropped(part));
-        let compared: Vec<_> = parts.iter().filter(is_compared).collect();
         // A lost value never comes back, but a hook may be away for a moment.
         before = eventually(&format!("seed {seed} has lost nothing in {name}, {step:?}"), || {
             let after = [&ours, &helms].map(|side| side.snapshot(&parts));
-            let losses: Vec<_> = compared.iter().flat_map(|part| losses(part, &before, &after)).collect();
+            let losses: Vec<_> = parts.iter().flat_map(|part| losses(part, &before, &after)).collect();
             if losses.is_empty() { Ok(after) } else { Err(losses) }
         });
     }
