@@ -129,7 +129,8 @@ impl<'a> Restoring<'a> {
         for (query, mut own) in self.own {
             for (readings, treatment) in given.iter().filter(|([id, _], _)| may_select(&query, id)) {
                 let found = readings.iter().find_map(|id| own.remove_entry(id));
-                own_reads.awaits_sync |= found.is_none() || treatment.is_hook();
+                let is_in_reach = query.namespace.is_empty() || query.namespace == readings[0].namespace;
+                own_reads.awaits_sync |= if found.is_some() { treatment.is_hook() } else { is_in_reach };
                 let Some((id, json)) = found else { continue };
                 // No sync brings these back. A Job or Pod is remembered all the same, or its guard would run it again.
                 let runs_once = matches!(id.kind.as_str(), "Job" | "Pod");

@@ -41,7 +41,8 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
         let Ok(output) = &report.result else { return Report { last_seen, ..report } };
         let mut review = reader.review(output, &inputs.namespace);
         if review.wrongly_restored.is_empty() {
-            if review.own_reads.awaits_sync {
+            // A memory holds its own values, and needs the true time to renew certificates.
+            if review.own_reads.awaits_sync && !inputs.parameters.remember {
                 review.last_seen.await_sync(inputs, entropy, tracker.status());
             }
             return Report { last_seen: review.last_seen, own_reads: review.own_reads, ..report };

@@ -112,7 +112,9 @@ fn orphan(session: &mut Session<'_>, id: &ObjectId, api_version: &str) -> Result
     let live = match read_own(session, id, api_version) {
         Ok(live) => live,
         // Few objects have the policy, and the removal of any other must need no right.
-        Err(LookupError::Read(error)) if matches!(error.cause, Cause::Forbidden | Cause::Refused) => None,
+        Err(LookupError::Read(error)) if matches!(error.cause, Cause::Forbidden | Cause::Refused | Cause::BadQuery) => {
+            None
+        }
         Err(error) => {
             return Err(Error::new(error).note(format_args!("this read was to tell whether {id} may be pruned")));
         }
