@@ -146,4 +146,9 @@ fn a_small_source_in_a_large_repository_is_told_of_the_settings_that_would_help(
     let is_advice = |event: &serde_json::Value| event["reason"] == "LargeRepository";
     let event = eventually("it has the Event", || application.events().into_iter().find(is_advice));
     assert!(event["message"].as_str().unwrap().contains("manifest-generate-paths"), "{event}");
+    eventually("the broker's log has it", || argo.sidecar().broker.log().contains("LargeRepository"));
+    eventually("doctor repeats it", || {
+        let diagnosis = run(argo.cluster.plugin().arg("doctor")).stdout;
+        diagnosis.lines().any(|line| line.contains(&application.name) && line.contains("a large repository"))
+    });
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::rig::Project;
+use crate::rig::{Project, run};
 
 const ON_CHANGE: &str = "argocd-templating.io/on-change";
 
@@ -37,6 +37,9 @@ fn under_rolling_sync_the_application_is_told_that_no_sync_will_come() {
 
     put_input(&tenant, "second");
     assert!(expect_event(&application, "RollingSync").contains("sync it by hand"));
+    let diagnosis = run(argo.cluster.plugin().arg("doctor")).stdout;
+    let is_told = |line: &str| line.contains(&application.name) && line.contains("RollingSync");
+    assert!(diagnosis.lines().any(is_told), "{diagnosis}");
     assert_eq!(tenant.config("output", "value"), "first");
 }
 
