@@ -11,6 +11,7 @@ mod idle;
 mod lookups;
 mod measure;
 mod refresh;
+mod remembered;
 mod report;
 mod scale;
 mod stage;
@@ -21,8 +22,9 @@ use report::Report;
 
 type Benchmark = fn(&mut Report);
 
-const BENCHMARKS: [(&str, Benchmark); 7] = [
+const BENCHMARKS: [(&str, Benchmark); 8] = [
     ("charts", charts::run),
+    ("remembered", remembered::run),
     ("growth", growth::run),
     ("lookups", lookups::ten),
     ("list", lookups::long_list),

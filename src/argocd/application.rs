@@ -165,6 +165,17 @@ impl Application {
         self.sources.iter().filter(|source| source.gives_manifests()).count() > 1
     }
 
+    /// The release names that more than one source with the parameter `remember` has.
+    pub fn shared_memories(&self) -> std::collections::BTreeSet<String> {
+        let remembering = self
+            .plugin_sources()
+            .filter(|source| source.text_parameter("remember").is_some_and(|it| it.eq_ignore_ascii_case("true")));
+        let releases: Vec<_> =
+            remembering.map(|source| source.text_parameter("releaseName").unwrap_or(self.name())).collect();
+        let is_shared = |release: &&&str| releases.iter().filter(|other| other == release).count() > 1;
+        releases.iter().filter(is_shared).map(|release| (*release).to_owned()).collect()
+    }
+
     pub fn plugin_sources(&self) -> impl Iterator<Item = &Source> {
         self.sources.iter().filter(|source| source.names_plugin())
     }

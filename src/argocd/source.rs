@@ -61,6 +61,12 @@ impl Source {
     pub fn cluster_parameter(&self) -> Option<&str> {
         Parameter::cluster(&self.plugin.parameters)
     }
+
+    /// A parameter of the type string, unless it is empty.
+    pub fn text_parameter(&self, name: &str) -> Option<&str> {
+        let parameter = self.plugin.parameters.iter().find(|parameter| parameter.name == name)?;
+        Some(parameter.string.trim()).filter(|name| !name.is_empty())
+    }
 }
 
 impl Parameter {

@@ -27,6 +27,7 @@ impl Tracking {
             uid: application.uid().to_owned(),
             inventory: application.status.resources.inventory.clone(),
             has_several_sources: application.has_several_sources(),
+            shared_memories: application.shared_memories(),
             was_deployed: application.status.was_deployed,
             is_syncing: application.is_operating,
             unfinished_sync: application.status.unfinished_sync.clone(),

@@ -60,7 +60,10 @@ struct ToolArguments {
 
 pub fn run(RenderArguments { source, show_only, tools }: RenderArguments) -> Result<(), Failure> {
     let limits = source.limits;
-    let Jobs { jobs, checkouts: _checkouts } = Jobs::new(source)?;
+    let Jobs { mut jobs, checkouts: _checkouts } = Jobs::new(source)?;
+    for job in &mut jobs {
+        job.inputs.rehearse_within = tools.explain.then_some(std::time::Duration::MAX);
+    }
     let mut manifests = Vec::new();
     for report in guard::run(&limits, move || render(&jobs, &tools))?? {
         report.warnings.iter().for_each(console::warn);
@@ -85,7 +88,7 @@ fn render(jobs: &[Job], tools: &ToolArguments) -> Result<Vec<Report>, Failure> {
             recording.cluster = cluster.clone();
             let report = job.render_with(&cluster, recording.discover(), recording, &mut entropy);
             if tools.explain {
-                _ = io::stderr().write_all(explain::explain(job, &report, &entropy, recording).as_bytes());
+                _ = io::stderr().write_all(explain::explain(job, &report, &entropy).as_bytes());
             }
             report
         } else {

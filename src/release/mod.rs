@@ -7,21 +7,25 @@ mod notice;
 mod own_objects;
 pub mod rotation;
 mod tracker;
+mod unstable;
 
 pub use hooks::outlives_its_template;
 pub use last_seen::{LastSeen, OwnReads};
 use last_seen::{Recalling, Restoring};
-pub use memory::SECRET_TYPE as MEMORY_TYPE;
+pub use memory::{SECRET_TYPE as MEMORY_TYPE, redact as redact_memory};
 pub use notice::Notice;
 use own_objects::Kept;
 pub use tracker::{ApplicationStatus, Inventory, Tracker};
+pub use unstable::Instability;
+
+use std::time::Instant;
 
 use jiff::Timestamp;
 
 use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::{Lookup, Lookups, Mask, ObjectId};
 use crate::engine::{Reader, value};
-use crate::source::{self, Discover, Error, Inputs, Remote, Result, Session};
+use crate::source::{self, Discover, Inputs, Remote, Result, Session};
 
 /// Renders a source. With the same answers and the `entropy` that this leaves behind, it gives the same bytes again.
 pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entropy) -> Report {
@@ -64,8 +68,9 @@ fn render_release(inputs: &Inputs, environment: Environment<'_>, entropy: &mut E
 /// Runs the source's templates, and adds the own objects that they leave out.
 fn render_once(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entropy) -> Report {
     let Environment { reader, tracker, remote, discover, .. } = environment;
+    let started_at = Instant::now();
     let lookups = Lookups::new(reader, tracker, inputs.limits.lookups);
-    let mut session = match Session::open(inputs, lookups, remote, discover, entropy) {
+    let mut session = match Session::open(inputs, lookups, remote, discover.clone(), entropy) {
         Ok(session) => session,
         Err(error) => return Report::new(Err(error)),
     };
@@ -80,7 +85,15 @@ fn render_once(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entr
     let lookups = &session.context.lookups;
     let mask = lookups.mask().clone();
     let result = session.capabilities.check().and(result).map_err(|error| error.masked(&mask));
+    let may_rehearse =
+        inputs.revision.is_none() && inputs.rehearse_within.is_some_and(|time| started_at.elapsed() < time);
+    let instability = match &result {
+        Ok(output) if may_rehearse => Instability::find(&session, tracker, discover, output),
+        _ => Instability::default(),
+    };
     Report {
+        notices: instability.notices(),
+        instability,
         is_blocked: kept.is_blocked,
         warnings: mask.apply_to_each(&session.context.warnings),
         lookups: lookups.log().to_vec(),
@@ -124,6 +137,8 @@ pub struct Report {
     /// When the first remembered certificate expires.
     pub expires_at: Option<Timestamp>,
     pub notices: Vec<Notice>,
+    /// Empty unless [`Inputs::rehearse_within`] is set.
+    pub instability: Instability,
     /// For the [`Environment`] of the source's next render.
     pub last_seen: LastSeen,
 }
@@ -141,6 +156,7 @@ impl Report {
             renew_at: None,
             expires_at: None,
             notices: Vec::new(),
+            instability: Instability::default(),
             last_seen: LastSeen::default(),
         }
     }

@@ -1,5 +1,7 @@
 //! What Argo CD knows of the Application that is being rendered.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::engine::functions::lookup::{ObjectId, Owner};
@@ -22,6 +24,8 @@ pub struct ApplicationStatus {
     pub inventory: Inventory,
     /// Whether more than one of its sources gives manifests.
     pub has_several_sources: bool,
+    /// The release names that more than one of its sources with the parameter `remember` have.
+    pub shared_memories: BTreeSet<String>,
     /// Whether a sync of it has ever succeeded.
     pub was_deployed: bool,
     /// Whether a sync is asked for or running.

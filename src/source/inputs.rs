@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +35,9 @@ pub struct Inputs {
     /// What the function `argocd` returns.
     pub request: serde_json::Value,
     pub limits: Limits,
+    /// A render without `remember` that ends within this time is run again, to see whether its output is stable.
+    #[serde(skip)]
+    pub rehearse_within: Option<Duration>,
     /// Set for each pass of a source that remembers. Any other render is an install, as under `helm template`.
     #[serde(skip)]
     pub revision: Option<Revision>,

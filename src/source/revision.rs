@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use bstr::ByteSlice;
 use data_encoding::HEXLOWER;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use super::Inputs;
+use crate::engine::template::actions;
 
 /// Its clones add to one digest.
 #[derive(Clone, Debug)]
@@ -21,7 +23,6 @@ impl Revision {
     pub fn new(number: u32, inputs: &Inputs) -> Self {
         let revision = Self { number, parts: Arc::default() };
         // What is not set is left out, so that a parameter which a later release adds starts no revision.
-        let is_unset = |value: &Json| [json!(null), json!(false), json!(""), json!([]), json!({})].contains(value);
         for settings in [json!(inputs.parameters), json!(inputs.flags), inputs.request["env"].clone()] {
             for (name, value) in settings.as_object().into_iter().flatten().filter(|(_, value)| !is_unset(value)) {
                 revision.add(name.as_bytes(), value.to_string().as_bytes());
@@ -41,4 +42,18 @@ impl Revision {
         let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
         HEXLOWER.encode(&parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize()[..16])
     }
+}
+
+fn is_unset(parameter: &Json) -> bool {
+    [json!(null), json!(false), json!(""), json!([]), json!({})].contains(parameter)
+}
+
+/// Whether a template asks `IsUpgrade` or `IsInstall` and also calls `lookup`, comments and strings aside.
+pub(super) fn looks_up_by_revision(text: &[u8]) -> bool {
+    if !text.contains_str(".Release.Is") {
+        return false;
+    }
+    let words: Vec<&[u8]> = actions(text).flat_map(|action| action.tokens).map(|token| &text[token]).collect();
+    let is_question = |word: &&[u8]| word.ends_with(b".Release.IsUpgrade") || word.ends_with(b".Release.IsInstall");
+    words.iter().any(is_question) && words.contains(&&b"lookup"[..])
 }

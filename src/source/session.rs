@@ -1,6 +1,6 @@
 //! The state of one render, which every kind of source shares.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
@@ -26,6 +26,8 @@ pub struct Session<'a> {
     pub context: Context<'a>,
     pub capabilities: Capabilities,
     verbatim: Globs,
+    /// The templates that ask whether this is an upgrade, and also call `lookup`.
+    pub upgrade_lookups: BTreeSet<String>,
     downloads: HashMap<Download, Str>,
 }
 
@@ -64,6 +66,7 @@ impl<'a> Session<'a> {
             context: Context::new(entropy, lookups, &inputs.request, limits),
             capabilities,
             verbatim: Globs::new("verbatim", &inputs.parameters.verbatim)?,
+            upgrade_lookups: BTreeSet::new(),
             downloads: HashMap::new(),
         })
     }
@@ -79,6 +82,10 @@ impl<'a> Session<'a> {
             revision.add(wanted.name().as_bytes(), &archive);
         }
         Ok(self.downloads.entry(wanted.clone()).or_insert(archive.into()).clone())
+    }
+
+    pub fn earlier_download(&self, wanted: &Download) -> Option<&Str> {
+        self.downloads.get(wanted)
     }
 
     pub fn download_file(&mut self, url: &str) -> Result<Vec<u8>> {

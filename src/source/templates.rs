@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::error::{Error, Result};
 use super::objects::{self, FILES, VALUES};
 use super::repository::{Repository, describe};
+use super::revision::looks_up_by_revision;
 use super::session::Session;
 use super::text;
 use crate::engine::functions::{self, ocm};
@@ -39,6 +40,8 @@ pub struct Templates {
     top: Map,
     /// Why `.Files` could not be filled, once a template has used it.
     files_error: Rc<OnceCell<Error>>,
+    /// For [`Session::upgrade_lookups`], which gets them when a template runs.
+    upgrade_lookups: Vec<String>,
 }
 
 impl Templates {
@@ -56,12 +59,16 @@ impl Templates {
             parsed: template::Templates::new(&functions::Library).strict(),
             top: top.with_type(&VALUES),
             files_error,
+            upgrade_lookups: Vec::new(),
         })
     }
 
     /// Parses a file, so that others can include it and what it defines.
     pub fn define(&mut self, file: &TemplateFile) -> Result<()> {
         let text = Str::from(&*ocm::prepare(&file.text));
+        if looks_up_by_revision(&text) {
+            self.upgrade_lookups.push(file.name.clone());
+        }
         // The first name is for `include (print .Template.BasePath "/config.yaml")`. Errors give the second.
         let by_base_path = self.parsed.add(&format!("{BASE_PATH}/{}", file.name), text.clone());
         self.parsed.add(&file.name, text).and(by_base_path).map_err(Error::from)
@@ -70,6 +77,7 @@ impl Templates {
     /// Runs a file that has been defined.
     pub fn execute(&mut self, session: &mut Session<'_>, name: &str) -> Result<Vec<u8>> {
         session.exempt_from_mask(name);
+        session.upgrade_lookups.extend(self.upgrade_lookups.drain(..));
         let top = self.context(name).into();
         let output = self.parsed.render(name, &top, &mut session.context);
         match self.files_error.get() {
@@ -88,8 +96,13 @@ impl Templates {
         // A chart rendered since `new` will have set its own release.
         let release = session.release();
         session.context.lookups.set_release(&release.name, &release.namespace);
-        Self { parsed: self.parsed.clone(), top: self.top.shallow_copy(), files_error: self.files_error.clone() }
-            .render(session, file)
+        Self {
+            parsed: self.parsed.clone(),
+            top: self.top.shallow_copy(),
+            files_error: self.files_error.clone(),
+            upgrade_lookups: self.upgrade_lookups.clone(),
+        }
+        .render(session, file)
     }
 
     /// What `.` is at the top of the named file.

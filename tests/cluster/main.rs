@@ -18,6 +18,7 @@ mod native_fields;
 mod new_namespaces;
 mod own_objects;
 mod rbac;
+mod remember;
 mod rights;
 mod rotate;
 mod runner;

@@ -23,6 +23,7 @@ mod own_objects;
 mod paths;
 mod plain;
 mod rbac;
+mod remember;
 mod reports;
 mod rotation;
 mod runner;

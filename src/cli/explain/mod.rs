@@ -1,37 +1,30 @@
 //! `render --explain`: what a render read, and what in its output is likely to cause trouble.
 
 mod objects;
-mod unstable;
 
 use std::fmt::Write;
 
 use serde_json::Value as Json;
 
-use super::job::{Job, Recording};
+use super::job::Job;
 use crate::cluster::{ACCOUNT_NAME, Cause};
 use crate::engine::functions::lookup::{Lookup, Mask, Outcome};
 use crate::engine::functions::{Entropy, Usage};
-use crate::release::Report;
+use crate::release::{Instability, Report};
 use objects::Objects;
 
-/// Explains a render that has just left `report`, `entropy` and `recording` behind.
-pub fn explain(job: &Job, report: &Report, entropy: &Entropy, recording: &mut Recording) -> String {
+/// Explains a render that has just left `report` and `entropy` behind.
+pub fn explain(job: &Job, report: &Report, entropy: &Entropy) -> String {
     let mut sections = vec![lookups(&report.lookups, &identity(job))];
     if let Ok(manifests) = &report.result {
         let objects = Objects::parse(manifests);
-        if entropy.usage().next().is_some() {
-            sections.extend(changing_output(unstable::find(job, &objects, recording), entropy));
-        }
+        sections.extend(changing_output(&report.instability, entropy));
+        sections.extend(upgrade_lookups(&report.instability));
         sections.extend(exposed_secrets(&objects, &report.mask.with_settings()));
         let kept = report.kept.iter().map(objects::describe);
         sections.extend(section("Left out by the templates because they exist, and output as they are live:", kept));
     }
     report.mask.apply(&sections.join("\n"))
-}
-
-/// A line for each object of these manifests that the next render would change.
-pub fn changing_fields(job: &Job, manifests: &[u8], recording: &mut Recording) -> Vec<String> {
-    unstable::find(job, &Objects::parse(manifests), recording).unwrap_or_default()
 }
 
 fn identity(job: &Job) -> String {
@@ -64,17 +57,23 @@ fn lookups(lookups: &[Lookup], identity: &str) -> String {
     section(&format!("Lookups, {identity}:"), rows).unwrap_or_else(|| "No lookups.\n".to_owned())
 }
 
-fn changing_output(changes: Result<Vec<String>, String>, entropy: &Entropy) -> Option<String> {
-    let mut text = match changes {
-        Ok(changes) => section("Output that changes on every render:", changes)?,
-        Err(error) => {
+fn changing_output(instability: &Instability, entropy: &Entropy) -> Option<String> {
+    let mut text = match &instability.failure {
+        None => section("Output that changes on every render:", instability.changes.iter().cloned())?,
+        Some(error) => {
             format!("Output may change on every render. A second one, to compare with, was not possible:\n{error}\n")
         }
     };
     for Usage { site, draws, .. } in entropy.usage() {
         _ = writeln!(text, "note: {site} {}", if *draws > 0 { "draws a random value" } else { "reads the clock" });
     }
-    Some(text + "help: look the object up and keep its live value, or every hard refresh changes it\n")
+    Some(text + "help: set the parameter remember to \"true\", or every hard refresh changes it\n")
+}
+
+fn upgrade_lookups(instability: &Instability) -> Option<String> {
+    let title = "Templates that ask .Release.IsUpgrade or .Release.IsInstall beside a lookup:";
+    let text = section(title, instability.upgrade_lookups.iter().cloned())?;
+    Some(text + "help: every render is an install, unless the parameter remember is \"true\"\n")
 }
 
 fn exposed_secrets(objects: &Objects, mask: &Mask) -> Option<String> {

@@ -34,10 +34,6 @@ impl Objects {
     pub fn iter(&self) -> impl Iterator<Item = (&ObjectId, &Json)> {
         self.0.iter()
     }
-
-    pub fn get(&self, id: &ObjectId) -> Option<&Json> {
-        self.0.get(id)
-    }
 }
 
 /// Each scalar by its path, such as `spec.ports[0].name`.

@@ -1,13 +1,14 @@
 //! What a moved Application will need, found by rendering it against an empty cluster.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::Value as Json;
 
 use crate::cli::checkouts::Checkouts;
-use crate::cli::job::{ClusterArguments, ClusterReader, Job, Needs, Recording};
+use crate::cli::guard;
+use crate::cli::job::{ClusterArguments, ClusterReader, Job, Needs};
 use crate::cli::limits::RenderLimits;
-use crate::cli::{explain, guard};
 use crate::cluster::{ACCOUNT_NAME, Grant};
 use crate::engine::functions::Entropy;
 
@@ -34,7 +35,8 @@ impl Adviser {
             return vec![unchecked("its files are not all here. `rbac --app` and `diff --app` download them.")];
         };
         let mut notes = Vec::new();
-        for job in jobs {
+        for mut job in jobs {
+            job.inputs.rehearse_within = Some(Duration::MAX);
             match guard::run(&self.limits, move || examine(&job)) {
                 Ok(found) => notes.extend(found),
                 Err(stopped) => {
@@ -62,8 +64,8 @@ fn examine(job: &Job) -> Vec<String> {
             notes.push("it stops at a missing object, so it may need more".to_owned())
         }
         Err(error) => notes.push(format!("not fully checked, since it does not render offline: {error}")),
-        Ok(manifests) if entropy.usage().next().is_some() && !job.inputs.parameters.remember => {
-            let changing = explain::changing_fields(job, manifests, &mut Recording::of(cluster));
+        Ok(_) => {
+            let changing = &report.instability.changes;
             if !changing.is_empty() {
                 notes.push(format!(
                     "--remember would help, since these change on every render:\n{}",
@@ -71,7 +73,6 @@ fn examine(job: &Job) -> Vec<String> {
                 ));
             }
         }
-        Ok(_) => {}
     }
     notes
 }

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use crate::engine::value::{Numbers, json};
 use crate::engine::yaml;
 use crate::release::rotation::Mark;
+use crate::release::{MEMORY_TYPE, redact_memory};
 use crate::source::Mask;
 
 const STAND_IN: &str = "replaced";
@@ -29,11 +30,13 @@ pub fn replace(object: &mut Json) {
             }
         }
     }
+    let is_memory = object["type"] == MEMORY_TYPE;
     if let Some(Json::Object(data)) = object.get_mut("data") {
         data.remove(Mark::KEY);
         for (key, value) in data {
             let real = BASE64.decode(value.as_str().unwrap_or_default().as_bytes()).unwrap_or_default();
-            *value = BASE64.encode(stand_in(key, &real).as_bytes()).into();
+            let memory = if is_memory { redact_memory(&real, plain_stand_in, replace) } else { None };
+            *value = BASE64.encode(&memory.unwrap_or_else(|| stand_in(key, &real).into())).into();
         }
     }
 }
@@ -50,8 +53,12 @@ fn stand_in(key: &str, real: &[u8]) -> String {
             replace_scalars(&mut document);
             document.to_string()
         }
-        _ => format!("{STAND_IN}-{key}"),
+        _ => plain_stand_in(key),
     }
+}
+
+fn plain_stand_in(key: &str) -> String {
+    format!("{STAND_IN}-{key}")
 }
 
 fn replace_scalars(document: &mut Json) {

@@ -67,8 +67,8 @@ pub fn assign(calls: &[Traced], values: &[Remembered]) -> Vec<Option<usize>> {
 type Setting<'a> = ([&'a str; 5], bool, Option<usize>);
 
 fn setting(place: &Place) -> Setting<'_> {
-    let Place { kind, namespace, name, field, setting, part, encodings, .. } = place;
-    ([kind, namespace, name, field, setting].map(String::as_str), *part == Part::Key, *encodings)
+    let Place { kind, namespace, field, setting, part, encodings, .. } = place;
+    ([kind.as_str(), namespace, place.lasting_name(), field, setting], *part == Part::Key, *encodings)
 }
 
 fn by_setting<'a>(owners: impl Iterator<Item = &'a Vec<Place>>) -> HashMap<Setting<'a>, Vec<(usize, &'a Place)>> {

@@ -11,19 +11,23 @@ mod objects;
 mod passes;
 mod pins;
 mod place;
+mod redact;
 mod renewal;
 mod rotate;
 mod start;
 mod takeover;
 mod trace;
+mod transient;
 
 use data_encoding::BASE64;
 
 use format::{DATA_KEY, Memory, Remembered, Standing};
 pub use format::{SECRET_TYPE, query};
+pub(super) use objects::Objects;
 use objects::text_at;
 use passes::{Pass, Passes};
 use place::{DISTINCT_BYTES, Part, Place};
+pub use redact::redact;
 pub use rotate::{Overlay, rotate, secret_id, secrets_in};
 use trace::Offers;
 
@@ -66,6 +70,9 @@ fn remember(passes: &mut Passes<'_>) -> Result<Report> {
     if let Some(running) = running {
         notices.extend(running.losses(passes.trace(&memory, &pass), &pass.output));
     }
+    if let Some(stream) = transient::without_finished(passes, &memory, &pass) {
+        pass.report.result = Ok(stream);
+    }
     let Pass { mut report, source, pins, .. } = pass;
     hide_values(&mut report, &memory.values);
     let Ok(stream) = &mut report.result else { return Ok(report) };
@@ -93,6 +100,11 @@ fn read(passes: &mut Passes<'_>, secret: &Query) -> Result<Option<(Memory, Vec<u
             "the parameter remember needs a destination namespace, for the Secret that is the memory",
         )
         .help("set spec.destination.namespace"));
+    }
+    let Inputs { name, parameters, .. } = passes.inputs;
+    if passes.tracker.status().shared_memories.contains(parameters.release_name.as_ref().unwrap_or(name)) {
+        return Err(Error::new(format_args!("two sources of the Application would share one memory, {secret}"))
+            .help("give each source that has the parameter remember a releaseName of its own"));
     }
     let unreadable = |error| Error::at("cannot read the memory of the parameter remember", error);
     let Some(answer) = passes.read(secret).map_err(unreadable)? else { return Ok(None) };

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use data_encoding::BASE64;
 
+use crate::engine::Query;
 use crate::engine::value::{Numbers, Value, fmt};
 use crate::engine::yaml;
+use crate::release::hooks::Treatment;
 use crate::source::ObjectId;
 
 /// Charts encode a Secret's value twice when the application itself wants base64.
@@ -16,6 +18,7 @@ const MAX_ENCODINGS: usize = 3;
 pub struct Objects {
     all: Vec<Object>,
     index_by_id: HashMap<ObjectId, usize>,
+    destination: String,
 }
 
 pub struct Object {
@@ -40,7 +43,7 @@ impl Objects {
     }
 
     pub fn new(values: impl IntoIterator<Item = Value>, destination: &str) -> Self {
-        let mut objects = Self::default();
+        let mut objects = Self { destination: destination.to_owned(), ..Self::default() };
         for value in values {
             let Some(mut id) = value.as_map().map(ObjectId::of) else { continue };
             if id.namespace.is_empty() {
@@ -61,6 +64,13 @@ impl Objects {
 
     pub fn get(&self, id: &ObjectId) -> Option<&Object> {
         self.index_by_id.get(id).map(|index| &self.all[*index])
+    }
+
+    /// The object that a lookup by name asks for.
+    pub fn named_by(&self, query: &Query) -> Option<&Object> {
+        let namespace = if query.namespace.is_empty() { &self.destination } else { &query.namespace };
+        let group = query.group_and_version().0.to_owned();
+        self.get(&ObjectId { group, kind: query.kind.clone(), namespace: namespace.clone(), name: query.name.clone() })
     }
 
     /// Each object that is not the same in `other`, with its fields that differ. One whose name alone has changed is
@@ -101,8 +111,7 @@ impl Object {
     }
 
     pub fn is_hook(&self) -> bool {
-        let has = |name: &&str| self.value.at(&["metadata", "annotations", name]).is_some();
-        ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(has)
+        self.value.as_map().is_some_and(|object| Treatment::of_object(object).is_hook())
     }
 
     /// Each scalar by its path, such as `spec.containers[web].args[0]`. A Secret's `stringData` counts as `data`.

@@ -76,6 +76,11 @@ impl<'a> Passes<'a> {
         answer
     }
 
+    /// Whether these pins have kept an object that exists from a pass.
+    pub fn hides_live_objects(&self, pins: &Pins) -> bool {
+        pins.hide_any(|query| self.cluster.answers.get(query)?.clone().ok()?)
+    }
+
     /// Renders the memory's revision with these values. A certificate may be in the output before it turns out that
     /// it or its authority must be made again, so the templates run until the certificates stand.
     pub fn run(&mut self, memory: &Memory, offers: Offers) -> Pass {

@@ -98,6 +98,19 @@ impl Pins {
         self.0.iter().flat_map(|pin| &pin.shown).filter_map(|text| parse(text.as_bytes()))
     }
 
+    /// Whether an object that is pinned as absent exists by now.
+    pub fn hide_any(&self, mut live: impl FnMut(&Query) -> Option<Vec<u8>>) -> bool {
+        self.0.iter().filter(|pin| !pin.absent.is_empty()).any(|pin| {
+            let Some(answer) = live(&pin.query).as_deref().and_then(parse) else { return false };
+            lookup::objects(&pin.query, &answer).iter().any(|object| pin.is_absent(&ObjectId::of(object)))
+        })
+    }
+
+    pub fn without_absent(&self) -> Self {
+        let showing = self.0.iter().filter(|pin| !pin.shown.is_empty());
+        Self(showing.map(|pin| Pin { absent: BTreeSet::new(), ..pin.clone() }).collect())
+    }
+
     /// The same pins, as they would be on an install.
     pub fn all_absent(&self) -> Self {
         let mut pins = self.clone();

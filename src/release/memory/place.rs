@@ -16,6 +16,7 @@ pub const DISTINCT_BYTES: usize = 8;
 /// A shorter text may be even in a field that is known to depend on it by accident.
 pub const LIKELY_BYTES: usize = 4;
 const PEM_LINE_BYTES: usize = 64;
+const KUSTOMIZE_HASH_DIGITS: &[u8] = b"2456789bcdfghkmt";
 const POD_TEMPLATES: [&str; 2] = ["spec.template.metadata.", "spec.jobTemplate.spec.template.metadata."];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,7 +107,8 @@ impl Place {
             return Self::new(object, field, Part::Value, Some(depth), &before[depth][..start]);
         }
         let content = |layers: &'_ Layers| layers.get(usize::from(object.is_secret())).cloned().unwrap_or_default();
-        let (before, after) = (content(before), after.map(content).unwrap_or_default());
+        let before = content(before);
+        let after = after.map(content).unwrap_or_default();
         let common = before.iter().zip(&after).take_while(|(one, other)| one == other).count();
         Self::new(object, field, Part::Value, None, &before[..common])
     }
@@ -114,6 +116,15 @@ impl Place {
     pub fn object(&self) -> ObjectId {
         let Self { group, kind, namespace, name, .. } = self.clone();
         ObjectId { group, kind, namespace, name }
+    }
+
+    /// The object's name without the hash of its content that one of Kustomize's generators has added.
+    pub fn lasting_name(&self) -> &str {
+        let is_hash = |text: &str| text.len() == 10 && text.bytes().all(|byte| KUSTOMIZE_HASH_DIGITS.contains(&byte));
+        match self.name.rsplit_once('-') {
+            Some((name, suffix)) if matches!(&*self.kind, "Secret" | "ConfigMap") && is_hash(suffix) => name,
+            _ => &self.name,
+        }
     }
 
     pub fn is_in_secret(&self) -> bool {

@@ -70,7 +70,8 @@ pub fn deadlines(values: &[Remembered], now: Timestamp) -> (Option<Timestamp>, O
 /// A notice for each certificate that is due, though this render has renewed all that it can.
 pub fn overdue(values: &[Remembered], now: Timestamp) -> impl Iterator<Item = Notice> {
     values.iter().filter(|value| value.standing.is_in_use()).filter_map(move |value| {
-        let (issued, place) = (parse(value)?, value.places.first()?);
+        let issued = parse(value)?;
+        let place = value.places.first()?;
         let message = format!(
             "the certificate in {place} expires at {}, and cannot be renewed: the templates keep it by lookup, and the \
              memory lacks its key or its authority. Make it anew with `argocd-templating rotate`.",

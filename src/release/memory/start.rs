@@ -88,7 +88,7 @@ fn live_secrets<'a>(passes: &mut Passes<'_>, calls: impl Iterator<Item = &'a Tra
     let places: Vec<_> = calls.flat_map(|call| &call.places).collect();
     let mut wanted: BTreeSet<ObjectId> = places.iter().filter(|it| it.is_in_secret()).map(|it| it.object()).collect();
     // No live Secret has a name that was drawn just now, and no Role could allow reading it.
-    for place in places.iter().filter(|place| place.field == "metadata.name") {
+    for place in places.iter().filter(|place| place.field == "metadata.name" || place.lasting_name() != place.name) {
         wanted.remove(&place.object());
     }
     let mut secrets = Vec::new();

@@ -15,7 +15,8 @@ pub fn adopt(calls: &[Traced], output: &Objects, live: &Objects) -> Vec<Remember
             let mut places = call.places.iter().filter(|place| place.is_in_secret() && place.part == part);
             places.find_map(|place| read_at(place, part.of(&call.used.generated)?, output, live))
         };
-        let (value, key) = (read(Part::Value), read(Part::Key));
+        let value = read(Part::Value);
+        let key = read(Part::Key);
         if value.is_none() && key.is_none() {
             return None;
         }
@@ -38,9 +39,13 @@ fn read_at(place: &Place, value: &str, output: &Objects, live: &Objects) -> Opti
 /// What `theirs` has where `ours` has the value: the same text must stand round it, or round it on its line.
 fn counterpart(value: &str, ours: &str, theirs: &str) -> Option<String> {
     if is_pem(value) {
-        let (our_blocks, their_blocks) = (pem_blocks(ours), pem_blocks(theirs));
+        let our_blocks = pem_blocks(ours);
+        let their_blocks = pem_blocks(theirs);
+        if our_blocks.len() != their_blocks.len() {
+            return None;
+        }
         let position = our_blocks.iter().position(|block| block.trim() == value.trim())?;
-        let block = their_blocks.get(position).filter(|_| their_blocks.len() == our_blocks.len())?;
+        let block = their_blocks.get(position)?;
         let is_whole = ours == value;
         return Some(if is_whole { theirs.to_owned() } else { block.clone() });
     }
@@ -51,7 +56,8 @@ fn counterpart(value: &str, ours: &str, theirs: &str) -> Option<String> {
         let before = before.rsplit('\n').next().filter(|line| !line.trim().is_empty())?;
         let after = after.lines().next().unwrap_or_default();
         let fitting = |text: &str| Vec::from_iter(text.lines().filter_map(|line| between(line, before, after)));
-        let (our_values, their_values) = (fitting(ours), fitting(theirs));
+        let our_values = fitting(ours);
+        let their_values = fitting(theirs);
         if our_values.len() != their_values.len() {
             return None;
         }
@@ -74,16 +80,16 @@ fn pem_blocks(text: &str) -> Vec<String> {
     text.match_indices("-----BEGIN ").map(|(start, _)| block(start)).collect()
 }
 
-/// The places at which a sync would replace a live value with a newly generated one. Only Secrets are read, so a value
-/// that stands in none is listed unless the install is new.
+/// The places at which a sync would replace a live value with a newly generated one. Only Secrets with fixed names are
+/// read, so a value that stands in none is listed unless the install is new.
 pub fn losses<'a>(calls: &'a [Traced], output: &Objects, live: &Objects, is_running: bool) -> Vec<&'a Place> {
     let mut lost: Vec<&Place> = Vec::new();
     for call in calls.iter().filter(|call| !call.lasting_places().is_empty()) {
-        let is_in_secret = call.places.iter().any(Place::is_in_secret);
+        let was_read = call.places.iter().any(|place| place.is_in_secret() && place.lasting_name() == place.name);
         for place in call.places.iter().filter(|place| !place.marks_pod_template()) {
             let is_lost = match place.layers_in(live) {
                 Some(theirs) => place.layers_in(output) != Some(theirs),
-                None => is_running && !is_in_secret,
+                None => is_running && !was_read,
             };
             if is_lost && !lost.iter().any(|known| known.field == place.field && known.object() == place.object()) {
                 lost.push(place);

@@ -5,6 +5,8 @@
 //! exist (`search`). What only such a render gives, and the Application has deployed, is output as it is live.
 
 mod live_copy;
+
+pub(super) use live_copy::goes_by_itself;
 mod search;
 
 use search::{Search, Wanted};

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::argocd::Digest;
 use crate::engine::functions::Entropy;
 use crate::refresh::Outline;
+use crate::release::Notice;
 use crate::sidecar::protocol::Comparison;
 use crate::source::{Error, Mask};
 
@@ -14,6 +15,8 @@ use crate::source::{Error, Mask};
 pub struct Baseline {
     /// The clock and the random values that the render had.
     pub entropy: Entropy,
+    /// A trial spares itself the further render that finding some of these takes.
+    pub notices: Vec<Notice>,
     /// Stands for the manifests, or for the error.
     digest: Digest,
     /// A render that has failed has none.
@@ -24,8 +27,8 @@ pub struct Baseline {
 pub type Output = Result<Vec<u8>, Error>;
 
 impl Baseline {
-    pub fn new(entropy: Entropy, output: &Output, mask: &Mask) -> Self {
-        Self { entropy, digest: digest(output), outline: outline(output, mask) }
+    pub fn new(entropy: Entropy, notices: Vec<Notice>, output: &Output, mask: &Mask) -> Self {
+        Self { entropy, notices, digest: digest(output), outline: outline(output, mask) }
     }
 
     pub fn compare(&self, output: &Output, mask: &Mask, own: BTreeSet<String>) -> Comparison {

@@ -24,6 +24,8 @@ use crate::source::{Error, Inputs, Repository, Snapshot};
 
 /// Trials leave the processor to real renders.
 const TRIAL_NICENESS: i32 = 5;
+/// A slower source is not rendered again merely to tell its owner that its output is unstable.
+const REHEARSE_WITHIN: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub struct Child {
     channel: Channel,
@@ -68,8 +70,11 @@ impl Child {
         let last_seen = last_seen.as_ref().map_or(Ok(LastSeen::default()), |json| serde_json::from_str(json.get()))?;
         let host = Host::new(&self.channel, job, held_bytes);
         let advice = advice_on_size(job, files, &snapshot);
+        let rehearse_within = baseline.is_none().then_some(REHEARSE_WITHIN);
         let mut report = match job.request.inputs(repository.root().into(), folder, job.limits.source) {
-            Ok(inputs) => render(&Inputs { snapshot: Some(snapshot), ..inputs }, &host, last_seen, &mut entropy),
+            Ok(inputs) => {
+                render(&Inputs { snapshot: Some(snapshot), rehearse_within, ..inputs }, &host, last_seen, &mut entropy)
+            }
             Err(error) => Report::new(Err(error)),
         };
         report.notices.extend(advice);
@@ -90,9 +95,13 @@ impl Child {
             comparison: None,
         };
         if let Some(baseline) = baseline {
+            if conclusion.findings.notices.is_empty() {
+                conclusion.findings.notices.clone_from(&baseline.notices);
+            }
             conclusion.comparison = Some(baseline.compare(&output, &report.mask, host.own_objects()));
         } else if host.has_needed_broker() {
-            conclusion.baseline = Some(to_raw_value(&Baseline::new(entropy, &output, &report.mask))?);
+            conclusion.baseline =
+                Some(to_raw_value(&Baseline::new(entropy, report.notices.clone(), &output, &report.mask))?);
         }
         let manifests = match (purpose, &output, &report.result) {
             (Purpose::Answer(Format::JsonLines), Ok(lines), _) => lines.as_slice(),

@@ -11,8 +11,9 @@ use crate::engine::functions::lookup::Definitions;
 use crate::engine::functions::{self, ocm};
 use crate::engine::template::Templates;
 use crate::engine::value::{Map, Str, Type, Value};
-use crate::source::error::Result;
+use crate::source::error::{Error, Result};
 use crate::source::objects::{self, Capabilities, FILES, VALUES, at_path};
+use crate::source::revision::looks_up_by_revision;
 use crate::source::session::Session;
 use crate::source::text;
 
@@ -55,6 +56,9 @@ pub fn execute(
     for (name, template) in &order {
         session.exempt_from_mask(name);
         templates.add(name, template.text.clone())?;
+        if !name.ends_with("NOTES.txt") && looks_up_by_revision(&template.text) {
+            session.upgrade_lookups.insert(name.clone());
+        }
     }
 
     let mut rendered = Vec::new();
@@ -69,7 +73,9 @@ pub fn execute(
             output.map_err(|error| session.explain(error))
         };
         if name.ends_with("NOTES.txt") {
-            check_notes(session, &name, render)?;
+            if let Err(refusal) = check_notes(session, &name, &mut render) {
+                excuse_upgrade(session, &scope.top, &name, refusal, render)?;
+            }
             continue;
         }
         let output = render(session)?;
@@ -105,6 +111,33 @@ fn check_notes(
         }
         result => result.map(drop),
     }
+}
+
+/// The notes of many charts refuse an upgrade unless it is given the passwords that the install generated. Only a source
+/// that remembers them is ever an upgrade, so what the notes would allow on an install is a mere warning.
+fn excuse_upgrade(
+    session: &mut Session<'_>,
+    top: &Map,
+    name: &str,
+    refusal: Error,
+    render: impl FnMut(&mut Session<'_>) -> Result<Vec<u8>>,
+) -> Result<()> {
+    let Some(Value::Map(release)) = top.get("Release") else { return Err(refusal) };
+    if session.release().revision == 1 {
+        return Err(refusal);
+    }
+    let install = release.shallow_copy();
+    install.insert("IsInstall", true);
+    install.insert("IsUpgrade", false);
+    top.insert("Release", install);
+    let result = check_notes(session, name, render);
+    top.insert("Release", release);
+    if result.is_err() {
+        return Err(refusal);
+    }
+    let reason = refusal.message().split("-->").next().unwrap_or_default().split_whitespace();
+    session.warn(format!("{name} would refuse this upgrade, which goes ahead: {}", Vec::from_iter(reason).join(" ")));
+    Ok(())
 }
 
 struct Collected<'a> {

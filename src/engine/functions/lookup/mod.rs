@@ -237,6 +237,11 @@ impl<'a> Lookups<'a> {
         answer.inspect(|list| _ = list.insert("items", shown.into_iter().map(Value::from).collect::<List>()))
     }
 
+    /// What the reader has answered, if it has been asked.
+    pub fn earlier_answer(&self, query: &Query) -> Option<&Result<Option<Vec<u8>>, ReadError>> {
+        self.answers.get(query)
+    }
+
     /// Whether the reader has answered any query.
     pub fn has_answers(&self) -> bool {
         self.answers.values().any(Result::is_ok)

@@ -1,0 +1,184 @@
+//! Finding what a source without `remember` should be told: that its output changes at every render, or that it waits
+//! for an upgrade that never comes.
+//!
+//! That a template draws a random value proves nothing: it may be a default that goes unused, or be kept by a lookup
+//! from then on. So the source is rendered again, as if its output had been deployed.
+
+use std::collections::BTreeMap;
+
+use data_encoding::BASE64;
+use jiff::SignedDuration;
+use serde_json::Value as Json;
+
+use super::memory::Objects;
+use super::{Notice, Tracker};
+use crate::engine::functions::Entropy;
+use crate::engine::functions::lookup::{Lookups, ObjectId};
+use crate::engine::value::json;
+use crate::engine::{Query, ReadError, Reader};
+use crate::source::{self, Discover, Download, Remote, Result, Session};
+
+/// Long enough to change every field of a date.
+const LATER: SignedDuration = SignedDuration::from_secs(400 * 24 * 3600 + 3600 + 60 + 1);
+/// Any more are only counted.
+const MAX_NAMED: usize = 5;
+
+#[derive(Default)]
+pub struct Instability {
+    /// A line for each object that changes at every render, with its fields.
+    pub changes: Vec<String>,
+    /// Why the source could not be rendered again.
+    pub failure: Option<String>,
+    /// The templates that ask `IsUpgrade` or `IsInstall` and also call `lookup`.
+    pub upgrade_lookups: Vec<String>,
+}
+
+impl Instability {
+    /// Looks into a render that has just given `output`. It reads and downloads nothing that this render has not.
+    pub(super) fn find(
+        session: &Session<'_>,
+        tracker: &dyn Tracker,
+        discover: Option<Discover>,
+        output: &[u8],
+    ) -> Self {
+        let mut found = Self { upgrade_lookups: session.upgrade_lookups.iter().cloned().collect(), ..Self::default() };
+        if session.context.entropy.usage().next().is_none() {
+            return found;
+        }
+        let mask = session.context.lookups.mask();
+        match (Rehearsal { session, tracker, discover }).changes(output) {
+            Ok(changes) => found.changes = mask.apply_to_each(&changes),
+            Err(error) => found.failure = Some(error.masked(mask).to_string()),
+        }
+        found
+    }
+
+    pub(super) fn notices(&self) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        if !self.changes.is_empty() {
+            let message = format!(
+                "the output changes at every render, in {}. Set the parameter remember to \"true\" to keep generated values.",
+                some_of(&self.changes, "; ")
+            );
+            notices.push(Notice::new("UnstableOutput", message));
+        }
+        if !self.upgrade_lookups.is_empty() {
+            let message = format!(
+                "{} asks .Release.IsUpgrade or .Release.IsInstall beside a lookup, but every render is an install. Set \
+                 the parameter remember to \"true\" to have upgrades.",
+                some_of(&self.upgrade_lookups, ", ")
+            );
+            notices.push(Notice::new("NeverAnUpgrade", message));
+        }
+        notices
+    }
+}
+
+struct Rehearsal<'a, 'render> {
+    session: &'a Session<'render>,
+    tracker: &'a dyn Tracker,
+    discover: Option<Discover>,
+}
+
+impl Rehearsal<'_, '_> {
+    fn changes(&self, output: &[u8]) -> Result<Vec<String>> {
+        let later = |entropy: &Entropy| entropy.rehearsal(entropy.time().checked_add(LATER).unwrap_or(entropy.time()));
+        let first = Objects::parse(output, &self.session.inputs.namespace);
+        let mut entropy = later(self.session.context.entropy);
+        let (second, has_found_own) = self.render_after(&first, &mut entropy)?;
+        let changes = describe_changes(&first, &second);
+        if changes.is_empty() || !has_found_own {
+            return Ok(changes);
+        }
+        // What a template does once on finding its own object, such as mend a checksum, it will not do again.
+        let (third, _) = self.render_after(&second, &mut later(&entropy))?;
+        Ok(describe_changes(&second, &third))
+    }
+
+    /// The output once these objects are deployed, and whether a lookup has found one of them.
+    fn render_after(&self, deployed: &Objects, entropy: &mut Entropy) -> Result<(Objects, bool)> {
+        let inputs = self.session.inputs;
+        let mut reader = Deployed { before: &self.session.context.lookups, objects: deployed, was_asked: false };
+        let mut remote = Downloaded(self.session);
+        let lookups = Lookups::new(&mut reader, self.tracker, inputs.limits.lookups);
+        let manifests =
+            source::render(&mut Session::open(inputs, lookups, &mut remote, self.discover.clone(), entropy)?)?;
+        Ok((Objects::parse(&manifests.into_bytes(), &inputs.namespace), reader.was_asked))
+    }
+}
+
+/// An object or a field that only one side has is a template's answer to what it finds, and will not change again.
+fn describe_changes(before: &Objects, after: &Objects) -> Vec<String> {
+    let mut fields: BTreeMap<ObjectId, Vec<String>> = BTreeMap::new();
+    for change in before.changes(after).into_iter().filter(|change| change.after.is_some()) {
+        let Some(written) = change.object.value.as_map().map(ObjectId::of) else { continue };
+        let id = ObjectId { name: change.object.id.name.clone(), ..written };
+        let key =
+            change.field.strip_prefix("data.").filter(|key| change.object.value.at(&["stringData", key]).is_some());
+        let field = key.map_or_else(|| change.field.to_owned(), |key| format!("stringData.{key}"));
+        fields.entry(id).or_default().push(field);
+    }
+    fields.into_iter().map(|(id, fields)| format!("{id}: {}", some_of(&fields, ", "))).collect()
+}
+
+fn some_of(items: &[String], separator: &str) -> String {
+    match items.split_at_checked(MAX_NAMED) {
+        Some((named, rest @ [_, ..])) => format!("{}{separator}and {} more", named.join(separator), rest.len()),
+        _ => items.join(separator),
+    }
+}
+
+/// The cluster as the first render saw it, with an output applied to it.
+struct Deployed<'a, 'render> {
+    before: &'a Lookups<'render>,
+    objects: &'a Objects,
+    was_asked: bool,
+}
+
+impl Reader for Deployed<'_, '_> {
+    fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
+        let answer = self.before.earlier_answer(query).cloned().unwrap_or(Ok(None));
+        let Some(rendered) = self.objects.named_by(query).and_then(|object| json::to_serde(&object.value).ok()) else {
+            return answer;
+        };
+        self.was_asked = true;
+        let mut live = answer.ok().flatten().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default();
+        overlay(&mut live, stored(rendered, query));
+        Ok(Some(live.to_string().into_bytes()))
+    }
+}
+
+struct Downloaded<'a, 'render>(&'a Session<'render>);
+
+impl Remote for Downloaded<'_, '_> {
+    fn fetch(&mut self, wanted: &Download) -> Result<Vec<u8>, String> {
+        let bytes = self.0.earlier_download(wanted).ok_or_else(|| format!("it would download {}", wanted.name()))?;
+        Ok(bytes.to_vec())
+    }
+}
+
+/// An object as the API server would keep it.
+fn stored(mut object: Json, query: &Query) -> Json {
+    let mut added = serde_json::json!({});
+    if !query.namespace.is_empty() {
+        added["metadata"]["namespace"] = query.namespace.as_str().into();
+    }
+    if query.reads_secrets()
+        && let Some(Json::Object(plain)) = object.as_object_mut().and_then(|fields| fields.remove("stringData"))
+    {
+        for (key, text) in plain {
+            added["data"][key] = BASE64.encode(text.as_str().unwrap_or_default().as_bytes()).into();
+        }
+    }
+    overlay(&mut object, added);
+    object
+}
+
+fn overlay(base: &mut Json, top: Json) {
+    match (base, top) {
+        (Json::Object(base), Json::Object(top)) => {
+            top.into_iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Json::Null), value));
+        }
+        (base, top) => *base = top,
+    }
+}

@@ -1,0 +1,202 @@
+//! Each value stays in its place, however the source changes.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{INPUT, Release, deployment, input, mark, secret};
+
+/// Asserts that the keys of the first Secret keep their values in the second, and that no two keys have the same.
+#[track_caller]
+fn assert_survives(before: &str, after: &str) {
+    let mut release = Release::of(before);
+    release.sync();
+    let old = release.secret("keys");
+    release.edit(after);
+    release.sync();
+    let new = release.secret("keys");
+    for (key, value) in &old {
+        assert_eq!(new.get(key), Some(value), "{key} of {before}\nin {after}");
+    }
+    assert_eq!(new.values().collect::<BTreeSet<_>>().len(), new.len(), "{new:?}");
+}
+
+#[test]
+fn every_function_survives_a_draw_above_and_a_new_order() {
+    for call in [
+        "randAlphaNum 20",
+        "randAlpha 6",
+        "randAscii 20",
+        "randBytes 20",
+        "randInt 1 999999999",
+        "uuidv4",
+        r#"shuffle "abcdefghijklmnop""#,
+        "randAlphaNum 20 | sha256sum",
+        "randAlphaNum 20 | lower | trunc 12",
+        "randAlphaNum 20 | b64enc | b64enc",
+        r#"encryptAES "key" "text""#,
+        r#"genPrivateKey "ecdsa""#,
+    ] {
+        // Calls that look alike, so that only their places tell them apart.
+        let with_keys = |keys: &[&str]| {
+            let lines: Vec<_> = keys.iter().map(|key| format!("{key}:\n    {{{{ {call} | quote }}}}")).collect();
+            secret(&lines.iter().map(String::as_str).collect::<Vec<_>>())
+        };
+        assert_survives(&with_keys(&["a", "b"]), &format!("# A comment.{}", with_keys(&["new", "b", "a"])));
+    }
+}
+
+#[test]
+fn a_value_survives_when_its_call_is_rewritten() {
+    let before = secret(&["a: x{{ randAlphaNum 20 }}", "b: x{{ randAlphaNum 20 }}"]);
+    let helper = r#"{{ define "password" }}{{ randAlphaNum 32 }}{{ end }}"#;
+    for after in [
+        helper.to_owned() + &secret(&[r#"b: x{{ include "password" . }}"#, r#"a: x{{ include "password" . }}"#]),
+        "{{ $b := randAlpha 20 }}{{ $a := uuidv4 }}".to_owned() + &secret(&["a: x{{ $a }}", "b: x{{ $b }}"]),
+        secret(&[r#"{{ range list "new" "b" "a" }}"#, "{{ . }}: x{{ randAlphaNum 20 }}", "{{ end }}"]),
+    ] {
+        assert_survives(&before, &after);
+    }
+}
+
+#[test]
+fn variables_that_trade_names_do_not_trade_values() {
+    let draws = "{{ $one := randAlphaNum 20 }}\n{{ $two := randAlphaNum 20 }}".to_owned();
+    assert_survives(
+        &(draws.clone() + &secret(&["a: x{{ $one }}", "b: x{{ $two }}"])),
+        &(draws + &secret(&["a: x{{ $two }}", "b: x{{ $one }}"])),
+    );
+}
+
+#[test]
+fn a_password_of_many_draws_survives() {
+    let helper =
+        r#"{{ define "hex" }}{{ range until 24 }}{{ mod (randNumeric 4 | atoi) 16 | printf "%x" }}{{ end }}{{ end }}"#;
+    let line = |key| format!("{key}:\n    x{{{{ include \"hex\" . }}}}");
+    let [a, b, new] = ["a", "b", "new"].map(line);
+    assert_survives(&(helper.to_owned() + &secret(&[&a, &b])), &(helper.to_owned() + &secret(&[&new, &b, &a])));
+}
+
+#[test]
+fn a_new_draw_does_not_get_the_value_that_a_lookup_keeps() {
+    let start = "{{ $live := lookup \"v1\" \"Secret\" \"team-a\" \"keys\" }}".to_owned();
+    let line =
+        |key| format!("{key}: {{{{ dig \"data\" \"{key}\" \"\" $live | b64dec | default (\n    randAlpha 20) }}}}");
+    let [a, new] = ["a", "new"].map(line);
+    assert_survives(&(start.clone() + &secret(&[&a])), &(start + &secret(&[&new, &a])));
+}
+
+#[test]
+fn the_settings_of_a_file_keep_their_values_by_section() {
+    let with_sections = |names: &[&str]| {
+        let sections: String =
+            names.iter().map(|name| format!("\n    [{name}]\n    key = {{{{ randAlpha 20 }}}}")).collect();
+        secret(&[&format!("app.ini: |{sections}")])
+    };
+    let mut release = Release::of(&with_sections(&["a", "b"]));
+    release.sync();
+    let before = release.secret("keys")["app.ini"].clone();
+    release.edit(&with_sections(&["new", "a", "b"]));
+    release.sync();
+    assert!(release.secret("keys")["app.ini"].ends_with(&before));
+}
+
+#[test]
+fn a_value_survives_a_move_to_another_file_and_a_new_name_of_its_secret() {
+    let template = secret(&["a: x{{ randAlphaNum 20 }}"]);
+    let mut release = Release::of(&template);
+    release.sync();
+    let first = release.secret("keys");
+    release.edit("");
+    release.folder.write("app/templates/b.yaml", &template);
+    release.sync();
+    release.folder.write("app/templates/b.yaml", template.replace("keys", "renamed"));
+    release.sync();
+    assert_eq!(release.secret("renamed"), first);
+}
+
+#[test]
+fn a_revert_brings_back_a_value_that_had_left_the_output() {
+    let template = secret(&["a: x{{ randAlphaNum 20 }}"]);
+    let mut release = Release::of(&template);
+    release.sync();
+    let first = release.secret("keys");
+    for template in [&secret(&["b: fixed"]), &secret(&["a: chosen"]), &template] {
+        release.edit(template);
+        release.sync();
+    }
+    assert_eq!(release.secret("keys"), first);
+}
+
+#[test]
+fn values_follow_their_users_through_a_looked_up_list() {
+    let go = secret(&[
+        &format!("{{{{ range splitList \",\" {INPUT}.users }}}}"),
+        "{{ . }}: x{{ randAlpha 20 }}",
+        "{{ end }}",
+    ]);
+    let users = r#"(splitList "," (fromConfigMap "team-a" "input" "users"))"#;
+    let handlebars = secret(&[&format!("{{{{#each {users}}}}}"), "{{this}}: x{{randAlpha 20}}", "{{/each}}"]);
+    for file in [("app/a.yaml", &*go), ("app/a.yaml.hbs", &*handlebars)] {
+        let mut release = Release::with(&[file]);
+        release.put(input(json!({"users": "ann,bob"})));
+        release.sync();
+        let before = release.secret("keys");
+        release.put(input(json!({"users": "bob,cat"})));
+        release.sync();
+        let after = release.secret("keys");
+        assert_eq!(after["bob"], before["bob"], "{}", file.0);
+        assert!(!before.values().any(|value| *value == after["cat"]), "{}", file.0);
+    }
+}
+
+#[test]
+fn a_hash_is_made_again_only_when_its_password_changes() {
+    let with = |password| secret(&[&format!("users: {{{{ htpasswd \"ann\" \"{password}\" }}}}")]);
+    let mut release = Release::of(&with("first"));
+    release.sync();
+    let first = release.secret("keys");
+    release.edit(&format!("# A comment.{}", with("first")));
+    release.sync();
+    assert_eq!(release.secret("keys"), first);
+    release.edit(&with("second"));
+    release.sync();
+    assert!(bcrypt::verify("second", release.secret("keys")["users"].strip_prefix("ann:").unwrap()).unwrap());
+}
+
+#[test]
+fn what_only_marks_a_pod_template_or_names_a_job_is_new_at_each_revision() {
+    let job = "\n---\n{apiVersion: batch/v1, kind: Job, metadata: {name: migrate-{{ randAlpha 6 | lower }} } }";
+    let job_name = |release: &Release| release.live.keys().find(|(kind, _)| kind == "Job").unwrap().1.clone();
+    for call in ["randAlphaNum 5", "uuidv4", "randAlphaNum 20 | sha256sum", "now | date \"15:04:05.000000\""] {
+        let template =
+            deployment(&format!("{{{{ {call} | quote }}}}")) + job + &secret(&["a: x{{ randAlpha 5 | lower }}"]);
+        let mut release = Release::of(&template);
+        release.sync();
+        let before = (mark(&mut release), job_name(&release), release.secret("keys"));
+        release.folder.write("app/values.yaml", "changed: true");
+        release.sync();
+        assert_ne!(mark(&mut release), before.0, "{call}");
+        assert_ne!(job_name(&release), before.1);
+        assert_eq!(release.secret("keys"), before.2);
+    }
+}
+
+#[test]
+fn a_password_stays_though_it_also_marks_a_pod_template() {
+    let start = "{{ $word := randAlphaNum 20 }}".to_owned() + &deployment("x{{ $word }}");
+    let template = start + &secret(&["a: x{{ sha256sum $word }}"]);
+    assert_survives(&template, &format!("{template}# A comment."));
+}
+
+#[test]
+fn the_checksum_of_a_file_changes_only_with_that_file() {
+    let mut release = Release::of(&secret(&["a: x{{ randAlphaNum 20 }}"]));
+    let checksum = r#"x{{ include (print .Template.BasePath "/a.yaml") . | sha256sum }}"#;
+    release.folder.write("app/templates/web.yaml", deployment(checksum));
+    release.sync();
+    let first = mark(&mut release);
+    release.folder.write("app/values.yaml", "changed: true");
+    release.sync();
+    assert_eq!(mark(&mut release), first);
+}
