@@ -1,11 +1,10 @@
 //! DSA keys of 2048 and 256 bits, which `genPrivateKey` offers and our cryptography library does not.
 
 use num_bigint::BigUint;
+use num_prime::PrimalityTestConfig;
+use num_prime::nt_funcs::is_prime;
 use num_traits::{One, Zero};
 use rand_chacha::rand_core::Rng;
-
-/// What FIPS 186-4 asks for at these sizes.
-const MILLER_RABIN_ROUNDS: usize = 56;
 
 /// A new key with new parameters, in OpenSSL's DER: a zero, then p, q, g, y and x.
 pub fn generate(rng: &mut impl Rng) -> Vec<u8> {
@@ -36,22 +35,18 @@ fn prime(rng: &mut impl Rng, bits: u64, step: &BigUint) -> BigUint {
     loop {
         let drawn = nonzero_below(rng, &(BigUint::one() << bits));
         let candidate = &drawn - &drawn % step + 1_u8;
-        if candidate.bits() == bits && is_probably_prime(rng, &candidate) {
+        if candidate.bits() == bits
+            && !has_small_factor(&candidate)
+            && is_prime(&candidate, Some(PrimalityTestConfig::strict())).probably()
+        {
             return candidate;
         }
     }
 }
 
-/// For large odd numbers.
-fn is_probably_prime(rng: &mut impl Rng, number: &BigUint) -> bool {
-    let minus_one = number - 1_u8;
-    let twos = minus_one.trailing_zeros().unwrap_or_default();
-    let passes_round = |_| {
-        let power = nonzero_below(rng, number).modpow(&(&minus_one >> twos), number);
-        let mut squares = std::iter::successors(Some(power.clone()), |last| Some(last * last % number));
-        power.is_one() || squares.by_ref().take(twos as usize).any(|square| square == minus_one)
-    };
-    (3..2000_u32).step_by(2).all(|divisor| !(number % divisor).is_zero()) && (0..MILLER_RABIN_ROUNDS).all(passes_round)
+/// Most candidates have a small factor, which is far cheaper to find than the primality test is to run.
+fn has_small_factor(number: &BigUint) -> bool {
+    (3..2000_u32).step_by(2).any(|divisor| (number % divisor).is_zero())
 }
 
 /// Draws 64 bits more than the bound has, which makes the bias of the remainder negligible.
@@ -74,13 +69,5 @@ mod tests {
         assert_eq!((p.bits(), q.bits()), (256, 64));
         assert!((&p % &q).is_one() && !g.is_one() && g.modpow(&q, &p).is_one());
         assert!(x < q && g.modpow(&x, &p) == y);
-    }
-
-    #[test]
-    fn a_product_of_large_primes_is_no_prime() {
-        let rng = &mut ChaCha20Rng::seed_from_u64(1);
-        let [first, second] = [89, 127].map(|exponent| (BigUint::one() << exponent) - 1_u8);
-        assert!(is_probably_prime(rng, &first) && is_probably_prime(rng, &second));
-        assert!(!is_probably_prime(rng, &(first * second)));
     }
 }
