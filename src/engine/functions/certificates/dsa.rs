@@ -37,7 +37,7 @@ fn prime(rng: &mut impl Rng, bits: u64, step: &BigUint) -> BigUint {
         let candidate = &drawn - &drawn % step + 1_u8;
         if candidate.bits() == bits
             && !has_small_factor(&candidate)
-            && is_prime(&candidate, Some(PrimalityTestConfig::strict())).probably()
+            && is_prime::<BigUint>(&candidate, Some(PrimalityTestConfig::strict())).probably()
         {
             return candidate;
         }
