@@ -244,5 +244,10 @@ fn with_several_sources_argo_cd_is_told_of_the_keep_policy_beforehand() {
     assert_eq!(annotations["argocd.argoproj.io/sync-options"], "Replace=true");
     annotations["argocd.argoproj.io/sync-options"] = json!("Replace=true,Prune=false");
     annotations["argocd.argoproj.io/compare-options"] = json!("IgnoreExtraneous");
-    assert_eq!(rendered(json!([source("app"), source("other")])), expected);
+    let sources = json!([source("app"), source("other")]);
+    assert_eq!(rendered(sources.clone()), expected);
+
+    let object = annotated(live("ConfigMap", "a", "demo"), "helm.sh/resource-policy", "keep");
+    let kept = render("{{ if not HAS(a) }}MAKE(a){{ end }}", &[object, application(sources, &["a"])]).objects();
+    assert_eq!(kept[0]["metadata"]["annotations"]["argocd.argoproj.io/sync-options"], "Prune=false");
 }

@@ -40,8 +40,9 @@ pub fn keep_omitted(
     if !session.context.lookups.has_answers() && !session.inputs.parameters.remember {
         return Ok(());
     }
-    if tracker.status().has_several_sources && !session.inputs.is_offline {
-        // No source can tell later whether an object that it does not give was its own, so Argo CD is told now.
+    // Of several sources, none can tell later whether an object that it lacks was its own, so Argo CD is told now.
+    let forbids_pruning = tracker.status().has_several_sources && !session.inputs.is_offline;
+    if forbids_pruning {
         let is_orphaned_later = |head: &Head| {
             outlives_its_template(|key| head.annotation(key).map(str::to_owned))
                 && !ObjectId::of_head(head).is_definition()
@@ -58,6 +59,13 @@ pub fn keep_omitted(
         objects.extend(orphan(search.session, &id, &api_version)?.map(|object| (id, object)));
     }
     for (id, object) in objects {
+        if let Some(object) = object.as_map()
+            && forbids_pruning
+            && !id.is_definition()
+            && outlives_its_template(annotations_of(object))
+        {
+            hooks::forbid_pruning(object);
+        }
         let mut text = yaml::write(&object).map_err(|error| Error::at(&id, error))?;
         text.pop();
         manifests.push(Document::unread(&format!("the live {id}"), text.into()));
