@@ -12,7 +12,7 @@ pub struct Diagnosis(Vec<Line>);
 
 enum Line {
     Heading(String),
-    /// What was found, and on further lines what to do about it.
+    /// The first line says what was found, and further lines what to do about it.
     Finding(Level, String),
 }
 
@@ -47,12 +47,12 @@ impl Diagnosis {
         self.0.push(Line::Finding(Level::Problem, format!("{}\n{fix}", text.to_string().trim_end())));
     }
 
-    /// A problem that a render would report in the same words, which include the fix.
+    /// Adds a problem in the words that a render would use, which include the fix.
     pub fn failure(&mut self, error: &ReadError) {
         self.problem(error, "");
     }
 
-    /// What one check cannot read does not keep the others from running.
+    /// Turns a check's failure to read into a finding, so that the other checks still run.
     pub fn unless_unreadable<T>(&mut self, subject: &str, outcome: Result<T, ReadError>) -> Option<T> {
         outcome.map_err(|error| self.problem(format_args!("cannot check {subject}"), error)).ok()
     }

@@ -14,7 +14,7 @@ use crate::cli::overview;
 use crate::cluster::{ACCOUNT_NAME, ReadError};
 use crate::refresh::{PAUSE_CONFIG_MAP, RenderObject, SANDBOX_ANNOTATION, is_paused};
 
-/// The broker's service account in the manifests.
+/// The manifests run the broker as this service account.
 pub const USUAL_BROKER: &str = "argocd-repo-server";
 const APPLY_BASE: &str = "kubectl apply -k manifests/base";
 const READ: &[&str] = &["list", "watch"];
@@ -202,7 +202,8 @@ mod tests {
             let text = text.unwrap().replace("kind: ClusterRole\n", "kind: Role\n");
             let role = Role::deserialize(serde_yaml::Deserializer::from_str(&text).next().unwrap()).unwrap();
             for rule in role.rules.unwrap() {
-                let (group, resource) = (rule.api_groups.unwrap().concat(), rule.resources.unwrap().concat());
+                let group = rule.api_groups.unwrap().concat();
+                let resource = rule.resources.unwrap().concat();
                 for name in rule.resource_names.unwrap_or_else(|| vec![String::new()]) {
                     granted.extend(rule.verbs.iter().map(|verb| format!("{verb} {group}/{resource} {name}")));
                 }

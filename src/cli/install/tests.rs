@@ -59,7 +59,8 @@ fn the_sidecars_run_what_the_init_container_of_this_version_installs() {
 #[test]
 fn every_path_that_a_flag_names_is_mounted() {
     let [Pod { runner, broker, .. }, ..] = Pod::all();
-    let (runner_flags, broker_flags) = (flags("runner", &runner), flags("broker", &broker));
+    let runner_flags = flags("runner", &runner);
+    let broker_flags = flags("broker", &broker);
     let sockets = path(&runner_flags, "socket_dir");
     assert_eq!(sockets, path(&broker_flags, "socket_dir"));
     assert_eq!(writable_volume(&runner, &sockets), writable_volume(&broker, &sockets));
