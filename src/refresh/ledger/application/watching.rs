@@ -10,7 +10,7 @@ use super::ApplicationState;
 use crate::argocd::OnChange;
 use crate::refresh::ledger::Review;
 use crate::refresh::ledger::watches::name_of;
-use crate::refresh::record::{Outcome, Reason, RecordKey};
+use crate::refresh::record::{Outcome, Reason, Record, RecordKey};
 use crate::refresh::timing::SYNC_PATIENCE;
 
 /// Why a refresh that is wanted must not be asked for yet.
@@ -84,11 +84,21 @@ impl ApplicationState {
         if self.sync_deadline().is_some_and(|deadline| !review.has_reached(deadline)) {
             return Some(Obstacle::Sync);
         }
-        if let Some(missing) = self.in_use().find_map(|tracked| tracked.record.status.missing.clone()) {
+        let mut latest = self.in_use().filter(|tracked| !self.has_later_render(&tracked.record));
+        if let Some(missing) = latest.find_map(|tracked| tracked.record.status.missing.clone()) {
             return Some(if snapshot.is_syncing { Obstacle::Sync } else { Obstacle::Missing(missing) });
         }
         let mut reads = self.in_use().flat_map(|tracked| tracked.watch_keys());
         reads.any(|(key, read)| read.is_own && review.common.watches.is_starting(&key)).then_some(Obstacle::Unobserved)
+    }
+
+    /// A source has several records after the cluster's API versions have changed. An object that only an older one
+    /// holds has been pruned on purpose, and no sync would bring it back.
+    fn has_later_render(&self, record: &Record) -> bool {
+        let source_of = |record: &Record| record.status.claim.as_ref().map(|claim| claim.source);
+        let mut others = self.in_use().map(|tracked| &tracked.record);
+        others
+            .any(|other| source_of(other) == source_of(record) && other.render.finished_at > record.render.finished_at)
     }
 
     /// Until when to wait for a running sync, if the templates would see it half done.

@@ -73,3 +73,15 @@ fn a_hook_that_a_long_sync_has_deleted_is_waited_for_however_long_that_takes() {
     bench.note([changed("own")]);
     assert_eq!(bench.refresh_seconds(), [600]);
 }
+
+#[test]
+fn an_object_that_only_an_older_entry_of_the_source_holds_is_not_waited_for() {
+    let mut bench = Bench::new(different());
+    bench.render("shop", Outcome::Rendered, reads());
+    bench.wait(SECOND);
+    let with_new_kind = CacheEntry { application: ApplicationName("shop".into()), capabilities: Digest(1), ..entry() };
+    let finished = bench.finished(with_new_kind, Outcome::Rendered, read("input"));
+    bench.note([Event::Rendered(finished)]);
+    bench.note([deleted("own"), changed("input")]);
+    assert_eq!((bench.reasons(), bench.warnings.len()), (vec![Reason::Changed], 0));
+}
