@@ -143,5 +143,5 @@ fn an_application_gives_name_namespace_and_parameters_and_flags_win() {
     assert_eq!(values(render(&["--set", "replicas=3"]))["replicas"], 3);
 
     folder.write("application.yaml", APPLICATION.replace("argocd-templating-v1.0", "another"));
-    render(&[]).fails_with(&["no source of the Application shop uses this plugin"]);
+    render(&[]).fails_with(&["the Application shop", "uses another plugin"]);
 }
