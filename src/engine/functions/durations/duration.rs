@@ -85,7 +85,7 @@ fn fraction_of(unit: Duration, digits: &str) -> i128 {
             break;
         };
         numerator = next;
-        denominator = denominator * 10.0;
+        denominator *= 10.0;
     }
     (numerator as f64 * (unit.0 as f64 / denominator)) as i128
 }

@@ -38,7 +38,7 @@ impl<'a> Format<'a> {
         if let ([b's' | b'v', rest @ ..], Some(Value::String(string))) = (self.rest, self.arguments.get(self.next)) {
             self.printer.write(string);
             self.rest = rest;
-            self.next = self.next + 1;
+            self.next += 1;
             return Ok(());
         }
         self.bad_index = false;
