@@ -174,7 +174,7 @@ impl<'a> Driver<'a> {
         let projects = self.argocd.list::<AppProject>(&self.argocd.namespace, "").await?;
         let settings = self.argocd.settings().await?;
         let find = |name: &str| projects.iter().find(|project| project.name() == name);
-        Ok(find(project).map(|project| project.permissions(&settings, find, [].into_iter())))
+        Ok(find(project).map(|project| project.permissions(&settings, find, [])))
     }
 
     async fn wait(&self, awaited: &str, is_ready: impl Fn(&Application) -> bool) -> Result<Snapshot, Failure> {
