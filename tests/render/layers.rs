@@ -28,3 +28,22 @@ fn each_folder_uses_only_those_above_it() {
         }
     }
 }
+
+#[test]
+fn the_folders_that_only_decide_do_no_input_or_output() {
+    let network = r"\b(kube|reqwest|hyper|tokio)::";
+    let files = r"\bstd::(fs|process)\b";
+    for (folder, patterns) in [
+        ("engine", &[network, files][..]),
+        ("source", &[network]),
+        ("release", &[network, files]),
+        ("refresh/ledger", &[network, files]),
+    ] {
+        let forbidden = Regex::new(&patterns.join("|")).unwrap();
+        let files = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder));
+        for file in files.iter().filter(|file| !file.ends_with("tests.rs")) {
+            let text = fs::read_to_string(file).unwrap();
+            assert_eq!(forbidden.find(&text).map(|found| found.as_str()), None, "in {}", file.display());
+        }
+    }
+}
