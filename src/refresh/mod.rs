@@ -12,6 +12,6 @@ mod timing;
 
 pub use ledger::{Finished, Settings, Summary, Verdict, WatchKey};
 pub use outline::Outline;
-pub use record::{Findings, HardRefresh, Notice, Outcome, Read, Reason, Record, Render, RenderId, Staleness, State};
+pub use record::{Findings, HardRefresh, Notice, Outcome, Read, Reason, Record, Render, RenderId, State};
 pub use store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, SANDBOX_ANNOTATION, is_paused};
 pub use tasks::{Counters, KeptSources, Options, Refresher, View};

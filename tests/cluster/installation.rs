@@ -180,7 +180,9 @@ fn the_dashboard_and_the_alerts_ask_only_for_metrics_that_the_broker_has() {
         let is_match = |line: &str| {
             line.split(['{', ' ']).next() == Some(&found[2]) && labels.iter().all(|label| line.contains(label))
         };
-        assert!(metrics.lines().any(is_match), "{} is not among:\n{metrics}", &found[0]);
+        // This one has a series only while a source remembers a certificate, which the tests of `remember` check.
+        let is_optional = &found[2] == "argocd_templating_certificate_expiry_timestamp_seconds";
+        assert!(is_optional || metrics.lines().any(is_match), "{} is not among:\n{metrics}", &found[0]);
         asked.insert(found[2].to_owned());
     }
     assert!(asked.len() > 10, "{asked:?}");

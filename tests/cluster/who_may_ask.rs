@@ -33,7 +33,7 @@ fn creating_an_application_reads_only_in_its_projects_destinations() {
         let project = project.create();
         let error = run(&mut create(&argo, &project, &repository, &owner)).failure();
         assert!(!error.contains(MARKER), "{error}");
-        assert!(error.contains("argocd-templating generate") && error.contains(&project), "{error}");
+        assert!(error.contains("error generating manifests in cmp") && error.contains(&project), "{error}");
     }
 
     let permitted = run(&mut create(&argo, &own_project, &repository, &owner)).failure();

@@ -150,7 +150,8 @@ fn a_secrets_value_is_in_no_error_log_event_metric_record_or_file() {
     let create = |n: usize| argo.application(&tenant, &repository).path(&n.to_string()).manual().create();
     let applications: Vec<_> = (0..files.len()).map(create).collect();
 
-    let mut seen: Vec<_> = applications.iter().map(|it| it.wait_for_error("argocd-templating generate")).collect();
+    let mut seen: Vec<_> =
+        applications.iter().map(|it| it.wait_for_error("error generating manifests in cmp")).collect();
     expect_event(&applications[13], "LookupRefused");
     eventually("every render is recorded", || applications.iter().all(|it| !records(&argo, it).is_empty()));
     seen.extend(["Render", "Event", "Lease"].map(|kind| Value::from(argo.cluster.list(kind, "argocd")).to_string()));
