@@ -180,7 +180,7 @@ impl Checkouts {
                 let archive = git_bytes(folder, &["archive", "--end-of-options", revision]);
                 archive.ok_or_else(|| Error::new(format_args!("{url} has no revision {revision}")))?
             }
-            _ => self.downloads.clone().fetch(&download).map_err(Error::new)?,
+            _ => self.downloads.fetcher().fetch(&download).map_err(Error::new)?,
         };
         let unpack = || {
             let scratch = TempDir::new()?;
@@ -204,24 +204,38 @@ impl Checkouts {
     }
 }
 
+/// The downloads of one render, which share what they have fetched, such as a repository's index.
+pub struct Fetcher<'a> {
+    downloads: &'a Downloads,
+    network: Box<dyn Remote>,
+}
+
 impl Downloads {
+    pub fn fetcher(&self) -> Fetcher<'_> {
+        let network: Box<dyn Remote> =
+            if self.is_offline { Box::new(NoDownloads) } else { Box::new(UserRemote::new(self.limits.max_chart.0)) };
+        Fetcher { downloads: self, network }
+    }
+
     fn folder_for(&self, url: &str) -> Option<&Path> {
         let wanted = address(url);
         self.mappings.iter().rfind(|mapping| mapping.repository == wanted).map(|mapping| mapping.folder.as_path())
     }
 }
 
-impl Remote for Downloads {
+impl Remote for Fetcher<'_> {
     fn fetch(&mut self, wanted: &Download) -> Result<Vec<u8>, String> {
         if let Download::Chart(chart) = wanted {
             let whole_address = format!("{}/{}", chart.repository.trim_end_matches('/'), chart.name);
-            if let Some(folder) = self.folder_for(&whole_address).or_else(|| self.folder_for(&chart.repository)) {
+            if let Some(folder) =
+                [&whole_address, &chart.repository].into_iter().find_map(|url| self.downloads.folder_for(url))
+            {
                 return package(folder, chart).map_err(|error| {
                     format!("--repo: {} has no chart {}: {}", folder.display(), chart.name, describe_io(&error))
                 });
             }
         }
-        if self.is_offline { NoDownloads.fetch(wanted) } else { UserRemote::new(self.limits.max_chart.0).fetch(wanted) }
+        self.network.fetch(wanted)
     }
 }
 

@@ -185,7 +185,7 @@ impl Job {
         reader: &mut dyn Reader,
         entropy: &mut Entropy,
     ) -> Report {
-        let remote = &mut self.downloads.clone();
+        let remote = &mut self.downloads.fetcher();
         release::render(&self.inputs, Environment { discover, ..Environment::new(reader, tracker, remote) }, entropy)
     }
 }
