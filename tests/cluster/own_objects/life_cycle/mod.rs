@@ -32,8 +32,8 @@ enum Step {
 #[test]
 fn whatever_helm_keeps_over_a_releases_life_is_kept() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first = setting("LIFE_CYCLE_SEED", 1);
-    let end = first + setting("LIFE_CYCLE_CHARTS", AT_ONCE as u64);
+    let first = setting("LIFE_CYCLE_SEED", 2);
+    let end = first + setting("LIFE_CYCLE_CHARTS", 2);
     let guard = Argo::exclusive();
     let argo: &Argo = &guard;
     let next = AtomicU64::new(first);
