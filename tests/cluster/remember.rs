@@ -70,7 +70,7 @@ fn generated_values_survive_hard_refreshes_an_upgrade_and_a_restart() {
     assert_eq!(tenant.get("Secret", &memory)["metadata"]["resourceVersion"], written);
     assert_eq!(tenant.config("release", "revision"), "1");
 
-    let upgraded = SECRET.replace("data:\n", "data:\n  token: {{ randAlphaNum 24 | b64enc }}\n");
+    let upgraded = SECRET.replace("\ndata:\n", "\ndata:\n  token: {{ randAlphaNum 24 | b64enc }}\n");
     repository.commit(&[("templates/secret.yaml", &format!("{{{{- $unused := randAlphaNum 24 }}}}{upgraded}"))]);
     application.refresh();
     eventually_equal("2", || tenant.config("release", "revision"));

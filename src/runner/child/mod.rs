@@ -24,8 +24,9 @@ use crate::source::{Error, Inputs, Repository, Snapshot};
 
 /// Trials leave the processor to real renders.
 const TRIAL_NICENESS: i32 = 5;
-/// A slower source is not rendered again merely to tell its owner that its output is unstable.
-const REHEARSE_WITHIN: std::time::Duration = std::time::Duration::from_secs(2);
+/// Finding unstable output takes up to two more renders, which must not bring a render near its time limit. So only
+/// a source that could be rendered this often within the limit is looked into.
+const RENDERS_WITHIN_LIMIT: u32 = 6;
 
 pub struct Child {
     channel: Channel,
@@ -70,7 +71,7 @@ impl Child {
         let last_seen = last_seen.as_ref().map_or(Ok(LastSeen::default()), |json| serde_json::from_str(json.get()))?;
         let host = Host::new(&self.channel, job, held_bytes);
         let advice = advice_on_size(job, files, &snapshot);
-        let rehearse_within = baseline.is_none().then_some(REHEARSE_WITHIN);
+        let rehearse_within = baseline.is_none().then_some(job.limits.time / RENDERS_WITHIN_LIMIT);
         let mut report = match job.request.inputs(repository.root().into(), folder, job.limits.source) {
             Ok(inputs) => {
                 render(&Inputs { snapshot: Some(snapshot), rehearse_within, ..inputs }, &host, last_seen, &mut entropy)
