@@ -109,6 +109,7 @@ fn a_running_install_is_told_once_and_then_taken_over() {
     application.wait_for_error("to keep its values");
     tenant.grant(Grant::of("secrets").named("keys"));
     application.hard_refresh();
+    eventually("it renders", || application.errors().is_empty());
     application.sync();
 
     assert_eq!(tenant.get("Secret", &memory)["type"], "argocd-templating.io/memory");
