@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::hooks::Treatment;
+use super::unstable::Rehearsed;
 use super::{ApplicationStatus, Tracker};
 use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::{self, ObjectId, Owner};
@@ -25,6 +26,7 @@ pub struct LastSeen {
     objects: Vec<Sighting>,
     /// The request and the entropy of that render, if a sync had yet to create objects that it looked up.
     unsynced: Option<(serde_json::Value, Entropy)>,
+    pub(super) rehearsed: Option<Rehearsed>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

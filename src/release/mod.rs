@@ -17,6 +17,7 @@ pub use notice::Notice;
 use own_objects::Kept;
 pub use tracker::{ApplicationStatus, Inventory, Tracker};
 pub use unstable::Instability;
+use unstable::Rehearsed;
 
 use std::time::Instant;
 
@@ -36,11 +37,13 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
     if let Some(inherited) = inherited {
         *entropy = inherited;
     }
+    let rehearsed = last_seen.rehearsed.clone().filter(|rehearsed| rehearsed.is_for(inputs));
+    let inputs = if rehearsed.is_some() { &Inputs { rehearse_within: None, ..inputs.clone() } } else { inputs };
     loop {
         let tracker = Recalling { tracker, last_seen: &last_seen, draws_as_unfinished_sync };
         let mut reader = Restoring::new(reader, &tracker);
         let environment = Environment { discover: discover.clone(), ..Environment::new(&mut reader, &tracker, remote) };
-        let report = rotation::render(inputs, environment, entropy, render_release);
+        let mut report = rotation::render(inputs, environment, entropy, render_release);
 
         let Ok(output) = &report.result else { return Report { last_seen, ..report } };
         let mut review = reader.review(output, &inputs.namespace);
@@ -49,6 +52,9 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
             if review.own_reads.awaits_sync && !inputs.parameters.remember {
                 review.last_seen.await_sync(inputs, entropy, tracker.status());
             }
+            report.notices.extend(rehearsed.iter().flat_map(|rehearsed| rehearsed.notices.clone()));
+            let newly_rehearsed = inputs.rehearse_within.map(|_| Rehearsed::new(inputs, &report.instability));
+            review.last_seen.rehearsed = rehearsed.or(newly_rehearsed);
             return Report { last_seen: review.last_seen, own_reads: review.own_reads, ..report };
         }
         last_seen.forget(&review.wrongly_restored);

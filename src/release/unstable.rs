@@ -4,10 +4,12 @@
 //! That a template draws a random value proves nothing: it may be a default that goes unused, or be kept by a lookup
 //! from then on. So the source is rendered again, as if its output had been deployed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
+use bstr::ByteSlice;
 use data_encoding::BASE64;
 use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::memory::Objects;
@@ -16,12 +18,13 @@ use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::{Lookups, ObjectId};
 use crate::engine::value::json;
 use crate::engine::{Query, ReadError, Reader};
-use crate::source::{self, Discover, Download, Remote, Result, Session};
+use crate::source::{self, Discover, Download, Inputs, Parameters, Remote, Result, Session};
 
 /// Long enough to change every field of a date.
 const LATER: SignedDuration = SignedDuration::from_secs(400 * 24 * 3600 + 3600 + 60 + 1);
 /// Any more are only counted.
 const MAX_NAMED: usize = 5;
+const SEPARATOR: &str = "\n---\n";
 
 #[derive(Default)]
 pub struct Instability {
@@ -74,6 +77,24 @@ impl Instability {
     }
 }
 
+/// What was found for one revision and its parameters, which spares their later renders the search.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Rehearsed {
+    request: Json,
+    parameters: Parameters,
+    pub notices: Vec<Notice>,
+}
+
+impl Rehearsed {
+    pub fn new(inputs: &Inputs, instability: &Instability) -> Self {
+        Self { request: inputs.request.clone(), parameters: inputs.parameters.clone(), notices: instability.notices() }
+    }
+
+    pub fn is_for(&self, inputs: &Inputs) -> bool {
+        self.request == inputs.request && self.parameters == inputs.parameters
+    }
+}
+
 struct Rehearsal<'a, 'render> {
     session: &'a Session<'render>,
     tracker: &'a dyn Tracker,
@@ -83,27 +104,42 @@ struct Rehearsal<'a, 'render> {
 impl Rehearsal<'_, '_> {
     fn changes(&self, output: &[u8]) -> Result<Vec<String>> {
         let later = |entropy: &Entropy| entropy.rehearsal(entropy.time().checked_add(LATER).unwrap_or(entropy.time()));
-        let first = Objects::parse(output, &self.session.inputs.namespace);
         let mut entropy = later(self.session.context.entropy);
-        let (second, has_found_own) = self.render_after(&first, &mut entropy)?;
-        let changes = describe_changes(&first, &second);
+        let (second, has_found_own) = self.render_after(output, &mut entropy)?;
+        let changes = self.changes_between(output, &second);
         if changes.is_empty() || !has_found_own {
             return Ok(changes);
         }
         // What a template does once on finding its own object, such as mend a checksum, it will not do again.
         let (third, _) = self.render_after(&second, &mut later(&entropy))?;
-        Ok(describe_changes(&second, &third))
+        Ok(self.changes_between(&second, &third))
+    }
+
+    /// Parsing a large output costs more than rendering it, so the documents whose text is the same are left out.
+    fn changes_between(&self, before: &[u8], after: &[u8]) -> Vec<String> {
+        let only_in = |one: &[u8], other: &[u8]| {
+            let common: HashSet<&[u8]> = other.split_str(SEPARATOR).collect();
+            self.objects_in(one, |document| !common.contains(document))
+        };
+        describe_changes(&only_in(before, after), &only_in(after, before))
+    }
+
+    fn objects_in(&self, output: &[u8], is_wanted: impl Fn(&[u8]) -> bool) -> Objects {
+        let wanted = output.split_str(SEPARATOR).filter(|document| is_wanted(document));
+        Objects::parse(&bstr::join(SEPARATOR, wanted.chain([&b""[..]])), &self.session.inputs.namespace)
     }
 
     /// The output once these objects are deployed, and whether a lookup has found one of them.
-    fn render_after(&self, deployed: &Objects, entropy: &mut Entropy) -> Result<(Objects, bool)> {
+    fn render_after(&self, deployed: &[u8], entropy: &mut Entropy) -> Result<(Vec<u8>, bool)> {
         let inputs = self.session.inputs;
+        // CRDs are most of a large output, and no chart keeps a generated value in one.
+        let deployed = &self.objects_in(deployed, |text| !text.contains_str("\nkind: CustomResourceDefinition\n"));
         let mut reader = Deployed { before: &self.session.context.lookups, objects: deployed, was_asked: false };
         let mut remote = Downloaded(self.session);
         let lookups = Lookups::new(&mut reader, self.tracker, inputs.limits.lookups);
         let manifests =
             source::render(&mut Session::open(inputs, lookups, &mut remote, self.discover.clone(), entropy)?)?;
-        Ok((Objects::parse(&manifests.into_bytes(), &inputs.namespace), reader.was_asked))
+        Ok((manifests.into_bytes(), reader.was_asked))
     }
 }
 
