@@ -251,3 +251,12 @@ fn with_several_sources_argo_cd_is_told_of_the_keep_policy_beforehand() {
     let kept = render("{{ if not HAS(a) }}MAKE(a){{ end }}", &[object, application(sources, &["a"])]).objects();
     assert_eq!(kept[0]["metadata"]["annotations"]["argocd.argoproj.io/sync-options"], "Prune=false");
 }
+
+#[test]
+fn nothing_is_pruned_if_the_source_cannot_show_what_its_guard_covers() {
+    let mut state = Vec::from(["a", "b"].map(|name| live("ConfigMap", name, "demo")));
+    state.push(application(json!([source("app")]), &["a", "b"]));
+    let outcome = render("{{ if not HAS(a) }}MAKE(a)MAKE(b){{ .Values.first.password }}{{ end }}", &state);
+    assert_eq!(outcome.names(), ["a", "b"]);
+    assert!(outcome.stderr.contains("the same guard may cover it"), "{}", outcome.stderr);
+}

@@ -94,7 +94,7 @@ fn guarded(
     }
     // An unfinished sync may have made a guard's object, and not yet this one that the guard covers too.
     let status = tracker.status();
-    if !status.is_half_synced() || !status.inventory.has(id) {
+    if !status.is_half_synced() || !status.inventory.has(id) || wanted.declared.at(&["kind"]).is_none() {
         return Ok(None);
     } else if tracker.draws_as_unfinished_sync() {
         return Ok(Some(wanted.declared.clone()));

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use crate::engine::Query;
 use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::ObjectId;
-use crate::engine::value::Value;
+use crate::engine::value::{Map, Value};
 use crate::release::hooks::Treatment;
 use crate::release::{ApplicationStatus, memory};
 use crate::source::{self, Error, Manifests, Result, Session};
@@ -66,6 +66,7 @@ impl<'a, 'render> Search<'a, 'render> {
         // One guard may need another object to exist, so each lookup is also tried alone.
         let lookups: BTreeSet<Ids> = self.session.context.lookups.own_objects().values().cloned().collect();
         let is_few = lookups.len() <= MOST_SUSPECTS;
+        let mut has_opaque_guard = false;
         for found in lookups {
             if self.unexplained(&found).is_empty() && !(is_few && self.may_prune()) {
                 continue;
@@ -76,7 +77,17 @@ impl<'a, 'render> Search<'a, 'render> {
                 for id in self.unexplained(&found) {
                     self.session.warn(format!("{id} is kept as it is, because the source fails without it"));
                     self.wanted.insert(id, Wanted::default());
+                    has_opaque_guard = true;
                 }
+            }
+        }
+
+        // A failed render does not show what else its guard covers, so nothing that is deployed may be pruned.
+        if has_opaque_guard {
+            for (id, api_version) in Vec::from_iter(self.listed_only()) {
+                self.session.warn(format!("{id} is kept as it is, because the same guard may cover it"));
+                let declared = Map::from_iter([("apiVersion", api_version.as_str())]).into();
+                self.wanted.insert(id, Wanted { declared, without: Ids::new() });
             }
         }
         Ok(self.wanted.clone())
