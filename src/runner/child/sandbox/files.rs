@@ -13,6 +13,8 @@ const NEWEST_ABI: ABI = ABI::V6;
 
 /// What it takes to start a program that is linked dynamically, or a script that stands in for one.
 const SYSTEM: [&str; 7] = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache"];
+/// A statically linked build cannot look up glibc's `getrandom`, and so reads these.
+const RANDOMNESS: [&str; 2] = ["/dev/random", "/dev/urandom"];
 
 /// Says whether the kernel has Landlock.
 pub fn restrict<'a>(source: impl Iterator<Item = &'a PathBuf>, scratch: PathBuf) -> io::Result<bool> {
@@ -26,6 +28,7 @@ pub fn restrict<'a>(source: impl Iterator<Item = &'a PathBuf>, scratch: PathBuf)
             .scope(Scope::from_all(NEWEST_ABI))?
             .create()?
             .add_rules(path_beneath_rules(source, AccessFs::ReadFile))?
+            .add_rules(path_beneath_rules(RANDOMNESS, AccessFs::ReadFile))?
             .add_rules(path_beneath_rules(programs, AccessFs::from_read(NEWEST_ABI)))?
             .add_rules(path_beneath_rules([scratch, "/dev/null".into()], scratch_access()))?
             .restrict_self()
