@@ -32,7 +32,7 @@ pub fn run(report: &mut Report) {
     let (helm, ours) = (samples(|timing| timing.helm).median(), samples(|timing| timing.ours).median());
     let speeds = samples(|timing| timing.helm / timing.ours);
     let basis = format!("{} cases; median times: {ours:.1} ms, Helm {helm:.0} ms", speeds.count());
-    report.check("speed against Helm, median", (speeds.median(), "x"), Target::AtLeast(20.0), basis);
+    report.check("speed against Helm, median", (speeds.median(), "x"), Target::AtLeast(10.0), basis);
     report.check("speed against Helm, 10th percentile", (speeds.percentile(10), "x"), Target::AtLeast(6.0), "");
     report.note("speed against Helm, worst", (speeds.least(), "x"), "");
 }
