@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::servers::{Behaviour, Registry, WebServer, repository, serve};
 use super::{User, parent, rendered};
-use crate::rig::{block_on, command, run};
+use crate::rig::{block_on, command};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const INDEX: &str = "application/vnd.oci.image.index.v1+json";
