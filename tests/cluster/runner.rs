@@ -95,7 +95,8 @@ fn a_render_that_runs_out_of_its_own_time_after_a_lookup_has_failed() {
 #[test]
 fn endless_renders_of_one_project_leave_argo_cds_workers_to_the_others() {
     let argo = Argo::exclusive();
-    let sidecar = argo.sidecar();
+    // The shared one has counted the failed renders of earlier tests.
+    let sidecar = argo.replace_sidecar(SidecarOptions::default());
     let greedy = argo.cluster.tenant("greedy");
     let project = Project::of(&greedy).create();
     let endless = Repository::new(&[("a.yaml", ENDLESS)]);
