@@ -195,7 +195,7 @@ struct Stored {
     metadata: StoredMetadata,
     #[serde(deserialize_with = "or_empty")]
     spec: Spec,
-    operation: Option<IgnoredAny>,
+    operation: Option<Operation>,
     status: StoredStatus,
 }
 
@@ -315,6 +315,15 @@ struct SyncResult {
 #[serde(default, rename_all = "camelCase")]
 struct Operation {
     initiated_by: Initiator,
+    sync: Option<Revisions>,
+}
+
+/// One revision for a single source, or one for each of several.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Revisions {
+    revision: String,
+    revisions: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -358,8 +367,11 @@ impl From<Stored> for Application {
         let mut writers = metadata.managed_fields.iter();
         let is_refreshed_by_broker = writers.any(|it| it.manager == FIELD_MANAGER && it.fields_v1.has_refresh());
         let unfinished = status.operation_state.iter().filter(|state| state.phase != "Succeeded");
-        let unfinished_sync = unfinished.flat_map(|it| it.result.revisions.iter().chain([&it.result.revision]));
-        let unfinished_sync = unfinished_sync.filter(|revision| !revision.is_empty()).cloned().collect();
+        let applied = unfinished.flat_map(|it| it.result.revisions.iter().chain([&it.result.revision]));
+        // A sync has no result until its first step has ended, by when it has applied the first hooks.
+        let requested =
+            operation.iter().flat_map(|it| &it.sync).flat_map(|it| it.revisions.iter().chain([&it.revision]));
+        let unfinished_sync = applied.chain(requested).filter(|revision| !revision.is_empty()).cloned().collect();
         let is_running = status.operation_state.is_some_and(|state| matches!(&*state.phase, "Running" | "Terminating"));
         Self {
             metadata: metadata.into(),
@@ -434,6 +446,18 @@ mod tests {
         assert!(is_brokers(FIELD_MANAGER, Application::REFRESH));
         assert!(!is_brokers("argocd-server", Application::REFRESH));
         assert!(!is_brokers(FIELD_MANAGER, Application::REFRESH_TIMESTAMP));
+    }
+
+    #[test]
+    fn a_sync_is_unfinished_from_its_request_on() {
+        let unfinished = |object| Application::deserialize(object).unwrap().status.unfinished_sync;
+        let state = |phase| json!({"operationState": {"phase": phase, "syncResult": {"revision": "old"}}});
+        assert_eq!(
+            unfinished(json!({"operation": {"sync": {"revision": "new"}}, "status": state("Succeeded")})),
+            ["new"]
+        );
+        assert_eq!(unfinished(json!({"status": state("Failed")})), ["old"]);
+        assert!(unfinished(json!({"status": state("Succeeded")})).is_empty());
     }
 
     #[test]

@@ -24,6 +24,8 @@ use crate::source::{Inputs, heads_in};
 pub struct LastSeen {
     application_uid: String,
     objects: Vec<Sighting>,
+    /// The UIDs of the own CRDs that any render has found. Argo CD forgets a CRD as soon as the manifests lack it.
+    definitions: BTreeSet<String>,
     /// The request and the entropy of that render, if a sync had yet to create objects that it looked up.
     unsynced: Option<(serde_json::Value, Entropy)>,
     pub(super) rehearsed: Option<Rehearsed>,
@@ -58,10 +60,11 @@ impl LastSeen {
     /// The entropy of the output that an unfinished sync applies. Argo CD renders in mid-sync when a CRD appears, and
     /// what it applies from then on must fit what it has applied so far.
     pub(super) fn entropy_of_unfinished_sync(&self, inputs: &Inputs, tracker: &dyn Tracker) -> Option<Entropy> {
-        let (request, entropy) = self.unsynced.as_ref()?;
-        let is_same =
-            *request == inputs.request && tracker.status().is_half_synced() && self.applies_to(tracker.status());
-        is_same.then(|| entropy.clone())
+        let (_, entropy) = self.unsynced.as_ref().filter(|(request, _)| *request == inputs.request)?;
+        let status = tracker.status();
+        // A failed sync may stay for months, and a memory needs the true time to renew its certificates.
+        let is_unfinished = if inputs.parameters.remember { status.is_syncing } else { status.is_half_synced() };
+        (is_unfinished && self.applies_to(status)).then(|| entropy.clone())
     }
 
     /// A hard refresh between syncs is how a person asks for a deleted object to be made anew.
@@ -70,23 +73,26 @@ impl LastSeen {
     }
 }
 
-/// A tracker that also owns the CRDs which the last render owned. A failed render empties Argo CD's list of them.
+/// A tracker that also owns the CRDs which earlier renders owned.
 pub(super) struct Recalling<'a> {
     pub tracker: &'a dyn Tracker,
     pub last_seen: &'a LastSeen,
     pub draws_as_unfinished_sync: bool,
 }
 
+impl Recalling<'_> {
+    fn definitions(&self) -> impl Iterator<Item = &String> {
+        let LastSeen { definitions, application_uid, .. } = self.last_seen;
+        // The status may cost a request, so it is not asked for without need.
+        let is_same_application = !definitions.is_empty() && *application_uid == self.status().uid;
+        is_same_application.then_some(definitions).into_iter().flatten()
+    }
+}
+
 impl Owner for Recalling<'_> {
     fn owns(&self, object: &Map) -> bool {
-        let uid = |object: &Map| Value::from(object.clone()).at(&["metadata", "uid"]);
-        let is_same = |sighting: &Sighting| {
-            sighting.id.is_definition()
-                && sighting.id == ObjectId::of(object)
-                && parse(sighting.json.as_bytes()).is_some_and(|seen| uid(&seen) == uid(object))
-        };
         self.tracker.owns(object)
-            || self.last_seen.objects.iter().any(is_same) && self.last_seen.application_uid == self.status().uid
+            || definition_uid(object).is_some_and(|uid| self.definitions().any(|known| *known == uid))
     }
 }
 
@@ -107,6 +113,8 @@ pub(super) struct Restoring<'a> {
     /// Each query that was answered, with the own objects in its answer as JSON.
     own: BTreeMap<Query, BTreeMap<ObjectId, String>>,
     restored: BTreeSet<ObjectId>,
+    /// The UIDs of the own CRDs in the answers.
+    definitions: BTreeSet<String>,
 }
 
 /// What a [`Restoring`] has learnt, in the light of the output.
@@ -119,13 +127,14 @@ pub(super) struct Review {
 
 impl<'a> Restoring<'a> {
     pub fn new(reader: &'a mut dyn Reader, tracker: &'a Recalling<'a>) -> Self {
-        Self { reader, tracker, own: BTreeMap::new(), restored: BTreeSet::new() }
+        Self { reader, tracker, own: BTreeMap::new(), restored: BTreeSet::new(), definitions: BTreeSet::new() }
     }
 
     /// `destination` is the namespace of the objects in `output` that name none.
     pub fn review(self, output: &[u8], destination: &str) -> Review {
         let given = self.looked_for(output, destination);
-        let mut last_seen = LastSeen::default();
+        let mut last_seen = LastSeen { definitions: self.definitions, ..LastSeen::default() };
+        last_seen.definitions.extend(self.tracker.definitions().cloned());
         let mut own_reads = OwnReads::default();
         let mut wrongly_restored = self.restored;
         for (query, mut own) in self.own {
@@ -147,7 +156,7 @@ impl<'a> Restoring<'a> {
                 last_seen.objects.push(Sighting { query: query.clone(), id, json });
             }
         }
-        if !last_seen.objects.is_empty() {
+        if !last_seen.objects.is_empty() || !last_seen.definitions.is_empty() {
             last_seen.application_uid.clone_from(&self.tracker.status().uid);
         }
         Review { last_seen, own_reads, wrongly_restored }
@@ -196,8 +205,10 @@ impl Reader for Restoring<'_> {
         let mut objects = answer.as_ref().map(|answer| lookup::objects(query, answer)).unwrap_or_default();
         let vanished = self.vanished(query, &objects)?;
         objects.extend(vanished.iter().cloned());
-        let own = objects.iter().filter(|object| self.tracker.owns(object));
-        self.own.insert(query.clone(), own.filter_map(|object| Some((ObjectId::of(object), write(object)?))).collect());
+        let own: Vec<_> = objects.iter().filter(|object| self.tracker.owns(object)).collect();
+        self.definitions.extend(own.iter().copied().filter_map(definition_uid));
+        let own = own.into_iter().filter_map(|object| Some((ObjectId::of(object), write(object)?)));
+        self.own.insert(query.clone(), own.collect());
         if vanished.is_empty() {
             return Ok(text);
         }
@@ -220,6 +231,13 @@ impl Reader for Restoring<'_> {
 /// Whether the query would find this object of the output, labels aside.
 fn may_select(query: &Query, id: &ObjectId) -> bool {
     query.group_and_version().0 == id.group && query.kind == id.kind && (query.name.is_empty() || query.name == id.name)
+}
+
+fn definition_uid(object: &Map) -> Option<String> {
+    if !ObjectId::of(object).is_definition() {
+        return None;
+    }
+    Some(Value::from(object.clone()).at(&["metadata", "uid"])?.as_str()?.to_owned())
 }
 
 fn parse(text: &[u8]) -> Option<Map> {

@@ -48,8 +48,7 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
         let Ok(output) = &report.result else { return Report { last_seen, ..report } };
         let mut review = reader.review(output, &inputs.namespace);
         if review.wrongly_restored.is_empty() {
-            // A memory holds its own values, and needs the true time to renew certificates.
-            if review.own_reads.awaits_sync && !inputs.parameters.remember {
+            if review.own_reads.awaits_sync {
                 review.last_seen.await_sync(inputs, entropy, tracker.status());
             }
             report.notices.extend(rehearsed.iter().flat_map(|rehearsed| rehearsed.notices.clone()));

@@ -174,3 +174,44 @@ fn handshake([_, _, authority, certificate, key]: [&[u8]; 5]) {
     let host = "shop.example".try_into().unwrap();
     block_on(async { tokio::try_join!(client.connect(host, near), server.accept(far)) }).unwrap();
 }
+
+#[test]
+fn a_render_in_the_middle_of_the_first_sync_keeps_what_that_sync_began_with() {
+    let argo = Argo::shared();
+    let tenant = argo.cluster.tenant("mid-sync");
+    tenant.may_read("secrets");
+    tenant.may_read("configmaps");
+    let guarded = r#"
+{{- if not (lookup "v1" "Secret" .Release.Namespace "first") }}
+apiVersion: v1
+kind: Secret
+metadata: {name: first, annotations: {helm.sh/hook: pre-install}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: second}
+data: {token: {{ randAlpha 24 }}}
+{{- end }}
+"#;
+    // No Job runs here, so this hook holds the sync before it has written the memory.
+    let job = r#"
+apiVersion: batch/v1
+kind: Job
+metadata: {name: wait, annotations: {helm.sh/hook: pre-install}}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: wait, image: none}]}}}
+"#;
+    let repository = Repository::new(&[CHART, ("templates/guarded.yaml", guarded), ("templates/job.yaml", job)]);
+    let application = argo.application(&tenant, &repository).parameter("remember", "true").manual().create();
+    let token = || {
+        let manifests = documents(&run(argo.cli().args(["app", "manifests", &application.name])).success());
+        manifests.into_iter().find(|object| object["kind"] == "ConfigMap").unwrap()["data"]["token"].take()
+    };
+    application.wait_until("is compared", |application| application["status"]["sync"]["status"] == "OutOfSync");
+    let first = token();
+
+    application.patch(json!({"operation": {"sync": {}}}));
+    eventually("the first hook is made", || tenant.get("Secret", "first").is_object());
+    application.hard_refresh();
+
+    assert_eq!((application.errors(), token()), (String::new(), first));
+}

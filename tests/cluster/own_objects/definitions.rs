@@ -35,7 +35,7 @@ pub fn absent_or_mine(group: &str) -> String {
 }
 
 #[test]
-fn an_own_crd_gets_new_versions_also_after_a_failed_render_and_anothers_is_left_alone() {
+fn an_own_crd_gets_new_versions_also_after_a_gap_and_anothers_is_left_alone() {
     let argo = Argo::exclusive();
     let tenant = tenant(&argo, "crds");
     tenant.grant(Grant::of("customresourcedefinitions.apiextensions.k8s.io"));
@@ -45,7 +45,8 @@ fn an_own_crd_gets_new_versions_also_after_a_failed_render_and_anothers_is_left_
         argo.cluster.get("CustomResourceDefinition", "", &format!("pools.{group}"))["spec"]["names"]["shortNames"]
             .take()
     };
-    let repository = chart(&[absent_or_mine(&own), absent_or_mine(&foreign)].concat());
+    let template = [absent_or_mine(&own), absent_or_mine(&foreign)].concat();
+    let repository = chart(&template);
     let application = argo.application(&tenant, &repository).create();
     settle(&argo, &application);
     commit(&argo, &tenant, &repository, &application, "second");
@@ -61,6 +62,13 @@ fn an_own_crd_gets_new_versions_also_after_a_failed_render_and_anothers_is_left_
     repository.commit(&[("templates/broken.yaml", "")]);
     commit(&argo, &tenant, &repository, &application, "third");
     assert_eq!((short_names(&own), short_names(&foreign)), (json!(["third"]), Value::Null));
+
+    // Argo CD prunes no CRD, but forgets one that a commit leaves out.
+    repository.commit(&[("templates/objects.yaml", "")]);
+    commit(&argo, &tenant, &repository, &application, "fourth");
+    repository.commit(&[("templates/objects.yaml", &template)]);
+    commit(&argo, &tenant, &repository, &application, "fifth");
+    assert_eq!((short_names(&own), short_names(&foreign)), (json!(["fifth"]), Value::Null));
 }
 
 #[test]
