@@ -125,8 +125,12 @@ impl<'a> Workload<'a> {
                 .with("spec/syncPolicy/retry", retry.clone())
                 .path(folder)
                 .parameter("remember", (folder == "remembered").to_string())
-                .annotated("argocd-templating.io/on-change", ["refresh", "sync"][index % 2]);
-            (tenant.clone(), application.create())
+                .annotated("argocd-templating.io/on-change", ["refresh", "sync"][index % 2])
+                .create();
+            // Otherwise it retries a superseded revision for as long as it has an error cached for that one. This is
+            // a patch, since Argo CD before 3.2 has no such field and would refuse the whole Application.
+            application.patch(json!({"spec": {"syncPolicy": {"retry": {"refresh": true}}}}));
+            (tenant.clone(), application)
         };
         Self { applications: (0..count).map(application).collect(), tenants, repository }
     }
