@@ -47,7 +47,9 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A certificate that a source remembers expires within a week.
-            description: It is renewed when two thirds of its life have passed. `argocd-templating status` names the Application.
+            description: >-
+              Unless it lives under three weeks, its renewal is overdue.
+              `argocd-templating status` names the Application.
         - alert: ArgoCDTemplatingPaused
           expr: max by (namespace) (argocd_templating_paused) == 1
           for: 4h
