@@ -13,6 +13,7 @@ use std::rc::Rc;
 
 use self::pattern::{Captures, Pattern};
 use self::replacement::Replacement;
+use self::syntax::Alphabet;
 use super::{Call, Function, Result, functions};
 use crate::engine::value::{List, Str, Type};
 
@@ -28,20 +29,24 @@ pub static FUNCTIONS: &[Function] = functions! {
     "regexQuoteMeta" => quote,
 };
 
-fn compile(pattern: &Str, captures: Captures) -> Result<Rc<Pattern>> {
-    Pattern::cached(pattern, captures).map_err(|error| error.to_string().into())
+fn compile(pattern: &Str, text: &[u8], captures: Captures) -> Result<Rc<Pattern>> {
+    Pattern::cached(pattern, captures, Alphabet::of(text)).map_err(|error| error.to_string().into())
 }
 
 fn is_match(pattern: Str, text: Str) -> Result<bool> {
-    Ok(compile(&pattern, Captures::Dropped)?.is_match(&text))
+    Ok(compile(&pattern, &text, Captures::Dropped)?.is_match(&text))
 }
 
 fn find(pattern: Str, text: Str) -> Result<Str> {
-    Ok(compile(&pattern, Captures::Dropped)?.find(&text, 1).pop().map(|found| text.slice(found)).unwrap_or_default())
+    Ok(compile(&pattern, &text, Captures::Dropped)?
+        .find(&text, 1)
+        .pop()
+        .map(|found| text.slice(found))
+        .unwrap_or_default())
 }
 
 fn find_all(pattern: Str, text: Str, limit: i64) -> Result<List> {
-    let matches = compile(&pattern, Captures::Dropped)?.find(&text, unless_negative(limit));
+    let matches = compile(&pattern, &text, Captures::Dropped)?.find(&text, unless_negative(limit));
     if matches.is_empty() {
         return Ok(nil_strings());
     }
@@ -50,7 +55,7 @@ fn find_all(pattern: Str, text: Str, limit: i64) -> Result<List> {
 
 /// Splits into at most `limit` parts. An empty match at either end of the text splits nothing off.
 fn split(pattern: Str, text: Str, limit: i64) -> Result<List> {
-    let compiled = compile(&pattern, Captures::Dropped)?;
+    let compiled = compile(&pattern, &text, Captures::Dropped)?;
     let limit = unless_negative(limit);
     if limit == 0 {
         return Ok(nil_strings());
@@ -72,12 +77,12 @@ fn split(pattern: Str, text: Str, limit: i64) -> Result<List> {
 
 fn replace_with_template(call: &mut Call, pattern: Str, text: Str, template: Str) -> Result<Vec<u8>> {
     let captures = if template.contains(&b'$') { Captures::Kept } else { Captures::Dropped };
-    let pattern = compile(&pattern, captures)?;
+    let pattern = compile(&pattern, &text, captures)?;
     replace(call, &pattern, &text, &Replacement::parse(&template, &pattern))
 }
 
 fn replace_with_literal(call: &mut Call, pattern: Str, text: Str, literal: Str) -> Result<Vec<u8>> {
-    replace(call, &*compile(&pattern, Captures::Dropped)?, &text, &Replacement::literal(&literal))
+    replace(call, &*compile(&pattern, &text, Captures::Dropped)?, &text, &Replacement::literal(&literal))
 }
 
 fn replace(call: &Call, pattern: &Pattern, text: &[u8], replacement: &Replacement<'_>) -> Result<Vec<u8>> {

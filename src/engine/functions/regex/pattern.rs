@@ -9,7 +9,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::cursor::SyntaxError;
 use super::subject::Subject;
-use super::syntax::{self, Translation};
+use super::syntax::{self, Alphabet, Translation};
 use crate::engine::value::Str;
 
 /// Go's bound on a compiled pattern.
@@ -21,7 +21,7 @@ const MAX_CACHED: usize = 256;
 type Compiled = Result<Rc<Pattern>, SyntaxError>;
 
 thread_local! {
-    static CACHE: RefCell<HashMap<(Str, Captures), Compiled>> = RefCell::default();
+    static CACHE: RefCell<HashMap<(Str, Captures, Alphabet), Compiled>> = RefCell::default();
 }
 
 /// Whether a match reports its groups. Doing so takes time, and memory that grows with the square of their number.
@@ -40,23 +40,24 @@ pub struct Pattern {
 pub type Groups = [Option<Range<usize>>];
 
 impl Pattern {
-    pub fn cached(source: &Str, captures: Captures) -> Compiled {
+    /// The pattern may be matched only against subjects of this alphabet.
+    pub fn cached(source: &Str, captures: Captures, alphabet: Alphabet) -> Compiled {
         CACHE.with_borrow_mut(|cache| {
-            let key = (source.clone(), captures);
+            let key = (source.clone(), captures, alphabet);
             if let Some(known) = cache.get(&key) {
                 return known.clone();
             }
             if cache.len() >= MAX_CACHED {
                 cache.clear();
             }
-            cache.entry(key).or_insert(Self::compile(source, captures)).clone()
+            cache.entry(key).or_insert(Self::compile(source, captures, alphabet)).clone()
         })
     }
 
-    fn compile(source: &[u8], captures: Captures) -> Compiled {
+    fn compile(source: &[u8], captures: Captures, alphabet: Alphabet) -> Compiled {
         let translation = match captures {
-            Captures::Kept => syntax::translate(source)?,
-            Captures::Dropped => syntax::translate(source)?.without_captures(),
+            Captures::Kept => syntax::translate_for(alphabet, source)?,
+            Captures::Dropped => syntax::translate_for(alphabet, source)?.without_captures(),
         };
         let engine = RegexBuilder::new(&translation.pattern)
             .size_limit(MAX_COMPILED_BYTES)
@@ -90,5 +91,35 @@ impl Pattern {
     /// The numbers of the groups with this name.
     pub fn groups_named(&self, name: &[u8]) -> Vec<usize> {
         self.translation.names.iter().filter(|(known, _)| known.as_bytes() == name).map(|&(_, number)| number).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const PATTERN: &str =
+        r"(a|k|é|\.|\(\?s\)|\(\?i\)|\[\^a\]|\[é-ü\]|\\W|\\pL|\\b|\(a\|\)|\(\[é\]\)|\(\.\)|\*|\?|\||\$){1,6}";
+
+    fn matches(source: &str, subject: &str, alphabet: Alphabet) -> Option<Vec<(usize, Range<usize>)>> {
+        let mut found = Vec::new();
+        let visit = |groups: &Groups| -> Result<(), ()> {
+            found.extend(groups.iter().enumerate().filter_map(|(number, group)| Some((number, group.clone()?))));
+            Ok(())
+        };
+        Pattern::compile(source.as_bytes(), Captures::Kept, alphabet)
+            .ok()?
+            .try_each_match(subject.as_bytes(), visit)
+            .ok()?;
+        Some(found)
+    }
+
+    proptest! {
+        #[test]
+        fn ascii_text_is_matched_alike_in_both_alphabets(source in PATTERN, subject in "[aK.\n ]{0,6}") {
+            prop_assert_eq!(matches(&source, &subject, Alphabet::Ascii), matches(&source, &subject, Alphabet::Unicode));
+        }
     }
 }

@@ -117,6 +117,11 @@ fn ascii_class(name: &str) -> Option<Set> {
 }
 
 /// Builds a set from pairs of bytes, each the first and the last of a range.
+/// What `.` matches.
+pub fn dot(matches_newline: bool) -> Set {
+    adjusted(from_pairs(if matches_newline { b"" } else { b"\n\n" }), false, true)
+}
+
 fn from_pairs(ends: &[u8]) -> Set {
     Set::new(ends.as_chunks().0.iter().map(|&[first, last]| ClassUnicodeRange::new(first.into(), last.into())))
 }

@@ -15,10 +15,28 @@ pub struct Translation {
     pub names: Vec<(String, usize)>,
 }
 
+/// The characters that a subject may have. A class such as `.` compiles several times as fast if it need only be ASCII.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Alphabet {
+    Ascii,
+    #[default]
+    Unicode,
+}
+
+impl Alphabet {
+    pub fn of(subject: &[u8]) -> Self {
+        if subject.is_ascii() { Self::Ascii } else { Self::Unicode }
+    }
+}
+
 pub fn translate(pattern: &[u8]) -> Result<Translation, SyntaxError> {
+    translate_for(Alphabet::Unicode, pattern)
+}
+
+pub fn translate_for(alphabet: Alphabet, pattern: &[u8]) -> Result<Translation, SyntaxError> {
     let pattern =
         str::from_utf8(pattern).map_err(|_| SyntaxError::new("invalid UTF-8", &String::from_utf8_lossy(pattern)))?;
-    let mut translator = Translator { cursor: Cursor::new(pattern), ..Translator::default() };
+    let mut translator = Translator { cursor: Cursor::new(pattern), alphabet, ..Translator::default() };
     while translator.step()? {}
     if !translator.open.is_empty() {
         return Err(SyntaxError::new("missing closing )", pattern));
@@ -37,6 +55,7 @@ impl Translation {
 #[derive(Default)]
 struct Translator<'a> {
     cursor: Cursor<'a>,
+    alphabet: Alphabet,
     output: String,
     names: Vec<(String, usize)>,
     captures: usize,
@@ -85,7 +104,7 @@ impl<'a> Translator<'a> {
             return self.repeat(count, start).map(|()| true);
         }
         if let Some(set) = sets::read(&mut self.cursor, self.flags.ignore_case)? {
-            self.push_set(&set);
+            self.push_set(set);
             return Ok(true);
         }
         match self.cursor.next() {
@@ -98,7 +117,7 @@ impl<'a> Translator<'a> {
             }
             Some('^') => self.push(if self.flags.multi_line { "(?m:^)" } else { "(?:^)" }),
             Some('$') => self.push(if self.flags.multi_line { "(?m:$)" } else { "(?:$)" }),
-            Some('.') => self.push(if self.flags.dot_matches_newline { "(?s:.)" } else { "." }),
+            Some('.') => self.push_set(sets::dot(self.flags.dot_matches_newline)),
             Some('\\') => self.escape(start)?,
             Some(literal) => self.push_literal(literal.into()),
         }
@@ -213,13 +232,16 @@ impl<'a> Translator<'a> {
                 self.begin_operand();
                 sets::write_char(literal, &mut self.output);
             }
-            _ => self.push_set(&sets::between(code_point, code_point, self.flags.ignore_case)),
+            _ => self.push_set(sets::between(code_point, code_point, self.flags.ignore_case)),
         }
     }
 
-    fn push_set(&mut self, set: &Set) {
+    fn push_set(&mut self, mut set: Set) {
+        if self.alphabet == Alphabet::Ascii {
+            set.intersect(&sets::between(0, 0x7F, false));
+        }
         self.begin_operand();
-        sets::write(set, &mut self.output);
+        sets::write(&set, &mut self.output);
     }
 
     fn push(&mut self, operand: &str) {
