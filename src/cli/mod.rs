@@ -78,6 +78,7 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     console::report_panics();
+    crate::sidecar::use_one_heap();
     if let Some(status) = crate::source::run_as_assistant() {
         return status;
     }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 
-/// Call this before any thread is started. Only the first heap can be trimmed whole.
+/// Call this before any thread is started. Only glibc's first heap can be trimmed whole, and the others grow by a
+/// system call for each page.
 pub fn use_one_heap() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[expect(unsafe_code)]

@@ -8,5 +8,6 @@ mod memory;
 pub mod process;
 pub mod protocol;
 
+pub use memory::use_one_heap;
 pub use process::log_as_json;
 pub use protocol::Sockets;

@@ -30,7 +30,6 @@ pub fn log_as_json(level: Level) {
 
 /// Runs a container's main task, and does not wait for the others when it has ended.
 pub fn serve(runtime: &mut Builder, task: impl Future<Output = io::Result<()>>) -> io::Result<()> {
-    memory::use_one_heap();
     let runtime = runtime.enable_all().build()?;
     runtime.spawn(memory::keep_trimming());
     let result = runtime.block_on(task);

@@ -50,6 +50,6 @@ fn digest(output: &Output) -> Digest {
 }
 
 fn outline(output: &Output, mask: &Mask) -> Option<Outline> {
-    let lines = String::from_utf8_lossy(output.as_ref().ok()?);
+    let lines = str::from_utf8(output.as_ref().ok()?).ok()?;
     Some(Outline::of(lines.lines(), |texts| mask.apply_to_each(texts)))
 }
