@@ -88,7 +88,8 @@ async fn serve(options: Options) -> io::Result<()> {
         () = stop.next() => return Ok(()),
     };
     let socket = listen(&options.sockets.broker())?;
-    let (replica, runner) = (options.refresh.replica.clone(), Arc::new(RunnerClient::new(options.sockets)));
+    let replica = options.refresh.replica.clone();
+    let runner = Arc::new(RunnerClient::new(options.sockets));
     tokio::spawn(Arc::clone(&runner).follow_sandbox(Arc::clone(&metrics)));
     // A kubeconfig that names no namespace gives `default`.
     let own_namespace = if own_namespace == "default" { "argocd".to_owned() } else { own_namespace };
@@ -115,15 +116,14 @@ async fn serve(options: Options) -> io::Result<()> {
         memory_bytes: DOWNLOAD_MEMORY_BYTES,
         deadline: DOWNLOAD_TIME,
     });
-    let (max_answer_bytes, open_sessions) = (options.max_answer_bytes, AtomicUsize::new(0));
     let broker = Arc::new(Broker {
         refresher,
         runner,
         downloader,
         shared_answers: Arc::default(),
         metrics,
-        max_answer_bytes,
-        open_sessions,
+        max_answer_bytes: options.max_answer_bytes,
+        open_sessions: AtomicUsize::new(0),
     });
     tokio::spawn(axum::serve(socket, routes::for_renders(Arc::clone(&broker))).into_future());
 

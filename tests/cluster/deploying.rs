@@ -27,7 +27,8 @@ data: {name: '{{ fromSecret "default" "my-secret" "city" | b64dec }}'}
 #[test]
 fn namespaces_are_labelled_from_a_secret_by_every_form_of_application() {
     let argo = Argo::start();
-    let (default, tenant) = (argo.cluster.namespace("default"), argo.cluster.namespace("my-app"));
+    let default = argo.cluster.namespace("default");
+    let tenant = argo.cluster.namespace("my-app");
     tenant.create_account();
     tenant.grant(Grant::of("namespaces"));
     tenant.grant(Grant::of("secrets").within("default").named("my-secret"));

@@ -51,7 +51,8 @@ fn it_names_each_thing_that_keeps_an_application_from_following_its_cluster() {
     let tenant = argo.cluster.tenant("doctor");
     tenant.put_config_map("site", &[("city", "Lund")]);
     let granted = tenant.may_read("configmaps");
-    let (project, repository) = (Project::of(&tenant).create(), Repository::new(&[("out.yaml", TEMPLATE)]));
+    let project = Project::of(&tenant).create();
+    let repository = Repository::new(&[("out.yaml", TEMPLATE)]);
     let application = argo.application(&tenant, &repository).project(&project).create();
     application.wait_until_synced();
     let says = |code, phrases: &[&str]| says(&argo.cluster, &[&application.name], code, phrases);

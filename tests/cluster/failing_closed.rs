@@ -119,7 +119,8 @@ fn a_killed_runner_comes_back() {
 #[test]
 fn a_render_under_way_is_finished_before_the_containers_end() {
     let argo = Argo::exclusive();
-    let (tenant, sidecar) = (argo.cluster.tenant("drained"), argo.sidecar());
+    let tenant = argo.cluster.tenant("drained");
+    let sidecar = argo.sidecar();
     tenant.may_read("configmaps");
     tenant.put_config_map("last", &[("key", "read after TERM")]);
     let slow = r#"{{ $_ := lookup "v1" "ConfigMap" .Release.Namespace "first" }}
@@ -141,7 +142,8 @@ fn a_render_under_way_is_finished_before_the_containers_end() {
 #[test]
 fn the_broker_also_waits_for_a_render_that_has_yet_to_look_something_up() {
     let argo = Argo::exclusive();
-    let (tenant, sidecar) = (argo.cluster.tenant("late"), argo.sidecar());
+    let tenant = argo.cluster.tenant("late");
+    let sidecar = argo.sidecar();
     tenant.may_read("configmaps");
     tenant.put_config_map("input", &[("key", "read after TERM")]);
     let slow = format!(r#"{{{{ range 30 }}}}{{{{ $_ := bcrypt "takes time" }}}}{{{{ end }}}}{}"#, FILES[1].1);
@@ -162,7 +164,8 @@ fn the_broker_also_waits_for_a_render_that_has_yet_to_look_something_up() {
 fn a_render_whose_time_runs_out_at_a_frozen_broker_counts_as_blocked() {
     let argo = Argo::exclusive();
     let sidecar = argo.replace_sidecar(SidecarOptions::default().runner(&["--max-time=1s"]));
-    let (tenant, source) = (argo.cluster.tenant("frozen"), Repository::new(&FILES));
+    let tenant = argo.cluster.tenant("frozen");
+    let source = Repository::new(&FILES);
 
     sidecar.broker.signal(Signal::STOP);
     let error = run(&mut sidecar.generate("frozen", &tenant, source.path())).failure();

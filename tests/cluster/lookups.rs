@@ -45,7 +45,8 @@ fn helm(tenant: &Tenant, expressions: &[impl AsRef<str>]) -> Outcome {
 
 #[track_caller]
 fn assert_equal_to_helm(tenant: &Tenant, expressions: &[impl AsRef<str>]) {
-    let (ours, helms) = (values(run(&mut command(tenant, expressions))), values(helm(tenant, expressions)));
+    let ours = values(run(&mut command(tenant, expressions)));
+    let helms = values(helm(tenant, expressions));
     assert_eq!((ours.len(), helms.len()), (expressions.len(), expressions.len()));
     for ((ours, helms), expression) in ours.iter().zip(&helms).zip(expressions) {
         assert_eq!(ours, helms, "{}", expression.as_ref());
@@ -231,7 +232,8 @@ fn a_state_file_answers_as_its_cluster_does() {
 /// Tunnels every connection to `target`, whatever it asks for. Gives its port, and the head of each request.
 fn proxy_to(target: String) -> (u16, mpsc::Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (port, (heads, received)) = (listener.local_addr().unwrap().port(), mpsc::channel());
+    let port = listener.local_addr().unwrap().port();
+    let (heads, received) = mpsc::channel();
     thread::spawn(move || {
         for mut near in listener.incoming().flatten() {
             let head = BufReader::new(&near).lines().map_while(Result::ok).take_while(|line| !line.is_empty());

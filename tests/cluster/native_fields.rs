@@ -154,7 +154,8 @@ patches: [{target: {kind: Deployment}, patch: '- {op: add, path: /spec/minReadyS
 
 #[test]
 fn a_chart_with_values_from_another_repository() {
-    let (chart, served) = (folder("echo"), folder("served"));
+    let chart = folder("echo");
+    let served = folder("served");
     let description = "{apiVersion: v2, name: echo, version: 1.2.0}";
     let own_values = "{a: chart, b: chart}";
     write_files(&chart, &[("Chart.yaml", description), ("templates/a.yaml", ECHO), ("prod.yaml", own_values)]);

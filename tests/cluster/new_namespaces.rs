@@ -29,7 +29,8 @@ const DRAW_TOKEN: &str =
 
 #[test]
 fn only_what_would_be_in_a_missing_namespace_is_empty() {
-    let (cluster, namespace) = (Cluster::shared(), unique("missing"));
+    let cluster = Cluster::shared();
+    let namespace = unique("missing");
     let render = |lookup: &str| {
         let source = folder("source");
         let template = format!(

@@ -8,7 +8,8 @@ use crate::rig::{Cluster, eventually, run, unique};
 #[test]
 fn what_it_prints_lets_the_source_render_as_the_plugin() {
     let cluster = Cluster::shared();
-    let (tenant, platform) = (cluster.namespace(&unique("rbac")), cluster.namespace(&unique("platform")));
+    let tenant = cluster.namespace(&unique("rbac"));
+    let platform = cluster.namespace(&unique("platform"));
     platform.put_config_map("site", &[("secret", "db")]);
     let site = format!(r#"(lookup "v1" "ConfigMap" "{}" "site")"#, platform.namespace);
     let source = chart(&[

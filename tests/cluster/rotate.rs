@@ -49,7 +49,8 @@ fn lookup_chart() -> Repository {
 #[test]
 fn a_value_that_is_kept_by_lookup_is_rotated_under_a_parent() {
     let argo = Argo::shared();
-    let (tenant, repository) = (tenant(&argo), lookup_chart());
+    let tenant = tenant(&argo);
+    let repository = lookup_chart();
     let (_parent, application) = under_parent(&argo, &tenant, argo.application(&tenant, &repository));
     Deployed::new(&argo, &tenant, &application).rotates_in_every_way();
 }
@@ -57,7 +58,8 @@ fn a_value_that_is_kept_by_lookup_is_rotated_under_a_parent() {
 #[test]
 fn a_remembered_value_is_rotated_under_a_parent() {
     let argo = Argo::shared();
-    let (tenant, repository) = (tenant(&argo), drawing_chart());
+    let tenant = tenant(&argo);
+    let repository = drawing_chart();
     let child = argo.application(&tenant, &repository).parameter("remember", "true");
     let (_parent, application) = under_parent(&argo, &tenant, child);
     Deployed::new(&argo, &tenant, &application).rotates_in_every_way();
@@ -67,7 +69,8 @@ fn a_remembered_value_is_rotated_under_a_parent() {
 #[test]
 fn a_value_that_is_both_remembered_and_looked_up_is_rotated_after_an_upgrade() {
     let argo = Argo::shared();
-    let (tenant, repository) = (tenant(&argo), lookup_chart());
+    let tenant = tenant(&argo);
+    let repository = lookup_chart();
     let application = argo.application(&tenant, &repository).parameter("remember", "true").create();
     let deployed = Deployed::new(&argo, &tenant, &application);
     deployed.commit(&repository, "2");
@@ -134,7 +137,8 @@ fn a_rotated_value_is_back_after_a_rollback_and_a_roll_forward() {
 #[test]
 fn what_cannot_be_rotated_is_left_as_it_was_with_the_reason() {
     let argo = Argo::shared();
-    let (tenant, repository) = (tenant(&argo), lookup_chart());
+    let tenant = tenant(&argo);
+    let repository = lookup_chart();
     let application = argo.application(&tenant, &repository).create();
     let deployed = Deployed::new(&argo, &tenant, &application);
     let before = tenant.get("Secret", "database")["data"].take();
@@ -158,7 +162,8 @@ fn what_cannot_be_rotated_is_left_as_it_was_with_the_reason() {
         assert!(error.contains(reason), "{error}");
     }
 
-    let (tenant, repository) = (self::tenant(&argo), drawing_chart());
+    let tenant = self::tenant(&argo);
+    let repository = drawing_chart();
     let application = argo.application(&tenant, &repository).create();
     let error = Deployed::new(&argo, &tenant, &application).rotate(&["--key", "password"]).failure();
     assert!(error.contains("Set the parameter remember"), "{error}");

@@ -16,7 +16,8 @@ const SHOW_IN_OUTPUT: &str = r#"{apiVersion: v1, kind: ConfigMap, metadata: {nam
 #[test]
 fn creating_an_application_reads_only_in_its_projects_destinations() {
     let argo = Argo::shared();
-    let (owner, neighbour) = (tenant_with_data(&argo), argo.cluster.tenant("neighbour"));
+    let owner = tenant_with_data(&argo);
+    let neighbour = argo.cluster.tenant("neighbour");
     let repository = Repository::new(&[("show.yaml", SHOW_IN_ERROR)]);
     let denial =
         json!([{"server": "*", "namespace": "*"}, {"server": "*", "namespace": format!("!{}", owner.namespace)}]);
@@ -43,8 +44,10 @@ fn creating_an_application_reads_only_in_its_projects_destinations() {
 #[test]
 fn a_global_project_adds_its_destinations() {
     let argo = Argo::shared();
-    let (owner, neighbour) = (tenant_with_data(&argo), argo.cluster.tenant("neighbour"));
-    let (global, project) = (Project::of(&owner).create(), Project::of(&neighbour).create());
+    let owner = tenant_with_data(&argo);
+    let neighbour = argo.cluster.tenant("neighbour");
+    let global = Project::of(&owner).create();
+    let project = Project::of(&neighbour).create();
     argo.cluster.patch("AppProject", "argocd", &project, json!({"metadata": {"labels": {"inherits": global}}}));
     let setting = json!([{"projectName": global, "labelSelector": {"matchLabels": {"inherits": global}}}]);
     argo.cluster.patch("ConfigMap", "argocd", "argocd-cm", json!({"data": {"globalProjects": setting.to_string()}}));
@@ -129,7 +132,8 @@ fn an_application_with_a_source_hydrator_reads_no_secrets() {
 fn the_render_that_validates_a_new_application_is_followed() {
     let argo = Argo::shared();
     let owner = tenant_with_data(&argo);
-    let (repository, name) = (Repository::new(&[("show.yaml", SHOW_IN_OUTPUT)]), unique("validated"));
+    let repository = Repository::new(&[("show.yaml", SHOW_IN_OUTPUT)]);
+    let name = unique("validated");
     let mut create = create(&argo, "default", &repository, &owner);
     run(create.args(["--name", &name, "--sync-policy=auto", "--self-heal"])).success();
     let _application = argo.existing_application("argocd", &name);

@@ -44,7 +44,8 @@ fn every_case_gets_helms_answer() {
     }
     assert!(cases.len() >= 460, "only {} cases were found", cases.len());
 
-    let (queue, faults) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
+    let queue = Mutex::new(cases.iter());
+    let faults = Mutex::new(Vec::new());
     let next = || queue.lock().unwrap().next();
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {

@@ -192,7 +192,8 @@ fn errors_have_a_position_and_a_cause() {
 
 #[test]
 fn each_file_has_its_own_name_and_what_it_mentions() {
-    let (first, second) = ("{{Template.Name}}", "{{Template.Name}}-{{Capabilities.KubeVersion.Major}}");
+    let first = "{{Template.Name}}";
+    let second = "{{Template.Name}}-{{Capabilities.KubeVersion.Major}}";
     let folder = Folder::with(&[("a.hbs", &config_map(first)), ("b.hbs", &config_map(second))]);
     assert_eq!(folder.offline(&[]).names(), ["a.hbs", "b.hbs-1"]);
 }

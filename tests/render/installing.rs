@@ -9,7 +9,8 @@ use crate::support::{Folder, program, project, run};
 #[test]
 fn install_leaves_a_program_that_any_user_can_run_also_over_itself() {
     let volume = Folder::with(&[]);
-    let (folder, copy) = (volume.join("new/folder"), volume.join("new/folder/argocd-templating"));
+    let folder = volume.join("new/folder");
+    let copy = volume.join("new/folder/argocd-templating");
     let mut privately = Command::new("sh");
     privately.args(["-c", r#"umask 077 && "$0" install "$1""#]).arg(program().get_program()).arg(&folder);
 

@@ -100,7 +100,8 @@ fn the_plugin_announces_and_the_manual_lists_every_parameter() {
 
 #[test]
 fn the_users_own_files_may_be_anywhere() {
-    let (folder, elsewhere) = (chart(), Folder::with(&[("a.yaml", "a: 1"), ("b.yaml", "b: 2")]));
+    let folder = chart();
+    let elsewhere = Folder::with(&[("a.yaml", "a: 1"), ("b.yaml", "b: 2")]);
     let [a, b] = ["a.yaml", "b.yaml"].map(|name| elsewhere.join(name));
     let mut command = program();
     command.arg("render").arg(folder.join("app")).args(["--offline", "-f", "-", "-f"]).arg(&a);

@@ -21,7 +21,8 @@ impl Recording {
     }
 
     pub fn discover(&self) -> Option<Discover> {
-        let (discover, recorded) = (self.cluster.discover()?, self.served.clone());
+        let discover = self.cluster.discover()?;
+        let recorded = self.served.clone();
         Some(Rc::new(move || {
             let served = recorded.get().cloned().map_or_else(&*discover, Ok)?;
             Ok(recorded.get_or_init(|| served).clone())

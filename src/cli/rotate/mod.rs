@@ -83,7 +83,8 @@ async fn rotate(arguments: &RotateArguments, request: &Request) -> Result<(), Fa
         Prospect::Changes => match driver.deploy(&target).await? {
             Ok(after) => after,
             Err(obstacle) => {
-                let (secret, name) = (target.name(), &arguments.application);
+                let secret = target.name();
+                let name = &arguments.application;
                 return say(format!(
                     "The Secret {secret} changes with the next sync. None was started, because {obstacle}.\n\
                      A sync is still needed: argocd app sync {name}"
@@ -97,7 +98,8 @@ async fn rotate(arguments: &RotateArguments, request: &Request) -> Result<(), Fa
     target.withdraw(outcome.missed.iter().copied()).await?;
     if !outcome.changed.is_empty() {
         let stayed = if outcome.stayed.is_empty() { "none".to_owned() } else { list(&outcome.stayed) };
-        let (secret, changed) = (target.name(), list(&outcome.changed));
+        let secret = target.name();
+        let changed = list(&outcome.changed);
         say(format!("Rotated the Secret {secret}.\nChanged: {changed}\nStayed: {stayed}"))?;
         say(driver.finish().await?)?;
     }

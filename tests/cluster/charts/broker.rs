@@ -21,12 +21,13 @@ fn bob_at(url: &str, project: &str) -> Value {
 
 #[test]
 fn a_private_chart_goes_only_to_a_project_that_has_credentials_now() {
-    let (argo, credentials) = (Argo::exclusive(), folder("credentials"));
+    let argo = Argo::exclusive();
+    let credentials = folder("credentials");
     argo.replace_sidecar(SidecarOptions::default().broker(&["--chart-credentials-dir", credentials.to_str().unwrap()]));
     let tenant = argo.cluster.tenant("charts");
     let [entitled, other] = [(); 2].map(|()| Project::of(&tenant).create());
-    let (server, registry) =
-        (WebServer::start(&repository(&["1.0.0"]), Behaviour::Private), Registry::private(&["1.0.0"]));
+    let server = WebServer::start(&repository(&["1.0.0"]), Behaviour::Private);
+    let registry = Registry::private(&["1.0.0"]);
 
     for url in [&server.url, &registry.url] {
         write_files(&credentials, &[("charts.yaml", &json!([bob_at(url, &entitled)]).to_string())]);
@@ -42,7 +43,8 @@ fn a_private_chart_goes_only_to_a_project_that_has_credentials_now() {
 
 #[test]
 fn a_dependency_is_deployed_only_from_the_projects_source_repos() {
-    let (argo, server) = (Argo::shared(), WebServer::start(&repository(&["1.0.0"]), Behaviour::Public));
+    let argo = Argo::shared();
+    let server = WebServer::start(&repository(&["1.0.0"]), Behaviour::Public);
     let tenant = argo.cluster.tenant("charts");
     let source =
         Repository::new(&[("Chart.yaml", &fs::read_to_string(parent(&server.url, "^1").join("Chart.yaml")).unwrap())]);
@@ -71,7 +73,8 @@ fn renders_at_once_share_one_download() {
     let others = format!("entries:\n  other:\n{}", release.repeat(other_releases));
     fs::write(files.join("index.yaml"), index.replace("entries:\n", &others)).unwrap();
 
-    let (argo, server) = (Argo::shared(), WebServer::start(&files, Behaviour::Slow));
+    let argo = Argo::shared();
+    let server = WebServer::start(&files, Behaviour::Slow);
     let tenant = argo.cluster.tenant("sharing");
     let projects: Vec<_> = (0..renders).map(|_| Project::of(&tenant).create()).collect();
     thread::scope(|threads| {

@@ -18,7 +18,8 @@ const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 
 #[track_caller]
 fn assert_both_render(repository: &str, version: &str, expected: &str) {
-    let (user, chart) = (User::new(), parent(repository, version));
+    let user = User::new();
+    let chart = parent(repository, version);
     user.helm(&["dependency", "update", "--plain-http", chart.to_str().unwrap()]);
     assert_eq!(rendered(command("helm").arg("template").arg(chart)), expected);
     assert_eq!(rendered(&mut user.render(repository, version)), expected);
@@ -46,7 +47,8 @@ fn in_front_of(
 
 #[test]
 fn a_registry_may_be_busy_for_a_while() {
-    let (registry, requests) = (Registry::start(&["1.0.0"], &[]), Arc::new(AtomicUsize::new(0)));
+    let registry = Registry::start(&["1.0.0"], &[]);
+    let requests = Arc::new(AtomicUsize::new(0));
     let url = in_front_of(&registry, move |_, _| match requests.fetch_add(1, Ordering::Relaxed) % 3 {
         0 => Some(StatusCode::TOO_MANY_REQUESTS.into_response()),
         1 => Some(StatusCode::SERVICE_UNAVAILABLE.into_response()),

@@ -13,7 +13,8 @@ use crate::rig::{command, folder, run, write_files};
 
 #[test]
 fn a_version_is_found_among_the_tags() {
-    let (registry, user) = (Registry::start(&["1.2.0", "1.10.0+build", "2.0.0"], &[]), User::new());
+    let registry = Registry::start(&["1.2.0", "1.10.0+build", "2.0.0"], &[]);
+    let user = User::new();
     for (wanted, expected) in [("1.2.0", "1.2.0"), ("1.10.0+build", "1.10.0+build"), ("^1", "1.10.0+build")] {
         assert_eq!(rendered(&mut user.render(&registry.url, wanted)), expected);
     }
@@ -36,7 +37,8 @@ fn a_damaged_layer_is_refused() {
 
 #[test]
 fn a_private_registry_takes_the_login_that_helm_or_a_helper_has() {
-    let (registry, user) = (Registry::private(&["1.0.0"]), User::new());
+    let registry = Registry::private(&["1.0.0"]);
+    let user = User::new();
     fails_with(&mut user.render(&registry.url, "1.0.0"), &["401", &format!("helm registry login {}", registry.host)]);
     user.helm(&["registry", "login", &registry.host, "--plain-http", "--username=bob", "--password=hunter2"]);
     assert_eq!(rendered(&mut user.render(&registry.url, "1.0.0")), "1.0.0");
@@ -52,7 +54,8 @@ fn a_private_registry_takes_the_login_that_helm_or_a_helper_has() {
 
 /// A registry that lets anyone ask for `/v2/`, as those do that also have public charts.
 fn partly_public() -> (WebServer, String) {
-    let (files, archive) = (folder("registry"), fs::read(repository(&["1.0.0"]).join("web-1.0.0.tgz")).unwrap());
+    let files = folder("registry");
+    let archive = fs::read(repository(&["1.0.0"]).join("web-1.0.0.tgz")).unwrap();
     let digest = format!("sha256:{}", HEXLOWER.encode(&Sha256::digest(&archive)));
     let manifest = json!({"layers": [{"mediaType": "application/tar+gzip", "digest": digest}]}).to_string();
     let blob = format!("v2/web/blobs/{digest}");
@@ -84,7 +87,8 @@ fn the_login_is_exchanged_for_a_token() {
     // This mode of the registry asks for a token, and then accepts any.
     let realm = format!("{}/token", service.url);
     let settings = [("REGISTRY_AUTH_SILLY_REALM", realm.as_str()), ("REGISTRY_AUTH_SILLY_SERVICE", "charts")];
-    let (registry, user) = (Registry::start(&["1.0.0"], &settings), User::new());
+    let registry = Registry::start(&["1.0.0"], &settings);
+    let user = User::new();
     fails_with(&mut user.render(&registry.url, "1.0.0"), &["401", "helm registry login"]);
     write_files(&user.home, &[(".docker/config.json", &json!({"auths": {&registry.host: {"auth": BOB}}}).to_string())]);
     assert_eq!(rendered(&mut user.render(&registry.url, "1.x")), "1.0.0");
@@ -113,7 +117,8 @@ fn a_self_signed_certificate_is_trusted_if_it_is_named_and_is_for_that_host() {
         let settings = [("REGISTRY_HTTP_TLS_CERTIFICATE", cert.as_str()), ("REGISTRY_HTTP_TLS_KEY", &key)];
         (Registry::start(&["1.0.0"], &settings), cert)
     };
-    let ((registry, own), (misnamed, other)) = (self_signed("127.0.0.1"), self_signed("192.0.2.1"));
+    let (registry, own) = self_signed("127.0.0.1");
+    let (misnamed, other) = self_signed("192.0.2.1");
     assert_eq!(rendered(User::new().render(&registry.url, "1.0.0").env("SSL_CERT_FILE", own)), "1.0.0");
     for url in [&registry.url, &misnamed.url] {
         fails_with(User::new().render(url, "1.0.0").env("SSL_CERT_FILE", &other), &["not trusted"]);

@@ -16,7 +16,8 @@ fn bob_of(server: &WebServer) -> User {
 
 #[test]
 fn the_highest_matching_version_is_downloaded_once() {
-    let (server, user) = (WebServer::start(&repository(&["1.2.0", "1.10.0", "2.0.0"]), Public), User::new());
+    let server = WebServer::start(&repository(&["1.2.0", "1.10.0", "2.0.0"]), Public);
+    let user = User::new();
     assert_eq!(rendered(&mut user.render(&server.url, "^1")), "1.10.0");
     assert_eq!(rendered(&mut user.render(&server.url, "1.10.0")), "1.10.0");
     assert_eq!(server.requests(), ["/index.yaml", "/web-1.10.0.tgz", "/index.yaml"]);
@@ -70,7 +71,8 @@ fn the_login_follows_neither_a_redirect_nor_the_index_to_another_server() {
 
 #[test]
 fn a_private_authority_and_a_client_certificate_come_from_helm() {
-    let (pems, port) = (certificates(), free_port());
+    let pems = certificates();
+    let port = free_port();
     let [ca, cert, key] = ["ca.pem", "cert.pem", "key.pem"].map(|name| pems.join(name).display().to_string());
     let mut openssl = command("openssl");
     openssl.args(["s_server", "-WWW", "-quiet", "-accept", &format!("127.0.0.1:{port}"), "-cert", &cert, "-key", &key]);
@@ -78,7 +80,8 @@ fn a_private_authority_and_a_client_certificate_come_from_helm() {
     let server = Process::listening("openssl", openssl, port);
     server.start();
 
-    let (url, user) = (format!("https://127.0.0.1:{port}"), User::new());
+    let url = format!("https://127.0.0.1:{port}");
+    let user = User::new();
     fails_with(&mut user.render(&url, "1.0.0"), &["not trusted", "--ca-file"]);
     user.helm(&["repo", "add", "shop", &url, "--ca-file", &ca, "--cert-file", &cert, "--key-file", &key]);
     assert_eq!(rendered(&mut user.render(&url, "1.0.0")), "1.0.0");
@@ -86,7 +89,8 @@ fn a_private_authority_and_a_client_certificate_come_from_helm() {
 
 #[test]
 fn an_index_may_point_into_a_registry() {
-    let (registry, files) = (Registry::start(&["1.0.0"], &[]), repository(&[]));
+    let registry = Registry::start(&["1.0.0"], &[]);
+    let files = repository(&[]);
     let index = format!("entries:\n  web:\n  - version: 1.0.0\n    urls: [\"{}/web:1.0.0\"]\n", registry.url);
     fs::write(files.join("index.yaml"), index).unwrap();
     assert_eq!(rendered(&mut User::new().render(&WebServer::start(&files, Public).url, "1.x")), "1.0.0");

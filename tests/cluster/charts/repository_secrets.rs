@@ -58,7 +58,9 @@ impl Installation<'_> {
         let server = WebServer::start(&repository(&["1.0.0"]), Behaviour::Private);
         let registry = Registry::private(&["1.0.0"]);
         for url in [&server.url, &registry.url] {
-            let (owner, name, source) = (self.narrow_project(), unique("name"), parent(url, "1.0.0"));
+            let owner = self.narrow_project();
+            let name = unique("name");
+            let source = parent(url, "1.0.0");
             let spelled = url.trim_start_matches("oci://");
             let fields =
                 json!({"url": spelled, "name": name, "project": owner, "username": "bob", "password": "hunter2"});
@@ -87,7 +89,8 @@ impl Installation<'_> {
             ("Bearer hunter3".to_owned(), json!({"bearerToken": "hunter3"})),
             (format!("Basic {as_app}"), app),
         ] {
-            let (url, owner) = (serve_for(&base, Some(login)), self.narrow_project());
+            let url = serve_for(&base, Some(login));
+            let owner = self.narrow_project();
             let source = overlay(&url);
             fields["url"] = json!(url);
             fields["project"] = json!(owner);
@@ -133,7 +136,8 @@ fn github(key: &str) -> String {
 /// One test, because each would need the shared Argo CD to itself.
 #[test]
 fn a_project_downloads_with_the_credentials_that_argo_cd_would_give_it() {
-    let (argo, mounted) = (Argo::exclusive(), folder("tls"));
+    let argo = Argo::exclusive();
+    let mounted = folder("tls");
     argo.cluster.apply_kustomization(&project_file("manifests/argocd-secrets"));
     let flags = ["--argocd-repository-secrets", "--tls-data-path", mounted.to_str().unwrap()];
     argo.replace_sidecar(SidecarOptions::default().broker(&flags));

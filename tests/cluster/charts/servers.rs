@@ -19,7 +19,8 @@ pub const BOB: &str = "Ym9iOmh1bnRlcjI=";
 
 /// A folder with the chart `web` in each version, and its index. The chart makes a ConfigMap that has its version.
 pub fn repository(versions: &[&str]) -> PathBuf {
-    let (source, packaged) = (folder("web"), folder("repository"));
+    let source = folder("web");
+    let packaged = folder("repository");
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {version: '{{ .Chart.Version }}'}}";
     write_files(
         &source,
@@ -125,7 +126,8 @@ pub struct Registry {
 impl Registry {
     /// Helm pushes the versions of `web` to an open registry, which then starts again with `settings`.
     pub fn start(versions: &[&str], settings: &[(&str, &str)]) -> Self {
-        let (storage, port) = (folder("registry"), free_port());
+        let storage = folder("registry");
+        let port = free_port();
         let host = format!("127.0.0.1:{port}");
         let configuration =
             json!({"version": 0.1, "http": {"addr": host}, "storage": {"filesystem": {"rootdirectory": storage}}});
@@ -137,7 +139,9 @@ impl Registry {
             process.start();
             process
         };
-        let (url, packaged, open) = (format!("oci://{host}/shop"), repository(versions), serve(&[]));
+        let url = format!("oci://{host}/shop");
+        let packaged = repository(versions);
+        let open = serve(&[]);
         for version in versions {
             let archive = packaged.join(format!("web-{version}.tgz"));
             run(command("helm").args(["push", "--plain-http"]).arg(archive).arg(&url)).success();

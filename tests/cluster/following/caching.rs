@@ -23,7 +23,8 @@ fn an_application_in_another_project_is_rendered_anew() {
 #[test]
 fn an_application_that_is_made_again_does_not_keep_the_old_ones_data() {
     let argo = Argo::shared();
-    let (tenant, repository) = (tenant(&argo, "made-again"), copying());
+    let tenant = tenant(&argo, "made-again");
+    let repository = copying();
     let first = argo.application(&tenant, &repository).create();
     settle(&argo, &first);
     argo.cluster.delete("Application", "argocd", &first.name);
@@ -37,7 +38,8 @@ fn an_application_that_is_made_again_does_not_keep_the_old_ones_data() {
 #[test]
 fn a_preview_displaces_nothing_and_is_rendered_anew_when_it_is_merged() {
     let argo = Argo::shared();
-    let (tenant, repository) = (tenant(&argo, "previewed"), copying());
+    let tenant = tenant(&argo, "previewed");
+    let repository = copying();
     let application = argo.application(&tenant, &repository).create();
     settle(&argo, &application);
     repository.git(&["switch", "--create", "proposal"]);
@@ -57,7 +59,8 @@ fn a_preview_displaces_nothing_and_is_rendered_anew_when_it_is_merged() {
 #[test]
 fn a_revision_that_comes_back_does_not_bring_its_old_data() {
     let argo = Argo::shared();
-    let (tenant, repository) = (tenant(&argo, "reverted"), copying());
+    let tenant = tenant(&argo, "reverted");
+    let repository = copying();
     let application = argo.application(&tenant, &repository).create();
     settle(&argo, &application);
     repository.commit(&[("output.yaml", PLAIN)]);
@@ -74,7 +77,8 @@ fn a_revision_that_comes_back_does_not_bring_its_old_data() {
 #[test]
 fn an_entry_that_moves_to_a_new_revision_keeps_its_record() {
     let argo = Argo::shared();
-    let (tenant, repository) = (tenant(&argo, "generate-paths"), Repository::new(&[("app/output.yaml", COPY)]));
+    let tenant = tenant(&argo, "generate-paths");
+    let repository = Repository::new(&[("app/output.yaml", COPY)]);
     // Argo CD moves entries only for a repository that is registered as Git.
     argo.cluster.namespace("argocd").apply(json!({
         "apiVersion": "v1",
@@ -100,7 +104,8 @@ fn an_entry_that_moves_to_a_new_revision_keeps_its_record() {
 #[test]
 fn a_source_that_reads_nothing_is_never_refreshed() {
     let argo = Argo::shared();
-    let (tenant, repository) = (argo.cluster.tenant("plain"), Repository::new(&[("output.yaml", PLAIN)]));
+    let tenant = argo.cluster.tenant("plain");
+    let repository = Repository::new(&[("output.yaml", PLAIN)]);
     let application = argo.application(&tenant, &repository).create();
     settle(&argo, &application);
 

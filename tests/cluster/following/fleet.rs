@@ -24,7 +24,8 @@ struct Fleet {
 
 impl Fleet {
     fn start() -> Self {
-        let (spoke, name) = (Cluster::start(), unique("spoke"));
+        let spoke = Cluster::start();
+        let name = unique("spoke");
         spoke.apply_kustomization(&project_file("manifests/spoke"));
         let argo = Argo::exclusive();
         argo.add_cluster(&name, &spoke);
@@ -128,7 +129,8 @@ fn a_moved_application_is_checked_again_and_only_its_project_can_allow_the_hub()
 fn a_validation_that_read_the_hub_is_checked_again_once_the_application_is_stored() {
     let fleet = Fleet::start();
     let Fleet { argo, on_hub, name, .. } = &fleet;
-    let (repository, application) = (copying(), argo.existing_application("argocd", &unique("validated")));
+    let repository = copying();
+    let application = argo.existing_application("argocd", &unique("validated"));
     let mut create = argo.cli();
     create.args(["app", "create", &application.name, "--repo", &repository.url(), "--path", "."]);
     create.args(["--config-management-plugin", PLUGIN, "--dest-name", name, "--dest-namespace", &on_hub.namespace]);
@@ -165,7 +167,8 @@ fn argo_cds_own_cluster_secrets_serve_if_the_administrator_opts_in() {
 #[test]
 fn a_certificate_or_an_exec_provider_mints_and_lends_a_lookup_none_of_its_rights() {
     let argo = Argo::exclusive();
-    let (tenant, clusters) = (tenant(&argo, "credentials"), folder("clusters"));
+    let tenant = tenant(&argo, "credentials");
+    let clusters = folder("clusters");
     let status = json!({"token": argo.cluster.mint("argocd", "argocd-repo-server").unwrap()});
     let exec = json!({"command": "echo", "args": [json!({"kind": "ExecCredential", "status": status}).to_string()]});
     let mut kubeconfig = documents(&fs::read_to_string(argo.cluster.kubeconfig()).unwrap()).remove(0);

@@ -6,7 +6,8 @@ use crate::rig::{Link, SidecarOptions, run};
 #[test]
 fn a_new_replica_with_an_empty_disk_refreshes_what_changed_meanwhile_and_nothing_else() {
     let argo = Argo::exclusive();
-    let (changed, unchanged) = (tenant(&argo, "changed"), tenant(&argo, "unchanged"));
+    let changed = tenant(&argo, "changed");
+    let unchanged = tenant(&argo, "unchanged");
     let [affected, bystander] = [&changed, &unchanged].map(|tenant| argo.application(tenant, &copying()).create());
     let [_, before] = [&affected, &bystander].map(|application| settle(&argo, application));
 
@@ -27,7 +28,8 @@ fn a_new_replica_with_an_empty_disk_refreshes_what_changed_meanwhile_and_nothing
 #[test]
 fn a_replica_that_is_stopped_hands_over_at_once() {
     let argo = Argo::exclusive();
-    let (first, second) = (argo.sidecar(), Sidecar::start(&argo.cluster, SidecarOptions::default()));
+    let first = argo.sidecar();
+    let second = Sidecar::start(&argo.cluster, SidecarOptions::default());
     let tenant = tenant(&argo, "handed-over");
     let application = argo.application(&tenant, &copying()).create();
     let holder = || records(&argo, &application)[0]["status"]["holder"].clone();
@@ -57,7 +59,8 @@ fn a_replica_that_is_stopped_hands_over_at_once() {
 #[test]
 fn a_restarted_broker_carries_on_with_its_runners_sources() {
     let argo = Argo::exclusive();
-    let (sidecar, tenant) = (argo.sidecar(), tenant(&argo, "restarted"));
+    let sidecar = argo.sidecar();
+    let tenant = tenant(&argo, "restarted");
     let application = argo.application(&tenant, &copying()).create();
     let before = settle(&argo, &application);
 
@@ -100,7 +103,8 @@ fn watches_heal_after_a_cut_connection_and_a_restart_of_the_api_server() {
 #[test]
 fn the_memory_that_large_answers_took_is_given_back() {
     let argo = Argo::exclusive();
-    let (sidecar, tenant) = (argo.sidecar(), tenant(&argo, "large"));
+    let sidecar = argo.sidecar();
+    let tenant = tenant(&argo, "large");
     let render = |source: &Repository| run(&mut sidecar.generate("large", &tenant, source.path())).success();
     render(&copying());
     let before = sidecar.broker.anonymous_kibibytes();

@@ -44,9 +44,11 @@ fn runaway_renders_end_at_their_limits_while_anothers_go_on() {
         "--max-answer=2KiB",
     ];
     let sidecar = argo.replace_sidecar(SidecarOptions::default().runner(&limits));
-    let (hostile, other) = (tenant(&argo, "hostile"), tenant(&argo, "other"));
+    let hostile = tenant(&argo, "hostile");
+    let other = tenant(&argo, "other");
     hostile.put_config_map("large", &[("value", &"x".repeat(3000))]);
-    let (project, innocent) = (Project::of(&hostile).create(), copying());
+    let project = Project::of(&hostile).create();
+    let innocent = copying();
     let parentheses = format!("{{{{ {}1{} }}}}", "(".repeat(200_000), ")".repeat(200_000));
     let aliases: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let aliases = format!("a0: &a0 x\n{aliases}");

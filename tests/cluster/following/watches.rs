@@ -8,7 +8,8 @@ use crate::rig::{Cluster, Grant, SidecarOptions, run};
 #[test]
 fn what_cannot_be_watched_is_polled_and_counted_as_such() {
     let argo = Argo::exclusive();
-    let (sidecar, tenant) = (argo.sidecar(), argo.cluster.tenant("polled"));
+    let sidecar = argo.sidecar();
+    let tenant = argo.cluster.tenant("polled");
     // The account may watch this kind, but the kind has no such verb.
     tenant.grant(Grant::of("componentstatuses"));
     tenant.grant(Grant::of("configmaps").within(&tenant.namespace).verbs(&["list"]));
@@ -52,7 +53,8 @@ fn more_application_namespaces_than_a_connection_has_streams_hold_up_no_render()
     let argo = Argo::exclusive();
     let namespaces: Vec<_> = (0..120).map(|number| format!("team-{number}")).collect();
     let options = SidecarOptions::default().broker(&["--application-namespaces", &namespaces.join(",")]);
-    let (sidecar, tenant) = (argo.replace_sidecar(options), tenant(&argo, "crowded"));
+    let sidecar = argo.replace_sidecar(options);
+    let tenant = tenant(&argo, "crowded");
     let source = copying();
     let _application = argo.application(&tenant, &source).create();
     assert!(run(&mut sidecar.generate("another", &tenant, source.path())).success().contains("first"));

@@ -26,7 +26,8 @@ fn path_with_script(script: &str) -> String {
 #[test]
 fn nothing_is_written_to_the_checkout_or_left_behind() {
     // Longer than the address of a socket can be.
-    let (root, temporary) = (repository(TREE), folder(&"long".repeat(30)));
+    let root = repository(TREE);
+    let temporary = folder(&"long".repeat(30));
     let before = listing(&root);
     assert_eq!(run(render(&root, ".").env("TMPDIR", &temporary)).objects().len(), 4);
     assert_eq!(listing(&root), before);
@@ -48,7 +49,8 @@ fn the_environment_is_not_passed_on() {
 
 #[test]
 fn the_time_limit_ends_the_program_and_removes_the_copy() {
-    let (temporary, note) = (folder("temporary"), folder("note").join("pid"));
+    let temporary = folder("temporary");
+    let note = folder("note").join("pid");
     let path = path_with_script(&format!("echo $$ > {}; exec sleep 600", note.display()));
     assert_fails(
         render(&repository(TREE), ".").env("PATH", path).env("TMPDIR", &temporary).arg("--max-time=3s"),
@@ -81,7 +83,8 @@ fn repeating(levels: usize) -> String {
 
 #[test]
 fn an_alias_bomb_is_pointed_out_wherever_kustomize_would_expand_it() {
-    let (bomb, inline) = (repeating(30), Value::from(repeating(30)));
+    let bomb = repeating(30);
+    let inline = Value::from(repeating(30));
     let plugin = "apiVersion: builtin, kind: PatchTransformer, metadata: {name: a}";
     for (kustomization, place) in [
         ("resources: [a.yaml]", "a.yaml: line 11"),

@@ -103,7 +103,8 @@ fn a_base_is_limited_by_what_it_unpacks_to() {
         }
     }
     base.git(&["commit", "--quiet", "--message=Grow"]);
-    let (url, temporary) = (serve(&base), folder("temporary"));
+    let url = serve(&base);
+    let temporary = folder("temporary");
     let mut render = render(&with_resource(&url), ".");
     let error = assert_fails(render.arg("--max-memory=64Mi").env("TMPDIR", &temporary), "--max-memory");
     assert!(error.contains(&format!("{url}: the remote bases take more than")), "{error}");
@@ -112,7 +113,8 @@ fn a_base_is_limited_by_what_it_unpacks_to() {
 
 #[test]
 fn the_time_limit_ends_git_and_removes_what_it_fetched() {
-    let (server, temporary) = (TcpListener::bind("127.0.0.1:0").unwrap(), folder("temporary"));
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let temporary = folder("temporary");
     let root = with_resource(&format!("http://{}/team/base.git", server.local_addr().unwrap()));
     assert_fails(render(&root, ".").arg("--max-time=5s").env("TMPDIR", &temporary), "--max-time");
     eventually("the folder is removed", || std::fs::read_dir(&temporary).unwrap().count() == 0);
@@ -135,7 +137,8 @@ fn a_remote_file_is_downloaded() {
 
 #[test]
 fn a_remote_chart_is_downloaded_but_not_into_the_checkout() {
-    let (served, packaged) = (folder("served"), repository(&[("charts/probe/large.yaml", "size: large")]));
+    let served = folder("served");
+    let packaged = repository(&[("charts/probe/large.yaml", "size: large")]);
     let server = FileServer::start(served.clone());
     run(command("helm").arg("package").arg(packaged.join("charts/probe")).current_dir(&served)).success();
     run(command("helm").args(["repo", "index", "."]).current_dir(&served)).success();

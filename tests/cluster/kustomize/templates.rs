@@ -46,7 +46,8 @@ patches: [{{path: patch.yaml.gotmpl}}, {{path: nothing.yaml.gotmpl}}]"
 #[test]
 fn a_template_sees_the_shared_files_above_it_and_nothing_of_another_template() {
     let named_by = |name: &str| format!("apiVersion: v1\nkind: Probe\nmetadata:\n  name: {name}\n");
-    let (go, handlebars) = (named_by(r#"go-{{ include "name" . }}"#), named_by("hbs-{{> name}}"));
+    let go = named_by(r#"go-{{ include "name" . }}"#);
+    let handlebars = named_by("hbs-{{> name}}");
     let redefining = [r#"{{ define "name" }}own{{ end }}"#, &go].concat();
     let root = repository(&[
         ("kustomization.yaml", "resources: [own.gotmpl, near/a.gotmpl, near/a.hbs, a.gotmpl, a.hbs]"),

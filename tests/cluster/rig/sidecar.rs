@@ -49,7 +49,8 @@ impl SidecarOptions {
 
 impl Sidecar {
     pub fn start(cluster: &Cluster, options: SidecarOptions) -> Self {
-        let (folder, port) = (folder("replica"), free_port());
+        let folder = folder("replica");
+        let port = free_port();
         let name = folder.file_name().unwrap().to_string_lossy().into_owned();
         let inside = |name: &str| {
             fs::create_dir_all(folder.join(name)).unwrap();

@@ -83,7 +83,8 @@ impl PrivateKey {
 
     pub fn from_pem(text: &[u8]) -> Result<Self> {
         let block = from_pem(text).ok_or("parsing private key: no PEM data in input")?;
-        let (label, der) = (block.tag(), block.contents());
+        let label = block.tag();
+        let der = block.contents();
         let key = match label {
             "PRIVATE KEY" => Self::from_pkcs8(der),
             "RSA PRIVATE KEY" => Self::from_pkcs1(der),
