@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::console::{self, Failure};
 use super::guard;
-use super::job::{ClusterReader, Job, Jobs, Needs, SourceArguments};
+use super::job::needs::Needs;
+use super::job::{ClusterReader, Job, Jobs, SourceArguments};
 use crate::cluster::{self, ACCOUNT_NAME, Grant, Query, Reader};
 use crate::engine::functions::Entropy;
 

@@ -11,8 +11,8 @@ use super::exchange::Failure;
 use super::identity::Identity;
 use super::page::{Answer, Reading};
 use super::resource::Resource;
-use super::watch::{Manner, Watch};
-use super::{Observation, Query, ReadError, selection};
+use super::watch::{Manner, Observation, Watch};
+use super::{Query, ReadError, selection};
 
 /// A tenant's service account in one cluster. Its clones share one token, which goes with the last of them.
 #[derive(Clone)]

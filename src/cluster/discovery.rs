@@ -9,8 +9,9 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::exchange::{self, Failure};
+use super::mutex::lock;
 use super::resource::Resource;
-use super::{Query, lock, selection};
+use super::{Query, selection};
 
 /// How long a known kind is trusted. A removed one is noticed sooner, by the 404 of its list.
 const KEPT_FOR: Duration = Duration::from_secs(60);

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex};
 use sha2::{Digest, Sha256};
 
 use super::handle::Cluster;
+use super::mutex::lock;
 use super::server::{Options, Server};
-use super::{Cause, ReadError, kubeconfig, lock};
+use super::{Cause, ReadError, kubeconfig};
 
 /// Clusters by Argo CD's name for them or by their server's URL.
 ///

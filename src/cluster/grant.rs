@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use super::resource::Resource;
 use super::selection::Selection;
-use super::{ACCOUNT_NAME, Query, ReadError};
+use super::token::ACCOUNT_NAME;
+use super::{Query, ReadError};
 
 /// The right to list and watch what one query selects. An empty namespace or name stands for all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

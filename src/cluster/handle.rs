@@ -7,11 +7,12 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tower::BoxError;
 
+use super::ReadError;
 use super::account::Account;
 use super::exchange::{self, JSON, SMALL_ANSWER};
 use super::identity::Identity;
+use super::mutex::lock;
 use super::server::{Endpoint, Options, Reach, Server};
-use super::{ReadError, lock};
 
 /// A handle on one cluster. It shares nothing with another, so a slow one delays no other.
 #[derive(Clone)]

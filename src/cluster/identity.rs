@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 use super::server::{Endpoint, Reach};
-use super::token::Token;
-use super::{ACCOUNT_NAME, Cause, ReadError};
+use super::token::{ACCOUNT_NAME, Token};
+use super::{Cause, ReadError};
 
 /// Keeps a restart, after which every watch lists again, from flooding the server.
 const WATCHES_LISTING_AT_ONCE: usize = 16;

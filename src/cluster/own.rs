@@ -12,7 +12,7 @@ use tower::{BoxError, ServiceBuilder};
 
 use super::connection::{Connection, Connector, WatchPool};
 use super::exchange::{ResponseBody, describe};
-use super::lock;
+use super::mutex::lock;
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// An exec provider that hangs cannot be stopped, and each try would leave one more thread and process behind.

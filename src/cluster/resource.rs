@@ -1,5 +1,7 @@
 //! How a cluster serves one kind.
 
+use crate::engine::{Query, ReadError, Reader};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {
     pub group: String,
@@ -23,6 +25,12 @@ impl Resource {
     pub fn api_version(&self) -> String {
         api_version(&self.group, &self.version)
     }
+}
+
+/// A reader that also knows how its cluster serves each kind.
+pub trait Catalog: Reader {
+    /// The resource of the query's kind, or `None` if its group version is served without it.
+    fn resource(&mut self, query: &Query) -> Result<Option<Resource>, ReadError>;
 }
 
 pub fn api_version(group: &str, version: &str) -> String {

@@ -13,6 +13,7 @@ use http::HeaderMap;
 use serde_json::{Value as Json, json};
 
 use super::exchange::JSON;
+use super::mutex::lock;
 use super::*;
 
 /// Mints numbered tokens, knows two kinds, and answers lists and watches from a script. After that it hangs.

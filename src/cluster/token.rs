@@ -10,8 +10,12 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::exchange::{self, Failure, SMALL_ANSWER};
+use super::mutex::lock;
 use super::server::Server;
-use super::{ACCOUNT_NAME, Cause, ReadError, lock};
+use super::{Cause, ReadError};
+
+/// The service account that lookups run as, in the destination namespace.
+pub const ACCOUNT_NAME: &str = "argocd-templating";
 
 /// Asks for the shortest life that an API server grants.
 const TOKEN_REQUEST: &str =

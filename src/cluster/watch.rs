@@ -17,7 +17,7 @@ use super::identity::Identity;
 use super::page::{Gather, Item, Page};
 use super::selection::Selection;
 use super::server::Reach;
-use super::{Cause, Fingerprint, Observation, Query, ReadError};
+use super::{Cause, Fingerprint, Query, ReadError};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -29,6 +29,21 @@ const STEADY: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(15);
 /// A bound on one page or event, of which only fingerprints are kept.
 const LARGEST_MESSAGE: usize = 128 << 20;
+
+/// What a watch has to tell about its query.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Observation {
+    /// The matching objects as they are now.
+    Seen {
+        fingerprint: Fingerprint,
+        /// The object whose change led to this, where it is known: `ConfigMap shop/settings`.
+        changed: Option<String>,
+        /// No watch is open, so the next change will be seen only by the next list.
+        is_polled: bool,
+    },
+    /// The query cannot be answered at present. The watch keeps trying.
+    Failed(ReadError),
+}
 
 #[derive(Clone, Copy)]
 pub enum Manner {

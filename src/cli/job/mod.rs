@@ -4,7 +4,7 @@ mod application;
 mod arguments;
 mod cluster;
 mod deployed;
-mod needs;
+pub mod needs;
 mod recording;
 mod tracker;
 
@@ -16,7 +16,6 @@ use application::Resolved;
 use arguments::ValueArguments;
 pub use arguments::{ClusterArguments, SourceArguments};
 pub use cluster::ClusterReader;
-pub use needs::Needs;
 pub use recording::Recording;
 use tracker::LazyTracker;
 

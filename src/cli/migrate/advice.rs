@@ -7,7 +7,8 @@ use serde_json::Value as Json;
 
 use crate::cli::checkouts::Checkouts;
 use crate::cli::guard;
-use crate::cli::job::{ClusterArguments, ClusterReader, Job, Needs};
+use crate::cli::job::needs::Needs;
+use crate::cli::job::{ClusterArguments, ClusterReader, Job};
 use crate::cli::limits::RenderLimits;
 use crate::cluster::{ACCOUNT_NAME, Grant};
 use crate::engine::functions::Entropy;

@@ -12,7 +12,7 @@ use super::console::{self, Failure};
 use super::limits::Time;
 use crate::release::rotation::{Changes, SecretData};
 use application::{Driver, Prospect};
-use request::Request;
+use request::{Request, list};
 use secrets::Target;
 
 const EXAMPLES: &str = "\
@@ -128,10 +128,6 @@ impl<'a> Outcome<'a> {
         let missed = stayed.iter().copied().filter(|key| changes.contains_key(*key)).collect();
         Self { changed, stayed, missed }
     }
-}
-
-fn list(keys: &[&String]) -> String {
-    keys.iter().map(|key| key.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 fn say(text: String) -> Result<(), Failure> {

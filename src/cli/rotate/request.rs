@@ -43,13 +43,18 @@ impl Request {
             return Ok(live.keys().map(|key| (key.clone(), None)).collect());
         }
         if let Some(unknown) = self.0.keys().find(|key| !live.contains_key(*key)) {
-            let known = super::list(&live.keys().collect::<Vec<_>>());
+            let known = list(&live.keys().collect::<Vec<_>>());
             return Err(Failure::new(format_args!("the Secret {secret} has no key {unknown}. It has: {known}")));
         }
         let mut changes = self.0.clone();
         changes.retain(|key, value| value.as_ref() != live.get(key));
         Ok(changes)
     }
+}
+
+/// Joins the names of keys for a message.
+pub fn list(keys: &[&String]) -> String {
+    keys.iter().map(|key| key.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 fn split<'a>(assignment: &'a str, usage: &str) -> Result<(&'a str, &'a str), Failure> {
