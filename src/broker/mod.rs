@@ -7,11 +7,11 @@ mod admission;
 mod audit;
 mod downloads;
 mod metrics;
+mod open_render;
 mod port;
 mod replaced_hooks;
 mod routes;
 mod runner;
-mod session;
 mod shared_answers;
 
 use std::io;
@@ -62,7 +62,7 @@ struct Broker {
     shared_answers: Arc<shared_answers::SharedAnswers>,
     metrics: Arc<Metrics>,
     max_answer_bytes: usize,
-    open_sessions: AtomicUsize,
+    open_renders: AtomicUsize,
 }
 
 /// Runs until the process is asked to end.
@@ -123,7 +123,7 @@ async fn serve(options: Options) -> io::Result<()> {
         shared_answers: Arc::default(),
         metrics,
         max_answer_bytes: options.max_answer_bytes,
-        open_sessions: AtomicUsize::new(0),
+        open_renders: AtomicUsize::new(0),
     });
     tokio::spawn(axum::serve(socket, routes::for_renders(Arc::clone(&broker))).into_future());
 
@@ -131,7 +131,7 @@ async fn serve(options: Options) -> io::Result<()> {
     tracing::info!("draining");
     broker.runner.wait_while_draining().await;
     // A render connects only at its first lookup. Until then, only the runner knows of it.
-    drain(async || broker.open_sessions.load(Ordering::Relaxed) > 0 || broker.runner.has_renders().await).await;
+    drain(async || broker.open_renders.load(Ordering::Relaxed) > 0 || broker.runner.has_renders().await).await;
     broker.refresher.leave().await;
     Ok(())
 }

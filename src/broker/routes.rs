@@ -15,7 +15,7 @@ use tokio::net::UnixListener;
 
 use super::Broker;
 use super::metrics::Metrics;
-use super::session::{self, OpenRender};
+use super::open_render::{self, OpenRender};
 use crate::cluster::ReadError;
 use crate::refresh::Refresher;
 use crate::sidecar::protocol::{Admitted, Finish, Lookup, Open, RelayedRender, route};
@@ -41,7 +41,7 @@ pub fn for_operators(metrics: Arc<Metrics>, refresher: Arc<OnceLock<Refresher>>)
     Router::new().route("/healthz", get(async || "ok\n")).route("/metrics", get(scrape))
 }
 
-/// Holds the connection's session, which is opened once and so has one identity. It is dropped with the connection.
+/// Holds the connection's render, which is opened once and so has one identity. It is dropped with the connection.
 #[derive(Clone, Default)]
 pub struct Connection(Arc<OnceLock<Arc<OpenRender>>>);
 
@@ -59,7 +59,7 @@ impl<S: Sync> FromRequestParts<S> for Opened {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
         let connection = parts.extensions.get::<ConnectInfo<Connection>>();
         connection
-            .and_then(|ConnectInfo(Connection(session))| session.get().cloned())
+            .and_then(|ConnectInfo(Connection(render))| render.get().cloned())
             .map(Self)
             .ok_or(StatusCode::CONFLICT)
     }
@@ -76,25 +76,25 @@ async fn open(
     ConnectInfo(Connection(slot)): ConnectInfo<Connection>,
     Json(open): Json<Open>,
 ) -> Result<Json<Admitted>, StatusCode> {
-    let (session, admitted) = OpenRender::open(broker, open).await;
-    slot.set(Arc::new(session)).map_err(|_| StatusCode::CONFLICT)?;
+    let (render, admitted) = OpenRender::open(broker, open).await;
+    slot.set(Arc::new(render)).map_err(|_| StatusCode::CONFLICT)?;
     Ok(Json(admitted))
 }
 
-async fn lookup(Opened(session): Opened, Json(lookup): Json<Lookup>) -> Result<Vec<u8>, ReadError> {
-    session.lookup(lookup).await.map(Option::unwrap_or_default)
+async fn lookup(Opened(render): Opened, Json(lookup): Json<Lookup>) -> Result<Vec<u8>, ReadError> {
+    render.lookup(lookup).await.map(Option::unwrap_or_default)
 }
 
-async fn download(Opened(session): Opened, Json(wanted): Json<Download>) -> Result<Bytes, ReadError> {
-    session.download(&wanted).await
+async fn download(Opened(render): Opened, Json(wanted): Json<Download>) -> Result<Bytes, ReadError> {
+    render.download(&wanted).await
 }
 
-async fn finish(Opened(session): Opened, Json(finish): Json<Finish>) {
-    if let Some(recorded) = session.finish(finish) {
+async fn finish(Opened(render): Opened, Json(finish): Json<Finish>) {
+    if let Some(recorded) = render.finish(finish) {
         recorded.await;
     }
 }
 
 async fn relayed(State(broker): State<Arc<Broker>>, Json(render): Json<RelayedRender>) {
-    session::record_relayed(&broker, render);
+    open_render::record_relayed(&broker, render);
 }

@@ -47,7 +47,7 @@ impl OpenRender {
         let started = Instant::now();
         let Rights { source, lookups, tracking, hard_refresh } =
             admission::admit(&broker, open.id, &open.entry, open.is_trial).await;
-        broker.open_sessions.fetch_add(1, Ordering::Relaxed);
+        broker.open_renders.fetch_add(1, Ordering::Relaxed);
         let open = Arc::new(open);
         let limit = broker.max_answer_bytes;
         let lookups = ServiceBuilder::new()
@@ -120,7 +120,7 @@ impl OpenRender {
 impl Drop for OpenRender {
     fn drop(&mut self) {
         drop(self.finish(Finish::new(Outcome::Blocked)));
-        self.broker.open_sessions.fetch_sub(1, Ordering::Relaxed);
+        self.broker.open_renders.fetch_sub(1, Ordering::Relaxed);
         let holds_token = self.lookups.clone();
         tokio::spawn(tokio::time::sleep(TOKEN_IDLE_TIME).map(move |()| drop(holds_token)));
     }
