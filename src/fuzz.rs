@@ -10,7 +10,7 @@ use crate::engine::template::{Host, Library, Limits, Signature, Site, Templates}
 use crate::engine::value::{Map, Numbers, Parameter, Value, json};
 use crate::engine::yaml;
 use crate::source::Glob;
-use crate::source::handlebars::{Handlebars, Reach};
+use crate::source::handlebars::{Handlebars, PartialScope};
 use crate::source::templates::TemplateFile;
 use crate::source::values::assignment::{Syntax, assign, assign_at};
 
@@ -41,7 +41,7 @@ pub fn glob(bytes: &[u8]) {
 /// A Handlebars file is decoded and compiled, or gets an error.
 pub fn handlebars(bytes: &[u8]) {
     let file = TemplateFile::new("_a.hbs", bytes.to_vec());
-    if let Err(error) = file.and_then(|file| Handlebars::new(Reach::Anywhere).add_partial(&file)) {
+    if let Err(error) = file.and_then(|file| Handlebars::new(PartialScope::Anywhere).add_partial(&file)) {
         assert!(!error.message().is_empty());
     }
 }

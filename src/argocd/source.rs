@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::PLUGIN_NAME;
-use crate::source::Given;
+use crate::source::ParameterValue;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -70,12 +70,12 @@ impl Source {
 }
 
 impl Parameter {
-    pub fn new(name: &str, value: Given) -> Self {
+    pub fn new(name: &str, value: ParameterValue) -> Self {
         let named = Self { name: name.to_owned(), ..Self::default() };
         match value {
-            Given::String(string) => Self { string, ..named },
-            Given::Array(array) => Self { array, ..named },
-            Given::Map(map) => Self { map, ..named },
+            ParameterValue::String(string) => Self { string, ..named },
+            ParameterValue::Array(array) => Self { array, ..named },
+            ParameterValue::Map(map) => Self { map, ..named },
         }
     }
 
@@ -85,11 +85,11 @@ impl Parameter {
     }
 
     /// `None` if it has several values, of different shapes.
-    pub fn value(&self) -> Option<Given> {
+    pub fn value(&self) -> Option<ParameterValue> {
         match (self.string.is_empty(), self.array.is_empty(), self.map.is_empty()) {
-            (_, true, true) => Some(Given::String(self.string.clone())),
-            (true, false, true) => Some(Given::Array(self.array.clone())),
-            (true, true, false) => Some(Given::Map(self.map.clone())),
+            (_, true, true) => Some(ParameterValue::String(self.string.clone())),
+            (true, false, true) => Some(ParameterValue::Array(self.array.clone())),
+            (true, true, false) => Some(ParameterValue::Map(self.map.clone())),
             _ => None,
         }
     }

@@ -11,7 +11,7 @@ use super::exchange::Failure;
 use super::identity::Identity;
 use super::page::{Answer, Reading};
 use super::resource::Resource;
-use super::watch::{Manner, Observation, Watch};
+use super::watch::{Mode, Observation, Watch};
 use super::{Query, ReadError, selection};
 
 /// A tenant's service account in one cluster. Its clones share one token, which goes with the last of them.
@@ -39,12 +39,12 @@ impl Account {
 
     /// Follows the query for as long as the stream is kept, and heals itself. What cannot be watched is polled.
     pub fn watch(&self, query: Query) -> impl Stream<Item = Observation> + Send + use<> {
-        Watch::new(Arc::clone(&self.0), query, Manner::Watch).into_stream()
+        Watch::new(Arc::clone(&self.0), query, Mode::Watch).into_stream()
     }
 
     /// Follows the query by lists alone.
     pub fn poll(&self, query: Query, every: Duration) -> impl Stream<Item = Observation> + Send + use<> {
-        Watch::new(Arc::clone(&self.0), query, Manner::Poll(every)).into_stream()
+        Watch::new(Arc::clone(&self.0), query, Mode::Poll(every)).into_stream()
     }
 
     /// The resource of the query's kind, or `None` if its group version is served without it.

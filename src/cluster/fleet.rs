@@ -116,22 +116,23 @@ impl Fleet {
     }
 
     fn admit(&self, origin: Origin, Registration { key, name, version, config }: Registration) {
-        let reach = config.and_then(|config| Server::new(config).map_err(|error| error.message)).map_err(|reason| {
-            tracing::warn!(cluster = name, reason, "a cluster's credentials are unusable");
-            ReadError::new(
-                Cause::Unreachable,
-                format!("the credentials for the cluster {name:?} are unusable: {reason}"),
-            )
-        });
-        let server = reach.as_ref().map(|server| server.url.clone()).unwrap_or_default();
+        let server_result =
+            config.and_then(|config| Server::new(config).map_err(|error| error.message)).map_err(|reason| {
+                tracing::warn!(cluster = name, reason, "a cluster's credentials are unusable");
+                ReadError::new(
+                    Cause::Unreachable,
+                    format!("the credentials for the cluster {name:?} are unusable: {reason}"),
+                )
+            });
+        let server = server_result.as_ref().map(|server| server.url.clone()).unwrap_or_default();
         let mut entries = lock(&self.0.entries);
         let key = (origin, key);
         let cluster = match entries.remove(&key) {
             Some(Membership { member, .. }) => {
-                member.cluster.redirect(reach);
+                member.cluster.redirect(server_result);
                 member.cluster
             }
-            None => Cluster::at(reach, &self.0.options),
+            None => Cluster::at(server_result, &self.0.options),
         };
         entries.insert(key, Membership { member: Member { name, server, cluster }, version: Some(version) });
     }

@@ -12,7 +12,7 @@ use super::account::Account;
 use super::exchange::{self, JSON, SMALL_ANSWER};
 use super::identity::Identity;
 use super::mutex::lock;
-use super::server::{Endpoint, Options, Reach, Server};
+use super::server::{Endpoint, Options, Server, ServerResult};
 
 /// A handle on one cluster. It shares nothing with another, so a slow one delays no other.
 #[derive(Clone)]
@@ -30,12 +30,12 @@ impl Cluster {
         Ok(Self::at(Ok(Server::new(config)?), options))
     }
 
-    pub(super) fn at(reach: Reach, options: &Options) -> Self {
-        let namespace = reach.as_ref().map_or("default", |server| &server.default_namespace).to_owned();
-        let (server, current) = watch::channel(reach);
+    pub(super) fn at(server_result: ServerResult, options: &Options) -> Self {
+        let namespace = server_result.as_ref().map_or("default", |server| &server.default_namespace).to_owned();
+        let (server, current) = watch::channel(server_result);
         let service = tower::service_fn(move |request| {
-            let reach = current.borrow().clone();
-            async move { Ok::<_, BoxError>(reach?.own.send(request).await?) }
+            let server_result = current.borrow().clone();
+            async move { Ok::<_, BoxError>(server_result?.own.send(request).await?) }
         });
         let client = kube::Client::new(service, namespace);
         let endpoint = Arc::new(Endpoint { server, options: options.clone() });
@@ -79,11 +79,11 @@ impl Cluster {
     }
 
     /// Moves every account and watch over to new credentials, or to none.
-    pub(super) fn redirect(&self, reach: Reach) {
-        self.0.endpoint.server.send_modify(|current| *current = reach);
+    pub(super) fn redirect(&self, server_result: ServerResult) {
+        self.0.endpoint.server.send_modify(|current| *current = server_result);
     }
 
-    pub(super) fn server(&self) -> Reach {
+    pub(super) fn server(&self) -> ServerResult {
         self.0.endpoint.server.borrow().clone()
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::server::{Endpoint, Reach};
+use super::server::{Endpoint, ServerResult};
 use super::token::{ACCOUNT_NAME, Token};
 use super::{Cause, ReadError};
 
@@ -33,7 +33,7 @@ impl Identity {
         Arc::new(Self { endpoint: Arc::clone(endpoint), token, listing: Semaphore::new(WATCHES_LISTING_AT_ONCE) })
     }
 
-    pub fn server(&self) -> Reach {
+    pub fn server(&self) -> ServerResult {
         self.endpoint.server.borrow().clone()
     }
 

@@ -14,11 +14,11 @@ use super::own::OwnCredentials;
 use super::{Cause, ReadError};
 
 /// The server that a cluster's present credentials lead to, or why there is none.
-pub(super) type Reach = Result<Arc<Server>, ReadError>;
+pub(super) type ServerResult = Result<Arc<Server>, ReadError>;
 
 /// What a cluster and all its accounts share. New credentials put another server in it.
 pub(super) struct Endpoint {
-    pub server: watch::Sender<Reach>,
+    pub server: watch::Sender<ServerResult>,
     pub options: Options,
 }
 
@@ -49,7 +49,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub fn new(config: kube::Config) -> Reach {
+    pub fn new(config: kube::Config) -> ServerResult {
         let unusable = |reason: &str| {
             ReadError::new(Cause::Unreachable, format!("the cluster's kubeconfig cannot be used: {reason}"))
         };

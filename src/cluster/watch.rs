@@ -16,7 +16,7 @@ use super::exchange::{self, Failure, ResponseBody};
 use super::identity::Identity;
 use super::page::{Gather, Item, Page};
 use super::selection::Selection;
-use super::server::Reach;
+use super::server::ServerResult;
 use super::{Cause, Fingerprint, Query, ReadError};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -45,8 +45,9 @@ pub enum Observation {
     Failed(ReadError),
 }
 
+/// How changes are noticed: by a watch request, or by listing again at an interval.
 #[derive(Clone, Copy)]
-pub enum Manner {
+pub enum Mode {
     Watch,
     Poll(Duration),
 }
@@ -54,8 +55,8 @@ pub enum Manner {
 pub struct Watch {
     identity: Arc<Identity>,
     query: Query,
-    manner: Manner,
-    redirections: tokio::sync::watch::Receiver<Reach>,
+    mode: Mode,
+    redirections: tokio::sync::watch::Receiver<ServerResult>,
     following: Option<Box<Following>>,
     /// The wait before the next list.
     pause: Duration,
@@ -64,9 +65,9 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(identity: Arc<Identity>, query: Query, manner: Manner) -> Self {
+    pub fn new(identity: Arc<Identity>, query: Query, mode: Mode) -> Self {
         let redirections = identity.endpoint.server.subscribe();
-        Self { identity, query, manner, redirections, following: None, pause: Duration::ZERO, failing: None }
+        Self { identity, query, mode, redirections, following: None, pause: Duration::ZERO, failing: None }
     }
 
     pub fn into_stream(self) -> impl Stream<Item = Observation> + Send {
@@ -119,9 +120,9 @@ impl Watch {
         if !self.pause.is_zero() {
             tokio::time::timeout(jitter(self.pause), self.redirections.changed()).await.ok();
         }
-        self.pause = match self.manner {
-            Manner::Watch => (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE),
-            Manner::Poll(every) => every.max(FIRST_PAUSE),
+        self.pause = match self.mode {
+            Mode::Watch => (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE),
+            Mode::Poll(every) => every.max(FIRST_PAUSE),
         };
     }
 
@@ -138,7 +139,7 @@ impl Watch {
         };
         drop(permit);
         let fingerprint = members.total;
-        if matches!(self.manner, Manner::Watch) && listed.selection.resource.watchable {
+        if matches!(self.mode, Mode::Watch) && listed.selection.resource.watchable {
             client.connection = client.server.watches.seat();
             self.following = Following::start(client, listed, members).await.ok().map(Box::new);
         }

@@ -29,7 +29,7 @@ pub use manifests::{Document, Manifests, heads_in};
 pub use objects::{Discover, Served};
 #[cfg(test)]
 pub use parameters::PARAMETERS;
-pub use parameters::{Given, Parameter, Parameters, Shape};
+pub use parameters::{Parameter, ParameterValue, Parameters, Shape};
 pub use remote::{Checkout, Download, NoDownloads, Remote, RemoteChart, is_disguised};
 pub use repository::{ArchiveError, Repository, Snapshot, describe as describe_io, unpack};
 pub use revision::Revision;

@@ -35,7 +35,7 @@ pub struct Parameters {
 
 /// A parameter's value, in one of the three shapes that Argo CD has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Given {
+pub enum ParameterValue {
     String(String),
     Array(Vec<String>),
     Map(BTreeMap<String, String>),
@@ -90,7 +90,7 @@ pub const PARAMETERS: &[Parameter] = &[
 ];
 
 impl Parameters {
-    pub fn from_given<N: AsRef<str>>(given: impl IntoIterator<Item = (N, Given)>) -> Result<Self> {
+    pub fn from_given<N: AsRef<str>>(given: impl IntoIterator<Item = (N, ParameterValue)>) -> Result<Self> {
         let mut parameters = Self::default();
         let mut seen = Vec::new();
         for (name, value) in given {
@@ -105,19 +105,19 @@ impl Parameters {
     }
 
     /// Replaces one parameter's value.
-    pub fn assign(&mut self, name: &str, value: Given) -> Result<()> {
+    pub fn assign(&mut self, name: &str, value: ParameterValue) -> Result<()> {
         let parameter = Parameter::named(name)?;
         // Argo CD drops an empty array or map on the way, so an empty value cannot tell its shape.
         let value = if value.is_empty() { parameter.shape().empty() } else { value };
         match (&parameter.field, value) {
-            (Field::Text(field), Given::String(text)) => *field(self) = text,
-            (Field::Name(field), Given::String(text)) => {
+            (Field::Text(field), ParameterValue::String(text)) => *field(self) = text,
+            (Field::Name(field), ParameterValue::String(text)) => {
                 let name = text.trim();
                 *field(self) = (!name.is_empty()).then(|| name.to_owned());
             }
-            (Field::Switch(field), Given::String(text)) => *field(self) = switch(name, &text)?,
-            (Field::Array(field), Given::Array(items)) => *field(self) = items,
-            (Field::Map(field), Given::Map(entries)) => *field(self) = entries,
+            (Field::Switch(field), ParameterValue::String(text)) => *field(self) = switch(name, &text)?,
+            (Field::Array(field), ParameterValue::Array(items)) => *field(self) = items,
+            (Field::Map(field), ParameterValue::Map(entries)) => *field(self) = entries,
             _ => {
                 let (shape, example) = match parameter.shape() {
                     Shape::String => ("a string", "string: …"),
@@ -147,16 +147,16 @@ impl Parameter {
 }
 
 impl Shape {
-    fn empty(self) -> Given {
+    fn empty(self) -> ParameterValue {
         match self {
-            Self::String => Given::String(String::new()),
-            Self::Array => Given::Array(Vec::new()),
-            Self::Map => Given::Map(BTreeMap::new()),
+            Self::String => ParameterValue::String(String::new()),
+            Self::Array => ParameterValue::Array(Vec::new()),
+            Self::Map => ParameterValue::Map(BTreeMap::new()),
         }
     }
 }
 
-impl Given {
+impl ParameterValue {
     pub fn is_empty(&self) -> bool {
         match self {
             Self::String(text) => text.is_empty(),

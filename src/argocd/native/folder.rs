@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use super::fields::is_zero;
 use super::{NativeSource, Translation};
 use crate::argocd::patterns::{Stars, glob_matches};
-use crate::source::{Error, Given, Result};
+use crate::source::{Error, ParameterValue, Result};
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const TEMPLATES: [&str; 2] = ["*.gotmpl", "*.hbs"];
@@ -160,6 +160,6 @@ pub fn keep_templates_verbatim(translation: &mut Translation) {
     translation.notes.push(note.to_owned());
 }
 
-fn template_patterns() -> Given {
-    Given::Array(TEMPLATES.map(str::to_owned).into())
+fn template_patterns() -> ParameterValue {
+    ParameterValue::Array(TEMPLATES.map(str::to_owned).into())
 }

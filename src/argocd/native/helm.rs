@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::folder::{self, Files};
 use super::{NativeSource, Spec, Translation};
 use crate::argocd::patterns::plain_url;
-use crate::source::{Error, Given, RemoteChart, Result};
+use crate::source::{Error, ParameterValue, RemoteChart, Result};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -59,24 +59,28 @@ pub fn translate(spec: &Spec, index: usize, files: Option<&Files>, translation: 
     };
     let assignments = |force_string: bool| {
         let chosen = helm.parameters.iter().filter(|assignment| assignment.force_string == force_string);
-        Given::Map(chosen.map(|assignment| (assignment.name.clone(), assignment.value.clone())).collect())
+        ParameterValue::Map(chosen.map(|assignment| (assignment.name.clone(), assignment.value.clone())).collect())
     };
     let file_assignments = helm.file_parameters.iter().map(|file| (file.name.clone(), path_of(&file.path)));
-    let text = |text: &str| Given::String(text.to_owned());
+    let text = |text: &str| ParameterValue::String(text.to_owned());
     let switch = |is_on: bool| text(if is_on { "true" } else { "" });
     let values_object = &source.json["helm"]["valuesObject"];
     let parameters = [
         ("releaseName", "releaseName", text(&helm.release_name)),
         ("releaseNamespace", "namespace", text(&helm.namespace)),
         ("kubeVersion", "kubeVersion", text(&helm.kube_version)),
-        ("apiVersions", "apiVersions", Given::Array(helm.api_versions.clone())),
+        ("apiVersions", "apiVersions", ParameterValue::Array(helm.api_versions.clone())),
         ("skipCrds", "skipCrds", switch(helm.skip_crds)),
         ("skipSchemaValidation", "skipSchemaValidation", switch(helm.skip_schema_validation)),
-        ("valueFiles", "valueFiles", Given::Array(helm.value_files.iter().map(|path| path_of(path)).collect())),
+        (
+            "valueFiles",
+            "valueFiles",
+            ParameterValue::Array(helm.value_files.iter().map(|path| path_of(path)).collect()),
+        ),
         ("ignoreMissingValueFiles", "ignoreMissingValueFiles", switch(helm.ignore_missing_value_files)),
         ("set", "parameters", assignments(false)),
         ("setString", "parameters", assignments(true)),
-        ("setFile", "fileParameters", Given::Map(file_assignments.collect())),
+        ("setFile", "fileParameters", ParameterValue::Map(file_assignments.collect())),
     ];
     for (name, field, value) in parameters.into_iter().filter(|(_, _, value)| !value.is_empty()) {
         translation.add(name, value, &["helm", field]);
@@ -174,7 +178,7 @@ fn locate_chart(
         _ => return Ok(()),
     };
     let entries: BTreeMap<_, _> = entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-    translation.add("chart", Given::Map(entries), &[]);
+    translation.add("chart", ParameterValue::Map(entries), &[]);
     Ok(())
 }
 
@@ -194,7 +198,7 @@ fn expand_variables(texts: &[&str], translation: &mut Translation) -> Result<()>
     }
     // What an ApplicationSet fills in may hold a variable too, but that cannot be told from here.
     if texts.iter().any(|text| text.contains('$')) {
-        translation.add("expandVariables", Given::String("true".to_owned()), &[]);
+        translation.add("expandVariables", ParameterValue::String("true".to_owned()), &[]);
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use super::source::Parameter;
 use super::{Destination, LOCAL_NAME, LOCAL_SERVER, PLUGIN_NAME, from_json};
 use crate::engine::value::{Numbers, json::from_serde};
 use crate::engine::yaml;
-use crate::source::{Error, Given, RemoteChart, Result};
+use crate::source::{Error, ParameterValue, RemoteChart, Result};
 use helm::Helm;
 
 /// The spec of an Application, or that in an ApplicationSet's template, with the fields of Argo CD's own tools.
@@ -70,7 +70,7 @@ pub struct Translated {
 
 #[derive(Debug)]
 pub enum Content {
-    Given(Given),
+    Given(ParameterValue),
     /// A string that holds this data as YAML.
     Yaml(Json),
 }
@@ -132,7 +132,7 @@ impl Spec {
             }
         }
         if let Some(cluster) = self.remote_cluster() {
-            translation.add("cluster", Given::String(cluster.to_owned()), &[]);
+            translation.add("cluster", ParameterValue::String(cluster.to_owned()), &[]);
         }
         Ok(translation)
     }
@@ -206,7 +206,7 @@ impl NativeSource {
 }
 
 impl Translation {
-    fn add(&mut self, name: &'static str, value: Given, origin: &[&'static str]) {
+    fn add(&mut self, name: &'static str, value: ParameterValue, origin: &[&'static str]) {
         self.parameters.push(Translated { name, value: Content::Given(value), origin: origin.to_vec() });
     }
 
@@ -219,7 +219,7 @@ impl Translated {
     fn to_parameter(&self) -> Result<Parameter> {
         let given = match &self.value {
             Content::Given(given) => given.clone(),
-            Content::Yaml(data) => Given::String(to_yaml(data)?),
+            Content::Yaml(data) => ParameterValue::String(to_yaml(data)?),
         };
         Ok(Parameter::new(self.name, given))
     }

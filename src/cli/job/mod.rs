@@ -26,7 +26,7 @@ use crate::argocd::{Application, Request, Source};
 use crate::cluster::Reader;
 use crate::engine::functions::Entropy;
 use crate::release::{self, Environment, Report, Tracker};
-use crate::source::{self, Discover, Error, Given, Inputs, Parameter, Parameters, Shape, ValueFlags};
+use crate::source::{self, Discover, Error, Inputs, Parameter, ParameterValue, Parameters, Shape, ValueFlags};
 
 /// The render of one source.
 pub struct Job {
@@ -201,10 +201,14 @@ fn assign_parameter(parameters: &mut Parameters, text: &str) -> Result<(), Failu
     let wrong = |example: &str| Failure::wrong_call(format_args!("write this parameter like --param '{example}'"));
     let (name, value) = text.split_once('=').ok_or_else(|| wrong("NAME=VALUE"))?;
     let given = match Parameter::named(name)?.shape() {
-        _ if value.is_empty() => Given::String(String::new()),
-        Shape::String => Given::String(value.to_owned()),
-        Shape::Array => Given::Array(serde_yaml::from_str(value).map_err(|_| wrong(&format!("{name}=[one, two]")))?),
-        Shape::Map => Given::Map(serde_yaml::from_str(value).map_err(|_| wrong(&format!("{name}={{key: value}}")))?),
+        _ if value.is_empty() => ParameterValue::String(String::new()),
+        Shape::String => ParameterValue::String(value.to_owned()),
+        Shape::Array => {
+            ParameterValue::Array(serde_yaml::from_str(value).map_err(|_| wrong(&format!("{name}=[one, two]")))?)
+        }
+        Shape::Map => {
+            ParameterValue::Map(serde_yaml::from_str(value).map_err(|_| wrong(&format!("{name}={{key: value}}")))?)
+        }
     };
     Ok(parameters.assign(name, given)?)
 }

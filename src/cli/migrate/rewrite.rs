@@ -13,7 +13,7 @@ use crate::argocd::native::{Content, NativeSource, Spec, Translated, Translation
 use crate::argocd::{Application, PLUGIN_NAME};
 use crate::cli::checkouts::Checkouts;
 use crate::engine::yaml::{self, Located};
-use crate::source::{Error, Given, Result};
+use crate::source::{Error, ParameterValue, Result};
 
 /// Argo CD passes a source's parameters in one environment variable, which Linux limits to this size.
 const MAX_PARAMETER_BYTES: usize = 128 << 10;
@@ -183,11 +183,11 @@ impl SourceWriter<'_> {
         let (field, parents) = parameter.origin.split_last().map_or(("", &[][..]), |(field, parents)| (field, parents));
         let parent = source.and_then(|source| parents.iter().try_fold(source, |node, key| node.get(key)));
         let value = match &parameter.value {
-            Content::Given(Given::String(text)) => ("string", Node::text(text)),
-            Content::Given(Given::Array(items)) => {
+            Content::Given(ParameterValue::String(text)) => ("string", Node::text(text)),
+            Content::Given(ParameterValue::Array(items)) => {
                 ("array", Node::List(items.iter().map(|it| Node::text(it)).collect()))
             }
-            Content::Given(Given::Map(entries)) => {
+            Content::Given(ParameterValue::Map(entries)) => {
                 let mut entries: Vec<_> = entries.iter().map(|(key, text)| (key.as_str(), Node::text(text))).collect();
                 // A chart reads best as repoURL, name, version.
                 entries.sort_by_key(|(key, _)| *key != "repoURL");
@@ -202,7 +202,7 @@ impl SourceWriter<'_> {
         };
         // A comment on the chart's version, such as one for Renovate, must not stay with the revision of the values.
         let is_fetched_chart =
-            matches!(&parameter.value, Content::Given(Given::Map(map)) if map.contains_key("repoURL"));
+            matches!(&parameter.value, Content::Given(ParameterValue::Map(map)) if map.contains_key("repoURL"));
         let fields = if is_fetched_chart { vec!["repoURL", "chart", "targetRevision"] } else { vec![field] };
         let members = parent.map(|parent| layout::members(self.text, parent)).unwrap_or_default().into_iter();
         let origins = members.filter(|member| member.key.is_some_and(|key| fields.iter().any(|it| key.value == *it)));

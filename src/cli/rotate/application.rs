@@ -28,7 +28,7 @@ pub struct Driver<'a> {
 }
 
 /// What the marked Secret's next sync would do.
-pub enum Prospect {
+pub enum NextSync {
     Changes,
     Unchanged,
     /// The source no longer renders, with this error.
@@ -78,19 +78,19 @@ impl<'a> Driver<'a> {
         }
     }
 
-    pub async fn refresh_for(&self, target: &Target) -> Result<Prospect, Failure> {
+    pub async fn refresh_for(&self, target: &Target) -> Result<NextSync, Failure> {
         // The end of a refresh that began before the mark can pass for the end of ours, so a no is checked once more.
         for _ in 0..2 {
             self.refresh().await?;
             let snapshot = self.get().await?;
             if let Some(error) = snapshot.error() {
-                return Ok(Prospect::Fails(error.to_owned()));
+                return Ok(NextSync::Fails(error.to_owned()));
             }
             if target.is_hook() || snapshot.differs_in(target) || target.changed().await?.is_some() {
-                return Ok(Prospect::Changes);
+                return Ok(NextSync::Changes);
             }
         }
-        Ok(Prospect::Unchanged)
+        Ok(NextSync::Unchanged)
     }
 
     /// Asks for a hard refresh, and waits for its end.

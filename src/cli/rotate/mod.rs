@@ -11,7 +11,7 @@ use super::argocd::{ArgoCd, ArgoCdArguments};
 use super::console::{self, Failure};
 use super::limits::Time;
 use crate::release::rotation::{Changes, SecretData};
-use application::{Driver, Prospect};
+use application::{Driver, NextSync};
 use request::{Request, list};
 use secrets::Target;
 
@@ -73,14 +73,14 @@ async fn rotate(arguments: &RotateArguments, request: &Request) -> Result<(), Fa
 
     target.request(&changes).await?;
     let after = match driver.refresh_for(&target).await? {
-        Prospect::Fails(error) => {
+        NextSync::Fails(error) => {
             target.withdraw(changes.keys()).await?;
             driver.refresh().await?;
             let message = "the source does not render with the new values, so nothing was changed";
             return Err(Failure::new(format_args!("{message}: {error}")));
         }
-        Prospect::Unchanged => target.before.clone(),
-        Prospect::Changes => match driver.deploy(&target).await? {
+        NextSync::Unchanged => target.before.clone(),
+        NextSync::Changes => match driver.deploy(&target).await? {
             Ok(after) => after,
             Err(obstacle) => {
                 let secret = target.name();

@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 
 use super::Runner;
 use super::child::{Assignment, Conclusion, Files, Format, Purpose};
-use super::store::{Lineage, Tree};
+use super::store::{SourceId, Tree};
 use super::upload::UploadError;
 use crate::argocd::{CacheEntry, Digest, Request};
 use crate::refresh::{Outcome, RenderId};
@@ -257,7 +257,7 @@ async fn last_seen(runner: &Arc<Runner>, entry: &CacheEntry) -> Option<Box<RawVa
     if entry.is_uploaded() {
         return None;
     }
-    let source = runner.store.newest(&Lineage::of(entry))?;
+    let source = runner.store.newest(&SourceId::of(entry))?;
     runner.with_store(move |_| source.state::<KeptState>()).await.ok()?.last_seen
 }
 
@@ -265,8 +265,8 @@ async fn keep(runner: &Arc<Runner>, entry: &CacheEntry, tree: Arc<Tree>, state: 
     if entry.is_uploaded() {
         return;
     }
-    let lineage = Lineage::of(entry);
-    if let Err(error) = runner.with_store(move |store| store.keep(state.job.id, lineage, tree, &state)).await {
+    let source_id = SourceId::of(entry);
+    if let Err(error) = runner.with_store(move |store| store.keep(state.job.id, source_id, tree, &state)).await {
         let application = &entry.application;
         tracing::warn!(%application, %error, "cannot keep a source, so any change it read refreshes it");
     }

@@ -20,9 +20,9 @@ use crate::refresh::RenderId;
 
 /// What is the same in all renders of one source of one Application, whatever the revision and the values.
 #[derive(Clone, PartialEq)]
-pub struct Lineage([String; 6]);
+pub struct SourceId([String; 6]);
 
-impl Lineage {
+impl SourceId {
     pub fn of(entry: &CacheEntry) -> Self {
         let CacheEntry { application, project, cluster, namespace, repository, path, .. } = entry.clone();
         Self([application.to_string(), project, cluster.unwrap_or_default(), namespace, repository, path])
@@ -31,7 +31,7 @@ impl Lineage {
 
 pub struct KeptSource {
     pub tree: Arc<Tree>,
-    lineage: Lineage,
+    source_id: SourceId,
     state: StoredFile,
     key: [u8; 32],
     kept_at: Instant,
@@ -39,7 +39,7 @@ pub struct KeptSource {
 
 impl KeptSource {
     pub(super) fn seal(
-        lineage: Lineage,
+        source_id: SourceId,
         tree: Arc<Tree>,
         state: &impl Serialize,
         write: impl FnOnce(&[u8]) -> io::Result<StoredFile>,
@@ -48,7 +48,7 @@ impl KeptSource {
         getrandom::fill(&mut key).map_err(io::Error::other)?;
         let mut bytes = serde_json::to_vec(state)?;
         cipher(&key)?.seal_in_place_append_tag(nonce(), Aad::empty(), &mut bytes).map_err(io::Error::other)?;
-        Ok(Self { tree, lineage, state: write(&bytes)?, key, kept_at: Instant::now() })
+        Ok(Self { tree, source_id, state: write(&bytes)?, key, kept_at: Instant::now() })
     }
 
     pub(super) fn with_state(
@@ -56,7 +56,7 @@ impl KeptSource {
         state: &impl Serialize,
         write: impl FnOnce(&[u8]) -> io::Result<StoredFile>,
     ) -> io::Result<Self> {
-        Ok(Self { kept_at: self.kept_at, ..Self::seal(self.lineage.clone(), Arc::clone(&self.tree), state, write)? })
+        Ok(Self { kept_at: self.kept_at, ..Self::seal(self.source_id.clone(), Arc::clone(&self.tree), state, write)? })
     }
 
     pub fn state<T: DeserializeOwned>(&self) -> io::Result<T> {
@@ -96,8 +96,12 @@ impl Kept {
         self.sources.get(&id).cloned()
     }
 
-    pub fn newest(&self, lineage: &Lineage) -> Option<Arc<KeptSource>> {
-        self.sources.values().filter(|source| source.lineage == *lineage).max_by_key(|source| source.kept_at).cloned()
+    pub fn newest(&self, source_id: &SourceId) -> Option<Arc<KeptSource>> {
+        self.sources
+            .values()
+            .filter(|source| source.source_id == *source_id)
+            .max_by_key(|source| source.kept_at)
+            .cloned()
     }
 
     pub fn insert(&mut self, id: RenderId, source: KeptSource) {

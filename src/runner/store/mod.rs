@@ -16,7 +16,7 @@ use std::time::Duration;
 use std::{fs, iter};
 
 use kept::Kept;
-pub use kept::{KeptSource, Lineage};
+pub use kept::{KeptSource, SourceId};
 use rustix::fs::{StatVfs, statvfs};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -103,11 +103,11 @@ impl Store {
     }
 
     /// Keeps a render's files with what a trial needs besides, at the cost of the oldest sources if need be.
-    pub fn keep(&self, id: RenderId, lineage: Lineage, tree: Arc<Tree>, state: &impl Serialize) -> io::Result<()> {
+    pub fn keep(&self, id: RenderId, source_id: SourceId, tree: Arc<Tree>, state: &impl Serialize) -> io::Result<()> {
         if tree.files().map(|file| file.bytes).sum::<u64>() > self.max_kept_bytes {
             return Err(io::Error::other("it is larger than --max-kept"));
         }
-        let source = KeptSource::seal(lineage, tree, state, |bytes| self.write(&self.kept_folder, bytes))?;
+        let source = KeptSource::seal(source_id, tree, state, |bytes| self.write(&self.kept_folder, bytes))?;
         lock(&self.kept).insert(id, source);
         self.evict_while(|| lock(&self.kept).bytes() > self.max_kept_bytes);
         Ok(())
@@ -128,8 +128,8 @@ impl Store {
     }
 
     /// The source of the last render before this one.
-    pub fn newest(&self, lineage: &Lineage) -> Option<Arc<KeptSource>> {
-        lock(&self.kept).newest(lineage)
+    pub fn newest(&self, source_id: &SourceId) -> Option<Arc<KeptSource>> {
+        lock(&self.kept).newest(source_id)
     }
 
     /// Forgets the sources that `is_unwanted` picks, given each one's age.

@@ -11,14 +11,14 @@ fn tree(store: &Store, files: impl IntoIterator<Item = (String, String)>) -> Arc
     Arc::new(store.unpack(&*tar.into_inner().unwrap(), u64::MAX).unwrap())
 }
 
-fn lineage(project: &str) -> Lineage {
-    Lineage::of(&CacheEntry { project: project.into(), ..CacheEntry::default() })
+fn source_id(project: &str) -> SourceId {
+    SourceId::of(&CacheEntry { project: project.into(), ..CacheEntry::default() })
 }
 
 /// Keeps a source of one file, with its number as its state.
 fn keep(store: &Store, number: u64, text: &str) -> io::Result<()> {
     let tree = tree(store, [("a.yaml".into(), text.into())]);
-    store.keep(RenderId(Digest(number)), lineage(text), tree, &format!("password {number}"))
+    store.keep(RenderId(Digest(number)), source_id(text), tree, &format!("password {number}"))
 }
 
 fn is_kept(store: &Store, number: u64) -> bool {
@@ -96,7 +96,7 @@ fn a_sources_state_cannot_be_read_from_the_disk_and_the_newest_is_found() {
     store.update(first, &store.get(first).unwrap(), &"password 4").unwrap();
 
     assert_eq!(store.get(first).unwrap().state::<String>().unwrap(), "password 4");
-    assert_eq!(store.newest(&lineage("shop")).unwrap().state::<String>().unwrap(), "password 2");
+    assert_eq!(store.newest(&source_id("shop")).unwrap().state::<String>().unwrap(), "password 2");
     assert!(files_in(&store.kept_folder).iter().all(|file| !String::from_utf8_lossy(file).contains("password")));
 }
 

@@ -22,7 +22,7 @@ use super::manifests::Manifests;
 use super::objects::Release;
 use super::repository::Repository;
 use super::session::Session;
-use super::values::{self, Beneath};
+use super::values::{self, BaseValues};
 use crate::engine::value::Map;
 
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ pub fn render_source(session: &mut Session<'_>, package: Package<'_>) -> Result<
         let files = open(&repository, package, &budget)?.files;
         files.into_iter().map(|file| file.read(&budget).map(|bytes| (file.name, bytes))).collect()
     };
-    let given = values::gather(session, Beneath::Chart { values: &chart.values, files: &files })?.values;
+    let given = values::gather(session, BaseValues::Chart { values: &chart.values, files: &files })?.values;
     install(session, chart, &given, &Options::of(session), &budget)
 }
 

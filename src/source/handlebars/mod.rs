@@ -20,8 +20,8 @@ use crate::engine::functions;
 use crate::engine::value::Map;
 use file::File;
 use helpers::Renderer;
+pub use partials::PartialScope;
 use partials::Partials;
-pub use partials::Reach;
 
 /// A set of partials, with which to render files.
 pub struct Handlebars {
@@ -36,14 +36,14 @@ pub struct Handlebars {
 }
 
 impl Handlebars {
-    pub fn new(reach: Reach) -> Self {
+    pub fn new(scope: PartialScope) -> Self {
         let mut registry = ::handlebars::Handlebars::new();
         registry.set_strict_mode(true);
         registry.register_escape_fn(::handlebars::no_escape);
         Self {
             registry,
             files: Vec::new(),
-            partials: Partials::new(reach),
+            partials: Partials::new(scope),
             context: Context::null(),
             needs_capabilities: false,
         }

@@ -5,22 +5,22 @@ use std::collections::BTreeMap;
 
 /// The numbers of the `_*.hbs` files.
 pub struct Partials {
-    reach: Reach,
+    scope: PartialScope,
     /// By each name of a file, and its path.
     numbers: BTreeMap<(String, String), usize>,
 }
 
 /// Which partials a template can include.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum PartialScope {
     Anywhere,
     /// Those in its own folder and in the folders above it.
     Above,
 }
 
 impl Partials {
-    pub fn new(reach: Reach) -> Self {
-        Self { reach, numbers: BTreeMap::new() }
+    pub fn new(scope: PartialScope) -> Self {
+        Self { scope, numbers: BTreeMap::new() }
     }
 
     pub fn add(&mut self, path: &str, number: usize) {
@@ -43,7 +43,7 @@ impl Partials {
             Some((Reverse(depth), *number))
         });
         let (Reverse(depth), number) = below.max()?;
-        (depth == 0 || self.reach == Reach::Anywhere).then_some(number)
+        (depth == 0 || self.scope == PartialScope::Anywhere).then_some(number)
     }
 }
 

@@ -69,7 +69,7 @@ fn ours(partials: &[(&str, &str)], main: &str) -> Option<String> {
 
 fn ours_with(entropy: &mut Entropy, partials: &[(&str, &str)], main: &str) -> Option<String> {
     let file = |name: String, text: &str| TemplateFile { name, text: text.into() };
-    let mut handlebars = Handlebars::new(Reach::Anywhere);
+    let mut handlebars = Handlebars::new(PartialScope::Anywhere);
     for (name, text) in partials {
         handlebars.add_partial(&file(format!("_{name}.hbs"), text)).ok()?;
     }

@@ -25,22 +25,22 @@ pub struct HelmPipes {
     answers: PipeWriter,
 }
 
-/// The ends that Kustomize inherits.
-pub struct KustomizesEnds {
+/// The other ends of the [`HelmPipes`], which Kustomize inherits.
+pub struct KustomizePipes {
     calls: PipeWriter,
     answers: PipeReader,
 }
 
 impl HelmPipes {
-    pub fn open() -> io::Result<(Self, KustomizesEnds)> {
+    pub fn open() -> io::Result<(Self, KustomizePipes)> {
         let (from_helm, calls) = io::pipe()?;
         let (answers, to_helm) = io::pipe()?;
         fcntl_setfd(&calls, FdFlags::empty())?;
         fcntl_setfd(&answers, FdFlags::empty())?;
-        Ok((Self { calls: BufReader::new(from_helm), answers: to_helm }, KustomizesEnds { calls, answers }))
+        Ok((Self { calls: BufReader::new(from_helm), answers: to_helm }, KustomizePipes { calls, answers }))
     }
 
-    /// Gives `None` once [`KustomizesEnds::close`] has been called.
+    /// Gives `None` once [`KustomizePipes::close`] has been called.
     pub fn next_call(&mut self) -> io::Result<Option<String>> {
         let mut line = String::new();
         self.calls.read_line(&mut line)?;
@@ -53,7 +53,7 @@ impl HelmPipes {
     }
 }
 
-impl KustomizesEnds {
+impl KustomizePipes {
     pub fn name_in(&self, command: &mut Command) {
         command.env(CALLS_VARIABLE, format!("/dev/fd/{}", self.calls.as_raw_fd()));
         command.env(ANSWERS_VARIABLE, format!("/dev/fd/{}", self.answers.as_raw_fd()));

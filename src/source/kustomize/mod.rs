@@ -24,7 +24,7 @@ use super::error::Result;
 use super::manifests::Manifests;
 use super::repository::Repository;
 use super::session::Session;
-use super::values::{self, Beneath};
+use super::values::{self, BaseValues};
 use crate::engine::value::Map;
 pub use overrides::Overrides;
 pub use scratch::Scratch;
@@ -40,7 +40,7 @@ pub fn render(session: &mut Session<'_>, overrides: &Overrides) -> Result<Manife
         session.warn("the field version of the parameter kustomize has no effect: the `kustomize` on PATH is used");
     }
     let edits = overrides.edits(&session.inputs.variables);
-    let values = values::gather(session, Beneath::Folder(&Map::new()))?.values;
+    let values = values::gather(session, BaseValues::Folder(&Map::new()))?.values;
     let folder = session.folder.clone();
     let mut stage = Stage::new(session, values, overrides)?;
     let copy = stage.layer(&folder)?;

@@ -8,7 +8,7 @@ use super::stage::Layer;
 use crate::engine::value::{Map, Numbers, Value};
 use crate::engine::yaml;
 use crate::source::error::Result;
-use crate::source::handlebars::{Handlebars, Reach};
+use crate::source::handlebars::{Handlebars, PartialScope};
 use crate::source::session::Session;
 use crate::source::templates::{TemplateFile, Templates};
 use crate::source::text::has_extension;
@@ -65,7 +65,7 @@ impl Renderer {
     /// With the partials of a folder and of those above it.
     fn handlebars(&mut self, session: &Session<'_>, folder: &Path) -> Result<&mut Handlebars> {
         let root = session.repository.root().to_owned();
-        let handlebars = self.handlebars.entry(root).or_insert_with(|| Handlebars::new(Reach::Above));
+        let handlebars = self.handlebars.entry(root).or_insert_with(|| Handlebars::new(PartialScope::Above));
         for folder in down_to(session, folder) {
             if self.searched.insert(folder.to_owned()) {
                 shared_files(session, folder, &[HANDLEBARS])?.iter().try_for_each(|it| handlebars.add_partial(it))?;

@@ -18,7 +18,7 @@ use crate::source::repository::Found;
 use crate::source::session::Session;
 use crate::source::templates::TemplateFile;
 use crate::source::text::{base_name, has_extension};
-use crate::source::values::{self, Beneath};
+use crate::source::values::{self, BaseValues};
 
 const SKIP_MARKER: &str = "+argocd:skip-file-rendering";
 const EXTENSIONS: [&str; 4] = ["yaml", "yml", "json", "jsonnet"];
@@ -56,7 +56,7 @@ impl Directory {
         let has_templates = files.iter().any(|(_, role)| matches!(role, Role::Template | Role::Handlebars));
         // Without templates, a values.yaml and `_*` files are stray files like any other, and need not be valid.
         let values = if has_templates { default_values(session)? } else { Map::new() };
-        let given = values::gather(session, Beneath::Folder(&values))?;
+        let given = values::gather(session, BaseValues::Folder(&values))?;
         values::merge(&values, &given.values)?;
         let is_needed = |(found, role): &(Found, Role)| {
             !given.files.contains(&found.path) && (has_templates || *role == Role::Verbatim)

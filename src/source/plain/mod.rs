@@ -9,13 +9,13 @@ use bstr::ByteSlice;
 use serde_json::value::RawValue;
 
 use super::error::{Error, Result};
-use super::handlebars::{Handlebars, Reach};
+use super::handlebars::{Handlebars, PartialScope};
 use super::manifests::Manifests;
 use super::repository::{Found, describe};
 use super::session::Session;
 use super::templates::{TemplateFile, Templates};
 use super::text;
-use super::values::{self, Beneath};
+use super::values::{self, BaseValues};
 use crate::engine::value::{Map, Numbers};
 use crate::engine::yaml::{self, Head};
 pub use directory::Directory;
@@ -25,7 +25,7 @@ use selection::{Role, Selection, holds_values};
 /// Renders the folder's files in the order of their paths.
 pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
     let defaults = default_values(session)?;
-    let given = values::gather(session, Beneath::Folder(&defaults))?;
+    let given = values::gather(session, BaseValues::Folder(&defaults))?;
     values::merge(&defaults, &given.values)?;
     let files = read_files(session, &given.files)?;
     let mut templates = FolderTemplates::new(session, defaults, &files)?;
@@ -53,7 +53,7 @@ impl FolderTemplates {
     fn new(session: &mut Session<'_>, values: Map, files: &[(TemplateFile, Role)]) -> Result<Self> {
         let folder = session.folder.clone();
         let mut go = Templates::new(session, &folder, values)?;
-        let mut handlebars = Handlebars::new(Reach::Anywhere);
+        let mut handlebars = Handlebars::new(PartialScope::Anywhere);
         // As in a chart, of two `define`s the one in the shallower file wins, and then the first by name.
         let mut by_precedence: Vec<_> = files.iter().collect();
         by_precedence.sort_by_cached_key(|(file, _)| (file.name.matches('/').count(), &file.name));

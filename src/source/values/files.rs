@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::Beneath;
+use super::BaseValues;
 use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
 use crate::source::repository::normalize;
@@ -25,14 +25,14 @@ pub enum ValueFile {
 /// Resolves paths for one parameter.
 pub struct Finder<'a> {
     parameter: &'static str,
-    beneath: Beneath<'a>,
+    base_values: BaseValues<'a>,
     /// They are read when a path first names one.
     chart_files: Option<BTreeMap<String, Str>>,
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(parameter: &'static str, beneath: Beneath<'a>) -> Self {
-        Self { parameter, beneath, chart_files: None }
+    pub fn new(parameter: &'static str, base_values: BaseValues<'a>) -> Self {
+        Self { parameter, base_values, chart_files: None }
     }
 
     /// The files in their order, each once. One that is also named outright takes that place, not its place in a glob.
@@ -138,7 +138,7 @@ impl<'a> Finder<'a> {
     }
 
     fn chart_files(&mut self) -> Result<&BTreeMap<String, Str>> {
-        let Beneath::Chart { files: read, .. } = self.beneath else {
+        let BaseValues::Chart { files: read, .. } = self.base_values else {
             return Err(Error::at(self.parameter, format_args!("a path starts with {IN_CHART}, but this is no chart")));
         };
         let files = self.chart_files.take().map_or_else(read, Ok)?;

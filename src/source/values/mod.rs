@@ -24,9 +24,9 @@ pub struct Gathered {
     pub files: Vec<PathBuf>,
 }
 
-/// The values that lie beneath the Application's.
+/// The source's own values, which the Application's values override.
 #[derive(Clone, Copy)]
-pub enum Beneath<'a> {
+pub enum BaseValues<'a> {
     /// A chart's `values.yaml`. Helm decides how a file that is not UTF-8 is read.
     Chart {
         values: &'a Map,
@@ -36,12 +36,12 @@ pub enum Beneath<'a> {
     Folder(&'a Map),
 }
 
-/// Layers the values in the order of the parameters' table. Templates among them also see those `beneath`.
-pub fn gather(session: &mut Session<'_>, beneath: Beneath<'_>) -> Result<Gathered> {
+/// Layers the values in the order of the parameters' table. Templates among them also see the `base_values`.
+pub fn gather(session: &mut Session<'_>, base_values: BaseValues<'_>) -> Result<Gathered> {
     let Inputs { parameters, flags, .. } = session.inputs;
-    let layers = Layers { values: Map::new(), beneath };
+    let layers = Layers { values: Map::new(), base_values };
 
-    let mut finder = Finder::new("valueFiles", beneath);
+    let mut finder = Finder::new("valueFiles", base_values);
     let mut files = Vec::new();
     for file in finder.find_all(session)? {
         let text = finder.read(session, &file)?;
@@ -111,7 +111,7 @@ pub fn assign_literal(values: &Map, path: &str, text: &[u8]) -> Result<()> {
 
 struct Layers<'a> {
     values: Map,
-    beneath: Beneath<'a>,
+    base_values: BaseValues<'a>,
 }
 
 impl Layers<'_> {
@@ -123,14 +123,14 @@ impl Layers<'_> {
         if text::has_extension(&name, "gotmpl") && !session.is_verbatim(&name) {
             return self.add_template(session, TemplateFile::new(name, text)?);
         }
-        match self.beneath {
-            Beneath::Chart { .. } => self.add(&name, &text),
-            Beneath::Folder(_) => self.add(&name, &text::decode(&name, text)?),
+        match self.base_values {
+            BaseValues::Chart { .. } => self.add(&name, &text),
+            BaseValues::Folder(_) => self.add(&name, &text::decode(&name, text)?),
         }
     }
 
     fn add_template(&self, session: &mut Session<'_>, file: TemplateFile) -> Result<()> {
-        let (Beneath::Chart { values: defaults, .. } | Beneath::Folder(defaults)) = self.beneath;
+        let (BaseValues::Chart { values: defaults, .. } | BaseValues::Folder(defaults)) = self.base_values;
         let so_far = copy(defaults)?;
         merge(&so_far, &copy(&self.values)?)?;
         let folder = session.folder.clone();
@@ -154,7 +154,7 @@ fn assign_parameter(
 }
 
 fn assign_files(session: &mut Session<'_>, layers: &Layers<'_>) -> Result<()> {
-    let mut finder = Finder::new("setFile", layers.beneath);
+    let mut finder = Finder::new("setFile", layers.base_values);
     for (key, written) in &session.inputs.parameters.set_file {
         let file = finder.locate(session, written)?;
         assign_literal(&layers.values, key, &finder.read(session, &file)?)
