@@ -4,14 +4,14 @@
 //! namespace and repository are the caller's word, and only the project's name has been checked.
 
 use super::entry::Overridden;
-use super::state::{ArgoState, Place};
+use super::state::{ArgoState, LookupTarget};
 use super::{Application, CacheEntry, Permissions, Source};
 use crate::cluster::{Cause, Query, ReadError};
 
 /// The right to read one cluster as the account of the request's namespace.
 #[derive(Clone)]
 pub struct Admission {
-    pub place: Place,
+    pub target: LookupTarget,
     is_hydrated: bool,
 }
 
@@ -61,14 +61,14 @@ impl ArgoState {
         let stored = application.filter(|application| is_request_of(application, entry));
         check_parameter_is_the_applications(entry, stored)?;
 
-        let place = entry.cluster.as_deref().map_or(Ok(Place::Local), |cluster| self.reach(cluster))?;
-        let reads_hub = permissions.hub_lookups && place == Place::Local;
-        let is_permitted = permissions.permits_any_of(&self.destinations(&place, namespace))
+        let target = entry.cluster.as_deref().map_or(Ok(LookupTarget::Local), |cluster| self.reach(cluster))?;
+        let reads_hub = permissions.hub_lookups && target == LookupTarget::Local;
+        let is_permitted = permissions.permits_any_of(&self.destinations(&target, namespace))
             || (reads_hub && permissions.permits_namespace(namespace));
         if let Some(application) = stored
             && !reads_hub
         {
-            self.check_is_destination(&place, entry, application)?;
+            self.check_is_destination(&target, entry, application)?;
         }
         if !is_permitted {
             let cluster = cluster_read_by(entry);
@@ -77,10 +77,10 @@ impl ArgoState {
                  Add it to its destinations. If the Application deploys to another cluster, set the parameter `cluster`."
             ));
         }
-        Ok(Admission { place, is_hydrated: application.is_some_and(|application| application.is_hydrated) })
+        Ok(Admission { target, is_hydrated: application.is_some_and(|application| application.is_hydrated) })
     }
 
-    fn reach(&self, cluster: &str) -> Result<Place, ReadError> {
+    fn reach(&self, cluster: &str) -> Result<LookupTarget, ReadError> {
         self.find(cluster)?.map_or_else(
             || {
                 refuse(format!(
@@ -95,13 +95,13 @@ impl ArgoState {
 
     fn check_is_destination(
         &self,
-        place: &Place,
+        target: &LookupTarget,
         entry: &CacheEntry,
         application: &Application,
     ) -> Result<(), ReadError> {
         let given = [&application.destination.server, &application.destination.name];
         let destination = given.into_iter().find(|text| !text.is_empty()).map_or("", String::as_str);
-        if self.find(destination).ok().flatten().as_ref() == Some(place) {
+        if self.find(destination).ok().flatten().as_ref() == Some(target) {
             return Ok(());
         }
         let read = cluster_read_by(entry);
@@ -222,9 +222,9 @@ mod tests {
             let mut directory = ArgoState::new("argocd".into(), vec!["hub".into()], fleet);
             directory.projects.insert("shop".into(), serde_json::from_value(self.project).unwrap());
             let application = self.application.map(|stored| serde_json::from_value(stored).unwrap());
-            match directory.admit_lookups(&self.entry, application.as_ref()).map(|admission| admission.place) {
-                Ok(Place::Local) => "reads local".into(),
-                Ok(Place::Remote(member)) => format!("reads {}", member.name),
+            match directory.admit_lookups(&self.entry, application.as_ref()).map(|admission| admission.target) {
+                Ok(LookupTarget::Local) => "reads local".into(),
+                Ok(LookupTarget::Remote(member)) => format!("reads {}", member.name),
                 Err(refusal) => refusal.message,
             }
         }

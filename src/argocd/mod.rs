@@ -34,7 +34,7 @@ pub use repository_secret::RepositorySecrets;
 pub use request::Request;
 pub use settings::Settings;
 pub use source::Source;
-pub use state::{ArgoState, Place};
+pub use state::{ArgoState, LookupTarget};
 pub use sync::NoSync;
 pub use tracking::Tracking;
 

@@ -22,7 +22,7 @@ pub struct ArgoState {
 
 /// A cluster that lookups can read.
 #[derive(Clone)]
-pub enum Place {
+pub enum LookupTarget {
     Local,
     Remote(Member),
 }
@@ -64,23 +64,23 @@ impl ArgoState {
     }
 
     /// The cluster of that name or server URL, if there are credentials for it.
-    pub fn find(&self, cluster: &str) -> Result<Option<Place>, ReadError> {
+    pub fn find(&self, cluster: &str) -> Result<Option<LookupTarget>, ReadError> {
         if self.local_aliases().any(|alias| alias.trim_end_matches('/') == cluster.trim_end_matches('/')) {
-            return Ok(Some(Place::Local));
+            return Ok(Some(LookupTarget::Local));
         }
-        Ok(self.fleet.find(cluster)?.map(Place::Remote))
+        Ok(self.fleet.find(cluster)?.map(LookupTarget::Remote))
     }
 
     /// Each way in which a project may name a namespace of the cluster.
-    pub(super) fn destinations(&self, place: &Place, namespace: &str) -> Vec<Destination> {
+    pub(super) fn destinations(&self, target: &LookupTarget, namespace: &str) -> Vec<Destination> {
         let destination = |name: &str, server: &str| Destination {
             name: name.into(),
             server: server.into(),
             namespace: namespace.into(),
         };
-        match place {
-            Place::Remote(member) => vec![destination(&member.name, &member.server)],
-            Place::Local => {
+        match target {
+            LookupTarget::Remote(member) => vec![destination(&member.name, &member.server)],
+            LookupTarget::Local => {
                 let (servers, names): (Vec<_>, Vec<_>) = self.local_aliases().partition(|alias| alias.contains("://"));
                 servers.iter().flat_map(|server| names.iter().map(|name| destination(name, server))).collect()
             }
@@ -97,7 +97,7 @@ impl ArgoState {
     }
 }
 
-impl PartialEq for Place {
+impl PartialEq for LookupTarget {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Local, Self::Local) => true,

@@ -89,7 +89,7 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: 
         hard_refresh,
         source: application.and_then(|_| argo.admit_source(entry)),
         lookups: admission.map(|admission| {
-            let account = refresher.account(&admission.place, &entry.namespace);
+            let account = refresher.account(&admission.target, &entry.namespace);
             ClusterAccess { admission, account, status: Arc::new(tracking.status.clone()), trial }
         }),
         tracking,

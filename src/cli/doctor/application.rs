@@ -9,8 +9,8 @@ use super::access::{Action, ServiceAccount};
 use super::diagnosis::Diagnosis;
 use super::sync_policy;
 use crate::argocd::{
-    AppProject, Application, ArgoState, CacheEntry, ClusterSecret, PLUGIN_NAME, Place, RepositorySecrets, Request,
-    Source, SyncStatus,
+    AppProject, Application, ArgoState, CacheEntry, ClusterSecret, LookupTarget, PLUGIN_NAME, RepositorySecrets,
+    Request, Source, SyncStatus,
 };
 use crate::cli::argocd::{ArgoCd, MAX_ANSWER};
 use crate::cli::broker::FleetArguments;
@@ -102,7 +102,9 @@ impl Checkup<'_> {
             }
             Err(error) => return obstacle(diagnosis, error),
         }
-        if source.cluster_parameter().is_none_or(|name| self.state.find(name).is_ok_and(|it| it == Some(Place::Local)))
+        if source
+            .cluster_parameter()
+            .is_none_or(|name| self.state.find(name).is_ok_and(|it| it == Some(LookupTarget::Local)))
         {
             self.minting(diagnosis).await;
         }
@@ -135,9 +137,9 @@ impl Checkup<'_> {
             diagnosis.unknown(format_args!("cannot check the cluster {name:?} without credentials for it"), fix);
             return Ok(None);
         }
-        let (name, cluster) = match self.state.admit_lookups(&entry, Some(self.application))?.place {
-            Place::Local => ("the local cluster".to_owned(), self.argocd.cluster.clone()),
-            Place::Remote(member) => (format!("the cluster {}", member.name), member.cluster),
+        let (name, cluster) = match self.state.admit_lookups(&entry, Some(self.application))?.target {
+            LookupTarget::Local => ("the local cluster".to_owned(), self.argocd.cluster.clone()),
+            LookupTarget::Remote(member) => (format!("the cluster {}", member.name), member.cluster),
         };
         diagnosis.fine(format_args!("the AppProject {project} permits its lookups on {name}"));
         Ok(Some(cluster))

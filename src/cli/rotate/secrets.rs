@@ -26,11 +26,11 @@ pub struct Target {
     /// Its data when the command began.
     pub before: SecretData,
     /// The Application's memories, and the Secret itself unless every source has a memory.
-    holders: Vec<Holder>,
+    marked_secrets: Vec<MarkedSecret>,
 }
 
 /// A Secret that a render reads, and where it can therefore find the mark.
-struct Holder {
+struct MarkedSecret {
     namespace: String,
     name: String,
     /// Its mark when the command began.
@@ -71,18 +71,18 @@ impl Target {
         let of_type = ListParams::default().fields(&format!("type={MEMORY_TYPE}"));
         let memories = Api::<Secret>::namespaced(cluster.client(), home).list(&of_type).await;
         let memories = memories.map_err(|error| cannot(format_args!("list the Secrets in {home}"), &error))?;
-        let mut holders: Vec<_> = memories.items.into_iter().filter(is_own).collect();
-        if holders.is_empty() && !is_looked_up(argocd, &instance, &secret).await? {
+        let mut marked_secrets: Vec<_> = memories.items.into_iter().filter(is_own).collect();
+        if marked_secrets.is_empty() && !is_looked_up(argocd, &instance, &secret).await? {
             return problem(
                 "is not kept from one render to the next, because no source looks it up or has a memory. \
                  Set the parameter remember to \"true\", and sync.",
             );
         }
-        if holders.len() < application.plugin_sources().count().max(1) {
-            holders.push(secret.clone());
+        if marked_secrets.len() < application.plugin_sources().count().max(1) {
+            marked_secrets.push(secret.clone());
         }
-        let holders = holders.iter().map(Holder::new).collect::<Result<_, _>>()?;
-        Ok(Self { cluster, before: data(&secret), secret, holders })
+        let marked_secrets = marked_secrets.iter().map(MarkedSecret::new).collect::<Result<_, _>>()?;
+        Ok(Self { cluster, before: data(&secret), secret, marked_secrets })
     }
 
     /// As `NAMESPACE/NAME`.
@@ -93,7 +93,7 @@ impl Target {
     /// Whether a change of the rotated values shows in this Secret.
     pub fn involves(&self, namespace: &str, name: &str) -> bool {
         self.name() == format!("{namespace}/{name}")
-            || self.holders.iter().any(|holder| holder.namespace == namespace && holder.name == name)
+            || self.marked_secrets.iter().any(|marked| marked.namespace == namespace && marked.name == name)
     }
 
     /// Argo CD compares no hook, so the Application's status says nothing about one.
@@ -122,16 +122,16 @@ impl Target {
         self.update(|mark, earlier| mark.withdraw(&self.name(), keys.clone(), earlier)).await
     }
 
-    /// `edit` is given each holder's present mark, and its earlier one.
+    /// `edit` is given each marked Secret's present mark, and its earlier one.
     async fn update(&self, edit: impl Fn(&mut Mark, &Mark)) -> Result<(), Failure> {
-        for holder in &self.holders {
-            holder.update(&self.cluster, &edit).await?;
+        for marked in &self.marked_secrets {
+            marked.update(&self.cluster, &edit).await?;
         }
         Ok(())
     }
 }
 
-impl Holder {
+impl MarkedSecret {
     fn new(secret: &Secret) -> Result<Self, Failure> {
         let earlier = mark(secret)?.unwrap_or_else(Mark::new);
         Ok(Self { namespace: secret.namespace().unwrap_or_default(), name: secret.name_any(), earlier })

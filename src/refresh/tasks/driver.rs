@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::AbortHandle;
 
 use super::{Refresher, lock};
-use crate::argocd::Place;
+use crate::argocd::LookupTarget;
 use crate::cluster::{Cause, Observation};
 use crate::refresh::ledger::{Action, Event, Verdict, WatchKey};
 use crate::refresh::record::{RecordKey, RenderId};
@@ -81,8 +81,8 @@ impl Refresher {
     /// Follows a query until the task is aborted. Its cluster may be known only later, and may get other credentials.
     async fn watch(self, key: Arc<WatchKey>, polled: bool) {
         loop {
-            if let Some(place) = self.find_once_known(key.cluster.as_deref()).await {
-                let account = self.account(&place, &key.namespace);
+            if let Some(target) = self.find_once_known(key.cluster.as_deref()).await {
+                let account = self.account(&target, &key.namespace);
                 let query = key.query.clone();
                 let mut observations =
                     if polled { account.poll(query, POLL_INTERVAL).boxed() } else { account.watch(query).boxed() };
@@ -100,10 +100,10 @@ impl Refresher {
     }
 
     /// Until the projects are known, nothing has checked that the watch is permitted.
-    async fn find_once_known(&self, cluster: Option<&str>) -> Option<Place> {
+    async fn find_once_known(&self, cluster: Option<&str>) -> Option<LookupTarget> {
         let mut view = self.0.view.subscribe();
         let view = view.wait_for(|view| view.unknown.is_empty()).await.ok()?;
-        cluster.map_or(Some(Place::Local), |cluster| view.argo.find(cluster).ok().flatten())
+        cluster.map_or(Some(LookupTarget::Local), |cluster| view.argo.find(cluster).ok().flatten())
     }
 
     async fn trial(self, key: RecordKey, id: RenderId, changed_at: Option<Instant>) {

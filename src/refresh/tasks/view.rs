@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::feeds::{CLUSTER_SECRETS, PROJECTS, REPOSITORY_SECRETS, SETTINGS};
 use super::{Options, Refresher};
-use crate::argocd::{Application, ApplicationName, ArgoState, CacheScope, Place};
+use crate::argocd::{Application, ApplicationName, ArgoState, CacheScope, LookupTarget};
 use crate::cluster::Account;
 use crate::refresh::ledger::Policy;
 use crate::refresh::record::{Read, Render};
@@ -52,10 +52,10 @@ impl Refresher {
     }
 
     /// The service account that lookups for a namespace run as.
-    pub fn account(&self, place: &Place, namespace: &str) -> Account {
-        match place {
-            Place::Local => self.0.options.cluster.account(namespace),
-            Place::Remote(member) => member.cluster.account(namespace),
+    pub fn account(&self, target: &LookupTarget, namespace: &str) -> Account {
+        match target {
+            LookupTarget::Local => self.0.options.cluster.account(namespace),
+            LookupTarget::Remote(member) => member.cluster.account(namespace),
         }
     }
 

@@ -57,8 +57,8 @@ impl Queue {
             granted.push((waiter.turn.take(), turn));
         }
         order.refuse(now);
-        if let Some(holder) = order.revoke(now) {
-            holder.revoked.notify_one();
+        if let Some(waiter) = order.revoke(now) {
+            waiter.revoked.notify_one();
         }
         // A turn that is not taken is dropped, which needs the lock.
         drop(order);
@@ -78,7 +78,7 @@ impl Turn {
         self.revoked.notified().await;
     }
 
-    /// Lets another render have the turn, and says whether it has. The holder then needs a new turn to go on.
+    /// Lets another render have the turn, and says whether it has. This render then needs a new turn to go on.
     pub fn step_aside(&self) -> bool {
         let has_stepped_aside = self.queue.order().step_aside(self.ticket);
         self.queue.review();

@@ -24,21 +24,21 @@ pub struct Ticket(u64);
 pub struct Order<T> {
     turns: usize,
     last_ticket: Ticket,
-    running: BTreeMap<Ticket, Holder<T>>,
+    running: BTreeMap<Ticket, RunningJob<T>>,
     /// The project of each render that has stepped aside.
     aside: BTreeMap<Ticket, String>,
     /// A line for each claimant, the one that was served longest ago first.
     lines: VecDeque<(Claimant, VecDeque<T>)>,
 }
 
-struct Holder<T> {
+struct RunningJob<T> {
     claimant: Claimant,
     since: Instant,
     is_revoked: bool,
     waiter: T,
 }
 
-impl<T> Holder<T> {
+impl<T> RunningJob<T> {
     fn is_slow(&self, now: Instant) -> bool {
         now.duration_since(self.since) >= SLOW
     }
@@ -80,14 +80,14 @@ impl<T> Order<T> {
             self.lines.push_back((claimant.clone(), line));
         }
         self.last_ticket.0 += 1;
-        let holder = Holder { claimant, since: now, is_revoked: false, waiter };
-        Some((self.last_ticket, &mut self.running.entry(self.last_ticket).or_insert(holder).waiter))
+        let job = RunningJob { claimant, since: now, is_revoked: false, waiter };
+        Some((self.last_ticket, &mut self.running.entry(self.last_ticket).or_insert(job).waiter))
     }
 
     /// Drops the waiters whose project's turns are held by slow renders. A trial holds no worker, so it may wait.
     pub fn refuse(&mut self, now: Instant) {
         let is_stuck = |claimant: &Claimant| {
-            let slow = self.held_by(claimant).filter(|holder| holder.is_slow(now)).count();
+            let slow = self.held_by(claimant).filter(|job| job.is_slow(now)).count();
             !claimant.is_trial && (slow >= self.share() || (slow > 0 && self.is_jammed(now)))
         };
         let stuck: Vec<_> = self.lines.iter().map(|(claimant, _)| claimant.clone()).filter(is_stuck).collect();
@@ -100,19 +100,19 @@ impl<T> Order<T> {
     pub fn revoke(&mut self, now: Instant) -> Option<&T> {
         let is_shut_out = |claimant: &Claimant| !claimant.is_trial && self.held_by(claimant).count() == 0;
         let is_needed = self.is_jammed(now) && self.lines.iter().any(|(claimant, _)| is_shut_out(claimant));
-        if !is_needed || self.running.values().any(|holder| holder.is_revoked) {
+        if !is_needed || self.running.values().any(|job| job.is_revoked) {
             return None;
         }
-        let shares = self.running.iter().map(|(ticket, holder)| (self.held_by(&holder.claimant).count(), *ticket));
+        let shares = self.running.iter().map(|(ticket, job)| (self.held_by(&job.claimant).count(), *ticket));
         let (_, ticket) = shares.filter(|(held, _)| *held > 1).max()?;
-        let holder = self.running.get_mut(&ticket)?;
-        holder.is_revoked = true;
-        Some(&holder.waiter)
+        let job = self.running.get_mut(&ticket)?;
+        job.is_revoked = true;
+        Some(&job.waiter)
     }
 
     /// Frees a turn, unless too many renders of its project have stepped aside already.
     pub fn step_aside(&mut self, ticket: Ticket) -> bool {
-        let Some(project) = self.running.get(&ticket).map(|holder| holder.claimant.project.clone()) else {
+        let Some(project) = self.running.get(&ticket).map(|job| job.claimant.project.clone()) else {
             return false;
         };
         if self.aside.values().filter(|other| **other == project).count() >= MAX_ASIDE {
@@ -130,7 +130,7 @@ impl<T> Order<T> {
 
     /// Trials get at most half of the turns.
     fn may_start(&self, claimant: &Claimant) -> bool {
-        let trials = self.running.values().filter(|holder| holder.claimant.is_trial).count();
+        let trials = self.running.values().filter(|job| job.claimant.is_trial).count();
         self.running.len() < self.turns
             && self.held_by(claimant).count() < self.share()
             && (!claimant.is_trial || trials < (self.turns / 2).max(1))
@@ -142,12 +142,12 @@ impl<T> Order<T> {
     }
 
     fn is_jammed(&self, now: Instant) -> bool {
-        self.running.values().filter(|holder| holder.is_slow(now)).count() >= self.turns
+        self.running.values().filter(|job| job.is_slow(now)).count() >= self.turns
     }
 
     /// The turns of the claimant's project.
-    fn held_by(&self, claimant: &Claimant) -> impl Iterator<Item = &Holder<T>> {
-        self.running.values().filter(|holder| holder.claimant.project == claimant.project)
+    fn held_by(&self, claimant: &Claimant) -> impl Iterator<Item = &RunningJob<T>> {
+        self.running.values().filter(|job| job.claimant.project == claimant.project)
     }
 }
 
