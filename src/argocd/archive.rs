@@ -8,9 +8,9 @@ const WORTH_SAVING: u64 = 4 * MIB;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Archive {
     pub bytes: u64,
-    /// The part in `.git`.
+    /// How many of the bytes are in `.git`.
     pub git_bytes: u64,
-    /// The part in the source's own folder, without `.git`.
+    /// How many of the bytes are in the source's own folder, not counting `.git`.
     pub folder_bytes: u64,
     /// It is false if `manifest-generate-paths` has narrowed the archive to a subfolder.
     pub is_whole_repository: bool,

@@ -10,7 +10,7 @@ use super::{Digest, Request, Source};
 use crate::engine::value::{Numbers, Value};
 use crate::engine::yaml;
 
-/// As Argo CD writes it: `namespace_name`, but bare in Argo CD's own namespace.
+/// An Application's name as Argo CD writes it: `namespace_name`, or the name alone in Argo CD's own namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ApplicationName(pub Arc<str>);
@@ -53,7 +53,7 @@ pub struct CacheEntry {
     pub revision: String,
     pub parameters: Digest,
     pub env: Digest,
-    /// Of the cluster's version and its API versions.
+    /// A digest of the cluster's version and its API versions.
     pub capabilities: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overridden: Option<Overridden>,

@@ -78,7 +78,7 @@ pub fn glob_or_regex_matches(pattern: &str, text: &str) -> bool {
     }
 }
 
-/// In lower case, without `.git`, and with both spellings of an SSH address made one.
+/// Normalises a URL: it is in lower case, has no `.git`, and is the same for both spellings of an SSH address.
 pub fn plain_url(url: &str) -> String {
     let url = with_scheme(url);
     url.strip_prefix("ssh://").unwrap_or(&url).to_owned()

@@ -32,7 +32,7 @@ impl SyncPolicy {
     }
 }
 
-/// What `status.resources` amounts to.
+/// A summary of an Application's `status.resources`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "Option<Vec<ResourceStatus>>")]
 pub struct Resources {

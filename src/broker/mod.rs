@@ -40,7 +40,7 @@ const CONNECTING_RETRY: Duration = Duration::from_secs(5);
 pub struct Options {
     pub sockets: Sockets,
     pub listen: SocketAddr,
-    /// That of the pod or the kubeconfig, if not given.
+    /// If this is not given, the namespace of the pod or of the kubeconfig is used.
     pub argocd_namespace: Option<String>,
     pub application_namespaces: Vec<String>,
     pub clusters_dir: Option<PathBuf>,

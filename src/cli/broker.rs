@@ -132,7 +132,7 @@ pub fn run(arguments: BrokerArguments) -> Result<(), Failure> {
     Ok(broker::run(options)?)
 }
 
-/// Also takes `localhost:8085`, and `:8085` for every address.
+/// Parses an address to listen on. It may have a host name, as in `localhost:8085`, and `:8085` means every address.
 fn address(text: &str) -> io::Result<SocketAddr> {
     let text = if text.starts_with(':') { format!("[::]{text}") } else { text.to_owned() };
     let mut addresses: Vec<_> = text.to_socket_addrs()?.collect();

@@ -29,7 +29,7 @@ pub struct RepositoryArguments {
 
 #[derive(Clone)]
 struct Mapping {
-    /// As [`address`] writes it.
+    /// The repository's URL, in the form that [`address`] gives.
     repository: String,
     folder: PathBuf,
 }

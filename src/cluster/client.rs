@@ -55,7 +55,7 @@ impl Purpose {
     }
 }
 
-/// A finished list.
+/// What was listed, and the version from which a watch can go on.
 pub struct Listed {
     pub selection: Selection,
     pub resource_version: String,

@@ -24,7 +24,7 @@ pub type ResponseBody = UnsyncBoxBody<Bytes, BoxError>;
 pub enum Failure {
     /// No whole answer came.
     Transport(String),
-    /// The server said no.
+    /// The server answered with an error status.
     Rejected(Rejection),
     /// The answer is not what an API server would send.
     Garbled,

@@ -49,7 +49,7 @@ impl Query {
     }
 }
 
-/// As in `Secret shop/db`, `Node *` or `Pod shop/* (app=web)`.
+/// A query is shown as `Secret shop/db`, `Node *` or `Pod shop/* (app=web)`.
 impl fmt::Display for Query {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", self.kind.escape_debug())?;

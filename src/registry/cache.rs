@@ -95,7 +95,7 @@ fn file_for(folder: &Path, key: Key) -> PathBuf {
     folder.join(HEXLOWER.encode(&key.0)).with_extension("tgz")
 }
 
-/// Of entries with their last use and their size, those that no longer fit.
+/// Takes each entry's key, last use and size, and gives the keys of those that no longer fit.
 fn overflow<K, T: Ord>(mut entries: Vec<(K, T, usize)>, capacity: usize) -> impl Iterator<Item = K> {
     entries.sort_by(|left, right| right.1.cmp(&left.1));
     let mut total = 0;

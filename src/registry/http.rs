@@ -25,7 +25,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(3);
 pub struct Client<'a> {
     pub access: Access,
     budget: &'a Budget,
-    /// Without and with the client certificate.
+    /// The first pool connects without the client certificate, and the second with it.
     pools: [OnceLock<reqwest::Client>; 2],
 }
 

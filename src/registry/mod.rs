@@ -35,9 +35,9 @@ pub struct Options {
     pub credentials: Credentials,
     pub max_chart_bytes: usize,
     pub cache_bytes: usize,
-    /// For all downloads together, the cached ones included.
+    /// All downloads together may hold this much memory, the cached ones included.
     pub memory_bytes: usize,
-    /// For all the requests that one download takes.
+    /// One download may take this long, with all its requests.
     pub deadline: Duration,
 }
 

@@ -225,7 +225,7 @@ fn invalid(why: &str) -> Problem {
 struct TokenService {
     url: Url,
     name: String,
-    /// Separated by spaces.
+    /// The scopes are separated by spaces.
     scopes: String,
 }
 
@@ -238,7 +238,7 @@ fn pull_scopes(challenged: &str, repository: &str) -> Vec<String> {
     scopes
 }
 
-/// From a challenge such as `Bearer realm="https://auth.example.com/token",service="example.com"`.
+/// Parses a challenge such as `Bearer realm="https://auth.example.com/token",service="example.com"`.
 fn token_service(challenge: &str) -> Option<TokenService> {
     let (_, parameters) = challenge.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"))?;
     let parameter = |name: &str| {

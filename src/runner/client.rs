@@ -107,7 +107,7 @@ fn pack(repository: &Path, destination: impl Write) -> io::Result<()> {
     let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         let mut entries = fs::read_dir(repository.join(&folder))?.collect::<io::Result<Vec<_>>>()?;
-        // In one order, equal files make equal blocks, which the runner stores once.
+        // A fixed order lets equal files make equal blocks, which the runner stores once.
         entries.sort_by_cached_key(fs::DirEntry::file_name);
         for entry in entries {
             let name = folder.join(entry.file_name());

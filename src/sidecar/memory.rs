@@ -15,7 +15,7 @@ pub fn use_one_heap() {
     }
 }
 
-/// Runs for ever.
+/// Gives the heap's free pages back to the system at intervals, and never returns.
 pub async fn keep_trimming() {
     loop {
         tokio::time::sleep(INTERVAL).await;

@@ -73,7 +73,7 @@ pub struct Finish {
 }
 
 impl Finish {
-    /// For a render of which nothing else is known.
+    /// Describes a render of which only the outcome is known.
     pub fn new(outcome: Outcome) -> Self {
         Self { outcome, findings: Findings::default(), own_reads: BTreeSet::new() }
     }

@@ -72,18 +72,18 @@ pub struct ValueFlags {
 /// The limits that the renderer holds itself. Time and memory are its caller's to limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
-    /// For the programs that a render starts.
+    /// A program that a render starts, such as Kustomize, may use this much memory.
     pub memory_bytes: usize,
     pub output_bytes: usize,
     /// The size of a chart with its subcharts, unpacked.
     pub chart_bytes: usize,
-    /// Distinct lookups.
+    /// How many distinct lookups a render may make.
     pub lookups: usize,
-    /// Nested calls of `include` with one name.
+    /// How deeply calls of `include` with one name may nest.
     pub include_depth: usize,
-    /// Nested `template` actions.
+    /// How deeply `template` actions may nest.
     pub template_depth: usize,
-    /// Nesting in data and in expressions.
+    /// How deeply data and expressions may nest.
     pub data_depth: usize,
 }
 

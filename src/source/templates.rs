@@ -40,7 +40,7 @@ pub struct Templates {
     top: Map,
     /// Why `.Files` could not be filled, once a template has used it.
     files_error: Rc<OnceCell<Error>>,
-    /// For [`Session::upgrade_lookups`], which gets them when a template runs.
+    /// These names move to [`Session::upgrade_lookups`] when a template runs.
     upgrade_lookups: Vec<String>,
 }
 

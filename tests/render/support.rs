@@ -95,7 +95,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Asserts success.
+    /// Asserts that the command succeeded, and parses what it printed.
     #[track_caller]
     pub fn objects(&self) -> Vec<Value> {
         assert_eq!(self.status, Some(0), "{}", self.stderr);

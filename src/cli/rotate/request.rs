@@ -3,7 +3,7 @@
 use crate::cli::console::{self, Failure};
 use crate::release::rotation::{Changes, SecretData};
 
-/// With no key named, it stands for the whole Secret.
+/// The keys to change, and any values given for them. A request that names no key is for the whole Secret.
 pub struct Request(Changes);
 
 impl Request {

@@ -85,7 +85,7 @@ impl Target {
         Ok(Self { cluster, before: data(&secret), secret, marked_secrets })
     }
 
-    /// As `NAMESPACE/NAME`.
+    /// Names the Secret as `NAMESPACE/NAME`.
     pub fn name(&self) -> String {
         full_name(&self.secret)
     }

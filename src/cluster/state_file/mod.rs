@@ -20,7 +20,7 @@ use collection::Collection;
 /// Answers as an API server would to which the file had been applied.
 pub struct StateFile {
     resources: Vec<Resource>,
-    /// By group and kind.
+    /// The objects are keyed by their group and kind.
     objects: BTreeMap<(String, String), Collection>,
     capabilities: Recorded,
     max_answer: usize,

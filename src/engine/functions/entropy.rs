@@ -89,7 +89,7 @@ impl Entropy {
         }
     }
 
-    /// The same time and tape, with other random values.
+    /// Makes an entropy that has the same time and the same recorded results, but draws other random values.
     pub fn reseeded(&self, seed: [u8; 32]) -> Self {
         Self { tape: Shared(self.tape.0.clone()), ..Self::new(seed, self.now) }
     }

@@ -51,7 +51,7 @@ fn password(call: &mut Call, length: usize, make: impl FnOnce(&mut ChaCha20Rng) 
     draw.value(Kind::Text, |known| known.is_empty() == (length == 0), || Ok(make(&mut draw.rng())))
 }
 
-/// At least `min`, and less than `max`.
+/// Draws an integer that is at least `min` and less than `max`.
 fn integer(call: &mut Call, min: i64, max: i64) -> Result<i64> {
     let span @ 1.. = max.wrapping_sub(min) else {
         return Err(format!("cannot draw from {min} up to {max}: the maximum must be above the minimum").into());

@@ -6,7 +6,7 @@ use super::{Parameter, Str, Value};
 
 /// A struct, a pointer to one, or a named scalar such as `time.Duration`. Objects never change.
 pub trait Object: Any {
-    /// As `%T` prints it. A leading `*` makes the object a pointer.
+    /// Names the Go type as `%T` prints it. A leading `*` makes the object a pointer.
     fn type_name(&self) -> &'static str;
 
     /// The fields under their Go names, in the order of their declaration.

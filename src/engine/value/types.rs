@@ -4,7 +4,7 @@ use super::{Map, Method, Str, Value};
 
 /// The type of a list or a map. Higher layers declare their own, such as `common.Values`, as statics.
 pub struct Type {
-    /// As `%T` prints it.
+    /// The type's name, as `%T` prints it.
     pub name: &'static str,
     pub element: Element,
     pub methods: &'static [Method],

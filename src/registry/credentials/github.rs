@@ -18,7 +18,7 @@ pub struct GitHubApp {
     /// If it is empty, GitHub is asked which installation has the repository.
     pub installation: String,
     pub private_key: String,
-    /// Empty for github.com.
+    /// The URL is empty for an App on github.com.
     pub api_url: String,
 }
 

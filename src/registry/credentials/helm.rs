@@ -49,7 +49,7 @@ pub fn access(url: &Url) -> Result<Access, Problem> {
     let Repository { username, password, .. } = added;
     Ok(Access {
         login: (!username.is_empty() || !password.is_empty()).then_some(Login::Password { username, password }),
-        // As in Helm, the whole server may see them.
+        // As in Helm, the credentials may be sent to any path of the repository's server.
         scope: url.join("/").ok(),
         tls: Tls {
             authorities: read(&added.ca_file)?,

@@ -50,7 +50,7 @@ pub(super) struct Access {
 
 pub(super) struct Proxy {
     pub url: String,
-    /// As in `NO_PROXY`.
+    /// The hosts that are reached directly, written as in `NO_PROXY`.
     pub exceptions: String,
 }
 
@@ -59,7 +59,7 @@ pub(super) struct Proxy {
 pub(super) struct GitAccess {
     /// Names and values, as for `git config`.
     pub settings: Vec<(String, String)>,
-    /// As for `ssh -o`.
+    /// Each of these is written as an argument of `ssh -o`.
     pub ssh_options: Vec<&'static str>,
     pub environment: Vec<(&'static str, String)>,
     /// They are written to Git's working folder.
@@ -81,7 +81,7 @@ pub(super) enum Login {
 
 #[derive(Default)]
 pub(super) struct Tls {
-    /// In PEM. They are trusted besides the system's.
+    /// These certificate authorities, in PEM, are trusted besides the system's.
     pub authorities: Vec<u8>,
     /// A client certificate and its key, in PEM.
     pub identity: Option<Vec<u8>>,
@@ -100,7 +100,7 @@ impl Credentials {
         }
     }
 
-    /// For a chart repository, or for one chart of a registry. A mounted login wins over the requester's.
+    /// Finds the credentials for a chart repository or a registry's chart. A mounted login wins over the requester's.
     pub(super) async fn access(&self, url: &Url, requester: Requester<'_>) -> Result<Access, Problem> {
         let files = match self {
             Self::Broker(files) => files,

@@ -26,7 +26,7 @@ struct MountedLogin {
     plain_http: bool,
 }
 
-/// By the project's entry with the longest URL that `url` lies within.
+/// Finds the project's mounted login for `url`. If several cover it, the one with the longest URL wins.
 pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Option<Access>, Problem> {
     let entries = folder.map(read_folder).transpose().map_err(Problem::Invalid)?.unwrap_or_default();
     let applies = |(prefix, entry): &(Url, MountedLogin)| {

@@ -20,7 +20,7 @@ pub struct StoredLogin {
     pub password: String,
     pub bearer_token: String,
     pub ssh_private_key: String,
-    /// In PEM, like its key.
+    /// The client certificate and its key are both in PEM.
     pub client_certificate: String,
     pub client_key: String,
     pub github_app: Option<GitHubApp>,
@@ -54,7 +54,7 @@ impl StoredLogin {
         let proxy = Proxy { url: self.proxy.clone(), exceptions: self.no_proxy.clone() };
         Access {
             login,
-            // As in Helm, the whole server may see them.
+            // As in Helm, the credentials may be sent to any path of the repository's server.
             scope: url.join("/").ok(),
             tls: Tls {
                 authorities: Vec::new(),

@@ -69,7 +69,7 @@ pub enum FromChild {
 
 #[derive(Serialize, Deserialize)]
 pub enum Call {
-    /// Is answered with `Admitted`.
+    /// This call is answered with `Admitted`.
     Admit,
     Lookup(Lookup),
     Download(Download),
@@ -86,6 +86,6 @@ pub struct Conclusion {
     /// A real render gives this if it can come out otherwise on another day, so that its source is worth keeping.
     pub baseline: Option<Box<RawValue>>,
     pub last_seen: Option<Box<RawValue>>,
-    /// A trial gives this.
+    /// Only a trial gives a comparison, which is with the earlier render.
     pub comparison: Option<Comparison>,
 }

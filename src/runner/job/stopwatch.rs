@@ -39,7 +39,7 @@ pub struct Stopwatch {
     activity: Activity,
     read_at: Instant,
     rendered: Duration,
-    /// Is indexed by [`Wait`].
+    /// The time spent on each kind of [`Wait`], which is the index.
     waited: [Duration; 3],
 }
 

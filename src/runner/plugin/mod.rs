@@ -33,7 +33,7 @@ use crate::argocd::Request;
 use crate::source::Error;
 
 const SERVICE: &str = "/plugin.ConfigManagementPluginService/";
-/// Argo CD's own default.
+/// This is Argo CD's own default limit for a gRPC message.
 const MAX_MESSAGE_BYTES: usize = 100 << 20;
 const PIPE_BYTES: usize = 256 << 10;
 

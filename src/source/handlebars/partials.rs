@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 /// The numbers of the `_*.hbs` files.
 pub struct Partials {
     scope: PartialScope,
-    /// By each name of a file, and its path.
+    /// The key is a name that a file can be included by, and that file's path.
     numbers: BTreeMap<(String, String), usize>,
 }
 

@@ -25,7 +25,7 @@ pub struct Release {
     options: chart::Options,
     /// What errors call the first values file.
     values_name: String,
-    /// Names and texts.
+    /// The name and the text of each further values file.
     additional_values: Vec<(String, Vec<u8>)>,
 }
 

@@ -28,7 +28,7 @@ pub struct Stage<'s, 'a> {
     pub overrides: &'s Overrides,
     renderer: templates::Renderer,
     pub scratch: Scratch,
-    /// By the folder that stands in for the chart.
+    /// Each release is keyed by the folder that stands in for its chart.
     pub releases: HashMap<PathBuf, Release>,
     /// Where the copy of `session.repository` begins.
     copy_root: PathBuf,

@@ -22,7 +22,7 @@ pub struct Renderer {
     values: Map,
     /// The `_*` files of each folder that hold `define`s.
     definitions: HashMap<PathBuf, Vec<TemplateFile>>,
-    /// By the root of a repository.
+    /// Each repository has its own Handlebars, keyed by its root.
     handlebars: HashMap<PathBuf, Handlebars>,
     /// The folders whose partials have been added.
     searched: HashSet<PathBuf>,
@@ -49,7 +49,7 @@ impl Renderer {
         }
     }
 
-    /// With the `define`s of a folder and of those above it. The nearest come last, and so win.
+    /// Gives templates with the `define`s of a folder and of those above it. The nearest come last, and so win.
     fn go_templates(&mut self, session: &mut Session<'_>, layer: &Layer, folder: &Path) -> Result<Templates> {
         let mut templates = Templates::new(session, &layer.folder, self.values.clone())?;
         for folder in down_to(session, folder) {
@@ -62,7 +62,7 @@ impl Renderer {
         Ok(templates)
     }
 
-    /// With the partials of a folder and of those above it.
+    /// Gives the repository's Handlebars, after adding the partials of a folder and of those above it.
     fn handlebars(&mut self, session: &Session<'_>, folder: &Path) -> Result<&mut Handlebars> {
         let root = session.repository.root().to_owned();
         let handlebars = self.handlebars.entry(root).or_insert_with(|| Handlebars::new(PartialScope::Above));

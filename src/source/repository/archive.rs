@@ -83,7 +83,7 @@ impl Repository {
 struct Builder<'a> {
     store: &'a mut dyn FnMut(&[u8]) -> io::Result<()>,
     max_bytes: u64,
-    /// By folder and name.
+    /// The items are keyed by their folder and name.
     items: BTreeMap<(Vec<u8>, Vec<u8>), Option<Content>>,
     block: Vec<u8>,
     block_starts: Vec<u64>,

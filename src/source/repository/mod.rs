@@ -23,7 +23,7 @@ pub use walk::Found;
 use super::Revision;
 use super::error::{Error, Result};
 
-/// As in Linux.
+/// A path may lead through as many symbolic links as Linux allows.
 const MAX_LINKS: usize = 40;
 
 /// A folder that no path may lead out of, whether by `..` or by a link.
@@ -47,10 +47,10 @@ trait Files: std::fmt::Debug + Send + Sync {
 
     fn kind(&self, path: &Path) -> Option<Kind>;
 
-    /// For a link that cannot be followed.
+    /// Says whether a link that cannot be followed may stand for a folder.
     fn may_lead_to_folder(&self, link: &Path) -> bool;
 
-    /// By name.
+    /// Lists a folder's entries, sorted by name.
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>>;
 
     fn read(&self, file: &Path, max_bytes: usize) -> io::Result<Vec<u8>>;

@@ -29,7 +29,7 @@ enum Block {
 /// It is a protocol buffer because names need not be UTF-8, and each render has to read thousands of them.
 #[derive(Message)]
 pub(super) struct Index {
-    /// By folder, and then by name.
+    /// The items are sorted by folder, and then by name.
     #[prost(message, repeated, tag = "1")]
     pub items: Vec<Item>,
     /// The offset at which each block starts.
@@ -43,7 +43,7 @@ pub(super) struct Item {
     pub folder: Vec<u8>,
     #[prost(bytes = "vec", tag = "2")]
     pub name: Vec<u8>,
-    /// A folder has none.
+    /// A folder has no content.
     #[prost(oneof = "Content", tags = "3, 4")]
     pub content: Option<Content>,
 }

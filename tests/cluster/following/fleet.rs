@@ -173,7 +173,7 @@ fn a_certificate_or_an_exec_provider_mints_and_lends_a_lookup_none_of_its_rights
     let exec = json!({"command": "echo", "args": [json!({"kind": "ExecCredential", "status": status}).to_string()]});
     let mut kubeconfig = documents(&fs::read_to_string(argo.cluster.kubeconfig()).unwrap()).remove(0);
     let users = [("certificate", argo.cluster.user_with_certificate()), ("exec", json!({"exec": exec}))];
-    // As the kubelet mounts a Secret.
+    // The files are links into `..data`, as when the kubelet mounts a Secret.
     for (name, user) in &users {
         kubeconfig["users"][0]["user"] = user.clone();
         write_files(&clusters.join("..data"), &[(name, &kubeconfig.to_string())]);

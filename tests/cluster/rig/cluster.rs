@@ -35,7 +35,7 @@ impl Cluster {
         Self::start_with(&[])
     }
 
-    /// With further flags for its API server.
+    /// Starts a cluster whose API server has these further flags.
     pub fn start_with(flags: &[&str]) -> Self {
         Self::of(ControlPlane::start(Etcd::shared(), flags))
     }

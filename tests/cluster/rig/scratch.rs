@@ -58,7 +58,7 @@ const SWEEP: &str = r#"read -r _; sleep 1
 if [ -e "$0/logs/failed" ]; then find "$0" -mindepth 1 -maxdepth 1 ! -name logs -exec rm -rf {} +; else rm -rf "$0"; fi"#;
 
 static ROOT: LazyLock<Root> = LazyLock::new(|| {
-    // Not the target folder: the path of a socket holds 107 bytes.
+    // Cargo's target folder may be too deep, because the path of a socket holds only 107 bytes.
     let path = tempfile::Builder::new().prefix("rig-").tempdir().unwrap().keep();
     let logs = path.join("logs");
     fs::create_dir(&logs).unwrap();

@@ -22,7 +22,7 @@ pub enum Certificate {
     Ordered(Box<Order>, RefCell<Option<Pair>>),
 }
 
-/// Both in PEM.
+/// A certificate and its private key, both in PEM.
 #[derive(Clone)]
 pub struct Pair {
     pub certificate: Str,

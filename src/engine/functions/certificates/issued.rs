@@ -22,7 +22,7 @@ static SIGNATURES: [&dyn VerificationAlgorithm; 5] = [
 ];
 
 pub struct Issued {
-    /// In DER.
+    /// The subject's name is encoded in DER.
     pub(super) subject: Vec<u8>,
     pub(super) key_id: Option<Vec<u8>>,
     profile: Profile,

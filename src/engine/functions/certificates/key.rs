@@ -119,7 +119,7 @@ impl PrivateKey {
         CURVES.iter().find_map(on)
     }
 
-    /// As `genPrivateKey` calls it.
+    /// Names the key's algorithm as `genPrivateKey` does.
     pub fn algorithm(&self) -> &'static str {
         match self {
             Self::Rsa { .. } => "rsa",
@@ -191,7 +191,7 @@ impl PrivateKey {
 const NO_DSA: &str = "error creating certificate: a DSA key cannot be used: take an RSA, ECDSA or Ed25519 key";
 
 pub struct PublicKey<'a> {
-    /// In DER.
+    /// The algorithm's identifier is encoded in DER.
     pub algorithm: Vec<u8>,
     pub bits: &'a [u8],
 }

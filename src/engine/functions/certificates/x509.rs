@@ -33,7 +33,7 @@ pub struct Profile {
 }
 
 pub struct Issuer {
-    /// In DER.
+    /// The issuer's name is encoded in DER.
     name: Vec<u8>,
     key_id: Option<Vec<u8>>,
     key: PrivateKey,
@@ -126,7 +126,7 @@ fn truth() -> Vec<u8> {
     der(|writer| writer.write_bool(true))
 }
 
-/// With two digits for the years from 1950 to 2049.
+/// Encodes a time for X.509, which writes the years from 1950 to 2049 with two digits.
 fn time(moment: Timestamp) -> Vec<u8> {
     let text = moment.strftime("%Y%m%d%H%M%SZ").to_string();
     match text.get(2..) {

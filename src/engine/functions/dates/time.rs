@@ -17,7 +17,7 @@ const YEAR_ONE: i64 = -62_135_596_800;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Time {
-    /// Since 1970.
+    /// The seconds are counted from the Unix epoch.
     pub seconds: i64,
     pub nanos: u32,
     pub zone: Zone,

@@ -64,7 +64,7 @@ impl ObjectId {
     }
 }
 
-/// As in `Secret shop/db` or `ClusterRole viewer`.
+/// An object is shown as `Secret shop/db` or `ClusterRole viewer`.
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, namespace, name, .. } = self;
