@@ -64,6 +64,7 @@ fn stop_this_thread() -> ! {
     }
 }
 
+// Only an allocator sees every allocation of a thread, and `GlobalAlloc` cannot be implemented without `unsafe`.
 // SAFETY: every block comes from the system's allocator and goes back to it, and nothing here allocates or unwinds.
 #[expect(unsafe_code)]
 unsafe impl GlobalAlloc for Counting {

@@ -9,7 +9,7 @@ const INTERVAL: Duration = Duration::from_secs(10);
 pub fn use_one_heap() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[expect(unsafe_code)]
-    // SAFETY: it takes two numbers, and no other thread is allocating yet.
+    // SAFETY: `mallopt` takes two numbers, and no other thread is allocating yet. It has no safe wrapper.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
@@ -21,7 +21,7 @@ pub async fn keep_trimming() {
         tokio::time::sleep(INTERVAL).await;
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         #[expect(unsafe_code)]
-        // SAFETY: it releases only pages that are free, under glibc's own lock.
+        // SAFETY: `malloc_trim` releases only pages that are free, under glibc's own lock. It has no safe wrapper.
         unsafe {
             libc::malloc_trim(0);
         }
