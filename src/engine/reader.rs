@@ -8,6 +8,11 @@ use super::Query;
 pub trait Reader {
     /// The JSON of the object or list as Helm's `lookup` gives it. `None` means "not found" and nothing else.
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError>;
+
+    /// The object that [`Self::read`] has not found because this reader withholds it from templates.
+    fn read_withheld(&mut self, _: &Query) -> Result<Option<Vec<u8>>, ReadError> {
+        Ok(None)
+    }
 }
 
 /// Finds nothing, as `helm template` does.

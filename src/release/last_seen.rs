@@ -23,7 +23,7 @@ use crate::source::{Inputs, heads_in};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LastSeen {
     application_uid: String,
-    objects: Vec<Sighting>,
+    objects: Vec<SeenObject>,
     /// The UIDs of the own CRDs that any render has found. Argo CD forgets a CRD as soon as the manifests lack it.
     definitions: BTreeSet<String>,
     /// The request and the entropy of that render, if a sync had yet to create objects that it looked up.
@@ -32,7 +32,7 @@ pub struct LastSeen {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Sighting {
+struct SeenObject {
     query: Query,
     id: ObjectId,
     json: String,
@@ -49,7 +49,7 @@ pub struct OwnReads {
 
 impl LastSeen {
     pub(super) fn forget(&mut self, ids: &BTreeSet<ObjectId>) {
-        self.objects.retain(|sighting| !ids.contains(&sighting.id));
+        self.objects.retain(|seen| !ids.contains(&seen.id));
     }
 
     pub(super) fn await_sync(&mut self, inputs: &Inputs, entropy: &Entropy, status: &ApplicationStatus) {
@@ -123,6 +123,8 @@ pub(super) struct Review {
     pub own_reads: OwnReads,
     /// The objects that were put into answers although the output lacks them, so that no sync will bring them back.
     pub wrongly_restored: BTreeSet<ObjectId>,
+    /// A hook of the output that outlasts its sync, and that a lookup has missed.
+    pub missing_hook: Option<ObjectId>,
 }
 
 impl<'a> Restoring<'a> {
@@ -137,11 +139,15 @@ impl<'a> Restoring<'a> {
         last_seen.definitions.extend(self.tracker.definitions().cloned());
         let mut own_reads = OwnReads::default();
         let mut wrongly_restored = self.restored;
+        let mut missing_hook = None;
         for (query, mut own) in self.own {
             for (readings, treatment) in given.iter().filter(|([id, _], _)| may_select(&query, id)) {
                 let found = readings.iter().find_map(|id| own.remove_entry(id));
                 let is_in_reach = query.namespace.is_empty() || query.namespace == readings[0].namespace;
                 own_reads.awaits_sync |= if found.is_some() { treatment.is_hook() } else { is_in_reach };
+                if found.is_none() && is_in_reach && *treatment == Treatment::Hook {
+                    missing_hook = Some(readings[0].clone());
+                }
                 let Some((id, json)) = found else { continue };
                 // No sync brings these back. A Job or Pod is remembered all the same, or its guard would run it again.
                 let runs_once = matches!(id.kind.as_str(), "Job" | "Pod");
@@ -153,13 +159,13 @@ impl<'a> Restoring<'a> {
                     own_reads.objects.insert(query.clone());
                 }
                 wrongly_restored.remove(&id);
-                last_seen.objects.push(Sighting { query: query.clone(), id, json });
+                last_seen.objects.push(SeenObject { query: query.clone(), id, json });
             }
         }
         if !last_seen.objects.is_empty() || !last_seen.definitions.is_empty() {
             last_seen.application_uid.clone_from(&self.tracker.status().uid);
         }
-        Review { last_seen, own_reads, wrongly_restored }
+        Review { last_seen, own_reads, wrongly_restored, missing_hook }
     }
 
     /// The objects of the output that a lookup may have asked for. Other documents are not parsed.
@@ -179,7 +185,7 @@ impl<'a> Restoring<'a> {
         let last_seen = self.tracker.last_seen;
         let found: BTreeSet<_> = found.iter().map(ObjectId::of).collect();
         let mut vanished = Vec::new();
-        for Sighting { id, json, .. } in last_seen.objects.iter().filter(|sighting| sighting.query == *query) {
+        for SeenObject { id, json, .. } in last_seen.objects.iter().filter(|seen| seen.query == *query) {
             if found.contains(id) || !last_seen.applies_to(self.tracker.status()) {
                 continue;
             }

@@ -12,7 +12,7 @@ mod unstable;
 pub use hooks::outlives_its_template;
 pub use last_seen::{LastSeen, OwnReads};
 use last_seen::{Recalling, Restoring};
-pub use memory::{SECRET_TYPE as MEMORY_TYPE, redact as redact_memory};
+pub use memory::{SECRET_TYPE as MEMORY_TYPE, query as memory_query, redact as redact_memory};
 pub use notice::Notice;
 use own_objects::Kept;
 pub use tracker::{ApplicationStatus, Inventory, Tracker};
@@ -26,7 +26,7 @@ use jiff::Timestamp;
 use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::{Lookup, Lookups, Mask, ObjectId};
 use crate::engine::{Reader, value};
-use crate::source::{self, Discover, Inputs, Remote, Result, Session};
+use crate::source::{self, Discover, Error, Inputs, Remote, Result, Session};
 
 /// Renders a source. With the same answers and the `entropy` that this leaves behind, it gives the same bytes again.
 pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entropy) -> Report {
@@ -48,6 +48,9 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
         let Ok(output) = &report.result else { return Report { last_seen, ..report } };
         let mut review = reader.review(output, &inputs.namespace);
         if review.wrongly_restored.is_empty() {
+            if let Some(error) = review.missing_hook.and_then(|hook| wait_for_hook(&hook, inputs, &tracker, entropy)) {
+                return Report { result: Err(error.masked(&report.mask)), is_blocked: true, last_seen, ..report };
+            }
             if review.own_reads.awaits_sync {
                 review.last_seen.await_sync(inputs, entropy, tracker.status());
             }
@@ -58,6 +61,22 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
         }
         last_seen.forget(&review.wrongly_restored);
     }
+}
+
+/// The error of a render that has drawn the values of a hook which a running sync may have deleted to make it again.
+///
+/// That sync has the values in Argo CD's cache, so the render of any other revision can wait for it.
+fn wait_for_hook(hook: &ObjectId, inputs: &Inputs, tracker: &dyn Tracker, entropy: &Entropy) -> Option<Error> {
+    if inputs.parameters.remember || entropy.usage().all(|usage| usage.draws == 0) {
+        return None;
+    }
+    let status = tracker.status();
+    let is_other_revision = !status.unfinished_sync.is_empty() && !status.is_unfinished(&inputs.request["revision"]);
+    (status.is_syncing && status.was_deployed && is_other_revision).then(|| {
+        Error::new(format_args!("the hook {hook} is absent, and a sync of another revision is running"))
+            .note("a render now could change the hook's generated values, so it is tried again later")
+            .help("if that sync does not end, terminate it, and sync its revision again to bring the hook back")
+    })
 }
 
 /// Renders the source with its memory, if it has one.

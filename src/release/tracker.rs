@@ -41,6 +41,11 @@ impl ApplicationStatus {
     pub fn is_half_synced(&self) -> bool {
         self.is_syncing || !self.unfinished_sync.is_empty()
     }
+
+    /// Whether the sync that is running or has failed is one of this revision.
+    pub fn is_unfinished(&self, revision: &serde_json::Value) -> bool {
+        self.unfinished_sync.iter().any(|synced| revision == synced)
+    }
 }
 
 /// The objects in an Application's `status.resources`: those in its manifests, and those that it would prune.

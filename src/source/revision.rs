@@ -37,6 +37,14 @@ impl Revision {
         self.parts.lock().unwrap_or_else(PoisonError::into_inner).insert(part.into());
     }
 
+    /// Runs `work`, and does not count what it reads.
+    pub fn without_adding<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = self.parts.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let result = work();
+        *self.parts.lock().unwrap_or_else(PoisonError::into_inner) = before;
+        result
+    }
+
     /// It does not depend on the order of the reads.
     pub fn digest(&self) -> String {
         let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);

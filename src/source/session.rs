@@ -5,6 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
+use bstr::ByteSlice;
+
 use super::error::{Error, Result};
 use super::objects::{Capabilities, Discover, Release};
 use super::plain::Globs;
@@ -28,7 +30,26 @@ pub struct Session<'a> {
     verbatim: Globs,
     /// The templates that ask whether this is an upgrade, and also call `lookup`.
     pub upgrade_lookups: BTreeSet<String>,
+    pub mentions: Mentions,
     downloads: HashMap<Download, Str>,
+}
+
+/// What the text of any template has, also in a branch that is not taken.
+#[derive(Clone, Copy, Default)]
+pub struct Mentions {
+    pub lookup: bool,
+    pub keep_policy: bool,
+}
+
+impl Mentions {
+    pub(super) fn of(template: &[u8]) -> Self {
+        Self { lookup: template.contains_str("lookup"), keep_policy: template.contains_str("helm.sh/resource-policy") }
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.lookup |= other.lookup;
+        self.keep_policy |= other.keep_policy;
+    }
 }
 
 impl<'a> Session<'a> {
@@ -67,6 +88,7 @@ impl<'a> Session<'a> {
             capabilities,
             verbatim: Globs::new("verbatim", &inputs.parameters.verbatim)?,
             upgrade_lookups: BTreeSet::new(),
+            mentions: Mentions::default(),
             downloads: HashMap::new(),
         })
     }

@@ -8,7 +8,7 @@ use super::error::{Error, Result};
 use super::objects::{self, FILES, VALUES};
 use super::repository::{Repository, describe};
 use super::revision::looks_up_by_revision;
-use super::session::Session;
+use super::session::{Mentions, Session};
 use super::text;
 use crate::engine::functions::{self, ocm};
 use crate::engine::template;
@@ -42,6 +42,7 @@ pub struct Templates {
     files_error: Rc<OnceCell<Error>>,
     /// These names move to [`Session::upgrade_lookups`] when a template runs.
     upgrade_lookups: Vec<String>,
+    mentions: Mentions,
 }
 
 impl Templates {
@@ -60,12 +61,14 @@ impl Templates {
             top: top.with_type(&VALUES),
             files_error,
             upgrade_lookups: Vec::new(),
+            mentions: Mentions::default(),
         })
     }
 
     /// Parses a file, so that others can include it and what it defines.
     pub fn define(&mut self, file: &TemplateFile) -> Result<()> {
         let text = Str::from(&*ocm::prepare(&file.text));
+        self.mentions.add(Mentions::of(&text));
         if looks_up_by_revision(&text) {
             self.upgrade_lookups.push(file.name.clone());
         }
@@ -78,6 +81,7 @@ impl Templates {
     pub fn execute(&mut self, session: &mut Session<'_>, name: &str) -> Result<Vec<u8>> {
         session.exempt_from_mask(name);
         session.upgrade_lookups.extend(self.upgrade_lookups.drain(..));
+        session.mentions.add(self.mentions);
         let top = self.context(name).into();
         let output = self.parsed.render(name, &top, &mut session.context);
         match self.files_error.get() {
@@ -101,6 +105,7 @@ impl Templates {
             top: self.top.shallow_copy(),
             files_error: self.files_error.clone(),
             upgrade_lookups: self.upgrade_lookups.clone(),
+            mentions: self.mentions,
         }
         .render(session, file)
     }

@@ -48,7 +48,7 @@ fn folder(template: &str, state: &[Value]) -> Folder {
 #[test]
 fn an_object_is_kept_exactly_if_its_absence_would_bring_it_back() {
     let objects = ["a", "b", "c"].map(|name| live("ConfigMap", name, "demo"));
-    let cases: [(&str, &[&str]); 12] = [
+    let cases: [(&str, &[&str]); 14] = [
         ("{{ if not HAS(a) }}MAKE(a)MAKE(b){{ end }}", &["a", "b"]),
         ("MAKE(a){{ if not HAS(a) }}MAKE(b){{ end }}", &["a", "b"]),
         ("MAKE(a){{ if HAS(a) }}MAKE(b){{ if not HAS(b) }}MAKE(c){{ end }}{{ end }}", &["a", "b", "c"]),
@@ -64,6 +64,13 @@ fn an_object_is_kept_exactly_if_its_absence_would_bring_it_back() {
         ("{{ if not (or HAS(a) HAS(b)) }}MAKE(a)MAKE(b){{ end }}", &["a", "b"]),
         ("{{ if and HAS(b) (not HAS(a)) }}MAKE(a){{ end }}", &["a"]),
         (r#"{{ if not (lookup "v1" "ConfigMap" "team-a" "").items }}MAKE(a){{ end }}"#, &["a"]),
+        ("{{ if not HAS(a) }}MAKE(a){{ else if not (or HAS(b) HAS(c)) }}MAKE(b)MAKE(c){{ end }}", &["a", "b", "c"]),
+        (
+            r#"{{ $names := list }}
+            {{- range (lookup "v1" "ConfigMap" "team-a" "").items }}{{ $names = append $names .metadata.name }}{{ end }}
+            {{- if not (has "a" $names) }}MAKE(a){{ else if not (has "b" $names) }}MAKE(b){{ end }}"#,
+            &["a", "b"],
+        ),
     ];
     for (template, names) in cases {
         assert_eq!(render(template, &objects).names(), names, "with no Application: {template}");
@@ -166,6 +173,25 @@ fn an_object_with_helms_keep_policy_outlives_its_template() {
     let outcome = render("{{ $_ := HAS(a) }}", &state);
     assert_eq!(outcome.names(), ["b"]);
     assert_eq!(outcome.objects()[0]["metadata"]["annotations"]["argocd.argoproj.io/hook"], "Skip");
+}
+
+#[test]
+fn it_also_outlives_a_branch_that_had_the_only_lookup() {
+    let kept = annotated(live("ConfigMap", "a", "demo"), "helm.sh/resource-policy", "keep");
+    let template = format!("{{{{ if .Values.enabled }}}}{{{{ $_ := HAS(a) }}}}{kept}{{{{ end }}}}");
+    assert_eq!(render(&template, &[kept, application(json!([source("app")]), &["a"])]).names(), ["a"]);
+}
+
+#[test]
+fn any_word_of_a_guarded_objects_name_may_be_drawn() {
+    let names = ["a", "abcdefgh-key", "abcdefgh-old"];
+    let mut state = names.map(|name| live("ConfigMap", name, "demo")).to_vec();
+    state.push(application(json!([source("app")]), &names));
+    let guarded = config_map("{{ randAlpha 8 | lower }}-key");
+    assert_eq!(
+        render(&format!("{{{{ if not HAS(a) }}}}MAKE(a)---\n{guarded}{{{{ end }}}}"), &state).names(),
+        names[..2]
+    );
 }
 
 #[test]

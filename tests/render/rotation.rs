@@ -129,6 +129,42 @@ fn what_is_derived_follows_and_the_rest_stays() {
 }
 
 #[test]
+fn a_kept_url_and_a_kept_config_map_follow_the_password() {
+    let guarded = r#"
+{{- if not (lookup "v1" "Secret" .Release.Namespace "db") }}
+{{- $user := randAlpha 10 | lower }}
+{{- $password := randAlphaNum 20 }}
+apiVersion: v1
+kind: Secret
+metadata: {name: db}
+data:
+  user: {{ b64enc $user }}
+  password: {{ b64enc $password }}
+  url: {{ printf "pg://%s:%s@db" $user $password | b64enc }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: sum, namespace: team-a}, data: {sum: x{{ sha256sum $password }}}}
+{{- end }}
+"#;
+    let folder = Folder::with(&[("app/a.yaml", guarded)]);
+    let mut release = Release { folder, remember: false, secrets: BTreeMap::new() };
+    release.sync();
+    let checksum =
+        |release: &Release| format!("x{}", HEXLOWER.encode(&Sha256::digest(release.value("db", "password"))));
+    let metadata = json!({"name": "sum", "namespace": "team-a", "annotations": {"argocd.argoproj.io/tracking-id": "demo:/ConfigMap:team-a/sum"}});
+    let live =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"sum": checksum(&release)}});
+    release.secrets.insert("sum".into(), live);
+
+    release.mark("db", "password", None);
+    let config_map = release.render(&[]).objects().into_iter().find(|object| object["kind"] == "ConfigMap").unwrap();
+    assert_eq!(release.sync(), ["db/password", "db/url"]);
+
+    let [user, password, url] = ["user", "password", "url"].map(|key| release.value("db", key));
+    assert_eq!(url, format!("pg://{user}:{password}@db"));
+    assert_eq!(config_map["data"]["sum"], checksum(&release));
+}
+
+#[test]
 fn all_renders_before_the_sync_draw_the_same() {
     for mut release in Release::of_each_kind() {
         release.mark("db", "password", None);

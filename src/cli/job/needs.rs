@@ -7,7 +7,7 @@ use super::cluster::ClusterReader;
 use super::deployed::Deployed;
 use crate::cluster::{Catalog, Cause, Grant, Query, ReadError, Reader, Resource};
 use crate::engine::functions::Entropy;
-use crate::release::Report;
+use crate::release::{Report, memory_query};
 
 #[derive(Default)]
 pub struct Needs {
@@ -39,6 +39,11 @@ impl Needs {
         recorder.queries.extend(Deployed::reads_of_orphans(output, &job.inputs.namespace));
         let deployed = Deployed::new(output, &job.inputs.namespace);
         job.render_tracked(&deployed, cluster.discover(), &mut deployed.over(&mut recorder), entropy);
+        // With its memory a source stays in its revision. Without, it is an upgrade, as after the next commit.
+        if job.inputs.parameters.remember {
+            let mut reader = Without { query: memory_query(&job.inputs), reader: deployed.over(&mut recorder) };
+            job.render_tracked(&deployed, cluster.discover(), &mut reader, entropy);
+        }
 
         for query in &recorder.queries {
             let known = recorder.cluster.resource(query).ok().flatten().or_else(|| deployed.resource(query));
@@ -50,6 +55,18 @@ impl Needs {
             needs.grants.extend(Grant::needed(query, Some(resource)).ok().flatten());
         }
         (report, needs)
+    }
+}
+
+/// A reader for which one query finds nothing.
+struct Without<R> {
+    query: Query,
+    reader: R,
+}
+
+impl<R: Reader> Reader for Without<R> {
+    fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
+        if *query == self.query { Ok(None) } else { self.reader.read(query) }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use super::context::{self, Words};
 use super::format::{Remembered, Standing};
 use super::objects::Objects;
 use super::place::{self, Part, Place};
@@ -12,8 +13,20 @@ use super::trace::Traced;
 /// A value that has left the output is kept for as many revisions as Helm keeps by default, so a revert finds it.
 const UNUSED_REVISIONS: u32 = 10;
 
+/// Why a value may be a call's. Each field outweighs those below it.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Evidence {
+    shared_places: usize,
+    likeness: [usize; 3],
+    /// The call has the value's id, and no other call looks like it.
+    has_unique_id: bool,
+    /// Their places are the same even by the positions of list items.
+    has_same_position: bool,
+    has_same_id: bool,
+}
+
 /// For each call, the index of its value. A shared place decides, and only where there is none, the call's own id.
-pub fn assign(calls: &[Traced], values: &[Remembered]) -> Vec<Option<usize>> {
+pub fn assign(calls: &[Traced], values: &[Remembered], output: &Objects) -> Vec<Option<usize>> {
     let places: Vec<Vec<Place>> = calls.iter().map(Traced::lasting_places).collect();
     let ids = calls.iter().map(|call| &call.used.id).chain(values.iter().map(|value| &value.call));
     let repeated: HashSet<&str> = ids.filter(|id| id.turn > 0).map(|id| id.address.as_str()).collect();
@@ -26,28 +39,40 @@ pub fn assign(calls: &[Traced], values: &[Remembered]) -> Vec<Option<usize>> {
 
     let mut candidates = Vec::new();
     for (call_index, (call, places)) in calls.iter().zip(&places).enumerate() {
-        let mut scores: HashMap<usize, usize> = HashMap::new();
+        let mut found: HashMap<usize, Evidence> = HashMap::new();
         for place in places {
-            let rivals = value_places.get(&setting(place)).map_or(&[][..], Vec::as_slice);
-            let is_only_one = rivals.len() == 1 && call_places[&setting(place)].len() == 1;
-            for (index, theirs) in rivals {
+            let Some(before) = value_places.get(&setting(place)) else { continue };
+            let now = &call_places[&setting(place)];
+            let is_only_one = before.places.len() == 1 && now.places.len() == 1;
+            let name = now.name_of(place);
+            for (index, theirs) in &before.places {
                 // What a template goes on to work with must have the form that it expects.
                 let has_form = place.encodings.is_some()
                     || values[*index].generated.value.len() == call.used.generated.value.len();
-                if has_form && (theirs.section == place.section || is_only_one) {
-                    *scores.entry(*index).or_default() += 1;
+                let their_name = before.name_of(theirs);
+                let is_other_entry = name.is_disjoint(&theirs.context.entry)
+                    && their_name.is_disjoint(&place.context.entry)
+                    && !(name.is_empty() || their_name.is_empty());
+                if has_form && !is_other_entry && (theirs.section == place.section || is_only_one) {
+                    let evidence = found.entry(*index).or_default();
+                    evidence.shared_places += 1;
+                    evidence.likeness = evidence.likeness.max(place.context.likeness(&theirs.context));
+                    evidence.has_same_position |= place.field == theirs.field;
                 }
             }
         }
         // Of several calls that look alike, any may be the one that was added.
-        if places.is_empty() || !repeated.contains(call.used.id.address.as_str()) {
-            for index in values_by_id.get(&call.used.id).into_iter().flatten() {
-                scores.entry(*index).or_default();
+        let is_unique = !repeated.contains(call.used.id.address.as_str());
+        for index in values_by_id.get(&call.used.id).into_iter().flatten() {
+            if places.is_empty() || is_unique && !stands_elsewhere(&values[*index], call, output) {
+                found.entry(*index).or_default();
             }
         }
-        for (index, score) in scores {
+        for (index, mut evidence) in found {
+            evidence.has_same_id = values[index].call == call.used.id;
+            evidence.has_unique_id = evidence.has_same_id && is_unique;
             if values[index].generated.kind == call.used.generated.kind {
-                candidates.push((Reverse(score), values[index].call != call.used.id, call_index, index));
+                candidates.push((Reverse(evidence), call_index, index));
             }
         }
     }
@@ -55,7 +80,7 @@ pub fn assign(calls: &[Traced], values: &[Remembered]) -> Vec<Option<usize>> {
     candidates.sort_unstable();
     let mut assigned = vec![None; calls.len()];
     let mut taken = HashSet::new();
-    for (_, _, call_index, index) in candidates {
+    for (_, call_index, index) in candidates {
         if assigned[call_index].is_none() && taken.insert(index) {
             assigned[call_index] = Some(index);
         }
@@ -63,19 +88,45 @@ pub fn assign(calls: &[Traced], values: &[Remembered]) -> Vec<Option<usize>> {
     assigned
 }
 
-/// All of a place but its section.
-type Setting<'a> = ([&'a str; 5], bool, Option<usize>);
+/// Whether the value is still in a field that this call does not fill. Its own call may not have run, as under a guard.
+fn stands_elsewhere(value: &Remembered, call: &Traced, output: &Objects) -> bool {
+    let is_filled = |theirs: &Place| {
+        call.places.iter().any(|place| place.field == theirs.field && place.object() == theirs.object())
+    };
+    value.places.iter().any(|place| !is_filled(place) && place.holds(output, &value.generated))
+}
+
+/// All of a place but its section, its context and its position in a list.
+type Setting<'a> = ([&'a str; 4], String, bool, Option<usize>);
 
 fn setting(place: &Place) -> Setting<'_> {
     let Place { kind, namespace, field, setting, part, encodings, .. } = place;
-    ([kind.as_str(), namespace, place.lasting_name(), field, setting], *part == Part::Key, *encodings)
+    let field = context::without_positions(field);
+    ([kind.as_str(), namespace, place.lasting_name(), setting], field, *part == Part::Key, *encodings)
 }
 
-fn by_setting<'a>(owners: impl Iterator<Item = &'a Vec<Place>>) -> HashMap<Setting<'a>, Vec<(usize, &'a Place)>> {
-    let mut found: HashMap<_, Vec<_>> = HashMap::new();
+/// The places of one setting, each with the index of its call or value.
+struct Rivals<'a> {
+    places: Vec<(usize, &'a Place)>,
+    /// The words that all their entries have.
+    common: Words,
+}
+
+impl Rivals<'_> {
+    /// The words that set this place's entry apart, such as a user's name.
+    fn name_of(&self, place: &Place) -> Words {
+        &place.context.entry - &self.common
+    }
+}
+
+fn by_setting<'a>(owners: impl Iterator<Item = &'a Vec<Place>>) -> HashMap<Setting<'a>, Rivals<'a>> {
+    let mut found: HashMap<_, Rivals<'_>> = HashMap::new();
     for (index, places) in owners.enumerate() {
         for place in places {
-            found.entry(setting(place)).or_default().push((index, place));
+            let first = || Rivals { places: Vec::new(), common: place.context.entry.clone() };
+            let rivals = found.entry(setting(place)).or_insert_with(first);
+            rivals.places.push((index, place));
+            rivals.common.retain(|word| place.context.entry.contains(word));
         }
     }
     found

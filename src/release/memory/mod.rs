@@ -5,6 +5,7 @@
 //! call's result goes (`trace`), gives each call the value that was in that place before (`matching`), and runs the
 //! templates again. Where there is no memory yet, the values come from the live Secrets (`takeover`).
 
+mod context;
 mod format;
 mod matching;
 mod objects;
@@ -21,6 +22,7 @@ mod transient;
 
 use data_encoding::BASE64;
 
+use context::GeneratedWords;
 use format::{DATA_KEY, Memory, Remembered, Standing};
 pub use format::{SECRET_TYPE, query};
 pub(super) use objects::Objects;
@@ -134,7 +136,7 @@ fn assign_values(passes: &mut Passes<'_>, memory: &mut Memory, mut pass: Pass) -
             return Ok(pass);
         }
         let calls = passes.trace(memory, &pass);
-        let assigned = matching::assign(calls, &memory.values);
+        let assigned = matching::assign(calls, &memory.values, &pass.output);
         let value_of = |index: &Option<usize>| Some(memory.values[(*index)?].generated.clone());
         let offers =
             calls.iter().zip(&assigned).filter_map(|(call, index)| Some((call.used.id.clone(), value_of(index)?)));
@@ -153,8 +155,10 @@ fn assign_values(passes: &mut Passes<'_>, memory: &mut Memory, mut pass: Pass) -
 /// Whether the pass has used the same values as the one that the memory was made from, in the same places.
 fn is_as_remembered(pass: &Pass, memory: &Memory) -> bool {
     let drawn = memory.values.iter().filter(|value| value.standing.is_drawn());
+    let words = GeneratedWords::of(pass.used.iter().map(|used| &used.generated));
     let is_in_place = |value: &Remembered| {
-        value.standing == Standing::Overridden || value.places.iter().all(|it| it.holds(&pass.output, &value.generated))
+        value.standing == Standing::Overridden
+            || value.places.iter().all(|place| place.holds_in_context(&pass.output, &value.generated, &words))
     };
     let used = pass.used.iter().map(|used| (&used.id, &used.generated));
     pass.source == memory.source
@@ -169,12 +173,19 @@ fn offers_by_id(values: &[Remembered]) -> Offers {
 
 /// The values that stand in Secrets are masked as if a lookup had read them there.
 fn hide_values(report: &mut Report, values: &[Remembered]) {
-    let secrets = values.iter().filter(|value| value.places.is_empty() || value.places.iter().any(Place::is_in_secret));
-    let secrets = secrets.filter(|value| value.standing != Standing::PerRevision).filter_map(|value| {
+    let mut texts = Vec::new();
+    for value in values.iter().filter(|value| value.standing != Standing::PerRevision) {
         let part = if value.generated.kind.is_certificate() { Part::Key } else { Part::Value };
-        part.of(&value.generated).filter(|text| text.len() >= DISTINCT_BYTES)
-    });
-    let data: Map = secrets.map(|text| (text, text)).collect();
+        let Some(text) = part.of(&value.generated) else { continue };
+        if value.places.iter().any(Place::is_in_secret) || value.places.is_empty() && text.len() >= DISTINCT_BYTES {
+            texts.push(text.to_owned());
+        }
+        // Of the changes that a template may have made to the value, these are the usual ones.
+        if value.places.iter().any(|place| place.is_in_secret() && place.encodings.is_none()) {
+            texts.extend([text.to_lowercase(), text.to_uppercase()]);
+        }
+    }
+    let data: Map = texts.iter().map(|text| (text.as_str(), text.as_str())).collect();
     report.mask.learn(&Map::from_iter([("stringData", data)]));
     if let Err(error) = &mut report.result {
         *error = error.masked(&report.mask);

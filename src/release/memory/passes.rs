@@ -178,4 +178,8 @@ impl Reader for Pinned<'_> {
         self.asked.insert(query.clone());
         Ok(self.pins.answer(query, self.cluster.read(query)?, &self.secret))
     }
+
+    fn read_withheld(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
+        self.cluster.read(query)
+    }
 }

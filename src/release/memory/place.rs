@@ -7,6 +7,7 @@ use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::context::{Context, GeneratedWords, indentation, is_blank_or_comment};
 use super::objects::{Change, Layers, Object, Objects};
 use crate::engine::functions::Generated;
 use crate::source::ObjectId;
@@ -37,6 +38,8 @@ pub struct Place {
     /// A digest of the lines that head that setting's section.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub section: String,
+    #[serde(default, skip_serializing_if = "Context::is_empty")]
+    pub context: Context,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,18 +72,18 @@ pub fn is_pem(text: &str) -> bool {
 }
 
 /// Every place that holds the value as it is, or in base64.
-pub fn search(objects: &Objects, generated: &Generated) -> Vec<Place> {
+pub fn search(objects: &Objects, generated: &Generated, words: &GeneratedWords) -> Vec<Place> {
     let mut places = Vec::new();
     for part in [Part::Value, Part::Key] {
         let Some(needle) = part.needle(generated).filter(|needle| needle.len() >= DISTINCT_BYTES) else { continue };
         let finder = memchr::memmem::Finder::new(needle);
+        let is_pem = part.of(generated).is_some_and(is_pem);
         for object in objects.iter() {
             for (field, layers) in object.fields() {
                 let found = layers.iter().enumerate().find_map(|(depth, text)| Some((depth, text, finder.find(text)?)));
                 if let Some((depth, text, offset)) = found {
-                    let is_pem = part.of(generated).is_some_and(is_pem);
-                    let start = if is_pem { text[..offset].rfind("-----BEGIN ").unwrap_or(offset) } else { offset };
-                    places.push(Place::new(object, field, part, Some(depth), &text[..start]));
+                    let around = around(text, offset, needle, is_pem);
+                    places.push(Place::new(object, field, (part, Some(depth)), around, words));
                 }
             }
         }
@@ -88,29 +91,46 @@ pub fn search(objects: &Objects, generated: &Generated) -> Vec<Place> {
     places
 }
 
+/// The text before and after a value whose needle is at this offset.
+fn around<'a>(text: &'a [u8], offset: usize, needle: &[u8], is_pem: bool) -> [&'a [u8]; 2] {
+    match is_pem {
+        true => [&text[..text[..offset].rfind("-----BEGIN ").unwrap_or(offset)], b""],
+        false => [&text[..offset], &text[offset + needle.len()..]],
+    }
+}
+
 impl Place {
-    /// `before` is the field's text up to the value.
-    fn new(object: &Object, field: &str, part: Part, encodings: Option<usize>, before: &[u8]) -> Self {
+    /// `around` is the field's text before and after the value.
+    fn new(
+        object: &Object,
+        field: &str,
+        (part, encodings): (Part, Option<usize>),
+        around @ [before, _]: [&[u8]; 2],
+        words: &GeneratedWords,
+    ) -> Self {
         let ObjectId { group, kind, namespace, name } = object.id.clone();
         let (above, line) = before.rsplit_once_str("\n").unwrap_or((b"", before));
         let setting = digest(setting_name(line));
         let section = digest(&headings(above, line));
-        Self { group, kind, namespace, name, field: field.to_owned(), part, encodings, setting, section }
+        let context = Context::new(object, field, around, words);
+        Self { group, kind, namespace, name, field: field.to_owned(), part, encodings, setting, section, context }
     }
 
     /// The place of a value that, when it was drawn anew, caused this change.
-    pub fn of_change(change: &Change<'_>, value: &[u8]) -> Self {
+    pub fn of_change(change: &Change<'_>, value: &[u8], words: &GeneratedWords) -> Self {
         let &Change { object, field, before, after } = change;
         let holds = |text: &Vec<u8>| text == value || value.len() >= LIKELY_BYTES && text.contains_str(value);
         if let Some(depth) = before.iter().position(holds) {
-            let start = before[depth].find(value).unwrap_or(0);
-            return Self::new(object, field, Part::Value, Some(depth), &before[depth][..start]);
+            let around = around(&before[depth], before[depth].find(value).unwrap_or(0), value, false);
+            return Self::new(object, field, (Part::Value, Some(depth)), around, words);
         }
         let content = |layers: &'_ Layers| layers.get(usize::from(object.is_secret())).cloned().unwrap_or_default();
         let before = content(before);
         let after = after.map(content).unwrap_or_default();
         let common = before.iter().zip(&after).take_while(|(one, other)| one == other).count();
-        Self::new(object, field, Part::Value, None, &before[..common])
+        // The word in which the two part is made from the value.
+        let start = before[..common].iter().rposition(|byte| !byte.is_ascii_alphanumeric()).map_or(0, |end| end + 1);
+        Self::new(object, field, (Part::Value, None), [&before[..start], b""], words)
     }
 
     pub fn object(&self) -> ObjectId {
@@ -142,6 +162,17 @@ impl Place {
         layers.get(depth).is_some_and(|text| text.contains_str(needle))
     }
 
+    /// Whether it holds the value, and in the same entry of a list or a file as before.
+    pub fn holds_in_context(&self, objects: &Objects, generated: &Generated, words: &GeneratedWords) -> bool {
+        let context = || {
+            let text = self.layers_in(objects)?.get(self.encodings?)?;
+            let needle = self.part.needle(generated)?;
+            let around = around(text, text.find(needle)?, needle, self.part.of(generated).is_some_and(is_pem));
+            Some(Context::new(objects.get(&self.object())?, &self.field, around, words))
+        };
+        self.holds(objects, generated) && (self.context.is_empty() || context().is_none_or(|now| now == self.context))
+    }
+
     pub fn marks_pod_template(&self) -> bool {
         POD_TEMPLATES.iter().any(|path| self.field.starts_with(path))
     }
@@ -171,10 +202,9 @@ fn setting_name(line: &[u8]) -> &[u8] {
 
 /// The lines above that are indented ever less, as in YAML, and the nearest `[section]`, as in an INI file.
 fn headings(above: &[u8], line: &[u8]) -> Vec<u8> {
-    let indentation = |line: &[u8]| line.len() - line.trim_ascii_start().len();
     let mut depth = indentation(line);
     let mut headings = Vec::new();
-    for line in above.lines().rev().filter(|line| !matches!(line.trim_ascii(), [] | [b'#' | b';', ..])) {
+    for line in above.lines().rev().filter(|line| !is_blank_or_comment(line)) {
         let is_section = line.starts_with(b"[");
         if is_section || indentation(line) < depth {
             depth = indentation(line);

@@ -5,13 +5,14 @@
 
 use std::collections::BTreeMap;
 
+use bstr::ByteSlice;
 use data_encoding::BASE64;
 use serde_json::json;
 
 use super::format::{self, DATA_KEY, Memory};
-use super::objects::{Object, Objects};
+use super::objects::{Layers, Object, Objects};
 use super::passes::{Pass, Passes};
-use super::place::{DISTINCT_BYTES, Place};
+use super::place::{DISTINCT_BYTES, LIKELY_BYTES, Place};
 use super::start::INSTALL;
 use super::trace::{Offers, Traced, offers_of};
 use super::{matching, offers_by_id, takeover};
@@ -21,12 +22,14 @@ use crate::release::Environment;
 use crate::release::rotation::{self, Changes, SecretData};
 use crate::source::{Inputs, ObjectId, Result};
 
-/// Some keys of some Secrets, each with its value.
+/// Some keys of some Secrets and ConfigMaps, each with its value.
 pub type Overlay = BTreeMap<ObjectId, SecretData>;
 
 /// The Secrets of an output.
 pub fn secrets_in(output: &[u8], destination: &str) -> Overlay {
-    secrets(&Objects::parse(output, destination))
+    let mut secrets = data_of(&Objects::parse(output, destination));
+    secrets.retain(|id, _| id.kind == "Secret");
+    secrets
 }
 
 /// What lookups must show, the memory included, for the source to give its `output` with these changes. The new values
@@ -53,7 +56,7 @@ pub fn rotate<'a>(
     let mut after = passes.run(&install, changed_offers(calls, &before, changes));
 
     // A call may refuse a chosen value and draw its own. Then only a lookup can put the chosen one in its place.
-    let given = secrets(&after.output);
+    let given = data_of(&after.output);
     let mut accepted = changes.clone();
     for (id, changes) in &mut accepted {
         let given = |key: &String| given.get(id)?.get(key);
@@ -63,7 +66,7 @@ pub fn rotate<'a>(
         after = passes.run(&install, changed_offers(calls, &before, &accepted));
     }
 
-    let mut overlay = differences(&secrets(&before.output), &secrets(&after.output), changes);
+    let mut overlay = differences(&before, &after, &data_of(&current), changes);
     if has_memory {
         take_up(&mut memory, &before, &after, &overlay);
         let id = secret_id(&memory_secret.namespace, &memory_secret.name);
@@ -81,7 +84,7 @@ fn with_present_values(passes: &mut Passes<'_>, install: &Memory, memory: &Memor
     let pass = passes.run(install, offers_by_id(&memory.values));
     let calls = passes.trace(install, &pass);
     let mut offers = offers_by_id(&takeover::adopt(calls, &pass.output, current));
-    for (call, index) in calls.iter().zip(matching::assign(calls, &memory.values)) {
+    for (call, index) in calls.iter().zip(matching::assign(calls, &memory.values, &pass.output)) {
         let Some(remembered) = index.map(|index| &memory.values[index].generated) else { continue };
         // A lookup may have put another value in the place of the remembered one.
         if offers.get(&call.used.id).is_none_or(|live| live.value.trim() == remembered.value.trim()) {
@@ -125,14 +128,20 @@ fn chosen_values((id, changes): (&ObjectId, &Changes)) -> Value {
 }
 
 /// The keys that were asked for or have changed with them, with their new values.
-fn differences(before: &Overlay, after: &Overlay, changes: &BTreeMap<ObjectId, Changes>) -> Overlay {
+fn differences(before: &Pass, after: &Pass, current: &Overlay, changes: &BTreeMap<ObjectId, Changes>) -> Overlay {
+    let old_data = data_of(&before.output);
     let mut overlay = Overlay::new();
-    for (id, data) in after {
+    for (id, data) in data_of(&after.output) {
         for (key, value) in data {
-            let is_asked_for = changes.get(id).is_some_and(|changes| changes.contains_key(key));
-            if is_asked_for || before.get(id).and_then(|data| data.get(key)) != Some(value) {
-                overlay.entry(id.clone()).or_default().insert(key.clone(), value.clone());
-            }
+            let [old, live] = [&old_data, current].map(|overlay| overlay.get(&id)?.get(&key));
+            let value = match live {
+                _ if changes.get(&id).is_some_and(|changes| changes.contains_key(&key)) => value,
+                _ if old == Some(&value) => continue,
+                // The install has not given the live text, so it lacks another value that this key is made from.
+                Some(live) if old != Some(live) => with_new_values(live, before, after).unwrap_or(value),
+                _ => value,
+            };
+            overlay.entry(id.clone()).or_default().insert(key, value);
         }
     }
     for (id, changes) in changes {
@@ -140,6 +149,18 @@ fn differences(before: &Overlay, after: &Overlay, changes: &BTreeMap<ObjectId, C
         overlay.entry(id.clone()).or_default().extend(chosen);
     }
     overlay
+}
+
+/// The text with each value that has changed replaced, or `None` if it quotes none of them.
+fn with_new_values(text: &[u8], before: &Pass, after: &Pass) -> Option<Vec<u8>> {
+    let new_values = offers_of(&after.used);
+    let mut replaced = text.to_vec();
+    for old in before.used.iter().filter(|old| old.generated.value.len() >= LIKELY_BYTES) {
+        if let Some(new) = new_values.get(&old.id) {
+            replaced = replaced.replace(&old.generated.value, &new.value);
+        }
+    }
+    (replaced != text).then_some(replaced)
 }
 
 /// Puts the new values into the memory, and into its copies of the Secrets that lookups find.
@@ -157,11 +178,13 @@ fn take_up(memory: &mut Memory, before: &Pass, after: &Pass, overlay: &Overlay) 
     memory.pins.edit(&mut |object| rotation::apply(overlay, object));
 }
 
-fn secrets(objects: &Objects) -> Overlay {
-    let data = |secret: &Object| {
-        let fields = secret.fields().iter();
-        let decoded = |layers: &Vec<Vec<u8>>| layers.get(1).cloned().unwrap_or_default();
+/// The data of all Secrets and ConfigMaps.
+fn data_of(objects: &Objects) -> Overlay {
+    let data = |object: &Object| {
+        let decoded = |layers: &Layers| layers.get(usize::from(object.is_secret())).cloned().unwrap_or_default();
+        let fields = object.fields().iter();
         fields.filter_map(|(path, layers)| Some((path.strip_prefix("data.")?.to_owned(), decoded(layers)))).collect()
     };
-    objects.iter().filter(|object| object.is_secret()).map(|secret| (secret.id.clone(), data(secret))).collect()
+    let has_data = |object: &&Object| object.is_secret() || object.id.group.is_empty() && object.id.kind == "ConfigMap";
+    objects.iter().filter(has_data).map(|object| (object.id.clone(), data(object))).collect()
 }

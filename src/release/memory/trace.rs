@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::context::GeneratedWords;
 use super::objects::Objects;
 use super::place::{self, LIKELY_BYTES, Place};
 use crate::engine::functions::{CallId, Generated, Kind, Used};
@@ -25,14 +26,15 @@ pub struct Traced {
 /// `looked_up` has the source's own objects as the templates saw them. A value that is in one may have come to the
 /// output from there, and not from its call.
 pub fn trace(used: &[Used], output: &Objects, looked_up: &Objects, probe: Probe<'_>) -> Vec<Traced> {
+    let words = GeneratedWords::of(used.iter().map(|used| &used.generated));
     let mut traced = Vec::new();
     let mut unsure: BTreeMap<[u8; 32], Vec<usize>> = BTreeMap::new();
     for (index, used) in used.iter().enumerate() {
-        let mut places = place::search(output, &used.generated);
+        let mut places = place::search(output, &used.generated, &words);
         if matches!(used.generated.kind, Kind::Text | Kind::Number | Kind::Shuffle)
             && (places.is_empty()
                 || place::is_per_revision(&places)
-                || !place::search(looked_up, &used.generated).is_empty())
+                || !place::search(looked_up, &used.generated, &words).is_empty())
         {
             places.clear();
             unsure.entry(used.position).or_default().push(index);
@@ -41,13 +43,14 @@ pub fn trace(used: &[Used], output: &Objects, looked_up: &Objects, probe: Probe<
     }
     let mut groups: Vec<Vec<usize>> = unsure.into_values().collect();
     groups.sort();
-    Search { traced: &mut traced, output, probe, probes_left: MAX_PROBES }.bisect(&groups);
+    Search { traced: &mut traced, output, words: &words, probe, probes_left: MAX_PROBES }.bisect(&groups);
     traced
 }
 
 struct Search<'a, 'probe> {
     traced: &'a mut [Traced],
     output: &'a Objects,
+    words: &'a GeneratedWords,
     probe: Probe<'probe>,
     probes_left: usize,
 }
@@ -66,8 +69,9 @@ impl Search<'_, '_> {
         }
         if let Some(probed) = (self.probe)(offers) {
             let changes = self.output.changes(&probed);
-            let places_of =
-                |value: &str| Vec::from_iter(changes.iter().map(|it| Place::of_change(it, value.as_bytes())));
+            let places_of = |value: &str| {
+                Vec::from_iter(changes.iter().map(|it| Place::of_change(it, value.as_bytes(), self.words)))
+            };
             // A short value may have been drawn the same again, and would then pass for one that changes nothing else.
             let all_differ = members.iter().all(|index| self.traced[*index].used.generated.value.len() >= LIKELY_BYTES);
             if groups.len() == 1 || changes.is_empty() || all_differ && place::is_per_revision(&places_of("")) {

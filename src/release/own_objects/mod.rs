@@ -36,8 +36,11 @@ pub fn keep_omitted(
     manifests: &mut Manifests,
     kept: &mut Kept,
 ) -> Result<()> {
-    // A source that looks nothing up must render without an account and without the broker.
-    if !session.context.lookups.has_answers() && !session.inputs.parameters.remember {
+    // A source that looks nothing up must render without an account and without the broker. But a value that has
+    // switched off its only lookup may have switched off an object with the keep policy too.
+    let looks_up = session.context.lookups.has_answers() || session.inputs.parameters.remember;
+    let may_have_orphans = session.mentions.lookup && session.mentions.keep_policy && !session.inputs.is_offline;
+    if !looks_up && (!may_have_orphans || tracker.status().has_several_sources) {
         return Ok(());
     }
     // Of several sources, none can tell later whether an object that it lacks was its own, so Argo CD is told now.
@@ -56,7 +59,7 @@ pub fn keep_omitted(
         objects.extend(guarded(&mut search, tracker, id, wanted, kept)?.map(|object| (id.clone(), object)));
     }
     for (id, api_version) in search.leftovers().into_iter().filter(|(id, _)| !wanted.contains_key(id)) {
-        objects.extend(orphan(search.session, &id, &api_version)?.map(|object| (id, object)));
+        objects.extend(orphan(search.session, &id, &api_version, looks_up)?.map(|object| (id, object)));
     }
     for (id, object) in objects {
         if let Some(object) = object.as_map()
@@ -103,8 +106,7 @@ fn guarded(
     }
     if search.has_drawn_values(wanted)? {
         // The render of another revision can wait. A sync needs that of its own, and would fail with it.
-        let revision = &search.session.inputs.request["revision"];
-        kept.is_blocked = status.is_syncing && !status.unfinished_sync.iter().any(|synced| revision == synced);
+        kept.is_blocked = status.is_syncing && !status.is_unfinished(&search.session.inputs.request["revision"]);
         if kept.is_blocked {
             return Err(Error::new(format_args!("the sync that is running has yet to create {id}"))
                 .note("a render now would change its generated values, so it is tried again later"));
@@ -118,13 +120,14 @@ fn guarded(
 }
 
 /// The manifest of an object that the source no longer gives, if it has the policy by which Helm leaves it alone.
-fn orphan(session: &mut Session<'_>, id: &ObjectId, api_version: &str) -> Result<Option<Value>> {
+fn orphan(session: &mut Session<'_>, id: &ObjectId, api_version: &str, needs_account: bool) -> Result<Option<Value>> {
     let live = match read_own(session, id, api_version) {
         Ok(live) => live,
         // Few objects have the policy, and the removal of any other must need no right.
         Err(LookupError::Read(error)) if matches!(error.cause, Cause::Forbidden | Cause::Refused | Cause::BadQuery) => {
             None
         }
+        Err(LookupError::Read(error)) if error.cause == Cause::NoAccount && !needs_account => None,
         Err(error) => {
             return Err(Error::new(error).note(format_args!("this read was to tell whether {id} may be pruned")));
         }
@@ -138,8 +141,11 @@ fn read_own(session: &mut Session<'_>, id: &ObjectId, api_version: &str) -> Resu
     if let Some(live) = lookups.live(id) {
         return Ok(Some(live));
     }
-    match lookups.read(&Query::new(api_version, &id.kind, &id.namespace, &id.name), SITE.to_owned()) {
-        Ok(found) => Ok(found.and_then(|found| lookups.live(&ObjectId::of(&found)))),
+    let query = Query::new(api_version, &id.kind, &id.namespace, &id.name);
+    match lookups.read(&query, SITE.to_owned()) {
+        Ok(Some(found)) => Ok(lookups.live(&ObjectId::of(&found))),
+        // With `remember`, templates do not see what their own revision has made. Argo CD would prune it all the same.
+        Ok(None) => Ok(lookups.withheld(&query)?),
         Err(LookupError::Read(error)) if error.cause == Cause::UnknownKind => Ok(None),
         Err(error) => Err(error),
     }

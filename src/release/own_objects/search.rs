@@ -66,19 +66,35 @@ impl<'a, 'render> Search<'a, 'render> {
         // One guard may need another object to exist, so each lookup is also tried alone.
         let lookups: BTreeSet<Ids> = self.session.context.lookups.own_objects().values().cloned().collect();
         let is_few = lookups.len() <= MOST_SUSPECTS;
+        let mut tried = BTreeMap::from([(hidden, would_fail)]);
         let mut has_opaque_guard = false;
         for found in lookups {
             if self.unexplained(&found).is_empty() && !(is_few && self.may_prune()) {
                 continue;
             }
-            let would_fail = if found == hidden { would_fail } else { self.consider(&found)? };
             // Pruned, it would fail every later render. Of several sources, though, another most likely gives it.
-            if would_fail && !self.status.has_several_sources {
+            if self.consider_once(&found, &mut tried)? && !self.status.has_several_sources {
                 for id in self.unexplained(&found) {
                     self.session.warn(format!("{id} is kept as it is, because the source fails without it"));
                     self.wanted.insert(id, Wanted::default());
                     has_opaque_guard = true;
                 }
+            }
+        }
+
+        // What the render after the pruning would make anew is wanted now. Each round may explain a further link of
+        // a chain of guards, and one object of a list may be guarded by itself.
+        loop {
+            let pruned: Ids = self.unexplained(&self.own()).into_iter().collect();
+            if pruned.is_empty() || tried.contains_key(&pruned) {
+                break;
+            }
+            self.consider_once(&pruned, &mut tried)?;
+        }
+        let pruned = self.unexplained(&self.own());
+        if pruned.len() <= MOST_SUSPECTS {
+            for id in pruned {
+                self.consider_once(&Ids::from([id]), &mut tried)?;
             }
         }
 
@@ -132,6 +148,14 @@ impl<'a, 'render> Search<'a, 'render> {
         self.status.inventory.is_empty() || self.listed_only().next().is_some()
     }
 
+    /// `tried` has the answer for each set of objects that has been considered.
+    fn consider_once(&mut self, hidden: &Ids, tried: &mut BTreeMap<Ids, bool>) -> Result<bool> {
+        if !tried.contains_key(hidden) {
+            tried.insert(hidden.clone(), self.consider(hidden)?);
+        }
+        Ok(tried[hidden])
+    }
+
     /// Notes what the source gives without these objects, and says whether it would fail.
     fn consider(&mut self, hidden: &Ids) -> Result<bool> {
         let entropy = self.session.context.entropy.clone();
@@ -167,8 +191,15 @@ impl<'a, 'render> Search<'a, 'render> {
                 Some(again) => again,
                 None => again.insert(self.render_anew_without(hidden)?),
             };
-            if !again.iter().any(|object| self.readings(object) == readings) {
-                alike.into_iter().for_each(|id| self.want(id, declared.clone(), hidden));
+            let others: Vec<ObjectId> = again.iter().map(|object| self.readings(object)[0].clone()).collect();
+            if others.contains(&readings[0]) {
+                continue;
+            }
+            // The words of its name that the other render has too are not drawn.
+            let twins = others.iter().filter(|other| shape(other) == shape(&readings[0]));
+            let fixed = twins.map(|twin| &words(twin) & &words(&readings[0])).max_by_key(BTreeSet::len);
+            for id in alike.into_iter().filter(|id| fixed.iter().all(|fixed| fixed.is_subset(&words(id)))) {
+                self.want(id, declared.clone(), hidden);
             }
         }
         Ok(())
@@ -189,7 +220,7 @@ impl<'a, 'render> Search<'a, 'render> {
         Ok(self.render_without(hidden, Entropy::new([0; 32], later))?.further)
     }
 
-    /// Nothing of this render is output, so it leaves no trace in the session's warnings or entropy.
+    /// Nothing of this render is output, so it leaves no trace in the session's warnings, entropy or revision.
     fn render_without(&mut self, hidden: &Ids, entropy: Entropy) -> Result<Alternative> {
         let session = &mut *self.session;
         let warnings = session.context.warnings.len();
@@ -198,7 +229,10 @@ impl<'a, 'render> Search<'a, 'render> {
         session.context.lookups.hide(hidden.clone());
         // A chart may demand a password only while its Secret is absent. What it would give is wanted all the same.
         session.context.ignores_refusals = true;
-        let result = source::render(session);
+        let result = match session.inputs.revision.clone() {
+            Some(revision) => revision.without_adding(|| source::render(session)),
+            None => source::render(session),
+        };
         session.context.ignores_refusals = false;
         session.context.lookups.hide(Ids::new());
         *session.context.entropy = entropy;
@@ -220,7 +254,12 @@ impl<'a, 'render> Search<'a, 'render> {
     }
 }
 
-/// What stays of an id whose name has a drawn part: the name's length and its first word.
-fn shape(id: &ObjectId) -> (&str, &str, &str, usize, Option<&str>) {
-    (&id.group, &id.kind, &id.namespace, id.name.len(), id.name.split_once('-').map(|(first, _)| first))
+/// What stays of an id whose name has a drawn part.
+fn shape(id: &ObjectId) -> (&str, &str, &str, usize) {
+    (&id.group, &id.kind, &id.namespace, id.name.len())
+}
+
+/// The words of a name, each with its position.
+fn words(id: &ObjectId) -> BTreeSet<(usize, &str)> {
+    id.name.split(['-', '.']).enumerate().collect()
 }

@@ -72,14 +72,16 @@ fn due(inputs: &Inputs, holder: &ObjectId, mark: &Mark, secrets: Overlay) -> BTr
     due
 }
 
-/// Gives a Secret the values that the overlay has for it.
+/// Gives a Secret or a ConfigMap the values that the overlay has for it.
 pub(super) fn apply(overlay: &Overlay, object: &mut Json) {
-    if object["apiVersion"] != "v1" || object["kind"] != "Secret" {
+    if object["apiVersion"] != "v1" {
         return;
     }
-    let Some(values) = overlay.get(&id_of(object)) else { return };
+    let id = id_of(object);
+    let Some(values) = overlay.get(&id) else { return };
     let Some(data) = object.get_mut("data").and_then(Json::as_object_mut) else { return };
-    data.extend(values.iter().map(|(key, value)| (key.clone(), BASE64.encode(value).into())));
+    let encode = |value: &[u8]| if id.kind == "Secret" { BASE64.encode(value) } else { value.to_str_lossy().into() };
+    data.extend(values.iter().map(|(key, value)| (key.clone(), encode(value).into())));
 }
 
 /// An [`Environment`] that can serve several renders.
@@ -105,32 +107,35 @@ struct Rotated<'a> {
 }
 
 impl Rotated<'_> {
-    fn present(&mut self, secret: &mut Json) {
-        if let Some(encoded) = secret.get_mut("data").and_then(|data| data.as_object_mut()?.remove(Mark::KEY)) {
+    fn present(&mut self, object: &mut Json) {
+        if object["kind"] == "Secret"
+            && let Some(encoded) = object.get_mut("data").and_then(|data| data.as_object_mut()?.remove(Mark::KEY))
+        {
             let json = BASE64.decode(encoded.as_str().unwrap_or_default().as_bytes()).unwrap_or_default();
-            self.marks.insert(id_of(secret), json);
+            self.marks.insert(id_of(object), json);
         }
-        apply(&self.overlay, secret);
+        apply(&self.overlay, object);
     }
 }
 
 impl Reader for Rotated<'_> {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         let Some(text) = self.reader.read(query)? else { return Ok(None) };
-        if !query.reads_secrets() || self.overlay.is_empty() && !text.contains_str(Mark::KEY) {
+        let has_mark = query.reads_secrets() && text.contains_str(Mark::KEY);
+        if !has_mark && !self.overlay.keys().any(|id| id.kind == query.kind) {
             return Ok(Some(text));
         }
         // The engine reports an answer that cannot be parsed.
         let Ok(mut answer) = serde_json::from_slice::<Json>(&text) else { return Ok(Some(text)) };
         match answer.get_mut("items").and_then(Json::as_array_mut) {
-            Some(items) => items.iter_mut().for_each(|secret| self.present(secret)),
+            Some(items) => items.iter_mut().for_each(|object| self.present(object)),
             None => self.present(&mut answer),
         }
         Ok(Some(answer.to_string().into_bytes()))
     }
 }
 
-fn id_of(secret: &Json) -> ObjectId {
-    let text = |field: &str| secret["metadata"][field].as_str().unwrap_or_default();
-    secret_id(text("namespace"), text("name"))
+fn id_of(object: &Json) -> ObjectId {
+    let text = |pointer: &str| object.pointer(pointer).and_then(Json::as_str).unwrap_or_default();
+    ObjectId { kind: text("/kind").to_owned(), ..secret_id(text("/metadata/namespace"), text("/metadata/name")) }
 }

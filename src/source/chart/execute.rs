@@ -14,7 +14,7 @@ use crate::engine::value::{Map, Str, Type, Value};
 use crate::source::error::{Error, Result};
 use crate::source::objects::{self, Capabilities, FILES, VALUES, at_path};
 use crate::source::revision::looks_up_by_revision;
-use crate::source::session::Session;
+use crate::source::session::{Mentions, Session};
 use crate::source::text;
 
 /// A file's name, such as `shop/charts/db/templates/secret.yaml`, and its text.
@@ -56,6 +56,7 @@ pub fn execute(
     for (name, template) in &order {
         session.exempt_from_mask(name);
         templates.add(name, template.text.clone())?;
+        session.mentions.add(Mentions::of(&template.text));
         if !name.ends_with("NOTES.txt") && looks_up_by_revision(&template.text) {
             session.upgrade_lookups.insert(name.clone());
         }

@@ -14,7 +14,7 @@ mod tests;
 use ::handlebars::{Context, Template};
 
 use super::error::{Error, Result};
-use super::session::Session;
+use super::session::{Mentions, Session};
 use super::templates::TemplateFile;
 use crate::engine::functions;
 use crate::engine::value::Map;
@@ -61,6 +61,7 @@ impl Handlebars {
     /// `context` is what a Go template would get as its dot. Only its `Template` may differ from call to call.
     pub fn render(&mut self, session: &mut Session<'_>, source: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
         session.exempt_from_mask(&source.name);
+        session.mentions.add(Mentions::of(&source.text));
         self.run(&mut session.context, source, context)
     }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{chart, commit, settle, tenant};
-use crate::rig::{Argo, Repository, Tenant, eventually, eventually_equal};
+use crate::rig::{Argo, Repository, SidecarOptions, Tenant, eventually, eventually_equal};
 
 fn secret(annotations: &str) -> String {
     let template = r#"
@@ -59,6 +59,31 @@ fn nothing_that_happens_while_a_hook_is_being_replaced_changes_its_password() {
     eventually_equal("changed", || tenant.config("marker", "input"));
     settle(&argo, &application);
     assert_eq!((tenant.secret("db", "password"), tenant.config("marker", "commit")), (password, json!("second")));
+}
+
+#[test]
+fn a_new_replica_renders_no_commit_while_a_hook_is_being_replaced() {
+    let argo = Argo::exclusive();
+    let tenant = tenant(&argo, "unseen");
+    let repository = chart(&secret(HOOK));
+    let retry = json!({"limit": 100, "backoff": {"duration": "1s", "factor": 1}});
+    let application = argo.application(&tenant, &repository).with("spec/syncPolicy/retry", retry).create();
+    settle(&argo, &application);
+    let password = tenant.secret("db", "password");
+
+    forbid_new_secrets(&tenant);
+    repository.commit(&[("values.yaml", "commit: second")]);
+    application.refresh();
+    eventually("the hook is deleted", || tenant.get("Secret", "db").is_null());
+    argo.replace_sidecar(SidecarOptions::default());
+    repository.commit(&[("values.yaml", "commit: third")]);
+    application.refresh();
+    application.wait_for_error("a sync of another revision is running");
+    argo.cluster.delete("ValidatingAdmissionPolicyBinding", "", &tenant.namespace);
+
+    eventually_equal("third", || tenant.config("marker", "commit"));
+    settle(&argo, &application);
+    assert_eq!(tenant.secret("db", "password"), password);
 }
 
 #[test]

@@ -105,3 +105,25 @@ fn rbac_grants_the_memory_and_the_secrets_to_take_over() {
     let roles = run(program().current_dir(release.folder.join(".")).args(arguments)).stdout;
     assert!(roles.contains(MEMORY) && roles.contains("keys"), "{roles}");
 }
+
+#[test]
+fn rbac_grants_what_the_first_upgrade_reads() {
+    let release = Release::of(r#"{{ if .Release.IsUpgrade }}{{ $_ := lookup "v1" "Service" "team-a" "db" }}{{ end }}"#);
+    release.render(&[]).objects();
+    let arguments = ["rbac", "app", "--name=demo", "--namespace=team-a", "--state=state.json", REMEMBER];
+    let roles = run(program().current_dir(release.folder.join(".")).args(arguments)).stdout;
+    assert!(roles.contains("services"), "{roles}");
+}
+
+#[test]
+fn a_short_or_lower_case_value_is_masked_too() {
+    for draw in ["randAlpha 6", "randAlpha 20 | lower"] {
+        let mut release = Release::of(&format!("{{{{ $a := {draw} }}}}{}", secret(&["a: '{{ $a }}'"])));
+        release.sync();
+        let value = release.secret("keys")["a"].clone();
+        release.edit(&format!("{{{{ $a := {draw} }}}}{{{{ fail $a }}}}"));
+        let outcome = release.render(&[REMEMBER]);
+        outcome.fails_with(&["***"]);
+        assert!(!outcome.stderr.contains(&value), "{}", outcome.stderr);
+    }
+}

@@ -67,6 +67,17 @@ impl Release {
         }
     }
 
+    /// Stores the Application, with these kinds and names of the core group in its status.
+    fn list_in_status(&mut self, objects: &[(&str, &str)]) {
+        let listed = |&(kind, name)| json!({"version": "v1", "kind": kind, "namespace": "team-a", "name": name});
+        let application = json!({
+            "apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "demo", "namespace": "argocd"},
+            "spec": {"destination": {"namespace": "team-a"}},
+            "status": {"resources": Vec::from_iter(objects.iter().map(listed))},
+        });
+        self.live.insert(("Application".to_owned(), "demo".to_owned()), application);
+    }
+
     fn put(&mut self, mut object: Value) {
         object["metadata"]["namespace"] = "team-a".into();
         if let Some(Value::Object(plain)) = object.as_object_mut().unwrap().remove("stringData") {

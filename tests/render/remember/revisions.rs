@@ -130,3 +130,38 @@ fn without_the_parameter_explain_names_it() {
     }
     assert!(!release.render(&["--explain", REMEMBER]).stderr.contains("help:"));
 }
+
+#[test]
+fn what_a_revision_has_made_is_kept_when_a_change_of_data_takes_it_out() {
+    let kept = secret(&[r#"a: x{{ lookup "v1" "Secret" "team-a" "keys" | dig "data" "a" (randAlpha 20) }}"#])
+        .replace("name: keys", "name: keys, annotations: {helm.sh/resource-policy: keep}");
+    let mut release = Release::of(&format!(r#"{{{{ if eq {INPUT}.state "on" }}}}{kept}{{{{ end }}}}"#));
+    release.put(input(json!({"state": "on"})));
+    release.sync();
+    let first = release.secret("keys");
+    release.list_in_status(&[("Secret", "keys")]);
+    for state in ["off", "on"] {
+        release.put(input(json!({"state": state})));
+        release.sync();
+        assert_eq!(release.secret("keys"), first, "{state}");
+    }
+}
+
+#[test]
+fn a_file_that_only_a_guarded_branch_reads_starts_no_revision() {
+    let guarded = secret(&[r#"a: {{ .Files.Get "seed.txt" }}"#]);
+    let template = format!(r#"{{{{ if not (lookup "v1" "Secret" "team-a" "keys") }}}}{guarded}{{{{ end }}}}"#);
+    let always =
+        secret(&[r#"a: {{ if lookup "v1" "Secret" "team-a" "keys" }}x{{ else }}{{ .Files.Get "seed.txt" }}{{ end }}"#]);
+    for template in [template, always] {
+        let template = template + &deployment("r{{ .Release.Revision }}");
+        let mut release = Release::with(&[("app/a.yaml", &template), ("app/seed.txt", "x")]);
+        release.sync();
+        release.list_in_status(&[("Secret", "keys"), ("ConfigMap", "removed")]);
+        release.folder.write("app/values.yaml", "a: b");
+        release.sync();
+        release.list_in_status(&[("Secret", "keys")]);
+        release.sync();
+        assert_eq!(mark(&mut release), "r2");
+    }
+}

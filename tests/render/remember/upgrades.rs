@@ -200,3 +200,60 @@ fn the_checksum_of_a_file_changes_only_with_that_file() {
     release.sync();
     assert_eq!(mark(&mut release), first);
 }
+
+/// A template that gives each of the looked-up users an entry of this form, in which `USER` and `PASSWORD` stand.
+fn entries(start: &str, entry: &str) -> String {
+    let entry = entry.replace("USER", "{{ . }}").replace("PASSWORD", "p{{ randAlphaNum 16 }}");
+    format!("{start}{{{{- range splitList \",\" {INPUT}.users }}}}\n{entry}\n{{{{- end }}}}\n")
+}
+
+/// The passwords of these users, in their order.
+fn passwords_for(release: &mut Release, users: &str) -> Vec<String> {
+    release.put(input(json!({"users": users})));
+    release.sync();
+    let text = match release.object("Secret", "keys")["users"].clone() {
+        serde_json::Value::Null => release.secret("keys")["file"].clone(),
+        users => users.to_string(),
+    };
+    let words = text.split(|character: char| !character.is_ascii_alphanumeric());
+    words.filter(|word| word.len() == 17).map(str::to_owned).collect()
+}
+
+#[test]
+fn entries_that_only_their_neighbours_name_do_not_trade_values() {
+    let file = secret(&["file: |"]);
+    let list = secret(&["a: b"]) + "users:\n";
+    // With some forms, a new user can be told from one who was renamed, and gets no password that another has had.
+    for (template, knows_names) in [
+        (entries(&list, "- {username: USER, password: PASSWORD, salt: {{ randAlpha 12 }}}"), true),
+        (entries(&list, "- {login: {user: USER}, auth: {password: PASSWORD}}"), true),
+        (entries(&file, "    create user USER with password 'PASSWORD';"), true),
+        (entries(&file, "    - password: PASSWORD\n      name: USER"), false),
+        (entries(&file, "    [[users]]\n    name = \"USER\"\n    password = \"PASSWORD\""), false),
+        (entries(&file, "    {\n      \"password\": \"PASSWORD\",\n      \"name\": \"USER\"\n    },"), false),
+    ] {
+        let mut release = Release::of(&template);
+        let [ann, bob]: [String; 2] = passwords_for(&mut release, "ann,bob").try_into().unwrap();
+        let three = passwords_for(&mut release, "cat,ann,bob");
+        assert_eq!(three[1..], [&*ann, &bob], "{template}");
+        let cat = &three[0];
+        assert!(*cat != ann && *cat != bob, "{template}");
+        assert_eq!(passwords_for(&mut release, "bob,cat,ann"), [&*bob, cat, &ann], "{template}");
+        let replaced = passwords_for(&mut release, "dan,cat,ann");
+        assert_eq!(replaced[1..], [&**cat, &ann], "{template}");
+        assert!(!knows_names || replaced[0] != bob, "{template}");
+    }
+}
+
+#[test]
+fn a_new_secret_does_not_get_the_value_of_a_guarded_one_with_the_same_line() {
+    let line = secret(&["a: x{{ randAlphaNum 20 }}"]);
+    let guarded = format!(r#"{{{{ if not (lookup "v1" "Secret" "team-a" "keys") }}}}{line}{{{{ end }}}}"#);
+    let mut release = Release::of(&guarded);
+    release.sync();
+    let first = release.secret("keys");
+    release.edit(&(guarded + &line.replace("keys", "guest")));
+    release.sync();
+    assert_eq!(release.secret("keys"), first);
+    assert_ne!(release.secret("guest"), first);
+}

@@ -258,6 +258,18 @@ impl<'a> Lookups<'a> {
         objects(query, &self.decode(query).ok()??).into_iter().find(|object| ObjectId::of(object) == *id)
     }
 
+    /// The Application's object that exists, although [`Self::read`] has not found it.
+    pub fn withheld(&mut self, query: &Query) -> Result<Option<Map>, ReadError> {
+        let text = self.reader.read_withheld(query)?;
+        let found = text.and_then(|text| json::read(&text, Numbers::Whole).ok()?.as_map().cloned());
+        if let Some(secret) = &found
+            && query.reads_secrets()
+        {
+            self.mask.learn(secret);
+        }
+        Ok(found.filter(|object| self.owner.owns(object)))
+    }
+
     /// From now on these objects, and no others, seem not to exist.
     pub fn hide(&mut self, objects: BTreeSet<ObjectId>) {
         self.hidden = objects;

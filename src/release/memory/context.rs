@@ -1,0 +1,129 @@
+//! What stands round a generated value. It tells apart the entries of a list or a file that have no name of their own.
+
+use std::collections::{BTreeSet, HashSet};
+
+use bstr::ByteSlice;
+use data_encoding::BASE64;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::objects::Object;
+use crate::engine::functions::Generated;
+
+/// So many lines above and below a value may be of its entry.
+const NEAR_LINES: usize = 3;
+/// This bounds the memory's size.
+const MAX_WORDS: usize = 24;
+
+/// Digests of words. They are so short that a saved state, which keeps them, gives no secret neighbour away.
+pub type Words = BTreeSet<u16>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    /// The words of the value's line, and of the other fields of its list item.
+    #[serde(skip_serializing_if = "Words::is_empty")]
+    pub entry: Words,
+    #[serde(skip_serializing_if = "Words::is_empty")]
+    above: Words,
+    #[serde(skip_serializing_if = "Words::is_empty")]
+    below: Words,
+}
+
+/// The words of generated values. They are no part of a context, or a value in a wrong entry would draw others there.
+pub struct GeneratedWords(HashSet<Vec<u8>>);
+
+impl GeneratedWords {
+    pub fn of<'a>(values: impl Iterator<Item = &'a Generated>) -> Self {
+        let texts = values.flat_map(|generated| generated.key.iter().chain([&generated.value]));
+        let forms: Vec<String> = texts.flat_map(|text| [text.clone(), BASE64.encode(text.as_bytes())]).collect();
+        Self(forms.iter().flat_map(|text| words(text.as_bytes())).map(<[u8]>::to_vec).collect())
+    }
+
+    /// The digests of all other words of these texts. Each text has a label, so that `a: x` differs from `b: x`.
+    fn others<'a>(&self, texts: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Words {
+        let labelled = texts.flat_map(|(label, text)| words(text).map(move |word| (label, word)));
+        let digest = |(label, word)| {
+            let digest = Sha256::new().chain_update(label).chain_update([0]).chain_update(word).finalize();
+            u16::from_be_bytes([digest[0], digest[1]])
+        };
+        labelled.filter(|(_, word)| !self.0.contains(*word)).take(MAX_WORDS).map(digest).collect()
+    }
+}
+
+impl Context {
+    /// `before` and `after` are the field's text on either side of the value.
+    pub fn new(object: &Object, field: &str, [before, after]: [&[u8]; 2], generated: &GeneratedWords) -> Self {
+        let mut above = before.rsplit_str("\n");
+        let mut below = after.split_str("\n");
+        let start = above.next().unwrap_or_default();
+        let line = [start].into_iter().chain(below.next()).map(|text| (&b""[..], text));
+        // The dash of a YAML list opens the entry, whose other lines are indented past it.
+        let opens_entry = start.trim_ascii_start().starts_with(b"- ");
+        let depth = indentation(start) + usize::from(opens_entry);
+        Self {
+            entry: generated.others(line.chain(siblings(object, field))),
+            above: if opens_entry { Words::new() } else { generated.others(near(above, depth)) },
+            below: generated.others(near(below, depth)),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// How many words the two have in common, the most telling kind first.
+    pub fn likeness(&self, other: &Self) -> [usize; 3] {
+        [(&self.entry, &other.entry), (&self.above, &other.above), (&self.below, &other.below)]
+            .map(|(ours, theirs)| ours.intersection(theirs).count())
+    }
+}
+
+/// A field's path without the positions of list items: `users[].password` for `users[2].password`.
+pub fn without_positions(field: &str) -> String {
+    let mut path = String::new();
+    let mut copied = 0;
+    for (start, end) in positions(field) {
+        path += &field[copied..start];
+        copied = end;
+    }
+    path + &field[copied..]
+}
+
+/// Where the digits of each position start and end.
+fn positions(field: &str) -> impl Iterator<Item = (usize, usize)> {
+    field.match_indices('[').filter_map(|(bracket, _)| {
+        let (digits, _) = field[bracket + 1..].split_once(']')?;
+        digits.parse::<usize>().is_ok().then_some((bracket + 1, bracket + 1 + digits.len()))
+    })
+}
+
+/// The other fields of each list item that the field is in, by their paths from that item.
+fn siblings<'a>(object: &'a Object, field: &'a str) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+    positions(field).flat_map(move |(_, end)| {
+        let item = &field[..=end];
+        let from_item = object.fields().range(item.to_owned()..);
+        let inner = from_item.map_while(move |(path, layers)| Some((path, path.strip_prefix(item)?, layers.first()?)));
+        let others = inner.filter(move |(path, rest, _)| *path != field && !rest.contains('['));
+        others.map(|(_, rest, text)| (rest.as_bytes(), text.as_slice()))
+    })
+}
+
+/// The nearest lines of an entry that is indented so deep, each labelled with its distance. A `[section]` ends it too.
+fn near<'a>(lines: impl Iterator<Item = &'a [u8]>, depth: usize) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+    const DISTANCES: [&[u8]; NEAR_LINES] = [b"1", b"2", b"3"];
+    let settings = lines.filter(|line| !is_blank_or_comment(line));
+    DISTANCES.into_iter().zip(settings.take_while(move |line| indentation(line) >= depth && !line.starts_with(b"[")))
+}
+
+pub fn indentation(line: &[u8]) -> usize {
+    line.len() - line.trim_ascii_start().len()
+}
+
+pub fn is_blank_or_comment(line: &[u8]) -> bool {
+    matches!(line.trim_ascii(), [] | [b'#' | b';', ..])
+}
+
+fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+}
