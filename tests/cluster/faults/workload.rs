@@ -112,8 +112,9 @@ impl<'a> Workload<'a> {
         }
         commit(&repository);
         let tenants: Vec<_> = (0..count.div_ceil(APPLICATIONS_PER_TENANT)).map(|_| new_tenant(argo)).collect();
-        // Argo CD does not come back to a revision whose sync has used up its retries.
-        let retry = json!({"limit": -1, "backoff": {"duration": "1s", "factor": 1, "maxDuration": "1s"}});
+        // Argo CD does not come back to a revision whose sync has used up its retries. With no limit, though, it would
+        // retry a superseded revision for the hour in which it has an error cached for that one.
+        let retry = json!({"limit": 120, "backoff": {"duration": "1s", "factor": 1, "maxDuration": "1s"}});
         let application = |index: usize| {
             let tenant = &tenants[index / APPLICATIONS_PER_TENANT];
             let name = unique("app");
@@ -125,12 +126,8 @@ impl<'a> Workload<'a> {
                 .with("spec/syncPolicy/retry", retry.clone())
                 .path(folder)
                 .parameter("remember", (folder == "remembered").to_string())
-                .annotated("argocd-templating.io/on-change", ["refresh", "sync"][index % 2])
-                .create();
-            // Otherwise it retries a superseded revision for as long as it has an error cached for that one. This is
-            // a patch, since Argo CD before 3.2 has no such field and would refuse the whole Application.
-            application.patch(json!({"spec": {"syncPolicy": {"retry": {"refresh": true}}}}));
-            (tenant.clone(), application)
+                .annotated("argocd-templating.io/on-change", ["refresh", "sync"][index % 2]);
+            (tenant.clone(), application.create())
         };
         Self { applications: (0..count).map(application).collect(), tenants, repository }
     }
