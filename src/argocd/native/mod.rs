@@ -44,7 +44,7 @@ pub struct NativeSource {
     #[serde(skip)]
     pub json: Json,
     #[serde(skip)]
-    unknown_fields: Vec<String>,
+    pub unknown_fields: Vec<String>,
 }
 
 /// How a source is written for the plugin.
@@ -227,7 +227,7 @@ impl Translated {
 
 fn malformed(error: serde_json::Error) -> Error {
     Error::new(format_args!("its spec is malformed: {error}"))
-        .help("numbers and booleans in parameters and revisions need quotes")
+        .help("numbers and booleans in parameters and revisions need quotes, and switches such as skipCrds take none")
 }
 
 /// YAML in block style, with sorted keys.

@@ -67,6 +67,9 @@ fn resolve_spec(object: &Json, spec: &Spec, folder: Option<&Path>, checkouts: &C
                 let in_git = if source.remote_chart().is_none() { Some(locate(&source)?) } else { None };
                 let files = in_git.map(|at| checkouts.files_in(&at.repository, &at.folder)).transpose()?;
                 let translation = spec.translate(index, files.as_ref())?;
+                for field in &source.unknown_fields {
+                    console::warn(format_args!("{field} is left out, because Argo CD has no such field"));
+                }
                 if translation.moves_to.is_some() && folder.is_some() {
                     return Err(Error::new("its chart and its values are in two places, and DIR can name only one")
                         .help("leave DIR out, and name folders with --repo URL=DIR"));
