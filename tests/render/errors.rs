@@ -122,7 +122,8 @@ fn each_commands_help_opens_with_its_own_summary() {
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let help = |command: &[&str]| String::from_utf8(program().args(command).arg("--help").output().unwrap().stdout);
     let overview = words(&help(&[]).unwrap());
-    for command in ["render", "rbac", "status", "doctor", "broker", "runner", "generate", "install", "completions"] {
+    for command in "render rbac status migrate diff rotate doctor broker runner generate install completions".split(' ')
+    {
         let summary = words(help(&[command]).unwrap().split_once("\n\nUsage:").unwrap().0);
         assert!(overview.contains(&format!("{command} {summary}")), "{command}: {summary}");
     }

@@ -48,7 +48,7 @@ pub fn snapshot() -> ApplicationSnapshot {
 }
 
 /// A ledger whose writes succeed and whose trials are answered at once, and what it has done when.
-struct Bench {
+struct Fixture {
     ledger: Ledger,
     began: Instant,
     now: Instant,
@@ -66,10 +66,10 @@ struct Bench {
     polled: BTreeSet<Query>,
 }
 
-impl Bench {
+impl Fixture {
     fn new(verdict: Verdict) -> Self {
         let now = Instant::now();
-        let mut bench = Self {
+        let mut fixture = Self {
             ledger: Ledger::new(settings("me")),
             began: now,
             now,
@@ -84,8 +84,8 @@ impl Bench {
             saved: None,
             polled: BTreeSet::new(),
         };
-        bench.note([Event::Time(Timestamp::UNIX_EPOCH), Event::ApplicationsListed, Event::RecordsListed]);
-        bench
+        fixture.note([Event::Time(Timestamp::UNIX_EPOCH), Event::ApplicationsListed, Event::RecordsListed]);
+        fixture
     }
 
     /// Makes an Application and renders it.

@@ -10,10 +10,10 @@ use crate::refresh::record::RecordKey;
 #[test]
 fn two_renders_at_once_are_doubted_only_if_they_read_different_data() {
     for (second, refreshes) in [("a", vec![]), ("b", vec![(Duration::ZERO, Reason::Doubt)])] {
-        let mut bench = Bench::new(different());
-        bench.render("shop", Outcome::Rendered, read("a"));
-        bench.render("shop", Outcome::Rendered, read(second));
-        assert_eq!(bench.refreshes, refreshes);
+        let mut fixture = Fixture::new(different());
+        fixture.render("shop", Outcome::Rendered, read("a"));
+        fixture.render("shop", Outcome::Rendered, read(second));
+        assert_eq!(fixture.refreshes, refreshes);
     }
 }
 
@@ -22,15 +22,15 @@ fn a_chart_that_comes_to_the_same_version_by_another_range_is_rendered_anew() {
     for (target_revision, reads, expected) in
         [("HEAD", read("a"), vec![]), ("1.*", read("a"), vec![Reason::Unrecorded]), ("1.*", Vec::new(), vec![])]
     {
-        let mut bench = Bench::new(different());
-        bench.render("shop", Outcome::Rendered, reads);
-        bench.edit(|shop| {
+        let mut fixture = Fixture::new(different());
+        fixture.render("shop", Outcome::Rendered, reads);
+        fixture.edit(|shop| {
             shop.sources[0].chart = "web".to_owned();
             shop.sources[0].target_revision = target_revision.to_owned();
             shop.sources[0].revision = Some(entry().revision);
         });
-        bench.wait(3 * SECOND);
-        assert_eq!(bench.reasons(), expected);
+        fixture.wait(3 * SECOND);
+        assert_eq!(fixture.reasons(), expected);
     }
 }
 
@@ -51,16 +51,16 @@ fn a_records_name_is_valid_whatever_the_request_says() {
 
 #[test]
 fn a_record_without_a_variant_takes_the_present_one_and_only_a_change_of_that_refreshes() {
-    let mut bench = Bench::new(different());
-    bench.render("shop", Outcome::Rendered, read("a"));
-    bench.saved.as_mut().unwrap().status.variant = None;
-    bench.restart();
-    bench.wait(60 * SECOND);
-    assert_eq!(bench.reasons(), []);
+    let mut fixture = Fixture::new(different());
+    fixture.render("shop", Outcome::Rendered, read("a"));
+    fixture.saved.as_mut().unwrap().status.variant = None;
+    fixture.restart();
+    fixture.wait(60 * SECOND);
+    assert_eq!(fixture.reasons(), []);
 
-    bench.restart();
-    bench.edit(|shop| shop.sources[0].variant = Digest(1));
-    assert_eq!(bench.reasons(), [Reason::Moved]);
+    fixture.restart();
+    fixture.edit(|shop| shop.sources[0].variant = Digest(1));
+    assert_eq!(fixture.reasons(), [Reason::Moved]);
 }
 
 #[test]
@@ -72,15 +72,15 @@ fn an_upgrade_from_the_first_release_refreshes_nothing_and_goes_on_following() {
     let records: Vec<_> = objects.map(|it| RenderObject::deserialize(it).unwrap().into_stored().unwrap()).collect();
     let claims: Vec<_> = records.iter().map(|(_, stored)| stored.record.status.claim.clone()).collect();
 
-    let mut bench = Bench::new(different());
-    bench.serial = 1_000_000;
+    let mut fixture = Fixture::new(different());
+    fixture.serial = 1_000_000;
     let stored = records.into_iter().map(|(key, stored)| Event::Stored(key, Some(Box::new(stored))));
     let listed = Event::Application(ApplicationName("shop".into()), Some(ApplicationSnapshot::of(&application)));
-    bench.note(stored.chain([listed]));
-    bench.wait(600 * SECOND);
-    assert_eq!((bench.reasons(), bench.state()), (vec![], State::Current));
-    assert_eq!(bench.ledger.held().map(|tracked| tracked.record.status.claim.clone()).collect::<Vec<_>>(), claims);
-    assert_eq!((claims.len(), bench.ledger.summary(bench.now).open_watches), (2, 1));
+    fixture.note(stored.chain([listed]));
+    fixture.wait(600 * SECOND);
+    assert_eq!((fixture.reasons(), fixture.state()), (vec![], State::Current));
+    assert_eq!(fixture.ledger.held().map(|tracked| tracked.record.status.claim.clone()).collect::<Vec<_>>(), claims);
+    assert_eq!((claims.len(), fixture.ledger.summary(fixture.now).open_watches), (2, 1));
 }
 
 #[test]
@@ -93,19 +93,19 @@ fn the_runner_is_not_told_what_to_keep_before_the_records_are_listed() {
 
 #[test]
 fn the_record_in_memory_replaces_the_one_that_a_restored_etcd_brings_back() {
-    let mut bench = Bench::new(different());
-    bench.serial = 1000;
-    bench.render("shop", Outcome::Rendered, read("a"));
-    let old = bench.saved.clone().unwrap();
-    bench.wait(SECOND);
-    bench.hard_refresh(read("b"));
-    bench.wait(SECOND);
-    let new = bench.saved.clone().unwrap();
+    let mut fixture = Fixture::new(different());
+    fixture.serial = 1000;
+    fixture.render("shop", Outcome::Rendered, read("a"));
+    let old = fixture.saved.clone().unwrap();
+    fixture.wait(SECOND);
+    fixture.hard_refresh(read("b"));
+    fixture.wait(SECOND);
+    let new = fixture.saved.clone().unwrap();
 
     let key = RecordKey::of(&old.render.entry);
     let mut next_write = |event| {
-        bench.ledger.note(event, bench.now);
-        bench.ledger.decide(bench.now, &Permissive(false)).into_iter().find_map(|action| match action {
+        fixture.ledger.note(event, fixture.now);
+        fixture.ledger.decide(fixture.now, &Permissive(false)).into_iter().find_map(|action| match action {
             Action::Save { record, version, .. } => Some((record.render.id, version)),
             _ => None,
         })
