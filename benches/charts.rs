@@ -29,7 +29,8 @@ pub fn run(report: &mut Report) {
     assert!(!timings.is_empty(), "Helm renders no chart under {}", folder.display());
 
     let samples = |figure: fn(&Timing) -> f64| timings.iter().map(figure).collect::<Samples>();
-    let (helm, ours) = (samples(|timing| timing.helm).median(), samples(|timing| timing.ours).median());
+    let helm = samples(|timing| timing.helm).median();
+    let ours = samples(|timing| timing.ours).median();
     let speeds = samples(|timing| timing.helm / timing.ours);
     let basis = format!("{} cases; median times: {ours:.1} ms, Helm {helm:.0} ms", speeds.count());
     report.check("speed against Helm, median", (speeds.median(), "x"), Target::AtLeast(10.0), basis);

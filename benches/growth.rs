@@ -83,7 +83,8 @@ fn render(source: &Path) -> Command {
 pub fn compare<const N: usize>(report: &mut Report, what: &str, mut commands: [&mut Command; N]) {
     let times = race(ROUNDS, commands.each_mut().map(|command| &mut **command)).map(|it| it.median());
     for (measure, unit, figures) in [("time", "ms", times), ("memory", "MiB", commands.map(peak_memory_of))] {
-        let (small, large) = (figures[0], figures[1]);
+        let small = figures[0];
+        let large = figures[1];
         let helm = figures.get(2).map(|helm| format!("; Helm {helm:.0} {unit}")).unwrap_or_default();
         let basis = format!("{small:.1} to {large:.1} {unit}{helm}");
         report.check(&format!("{measure}, {what}"), (large / small, "x"), IN_STEP, basis);

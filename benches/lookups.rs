@@ -36,7 +36,8 @@ data:
 "#;
 
 pub fn ten(report: &mut Report) {
-    let (stage, chart) = (Stage::start(), chart(&[("templates/output.yaml", TEN_LOOKUPS)]));
+    let stage = Stage::start();
+    let chart = chart(&[("templates/output.yaml", TEN_LOOKUPS)]);
     let mut application = with_inputs(&stage, &chart, 10);
     let mut helm = live_helm(&application.tenant, &chart);
     assert_same_output(&mut application.generate, &mut helm);
@@ -48,7 +49,8 @@ pub fn ten(report: &mut Report) {
 }
 
 pub fn long_list(report: &mut Report) {
-    let (stage, chart) = (Stage::start(), chart(&[("templates/output.yaml", LIST)]));
+    let stage = Stage::start();
+    let chart = chart(&[("templates/output.yaml", LIST)]);
     let [mut small, mut large] = [1000, 10_000].map(|count| with_inputs(&stage, &chart, count));
     let mut helm = live_helm(&large.tenant, &chart);
     assert_same_output(&mut large.generate, &mut helm);

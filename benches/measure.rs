@@ -111,7 +111,8 @@ pub fn connections(process: u32, port: u16) -> usize {
     let open: HashSet<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
     let is_counted = |line: &&str| {
         let fields: Vec<_> = line.split_whitespace().collect();
-        let (remote, socket) = (fields[2], std::path::PathBuf::from(format!("socket:[{}]", fields[9])));
+        let remote = fields[2];
+        let socket = std::path::PathBuf::from(format!("socket:[{}]", fields[9]));
         remote.ends_with(&format!(":{port:04X}")) && open.contains(&socket)
     };
     fs::read_to_string("/proc/net/tcp").unwrap().lines().skip(1).filter(is_counted).count()

@@ -38,7 +38,8 @@ stringData:
 "#;
 
 pub fn run(report: &mut Report) {
-    let (stage, chart) = (Stage::start(), chart(&[("templates/output.yaml", TEMPLATE)]));
+    let stage = Stage::start();
+    let chart = chart(&[("templates/output.yaml", TEMPLATE)]);
     let platform = stage.cluster.namespace("platform");
     platform.put_config_map("common", &[("region", "north"), ("unused", "first")]);
 
@@ -98,7 +99,8 @@ fn report_cost(report: &mut Report, stage: &Stage, few: &Cost, all: &Cost, memor
         Target::AtMost(10.0),
         basis,
     );
-    let (growth, basis) = (all.requests / few.requests, format!("{} to {}", few.requests, all.requests));
+    let growth = all.requests / few.requests;
+    let basis = format!("{} to {}", few.requests, all.requests);
     report.check("its API requests, at ten times the Applications", (growth, "x"), Target::AtMost(10.0), basis);
 }
 
@@ -132,7 +134,8 @@ fn an_unused_field_changes(report: &mut Report, stage: &Stage, platform: &Tenant
     };
     let usual: Samples = (0..USUAL_RENDERS).map(|_| render()).collect();
 
-    let (refreshes, avoided) = (stage.metric("refreshes_total"), stage.metric("refreshes_avoided_total"));
+    let refreshes = stage.metric("refreshes_total");
+    let avoided = stage.metric("refreshes_avoided_total");
     let tried = || stage.metric("refreshes_avoided_total") - avoided;
     let start = Instant::now();
     platform.put_config_map("common", &[("region", "north"), ("unused", "second")]);
@@ -144,8 +147,10 @@ fn an_unused_field_changes(report: &mut Report, stage: &Stage, platform: &Tenant
     let refreshes = stage.metric("refreshes_total") - refreshes;
     report.check("refreshes after an unused field has changed", (refreshes, ""), Target::AtMost(0.0), basis);
     for (name, percent) in [("median", 50), ("95th percentile", 95)] {
-        let (usual, during) = (usual.percentile(percent), during.percentile(percent));
-        let (what, basis) = (format!("real renders meanwhile, {name}"), format!("{usual:.1} to {during:.1} ms"));
+        let usual = usual.percentile(percent);
+        let during = during.percentile(percent);
+        let what = format!("real renders meanwhile, {name}");
+        let basis = format!("{usual:.1} to {during:.1} ms");
         report.check(&what, (during / usual, "x"), Target::AtMost(2.0), basis);
     }
 }

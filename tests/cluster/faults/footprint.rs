@@ -47,7 +47,8 @@ impl Footprint {
         let count = workload.applications.len();
         eventually("each Application has one record, and each read a watch", || {
             let footprint = Self::now(installation);
-            let (held_records, watches) = ([count, 0], [distinct_reads(installation), 0]);
+            let held_records = [count, 0];
+            let watches = [distinct_reads(installation), 0];
             let kept_files = [count + 1, 0];
             let expected = Counts { stored_records: count, held_records, watches, failing_watches: 0, kept_files };
             if footprint.counts == expected { Ok(footprint) } else { Err(footprint) }

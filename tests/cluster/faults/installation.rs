@@ -54,7 +54,8 @@ pub struct Replica {
 impl<'a> Installation<'a> {
     pub fn start(argo: &'a Argo) -> Self {
         argo.cluster.install();
-        let (survivor, victim) = (Replica::start(argo), Replica::start(argo));
+        let survivor = Replica::start(argo);
+        let victim = Replica::start(argo);
         argo.route_to(&survivor.sidecar);
         Self { argo, survivor, victim }
     }
@@ -62,7 +63,8 @@ impl<'a> Installation<'a> {
     /// Breaks something for a while, and mends it.
     pub fn suffer(&mut self, fault: Fault, workload: &Workload, dice: &mut Dice) {
         let length = SHORTEST_FAULT + dice.duration(LONGEST_FAULT - SHORTEST_FAULT);
-        let (argo, tenant) = (self.argo, dice.pick(&workload.tenants));
+        let argo = self.argo;
+        let tenant = dice.pick(&workload.tenants);
         let replica = *dice.pick(&[&self.survivor, &self.victim]);
         let is_fatal = matches!(fault, Fault::KillBroker | Fault::KillRunner | Fault::ReplaceReplica);
         // Renders go to the replica that is about to suffer, so that the fault catches some under way.
@@ -103,7 +105,8 @@ impl<'a> Installation<'a> {
                 let name = role["metadata"]["name"].take();
                 tenant.delete("Role", name.as_str().unwrap());
                 sleep(length);
-                let (version, rules) = ("rbac.authorization.k8s.io/v1", &role["rules"]);
+                let version = "rbac.authorization.k8s.io/v1";
+                let rules = &role["rules"];
                 tenant
                     .apply(json!({"apiVersion": version, "kind": "Role", "metadata": {"name": name}, "rules": rules}));
             }

@@ -124,7 +124,8 @@ async fn answer(
 }
 
 fn acceptor(identity: &rcgen::CertifiedKey<rcgen::KeyPair>) -> TlsAcceptor {
-    let (chain, key) = (vec![identity.cert.der().clone()], identity.signing_key.serialize_der());
+    let chain = vec![identity.cert.der().clone()];
+    let key = identity.signing_key.serialize_der();
     let builder = ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
     let builder = builder.unwrap().with_no_client_auth();
     let mut config = builder.with_single_cert(chain, PrivatePkcs8KeyDer::from(key).into()).unwrap();

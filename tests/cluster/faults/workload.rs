@@ -153,7 +153,8 @@ impl<'a> Workload<'a> {
             let name = &application.name;
             let expected = json!({"own": tenant.config(name, "value"), "common": tenant.config("common", "value")});
             eventually_within(PATIENCE, &format!("{name} is synced with {expected}"), || {
-                let (output, object) = (tenant.get("ConfigMap", &format!("{name}-output")), application.get());
+                let output = tenant.get("ConfigMap", &format!("{name}-output"));
+                let object = application.get();
                 let is_synced = object["status"]["sync"]["status"] == "Synced" && object["operation"].is_null();
                 if is_synced && output["data"] == expected { Ok(()) } else { Err(format!("{output} {object}")) }
             });

@@ -90,7 +90,8 @@ spec:
     });
     let objects = [("Secret", "db"), ("Secret", "client"), ("LimitRange", "fallback")];
     let identities = || objects.map(|(kind, name)| identity(&tenant, kind, name));
-    let (first, job) = (identities(), identity(&tenant, "Job", "seed"));
+    let first = identities();
+    let job = identity(&tenant, "Job", "seed");
     assert_eq!(tenant.secret("client", "password"), tenant.secret("db", "password"));
     settle(&argo, &application);
 
