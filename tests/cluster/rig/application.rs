@@ -126,7 +126,12 @@ impl Application<'_> {
     /// Waits until it is Synced, with no error and no operation under way.
     #[track_caller]
     pub fn wait_until_synced(&self) {
+        let nudge = self.nudger();
         self.wait_until("is synced", |application| {
+            // A sync that waits for a CRD's health may miss the change, and sleep for two minutes.
+            if application["operation"].is_object() {
+                nudge();
+            }
             let is_synced = application["status"]["sync"]["status"] == "Synced";
             is_synced && application["operation"].is_null() && errors(application).is_empty()
         });
@@ -204,17 +209,24 @@ impl Application<'_> {
         self.nudge_until("has been refreshed", is_idle);
     }
 
-    /// The controller overlooks a change that comes right after one of its own, until the object changes again.
     #[track_caller]
     fn nudge_until(&self, what: &str, check: impl Fn(&Value) -> bool) -> Value {
-        let last_nudge = Cell::new(Instant::now());
+        let nudge = self.nudger();
         self.wait_until(what, |application| {
+            nudge();
+            check(application)
+        })
+    }
+
+    /// The controller overlooks a change that comes right after one of its own, until the object changes again.
+    fn nudger(&self) -> impl Fn() {
+        let last_nudge = Cell::new(Instant::now());
+        move || {
             if last_nudge.get().elapsed() > Duration::from_secs(3) {
                 self.patch(json!({"metadata": {"annotations": {"rig/nudge": unique("nudge")}}}));
                 last_nudge.set(Instant::now());
             }
-            check(application)
-        })
+        }
     }
 }
 
