@@ -111,6 +111,11 @@ impl<'a> Installation<'a> {
                     .apply(json!({"apiVersion": version, "kind": "Role", "metadata": {"name": name}, "rules": rules}));
             }
         }
+        // If a plugin dies while the repo server is dialling it, Argo CD hangs for good with the repository locked.
+        if matches!(fault, Fault::KillRunner | Fault::ReplaceReplica) {
+            argo.repo_server.kill();
+            argo.repo_server.start();
+        }
         for Replica { sidecar, .. } in [&self.survivor, &self.victim] {
             assert!(sidecar.broker.is_running() && sidecar.runner.is_running(), "{} ended by itself", sidecar.name);
         }
