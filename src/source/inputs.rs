@@ -89,6 +89,7 @@ pub struct Limits {
 
 impl Limits {
     /// Kustomize may take this much beyond `memory_bytes`. Go's runtime maps it before it has done any work.
+    #[cfg(any(target_os = "linux", test))]
     pub const KUSTOMIZE_OVERHEAD: usize = 256 << 20;
 }
 
