@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::tracked::{TrackedRecord, Usage};
+use super::tracked::{Records, Usage};
 use crate::argocd::{CacheEntry, Digest};
 use crate::refresh::record::{Claim, EarlierEntry, Outcome, Record, Render};
 use crate::refresh::snapshot::{ApplicationSnapshot, SourceSnapshot};
@@ -26,7 +26,7 @@ pub struct Coverage {
 type Named<'a> = (&'a String, &'a Record);
 
 impl Coverage {
-    pub fn of(snapshot: &ApplicationSnapshot, records: &BTreeMap<String, TrackedRecord>) -> Self {
+    pub fn of(snapshot: &ApplicationSnapshot, records: &Records) -> Self {
         let usable = records.iter().filter(|(_, tracked)| tracked.usage != Usage::Obsolete);
         let records: Vec<_> = usable.map(|(name, tracked)| (name, &tracked.record)).collect();
         let mut coverage = Self::default();

@@ -191,7 +191,7 @@ impl Ledger {
     }
 
     fn held(&self) -> impl Iterator<Item = &TrackedRecord> {
-        let records = self.applications.values().flat_map(|state| state.records.values());
+        let records = self.applications.values().flat_map(|state| state.records.values().map(Box::as_ref));
         records.filter(|tracked| tracked.record.status.holder == self.common.replicas.me())
     }
 

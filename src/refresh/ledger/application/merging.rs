@@ -44,11 +44,11 @@ impl ApplicationState {
         let mut tracked = TrackedRecord::rendered(record, started, now);
         if let Some(mut earlier) = earlier {
             tracked.stored = earlier.stored.take();
-            self.replace(earlier, &mut tracked, common);
+            self.replace(*earlier, &mut tracked, common);
         }
         self.refusals.remove(&name);
         self.refusals.extend(refusal.map(|refusal| (name.clone(), refusal)));
-        self.records.insert(name, tracked);
+        self.records.insert(name, Box::new(tracked));
         self.refreshing.render_seen();
         self.unsettled_at = now;
     }
@@ -99,7 +99,7 @@ impl ApplicationState {
         } else if was_mine && is_mine && is_same_render {
             known.stored = Some(stored);
         } else {
-            return self.accept(key, stored, Some(known), common, now);
+            return self.accept(key, stored, Some(*known), common, now);
         }
         self.records.insert(key.name, known);
     }
@@ -149,7 +149,7 @@ impl ApplicationState {
                 tracked.mark_stale(Reason::Doubt.because("A replica stopped that alone knew one of the lookups"));
             }
         }
-        self.records.insert(key.name, tracked);
+        self.records.insert(key.name, Box::new(tracked));
     }
 
     fn replace(&mut self, mut earlier: TrackedRecord, later: &mut TrackedRecord, common: &mut Common) {

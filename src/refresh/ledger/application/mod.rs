@@ -16,7 +16,7 @@ use watching::Obstacle;
 
 use super::coverage::Coverage;
 use super::pace::back_off;
-use super::tracked::{TrackedRecord, Usage};
+use super::tracked::{Records, TrackedRecord, Usage};
 use super::{Action, Review, Verdict, Warning, WatchKey};
 use crate::argocd::{ApplicationName, CacheScope, OnChange};
 use crate::refresh::record::{Outcome, Reason, RecordKey, RenderId, Staleness, State};
@@ -38,7 +38,7 @@ pub struct ApplicationState {
     unsettled_at: Instant,
     /// Whether the last review found a cache entry in use that no record describes.
     has_gap: bool,
-    pub records: BTreeMap<String, TrackedRecord>,
+    pub records: Records,
     watching: BTreeSet<Arc<WatchKey>>,
     pub refreshing: Refreshing,
     deploying: Deploying,
@@ -118,7 +118,7 @@ impl ApplicationState {
         let wanted = self.wanted_refresh(&coverage, review);
         let obstacle = wanted.as_ref().and_then(|(_, staleness)| self.obstacle(staleness.reason, review));
         let is_waiting = (wanted.is_some() && obstacle != Some(Obstacle::NotReconciled))
-            || self.records.values().any(TrackedRecord::awaits_trial);
+            || self.records.values().any(|tracked| tracked.awaits_trial());
         self.waiting_since = is_waiting.then(|| self.waiting_since.unwrap_or(review.now));
         self.refresh(wanted, obstacle, review);
 
@@ -132,7 +132,7 @@ impl ApplicationState {
     }
 
     pub fn in_use(&self) -> impl Iterator<Item = &TrackedRecord> {
-        self.records.values().filter(|tracked| tracked.usage.is_in_use())
+        self.records.values().map(Box::as_ref).filter(|tracked| tracked.usage.is_in_use())
     }
 
     /// Notes which renders Argo CD has cached by now. Its word counts for more than our side of the call.
@@ -291,11 +291,8 @@ impl ApplicationState {
     }
 }
 
-fn held_in_use<'a>(
-    records: &'a mut BTreeMap<String, TrackedRecord>,
-    review: &Review<'_>,
-) -> impl Iterator<Item = &'a mut TrackedRecord> {
-    records.values_mut().filter(|tracked| review.holds(tracked) && tracked.usage.is_in_use())
+fn held_in_use<'a>(records: &'a mut Records, review: &Review<'_>) -> impl Iterator<Item = &'a mut TrackedRecord> {
+    records.values_mut().map(Box::as_mut).filter(|tracked| review.holds(tracked) && tracked.usage.is_in_use())
 }
 
 fn flapping_delay(tracked: &TrackedRecord) -> Option<Duration> {

@@ -6,6 +6,7 @@ mod trial;
 mod usage;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,9 @@ use crate::refresh::timing::{ADOPTION_DELAY, SYNC_ECHO};
 
 /// An Event has room for no more than this many of the objects that changed.
 const CHANGES_NAMED: usize = 3;
+
+/// Holds an Application's records by name. Most have one record, and a B-tree makes room for eleven, so they are boxed.
+pub type Records = BTreeMap<String, Box<TrackedRecord>>;
 
 pub struct TrackedRecord {
     /// The record as it should be if this replica holds it, and otherwise as it is stored.
