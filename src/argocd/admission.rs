@@ -1,4 +1,4 @@
-//! Whether a request is served, and from which cluster.
+//! Decides whether a request is served, and from which cluster.
 //!
 //! Argo CD renders before it checks the project, and shows the caller what a failed render says. So the request's
 //! namespace and repository are the caller's word, and only the project's name has been checked.
@@ -8,7 +8,7 @@ use super::state::{ArgoState, LookupTarget};
 use super::{Application, CacheEntry, Permissions, Source};
 use crate::cluster::{Cause, Query, ReadError};
 
-/// The right to read one cluster as the account of the request's namespace.
+/// An admission lets a render read one cluster as the service account of the request's namespace.
 #[derive(Clone)]
 pub struct Admission {
     pub target: LookupTarget,
@@ -28,7 +28,7 @@ impl Admission {
 }
 
 impl ArgoState {
-    /// The check that comes before any service, downloads included.
+    /// Checks the project and the repository. This comes before any service, downloads included.
     pub fn admit_source(&self, entry: &CacheEntry) -> Result<Permissions, ReadError> {
         let CacheEntry { project, repository, .. } = entry;
         if entry.is_uploaded() {
@@ -48,7 +48,7 @@ impl ArgoState {
         Ok(permissions)
     }
 
-    /// `application` is the one that is stored under the request's name, if any.
+    /// Decides which cluster the request may read. `application` is the one stored under the request's name, if any.
     pub fn admit_lookups(&self, entry: &CacheEntry, application: Option<&Application>) -> Result<Admission, ReadError> {
         let permissions = self.admit_source(entry)?;
         let CacheEntry { project, namespace, .. } = entry;
@@ -113,11 +113,11 @@ impl ArgoState {
     }
 }
 
-/// Whether the request is for the Application as it is stored.
+/// Returns whether the request is for the Application as it is stored.
 ///
 /// If not, it is for a spec that is being validated, and its record is checked again once that spec is stored.
 fn is_request_of(application: &Application, entry: &CacheEntry) -> bool {
-    // A rollback is an operation that renders with the parameters of its time.
+    // A rollback is an operation that renders with the parameters of an earlier deployment.
     let may_have_other_parameters = entry.overridden == Some(Overridden::Parameters) || application.is_operating;
     let names_cluster = |source: &Source| source.cluster_parameter() == entry.cluster.as_deref();
     application.project == entry.project
@@ -125,7 +125,7 @@ fn is_request_of(application: &Application, entry: &CacheEntry) -> bool {
         && (may_have_other_parameters || application.sources.iter().any(names_cluster))
 }
 
-/// Only the Application's own parameters are in Argo CD's cache key.
+/// Refuses a `cluster` that an override file changed: Argo CD's cache key has only the Application's own parameters.
 fn check_parameter_is_the_applications(entry: &CacheEntry, stored: Option<&Application>) -> Result<(), ReadError> {
     let sources = stored.iter().flat_map(|application| &application.sources);
     let source = sources.into_iter().find(|source| source.location() == entry.location());
@@ -159,7 +159,7 @@ mod tests {
     const LOCAL: &str = "https://kubernetes.default.svc";
     const EDGE: &str = "https://edge.example";
 
-    /// A request of the project `shop`, which permits the namespace `shop` of every cluster.
+    /// Each case is a request of the project `shop`, which permits the namespace `shop` of every cluster.
     struct Case {
         project: Json,
         application: Option<Json>,
@@ -214,7 +214,7 @@ mod tests {
             self
         }
 
-        /// The cluster that is read, or the refusal.
+        /// Returns the cluster that is read, or the refusal.
         fn outcome(self) -> String {
             let fleet = Fleet::new(None, Options::default());
             let config = Ok(kube::Config::new(EDGE.parse().unwrap()));

@@ -1,4 +1,4 @@
-//! An Application, cut down to what we use so that thousands are cheap to keep.
+//! Reads an Application, and keeps only what we use so that thousands are cheap to hold.
 
 use std::collections::BTreeMap;
 
@@ -19,22 +19,22 @@ const LONGEST_MESSAGE: usize = 600;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Stored")]
 pub struct Application {
-    /// Only the name, namespace, UID, resource version, deletion time and the annotations named below.
+    /// Holds only the name, namespace, UID, resource version, deletion time and the annotations named below.
     pub metadata: ObjectMeta,
     pub project: String,
     pub destination: Destination,
-    /// What the repo server renders: `source`, `sources`, or a hydrator's dry source.
+    /// The repo server renders these sources. They come from `source`, `sources`, or a hydrator's dry source.
     pub sources: Vec<Source>,
-    /// For each source, a digest of all that it contributes to Argo CD's cache key.
+    /// Each source has a digest of all that it contributes to Argo CD's cache key.
     pub source_digests: Vec<Digest>,
-    /// Whether it has a `sourceHydrator`, which commits the output to Git.
+    /// The Application has a `sourceHydrator`, which commits the output to Git.
     pub is_hydrated: bool,
     pub sync_policy: SyncPolicy,
-    /// Whether an operation is asked for or running.
+    /// An operation is asked for or running.
     pub is_operating: bool,
-    /// Whether the request for a refresh that it carries is a broker's, and not a person's.
+    /// The pending request for a refresh was written by a broker, and not by a person.
     pub is_refreshed_by_broker: bool,
-    /// Whether an ApplicationSet owns it, and has started one of its syncs.
+    /// An ApplicationSet owns the Application, and has started one of its syncs.
     pub is_synced_by_application_set: bool,
     pub status: Status,
 }
@@ -53,20 +53,20 @@ pub struct Destination {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Status {
     pub sync: SyncStatus,
-    /// The revision of the last comparison, for a single source.
+    /// Argo CD last compared a single `source` at this revision.
     pub revision: String,
-    /// The same for `sources`, in their order.
+    /// Argo CD last compared the items of `sources` at these revisions, in their order.
     pub revisions: Vec<String>,
-    /// Whether the last comparison was made for the sources and destination that the spec has now.
+    /// The last comparison was made for the sources and destination that the spec has now.
     pub is_for_spec: bool,
     pub reconciled_at: Option<Timestamp>,
-    /// The namespace of the Argo CD that looks after it. Empty until one has.
+    /// Names the namespace of the Argo CD that manages the Application. It is empty until one does.
     pub controller_namespace: String,
     pub conditions: Vec<Condition>,
     pub resources: Resources,
-    /// Whether a sync has ever succeeded.
+    /// At least one sync has succeeded.
     pub was_deployed: bool,
-    /// The revisions of the last sync, if it is running or has failed.
+    /// Lists the revisions of the last sync, if it is running or has failed.
     pub unfinished_sync: Vec<String>,
 }
 
@@ -88,7 +88,7 @@ pub struct Condition {
     pub message: String,
 }
 
-/// What is to happen when the output has changed.
+/// Says what the broker does when an Application's output has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnChange {
     #[default]
@@ -103,12 +103,12 @@ impl Application {
     pub const GENERATE_PATHS: &str = "argocd.argoproj.io/manifest-generate-paths";
     pub const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
     pub const ON_CHANGE: &str = "argocd-templating.io/on-change";
-    /// What to tell the owner of an Application that [`Self::is_under_rolling_sync`].
+    /// This advice is for the owner of an Application that [`Self::is_under_rolling_sync`].
     pub const ROLLING_SYNC_ADVICE: &str = "its ApplicationSet has the strategy RollingSync, which syncs it only after \
         a new revision or spec. So a change of looked-up data leaves it OutOfSync: sync it by hand, or take it out of \
         RollingSync and turn on selfHeal.";
 
-    /// Reads one that a user has written. Unlike in a stored one, a malformed spec is an error.
+    /// Reads an Application that a user has written. A malformed spec is an error here, unlike in a stored Application.
     pub fn from_object(object: serde_json::Value) -> Result<Self, String> {
         let explain = |error| format!("{error}. Numbers and booleans in parameters and revisions need quotes.");
         let spec = from_json(object["spec"].clone()).map_err(explain)?;
@@ -127,12 +127,12 @@ impl Application {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
-    /// The resource version, which etcd counts up.
+    /// Returns the resource version, which etcd counts up.
     pub fn version(&self) -> Option<u64> {
         self.metadata.resource_version.as_ref()?.parse().ok()
     }
 
-    /// Whether the controller has been told to leave it alone. The values are those that Go takes for true.
+    /// Returns whether the controller was told to skip the Application. The values are those that Go takes for true.
     pub fn skips_reconcile(&self) -> bool {
         matches!(self.annotation(Self::SKIP_RECONCILE), Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
     }
@@ -145,7 +145,7 @@ impl Application {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
-    /// The error is the annotation's value, if that is none of the known ones.
+    /// Reads the annotation `on-change`. An unknown value is returned as the error.
     pub fn on_change(&self) -> Result<OnChange, &str> {
         match self.annotation(Self::ON_CHANGE).map(str::trim) {
             None | Some("" | "refresh") => Ok(OnChange::Refresh),
@@ -155,17 +155,17 @@ impl Application {
         }
     }
 
-    /// RollingSync turns automated syncs off, and starts each sync itself. The ApplicationSet need not be read for that.
+    /// RollingSync turns automated syncs off and starts each sync itself, so the Application alone shows it.
     pub fn is_under_rolling_sync(&self) -> bool {
         self.is_synced_by_application_set && self.sync_policy.automated().is_none()
     }
 
-    /// Whether more than one source gives manifests. One that is only a `ref` gives none.
+    /// Returns whether more than one source gives manifests. A source that is only a `ref` gives none.
     pub fn has_several_sources(&self) -> bool {
         self.sources.iter().filter(|source| source.gives_manifests()).count() > 1
     }
 
-    /// The release names that more than one source with the parameter `remember` has.
+    /// Returns the release names that several sources with the parameter `remember` share.
     pub fn shared_memories(&self) -> std::collections::BTreeSet<String> {
         let remembering = self
             .plugin_sources()
@@ -180,7 +180,7 @@ impl Application {
         self.sources.iter().filter(|source| source.names_plugin())
     }
 
-    /// The revision at which the source of that index was last compared.
+    /// Returns the revision at which the source of that index was last compared.
     pub fn revision_of(&self, index: usize) -> Option<&str> {
         let Status { revision, revisions, .. } = &self.status;
         let revision = if revisions.is_empty() && index == 0 { revision } else { revisions.get(index)? };
@@ -188,7 +188,7 @@ impl Application {
     }
 }
 
-/// An Application as the API server sends it. Serde skips all else without building it.
+/// Mirrors an Application as the API server sends it. Serde skips all other fields without building them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Stored {
@@ -212,7 +212,7 @@ struct StoredMetadata {
     managed_fields: Vec<ManagedFields>,
 }
 
-/// One writer of the object. Of the fields that it owns, only the request for a refresh is read.
+/// Describes one writer of the object. Of the fields that it owns, only the request for a refresh is read.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ManagedFields {
@@ -258,7 +258,7 @@ struct Hydrator {
     dry_source: StoredSource,
 }
 
-/// A source, and all its fields as they were written.
+/// Pairs a parsed source with all its fields as they were written.
 #[derive(Default)]
 struct StoredSource(Source, Json);
 
@@ -310,7 +310,7 @@ struct SyncResult {
     revisions: Vec<String>,
 }
 
-/// A sync that is running or past.
+/// Describes a sync that is requested, running or past.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Operation {
@@ -318,7 +318,7 @@ struct Operation {
     sync: Option<Revisions>,
 }
 
-/// One revision for a single source, or one for each of several.
+/// A sync has one revision for a single source, or one for each of several.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Revisions {
@@ -359,7 +359,7 @@ impl From<Stored> for Application {
         let mut operations = status.history.iter().flatten().chain(last_operation);
         let is_synced_by_application_set = metadata.owner_references.iter().any(|owner| owner.kind == "ApplicationSet")
             && operations.any(|operation| operation.initiated_by.username == "applicationset-controller");
-        // A failed comparison lists no CRD, since Argo CD knows a CRD for the Application's only by its manifests.
+        // A failed comparison lists no CRD, since only the manifests tell Argo CD that a CRD is the Application's.
         let synced = status.operation_state.iter().flat_map(|state| state.result.resources.iter().flatten());
         for id in synced.filter(|id| id.is_definition()) {
             status.resources.inventory.add(&ObjectId { namespace: String::new(), ..id.clone() }, "v1");

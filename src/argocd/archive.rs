@@ -1,18 +1,18 @@
-//! Whether the repo server could send much less of a repository for each render.
+//! Works out whether the repo server could send much less of a repository for each render.
 
 const MIB: u64 = 1 << 20;
 /// Packing less than this takes the repo server about as long as the rest of a refresh.
 const WORTH_SAVING: u64 = 4 * MIB;
 
-/// The unpacked sizes, in bytes, of what the repo server has sent for one render.
+/// Holds the unpacked sizes, in bytes, of what the repo server has sent for one render.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Archive {
     pub bytes: u64,
-    /// How many of the bytes are in `.git`.
+    /// This many of the bytes are in `.git`.
     pub git_bytes: u64,
-    /// How many of the bytes are in the source's own folder, not counting `.git`.
+    /// This many of the bytes are in the source's own folder, not counting `.git`.
     pub folder_bytes: u64,
-    /// It is false if `manifest-generate-paths` has narrowed the archive to a subfolder.
+    /// This is false if `manifest-generate-paths` has narrowed the archive to a subfolder.
     pub is_whole_repository: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The parts of Argo CD's cache key that its request to a plugin does not show.
+//! Digests the parts of Argo CD's cache key that its request to a plugin does not show.
 //!
 //! When one of them changes back, Argo CD returns to the manifests that it cached earlier, and renders nothing.
 
@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::{AppProject, Digest, Settings};
 
-/// What Argo CD's settings and a project add to the cache key of each of the project's sources.
+/// Sums up what Argo CD's settings and a project add to the cache key of each of the project's sources.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CacheScope {
     pub digest: Digest,
@@ -21,7 +21,7 @@ impl CacheScope {
     }
 }
 
-/// A digest of each source of one Application, with every field that is in its cache key, unknown ones too.
+/// Digests each source of one Application, with every field that is in its cache key, unknown ones too.
 pub(super) fn source_digests(sources: &[Json]) -> Vec<Digest> {
     let has_ref = |source: &&Json| source["ref"].as_str().is_some_and(|name| !name.is_empty());
     let mut refs: Vec<_> =
@@ -44,7 +44,7 @@ fn keyed_fields(source: &Json) -> Json {
     source
 }
 
-/// Argo CD drops these whenever it writes the spec back. In a list of parameters it keeps them, as does its key.
+/// Argo CD drops empty fields when it writes the spec back. Inside a list it keeps them, as does its cache key.
 fn drop_empty_fields(json: &mut Json) {
     let Some(fields) = json.as_object_mut() else { return };
     fields.values_mut().for_each(drop_empty_fields);

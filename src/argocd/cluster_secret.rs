@@ -1,4 +1,4 @@
-//! The Secrets in which Argo CD keeps its clusters.
+//! Reads the Secrets in which Argo CD keeps its clusters.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub struct ClusterSecret {
     pub name: String,
     /// The URL has no final slash.
     pub server: String,
-    /// The project that the cluster is scoped to.
+    /// The cluster is scoped to this project, if any.
     pub project: Option<String>,
     /// If this is empty, all namespaces may be used.
     pub namespaces: Vec<String>,
@@ -65,12 +65,12 @@ struct Exec {
     args: Vec<String>,
     env: BTreeMap<String, String>,
     provide_cluster_info: bool,
-    /// Any JSON, which the command gets with the cluster's details.
+    /// The command gets this JSON, which may have any shape, with the cluster's details.
     config: Option<Json>,
 }
 
 impl ClusterSecret {
-    /// Selects these Secrets in Argo CD's namespace.
+    /// Selects the cluster Secrets in Argo CD's namespace.
     pub const SELECTOR: &str = "argocd.argoproj.io/secret-type=cluster";
 
     pub fn new(secret: &Secret) -> Self {
@@ -88,7 +88,7 @@ impl ClusterSecret {
         }
     }
 
-    /// Its credentials for a `Fleet`. `None` if it only gives the local cluster a name or a project.
+    /// Returns the credentials for a `Fleet`, or `None` if the Secret only gives the local cluster a name or a project.
     pub(super) fn registration(&self) -> Option<Registration> {
         if self.server == LOCAL_SERVER {
             return None;
@@ -146,7 +146,7 @@ impl Config {
         Ok(config)
     }
 
-    /// What an exec provider with `provideClusterInfo` is told of its cluster.
+    /// Returns what an exec provider with `provideClusterInfo` is told of its cluster.
     fn cluster_info(&self, server: &str) -> ExecAuthCluster {
         let tls = &self.tls_client_config;
         ExecAuthCluster {
@@ -159,7 +159,7 @@ impl Config {
         }
     }
 
-    /// The `user` of an equivalent kubeconfig.
+    /// Builds the `user` of an equivalent kubeconfig.
     fn into_user(self) -> Json {
         let mut user = match self.aws_auth_config.map(Exec::from).or(self.exec_provider_config) {
             Some(Exec { api_version, command, args, env, provide_cluster_info, config: _ }) => {

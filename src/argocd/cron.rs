@@ -1,4 +1,4 @@
-//! The five-field schedules of sync windows.
+//! Parses and evaluates the five-field schedules of sync windows.
 
 use std::ops::RangeInclusive;
 
@@ -7,7 +7,7 @@ use jiff::civil::{Date, DateTime};
 
 const MONTHS: &[&str] = &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
-/// Argo CD looks no further ahead.
+/// Argo CD looks no further ahead than this for a schedule's next time.
 const HORIZON_DAYS: usize = 5 * 366;
 
 pub struct Schedule {
@@ -30,7 +30,7 @@ impl Schedule {
         })
     }
 
-    /// The first time on the schedule that is later than `moment`.
+    /// Returns the first time on the schedule that is later than `moment`.
     pub fn next_after(&self, moment: DateTime) -> Option<DateTime> {
         let dates = moment.date().series(1.day()).take(HORIZON_DAYS).filter(|date| self.falls_on(*date));
         let mut times = dates.flat_map(|date| {

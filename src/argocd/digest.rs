@@ -1,11 +1,11 @@
-//! A short stand-in for a value that is only ever compared.
+//! A digest is a short stand-in for a value that is only ever compared.
 
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest as _, Sha256};
 
-/// The start of a SHA-256. Digests are stored, so what goes into each must stay the same from release to release.
+/// Holds the start of a SHA-256. Digests are stored, so what goes into each must stay the same between releases.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub u64);
 

@@ -1,4 +1,4 @@
-//! The entry in Argo CD's manifest cache that a request fills.
+//! Identifies the entry in Argo CD's manifest cache that a request fills.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::{Digest, Request, Source};
 use crate::engine::value::{Numbers, Value};
 use crate::engine::yaml;
 
-/// An Application's name as Argo CD writes it: `namespace_name`, or the name alone in Argo CD's own namespace.
+/// Names an Application as Argo CD does: `namespace_name`, or the name alone in Argo CD's own namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ApplicationName(pub Arc<str>);
@@ -20,7 +20,7 @@ impl ApplicationName {
         Self(if namespace == argocd_namespace { name.into() } else { format!("{namespace}_{name}").into() })
     }
 
-    /// The Application's namespace and name.
+    /// Returns the Application's namespace and name.
     pub fn split<'a>(&'a self, argocd_namespace: &'a str) -> (&'a str, &'a str) {
         self.0.split_once('_').unwrap_or((argocd_namespace, &self.0))
     }
@@ -32,42 +32,42 @@ impl fmt::Display for ApplicationName {
     }
 }
 
-/// A request with its bulky parts reduced to digests: all that the broker is told, and all that is stored.
+/// Describes a request, with its bulky parts as digests. Nothing else of a request is sent to the broker or stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct CacheEntry {
     pub application: ApplicationName,
     pub project: String,
-    /// The destination namespace.
+    /// This is the destination namespace, not the Application's own.
     pub namespace: String,
-    /// The parameter `cluster`.
+    /// Holds the parameter `cluster`, if the source sets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
     pub repository: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub path: String,
-    /// For a source with no path. Argo CD does not pass the name on, so it is the one in `Chart.yaml`.
+    /// Names the chart of a source with no path. Argo CD does not pass the name on, so it comes from `Chart.yaml`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub chart: String,
     pub target_revision: String,
     pub revision: String,
     pub parameters: Digest,
     pub env: Digest,
-    /// A digest of the cluster's version and its API versions.
+    /// This digest covers the cluster's version and its API versions.
     pub capabilities: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overridden: Option<Overridden>,
 }
 
-/// What a `.argocd-source.yaml` has changed, so that the request differs from the Application's spec.
+/// Says what a `.argocd-source.yaml` has changed, so that the request differs from the Application's spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Overridden {
-    /// The plugin's name or its `env`.
+    /// The file changes at most the plugin's name or its `env`.
     Settings,
     Parameters,
 }
 
-/// The parts of a [`CacheEntry`] that only the source's files tell.
+/// Holds the parts of a [`CacheEntry`] that only the source's files tell.
 #[derive(Serialize, Deserialize)]
 pub struct FileFacts {
     chart: String,
@@ -89,7 +89,7 @@ impl FileFacts {
 }
 
 impl CacheEntry {
-    /// The entry as far as the request tells. [`Self::learn`] completes it.
+    /// Builds the entry as far as the request tells. [`Self::learn`] completes it.
     pub fn new(request: &Request) -> Self {
         let mut api_versions: Vec<_> = request.api_versions.iter().collect();
         api_versions.sort_unstable();
@@ -115,18 +115,18 @@ impl CacheEntry {
         self.overridden = facts.overridden;
     }
 
-    /// The same for two requests if Argo CD caches both in one place. Its key has no project and no cluster.
+    /// Two requests have the same key if Argo CD caches both in one place. Argo CD's key has no project and no cluster.
     pub fn cache_key(&self) -> Digest {
         let source = (self.location(), &self.chart, self.parameters, self.env);
         Digest::of(&(&self.application, &self.namespace, &self.revision, source, self.capabilities))
     }
 
-    /// Equal to [`Source::location`] for the source that was asked for.
+    /// Returns the same digest as [`Source::location`] for the source that was asked for.
     pub fn location(&self) -> Digest {
         location(&self.repository, &self.path)
     }
 
-    /// Whether the files were uploaded by a user. Argo CD caches nothing of those.
+    /// Returns whether a user uploaded the files. Argo CD does not cache renders of uploaded files.
     pub fn is_uploaded(&self) -> bool {
         self.revision == "streamed"
     }
@@ -142,7 +142,7 @@ fn location(repository: &str, path: &str) -> Digest {
     Digest::of(&(plain_url(repository), path))
 }
 
-/// Argo CD reads these keys in any case. What cannot be read is taken to change everything.
+/// Argo CD reads an override file's keys in any letter case. An unreadable file is taken to change everything.
 fn overridden_by(text: &[u8]) -> Option<Overridden> {
     let Ok(file) = yaml::read(text, Numbers::Float) else { return Some(Overridden::Parameters) };
     let is_setting = |key: &[u8]| key.eq_ignore_ascii_case(b"name") || key.eq_ignore_ascii_case(b"env");

@@ -1,4 +1,4 @@
-//! Reading Argo CD's objects so that no single one can stop the list or watch that carries it.
+//! Reads Argo CD's objects leniently, so that one odd object cannot stop the list or watch that carries it.
 
 use std::fmt;
 
@@ -6,7 +6,8 @@ use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAcc
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
-/// Deeper than any field that we read, and well within serde_json's limit of 128. `helm.valuesObject` has no limit.
+/// This is deeper than any field that we read, and well within serde_json's limit of 128. `helm.valuesObject` may nest
+/// without limit.
 const DEPTH: u8 = 32;
 
 /// A field that is malformed is taken as empty.
@@ -19,7 +20,7 @@ pub fn from_json<T: DeserializeOwned>(json: Json) -> Result<T, serde_json::Error
     serde_json::from_value(Trimmed { levels: DEPTH }.deserialize(json)?)
 }
 
-/// Reads JSON without its null fields, and skips what lies below so many levels.
+/// Reads JSON without its null fields, and skips whatever is nested deeper than `levels`.
 #[derive(Clone, Copy)]
 struct Trimmed {
     levels: u8,

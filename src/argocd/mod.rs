@@ -1,4 +1,4 @@
-//! What Argo CD sends and stores, and the decisions that it makes from them. Nothing here talks to a server.
+//! This module models what Argo CD sends and stores, and the decisions that it makes. Nothing here talks to a server.
 
 mod admission;
 mod application;
@@ -38,13 +38,13 @@ pub use state::{ArgoState, LookupTarget};
 pub use sync::NoSync;
 pub use tracking::Tracking;
 
-/// The name by which a source asks for this plugin.
+/// A source asks for this plugin by this name.
 pub const PLUGIN_NAME: &str = "argocd-templating-v1.0";
-/// The name under which the broker writes to Applications.
+/// The broker writes to Applications under this name.
 pub const FIELD_MANAGER: &str = "argocd-templating";
-/// Argo CD's URL for the cluster that it runs in.
+/// Argo CD uses this URL for the cluster that it runs in.
 pub const LOCAL_SERVER: &str = "https://kubernetes.default.svc";
-/// Argo CD's name for that cluster, unless a cluster Secret gives it another.
+/// Argo CD uses this name for the cluster that it runs in, unless a cluster Secret gives that cluster another.
 pub const LOCAL_NAME: &str = "in-cluster";
 
 /// Gives one of Argo CD's kinds what kube needs to list and watch it.

@@ -1,10 +1,10 @@
-//! The patterns in an AppProject, and the form in which Argo CD compares URLs.
+//! Matches the patterns in an AppProject, and normalises URLs as Argo CD does before it compares them.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use crate::source::Glob;
 
-/// What Go escapes when it writes a path anew.
+/// Go escapes these characters when it encodes a URL's path again.
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'_')
@@ -20,13 +20,13 @@ const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'=')
     .remove(b'@');
 
-/// A glob, which a leading `!` turns into its opposite.
+/// A rule is a glob, which a leading `!` turns into its opposite.
 pub struct Rule<'a> {
     pub denies: bool,
     pub pattern: &'a str,
 }
 
-/// What one rule says, from the weakest to the strongest.
+/// Each rule gives one verdict. The variants are ordered from the weakest to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Silent,
@@ -34,7 +34,7 @@ pub enum Verdict {
     Denies,
 }
 
-/// What `*` and `?` match.
+/// Says whether `*` and `?` match a slash.
 #[derive(Clone, Copy)]
 pub enum Stars {
     Free,
@@ -84,7 +84,7 @@ pub fn plain_url(url: &str) -> String {
     url.strip_prefix("ssh://").unwrap_or(&url).to_owned()
 }
 
-/// [`plain_url`] as Go's net/url writes it back, or `None` if Go cannot parse it.
+/// Returns [`plain_url`] as Go's net/url writes it back, or `None` if Go cannot parse it.
 pub fn normal_url(url: &str) -> Option<String> {
     let url = with_scheme(url);
     let (address, suffix) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
@@ -95,7 +95,7 @@ pub fn normal_url(url: &str) -> Option<String> {
         return None;
     }
     let origin = origin.strip_prefix("ssh://").unwrap_or(origin);
-    // One character that needs escaping has the whole path written anew, wildcards and all.
+    // If one character needs escaping, Go encodes the whole path again, wildcards included.
     if path.contains(|character: char| !character.is_ascii() || " \"<>\\^`{|}".contains(character)) {
         let path: Vec<u8> = percent_decode_str(path).collect();
         return Some(format!("{origin}{}{suffix}", percent_encode(&path, ESCAPED_IN_PATHS)));
@@ -112,7 +112,7 @@ fn with_scheme(url: &str) -> String {
     url.strip_suffix(".git").unwrap_or(&url).to_owned()
 }
 
-/// Where the path begins, if what stands before it is valid.
+/// Returns where the path begins, if what stands before it is valid.
 fn path_start(address: &str) -> Option<usize> {
     let consists_of = |text: &str, others: &str| {
         text.chars().all(|character| character.is_ascii_alphanumeric() || others.contains(character))

@@ -1,4 +1,4 @@
-//! The Secrets in which Argo CD keeps repositories and credential templates, and which of them a project may use.
+//! Reads Argo CD's Secrets for repositories and credential templates, and decides which of them a project may use.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ const TYPE_LABEL: &str = "argocd.argoproj.io/secret-type";
 /// These fields ask for a cloud provider's own way to log in.
 const UNSUPPORTED: [&str; 2] = ["gcpServiceAccountKey", "azureServicePrincipalClientSecret"];
 
-/// By the name of the Secret. It is empty unless the administrator has opted in.
+/// Holds the repository Secrets by name. It is empty unless the administrator has opted in.
 #[derive(Clone, Default)]
 pub struct RepositorySecrets(BTreeMap<String, RepositorySecret>);
 
@@ -23,16 +23,16 @@ struct RepositorySecret {
     is_template: bool,
     url: String,
     name: String,
-    /// Empty if every project may use it.
+    /// This is empty if every project may use the Secret.
     project: String,
     login: StoredLogin,
 }
 
 impl RepositorySecrets {
-    /// Selects these Secrets in Argo CD's namespace. Those for pushing to Git are left out.
+    /// Selects the repository Secrets in Argo CD's namespace. Those for pushing to Git are left out.
     pub const SELECTOR: &str = "argocd.argoproj.io/secret-type in (repository,repo-creds)";
 
-    /// Takes in a Secret, or `None` if the one of that name is gone.
+    /// Stores the Secret under `name`, or forgets that name if `secret` is `None`.
     pub fn put(&mut self, name: String, secret: Option<&Secret>) {
         match secret {
             Some(secret) => self.0.insert(name, RepositorySecret::new(secret)),
@@ -40,7 +40,7 @@ impl RepositorySecrets {
         };
     }
 
-    /// Only those that are scoped to this project or to none.
+    /// Returns the Secrets that are scoped to this project or to none.
     pub fn of_project(&self, project: &str) -> Self {
         let usable = self.0.iter().filter(|(_, secret)| secret.project.is_empty() || secret.project == project);
         Self(usable.map(|(name, secret)| (name.clone(), secret.clone())).collect())
@@ -52,15 +52,15 @@ impl RepositorySecrets {
         scoped.map(|secret| secret.url.as_str())
     }
 
-    /// The URL that a dependency's `@name` or `alias:name` stands for.
+    /// Returns the URL that a dependency's `@name` or `alias:name` stands for.
     pub fn resolve_alias(&self, repository: &str) -> Option<String> {
         let name = repository.strip_prefix('@').or_else(|| repository.strip_prefix("alias:"))?;
         let named = self.repositories().filter(|secret| !name.is_empty() && secret.name == name);
         named.max_by_key(|secret| secret.is_scoped()).map(|secret| with_scheme(&secret.url))
     }
 
-    /// The repository's own Secret, where a project's wins over a common one. If that has no credentials, they come
-    /// from the template with the longest URL. For a registry, `url` ends in the chart's name.
+    /// Takes the login from the repository's own Secret, where a project's wins over a common one. If that has no
+    /// credentials, they come from the template with the longest URL. For a registry, `url` ends in the chart's name.
     pub fn login(&self, url: &str) -> Option<StoredLogin> {
         let url = comparable(url)?;
         let covering = self.0.values().rev().filter(|secret| secret.covers(&url));

@@ -1,4 +1,4 @@
-//! What Argo CD tells a plugin about a render.
+//! A request is what Argo CD tells a plugin about a render.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,9 +13,10 @@ use crate::source::{Error, Inputs, Limits, Parameters, Variables};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Request {
-    /// `namespace_name`. It is the bare name in Argo CD's own namespace, and when Argo CD validates any Application.
+    /// Has the form `namespace_name`. It is the bare name in Argo CD's own namespace, and when Argo CD validates any
+    /// Application.
     pub instance: String,
-    /// The destination namespace, which may be empty.
+    /// This is the destination namespace, which may be empty.
     pub namespace: String,
     pub project: String,
     pub revision: String,
@@ -23,7 +24,7 @@ pub struct Request {
     pub path: String,
     pub target_revision: String,
     pub parameters: Vec<Parameter>,
-    /// `plugin.env`, without the prefix that Argo CD adds.
+    /// Holds `plugin.env`, without the prefix that Argo CD adds.
     pub env: BTreeMap<String, String>,
     pub kube_version: String,
     pub api_versions: Vec<String>,
@@ -66,7 +67,7 @@ impl Request {
         })
     }
 
-    /// The request that Argo CD would make, as far as the Application alone tells.
+    /// Builds the request that Argo CD would make, as far as the Application alone tells.
     pub fn for_source(application: &Application, source: &Source) -> Self {
         let request = Self {
             instance: application.name().to_owned(),
@@ -82,18 +83,18 @@ impl Request {
         Self { env: request.env_of(source), ..request }
     }
 
-    /// The same request for `source`, once its target revision is known to be this commit.
+    /// Returns the request for `source` once its target revision is known to be the commit `revision`.
     pub fn at_revision(self, revision: &str, source: &Source) -> Self {
         let request = Self { revision: revision.to_owned(), ..self };
         Self { env: request.env_of(source), ..request }
     }
 
-    /// The Application's name, without its namespace.
+    /// Returns the Application's name, without its namespace.
     pub fn name(&self) -> &str {
         self.instance.split_once('_').map_or(&self.instance, |(_, name)| name)
     }
 
-    /// The parameter `cluster`, which is known without reading the others.
+    /// Returns the parameter `cluster` without parsing the other parameters.
     pub fn cluster_parameter(&self) -> Option<&str> {
         Parameter::cluster(&self.parameters)
     }
@@ -107,7 +108,7 @@ impl Request {
         Parameters::from_given(given.collect::<Result<Vec<_>, Error>>()?)
     }
 
-    /// What the function `argocd` returns.
+    /// Builds the value that the template function `argocd` returns.
     pub fn to_value(&self) -> Json {
         json!({"name": self.name(), "project": self.project, "revision": self.revision, "env": self.env})
     }
@@ -135,7 +136,7 @@ impl Request {
         source.plugin.env.iter().map(|variable| (variable.name.clone(), variables.expand(&variable.value))).collect()
     }
 
-    /// What Argo CD fills in in the fields of a native source.
+    /// Returns the variables that Argo CD expands in the fields of a native source.
     fn variables(&self) -> Variables {
         let variables = [
             ("ARGOCD_APP_NAME", self.instance.clone()),

@@ -1,4 +1,4 @@
-//! What we need from the ConfigMap `argocd-cm`.
+//! Reads the settings that we need from the ConfigMap `argocd-cm`.
 
 use std::collections::BTreeMap;
 
@@ -11,10 +11,10 @@ use super::AppProject;
 /// The default is that of an empty ConfigMap.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
-    /// The label that tells an Application's objects, where annotations are not used for that.
+    /// This label marks an Application's objects, if the tracking method is `label`.
     pub(super) tracking_label: Option<String>,
     pub(super) installation_id: String,
-    /// The tracking method and the instance label as they are set. Both are in the cache key, whichever is in use.
+    /// Holds the tracking method and the instance label as set. Both are in the cache key, whichever is in use.
     tracking_settings: [Option<String>; 2],
     global_projects: Vec<GlobalProject>,
 }
@@ -33,7 +33,7 @@ impl Settings {
         let setting = |key: &str| data.get(key).map(String::as_str).filter(|value| !value.is_empty());
         let label = setting("application.instanceLabelKey").unwrap_or("app.kubernetes.io/instance");
         let global_projects = setting("globalProjects").and_then(|text| {
-            // Argo CD too goes on without them.
+            // Argo CD also carries on without global projects if the setting is invalid.
             let parsed = serde_yaml::from_str(text);
             parsed.inspect_err(|error| tracing::warn!(%error, "globalProjects in argocd-cm is invalid")).ok()
         });
@@ -46,12 +46,12 @@ impl Settings {
         }
     }
 
-    /// The settings that are in Argo CD's cache key.
+    /// Returns the settings that are in Argo CD's cache key.
     pub(super) fn tracking_key(&self) -> impl Serialize {
         (&self.tracking_settings, &self.installation_id)
     }
 
-    /// The names of the global projects that apply to a project. An invalid selector ends the list.
+    /// Returns the names of the global projects that apply to a project. An invalid selector ends the list.
     pub(super) fn global_projects_of(&self, project: &AppProject) -> impl Iterator<Item = &str> {
         let labels = project.metadata.labels.clone().unwrap_or_default();
         let others = self.global_projects.iter().filter(|global| global.project_name != project.name());

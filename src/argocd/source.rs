@@ -1,4 +1,4 @@
-//! One source of an Application.
+//! Models one source of an Application, with its plugin's settings.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,7 @@ pub struct Variable {
     pub value: String,
 }
 
-/// Has the same form in an Application and in a request. An empty value is the same as none.
+/// A parameter has the same form in an Application and in a request. An empty value is the same as none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Parameter {
@@ -47,7 +47,7 @@ pub struct Parameter {
 }
 
 impl Source {
-    /// Whether the Application names this plugin. A `.argocd-source.yaml` can switch other sources over to it.
+    /// Returns whether the source names this plugin. A `.argocd-source.yaml` can switch other sources over to it.
     pub fn names_plugin(&self) -> bool {
         self.plugin.name == PLUGIN_NAME
     }
@@ -57,12 +57,12 @@ impl Source {
         !self.path.is_empty() || !self.chart.is_empty()
     }
 
-    /// The parameter `cluster`, as the Application itself sets it.
+    /// Returns the parameter `cluster`, as the Application itself sets it.
     pub fn cluster_parameter(&self) -> Option<&str> {
         Parameter::cluster(&self.plugin.parameters)
     }
 
-    /// A parameter of the type string, unless it is empty.
+    /// Returns a parameter of the type string, unless it is empty.
     pub fn text_parameter(&self, name: &str) -> Option<&str> {
         let parameter = self.plugin.parameters.iter().find(|parameter| parameter.name == name)?;
         Some(parameter.string.trim()).filter(|name| !name.is_empty())
@@ -84,7 +84,7 @@ impl Parameter {
         Some(parameter.string.trim()).filter(|name| !name.is_empty())
     }
 
-    /// `None` if it has several values, of different shapes.
+    /// Returns `None` if the parameter sets more than one of `string`, `array` and `map`.
     pub fn value(&self) -> Option<ParameterValue> {
         match (self.string.is_empty(), self.array.is_empty(), self.map.is_empty()) {
             (_, true, true) => Some(ParameterValue::String(self.string.clone())),

@@ -1,4 +1,4 @@
-//! Argo CD's objects as last seen, and the clusters that they name.
+//! Holds Argo CD's objects as last seen, and the clusters that they name.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -7,20 +7,20 @@ use super::{LOCAL_NAME, LOCAL_SERVER, RepositorySecrets};
 use crate::cluster::{Fleet, Member, ReadError};
 
 pub struct ArgoState {
-    /// The namespace that Argo CD runs in.
+    /// Argo CD runs in this namespace.
     pub namespace: String,
     pub applications: HashMap<ApplicationName, Application>,
     pub projects: HashMap<String, AppProject>,
     pub settings: Settings,
-    /// There are none unless the administrator has opted in to them.
+    /// This is empty unless the administrator has opted in to using Argo CD's cluster Secrets.
     cluster_secrets: BTreeMap<String, ClusterSecret>,
     pub repository_secrets: RepositorySecrets,
-    /// Further names and URLs by which Argo CD knows the local cluster.
+    /// Lists further names and URLs by which Argo CD knows the local cluster.
     pub local_names: Vec<String>,
     pub fleet: Fleet,
 }
 
-/// A cluster that lookups can read.
+/// Names a cluster that lookups can read.
 #[derive(Clone)]
 pub enum LookupTarget {
     Local,
@@ -41,7 +41,7 @@ impl ArgoState {
         }
     }
 
-    /// Takes in a cluster Secret, or `None` if the one of that name is gone.
+    /// Stores the cluster Secret under `name`, or forgets that name if `secret` is `None`.
     pub fn put_cluster_secret(&mut self, name: String, secret: Option<ClusterSecret>) {
         match secret.as_ref().and_then(ClusterSecret::registration) {
             Some(registration) => self.fleet.register(registration),
@@ -63,7 +63,7 @@ impl ArgoState {
         Some(CacheScope::new(&self.settings, self.projects.get(project)?))
     }
 
-    /// The cluster of that name or server URL, if there are credentials for it.
+    /// Finds the cluster of that name or server URL, if there are credentials for it.
     pub fn find(&self, cluster: &str) -> Result<Option<LookupTarget>, ReadError> {
         if self.local_aliases().any(|alias| alias.trim_end_matches('/') == cluster.trim_end_matches('/')) {
             return Ok(Some(LookupTarget::Local));
@@ -71,7 +71,7 @@ impl ArgoState {
         Ok(self.fleet.find(cluster)?.map(LookupTarget::Remote))
     }
 
-    /// Each way in which a project may name a namespace of the cluster.
+    /// Lists each way in which a project may name a namespace of the cluster.
     pub(super) fn destinations(&self, target: &LookupTarget, namespace: &str) -> Vec<Destination> {
         let destination = |name: &str, server: &str| Destination {
             name: name.into(),

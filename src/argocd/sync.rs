@@ -1,4 +1,4 @@
-//! The operation with which Argo CD would start an automated sync.
+//! Builds the operation with which Argo CD would start an automated sync.
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -26,17 +26,17 @@ pub struct Automated {
 }
 
 impl SyncPolicy {
-    /// `None` if syncing is left to people.
+    /// Returns `None` if syncing is left to people.
     pub fn automated(&self) -> Option<&Automated> {
         self.automated.as_ref().filter(|automated| automated.enabled != Some(false))
     }
 }
 
-/// A summary of an Application's `status.resources`.
+/// Summarises an Application's `status.resources`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "Option<Vec<ResourceStatus>>")]
 pub struct Resources {
-    /// Whether the output has any object.
+    /// The output has at least one object.
     any_wanted: bool,
     any_to_apply: bool,
     pub inventory: Inventory,
@@ -68,7 +68,7 @@ impl From<Option<Vec<ResourceStatus>>> for Resources {
     }
 }
 
-/// Why no sync starts now.
+/// Says why no sync starts now.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoSync {
     #[error("its sync policy is not automated")]
@@ -90,10 +90,10 @@ pub enum NoSync {
 }
 
 impl Application {
-    /// The value for `operation`, under Argo CD's conditions, but also for a revision that is synced already: a
+    /// Builds the value for `operation` under Argo CD's conditions, but also for a revision that is synced already: a
     /// lookup may have changed a hook, which leaves the Application in sync.
     ///
-    /// It names no source, so the controller takes the spec's. Write it only at this resource version.
+    /// The operation names no source, so the controller takes the spec's. Write it only at this resource version.
     pub fn automated_sync(&self, project: &Permissions, now: Timestamp) -> Result<Json, NoSync> {
         let policy = &self.sync_policy;
         let status = &self.status;
@@ -127,7 +127,7 @@ impl Application {
 mod tests {
     use super::*;
 
-    /// The operation for an Application that is ready for one, after setting these fields.
+    /// Returns the operation for an Application that is ready for one, after setting these fields.
     fn operation(changes: &[(&str, Json)]) -> Result<Json, NoSync> {
         let mut application = json!({
             "metadata": {"name": "web", "deletionTimestamp": null},

@@ -1,4 +1,4 @@
-//! How Argo CD marks the objects of an Application.
+//! Recognises an Application's objects by the annotation or label that Argo CD puts on them.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tracking {
     instance: String,
-    /// Set for the method `label`. Under `annotation+label` the label is only for other tools.
+    /// This is set only for the method `label`. Under `annotation+label` the label is only for other tools.
     label: Option<String>,
     installation_id: String,
     pub status: ApplicationStatus,
@@ -48,7 +48,7 @@ impl Tracking {
             let is_child = object.at(&["metadata", "ownerReferences"]).is_some_and(|owners| owners.is_true());
             return text(&["metadata", "labels", label]) == self.instance && !is_child;
         }
-        // An id names its own object, so that one which a controller has copied to another does not count.
+        // A tracking id names its own object, so an id that a controller has copied to another object does not count.
         let api_version = text(&["apiVersion"]);
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         let id = text(&["metadata", "annotations", TRACKING_ID]);
@@ -67,7 +67,7 @@ impl Owner for Tracking {
         let id = ObjectId::of(object);
         let object = Value::from(object.clone());
         if id.is_definition() && self.status.inventory.has(&id) {
-            // Argo CD marks no CRD. It lists one that is merely in the manifests, and another may have made it since.
+            // Argo CD marks no CRD. It lists any CRD in the manifests, even one that someone else has since created.
             return !is_only_others_work(&object);
         }
         self.is_marked(&object)
@@ -80,7 +80,7 @@ impl Tracker for Tracking {
     }
 }
 
-/// Whether the object says who has written it, and Argo CD is not among them.
+/// Returns whether the object says who has written it, and Argo CD is not among them.
 fn is_only_others_work(object: &Value) -> bool {
     let Some(Value::List(writes)) = object.at(&["metadata", "managedFields"]) else { return false };
     let is_argo = |manager: Value| manager.as_str().is_some_and(|manager| manager.starts_with("argocd"));
@@ -95,7 +95,7 @@ mod tests {
     use crate::engine::value::Numbers;
     use crate::engine::value::json::from_serde;
 
-    /// Whether the Application `web` owns the Role `a:b` that has this metadata.
+    /// Returns whether the Application `web` owns the Role `a:b` that has this metadata.
     fn owns(settings: &[(&str, &str)], mut metadata: Json) -> bool {
         let settings = Settings::from_data(&settings.iter().map(|&(key, value)| (key.into(), value.into())).collect());
         metadata["name"] = json!("a:b");

@@ -1,4 +1,4 @@
-//! A project's sync windows, as they bear on automated syncs.
+//! Decides whether a project's sync windows permit an automated sync.
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -22,7 +22,7 @@ pub struct Window {
     and_operator: bool,
 }
 
-/// No window that denies may be open. If there are any that allow, one of them must be.
+/// Permits a sync if no `deny` window is open and, where there are `allow` windows, one of those is open.
 pub fn permit_automated_sync(windows: &[Window], application: &Application, now: Timestamp) -> Result<bool, String> {
     let applicable = windows.iter().filter(|window| window.applies_to(application));
     let states = applicable.map(|window| Ok((window.kind.as_str(), window.is_open(now)?)));
@@ -78,7 +78,7 @@ mod tests {
 
     use super::*;
 
-    /// Whether `web`, which deploys to `shop` on `east`, may sync at 12:30 UTC on a day in winter.
+    /// Returns whether `web`, which deploys to `shop` on `east`, may sync at 12:30 UTC on a day in winter.
     fn permitted(windows: &[Json]) -> Result<bool, String> {
         let application =
             json!({"metadata": {"name": "web"}, "spec": {"destination": {"name": "east", "namespace": "shop"}}});

@@ -1,4 +1,4 @@
-//! The fields of `source.helm`, `source.kustomize` and `source.directory`, as Argo CD reads them.
+//! Lists the fields of `source.helm`, `source.kustomize` and `source.directory`, as Argo CD reads them.
 
 use serde_json::{Map, Value as Json};
 
@@ -21,7 +21,7 @@ pub fn prune_unknown(source: &mut Json) -> Vec<String> {
     unknown
 }
 
-/// Whether a tool's field sets nothing. Inline values and labels count even if they are all empty.
+/// Returns whether a tool's field sets nothing. Inline values and labels count even if they are all empty.
 pub fn is_zero(json: &Json) -> bool {
     match json {
         Json::Null | Json::Bool(false) => true,

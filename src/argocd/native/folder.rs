@@ -1,4 +1,4 @@
-//! Sources that are a folder: which tool Argo CD uses for one, and what in it the plugin would read differently.
+//! Works out which tool Argo CD uses for a folder, and which of its files the plugin would read differently.
 
 use serde_json::{Value as Json, json};
 
@@ -10,10 +10,10 @@ use crate::source::{Error, ParameterValue, Result};
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const TEMPLATES: [&str; 2] = ["*.gotmpl", "*.hbs"];
 
-/// What can be seen of a source's files.
+/// Lists the names of a source's files, as far as they can be seen.
 #[derive(Debug, Default)]
 pub struct Files {
-    /// Its folder, or each that a generated path may come to.
+    /// Holds the source's folder, or every folder that a generated path may resolve to.
     folders: Vec<Folder>,
     /// A kustomization can reach any file of its repository.
     repository_has_templates: bool,
@@ -22,13 +22,13 @@ pub struct Files {
 #[derive(Debug)]
 struct Folder {
     path: String,
-    /// All files below it, by their paths from there.
+    /// Lists every file below the folder, by its path from there.
     files: Vec<String>,
 }
 
 impl Files {
-    /// `repository` has the path of every file from the repository's root. So has each of `folders`, where the root
-    /// itself is the empty path.
+    /// `repository` lists every file. Those paths and `folders` start at the repository's root, which is the empty
+    /// path.
     pub fn new(repository: &[String], folders: impl IntoIterator<Item = String>) -> Self {
         let folder = |path: String| {
             let path = if path.is_empty() { path } else { path + "/" };
@@ -41,13 +41,13 @@ impl Files {
         }
     }
 
-    /// A file that Argo CD merges into the source of the Application with this name.
+    /// Finds a file that Argo CD merges into the source of the Application with this name.
     pub(super) fn override_file(&self, application: &str) -> Option<String> {
         let applies = |file: &str| {
             let Some(rest) = file.strip_prefix(".argocd-source").and_then(|rest| rest.strip_suffix(".yaml")) else {
                 return false;
             };
-            // The name in the file's name may start with the Application's namespace.
+            // In the file's name, the Application's name may be preceded by its namespace.
             let named = rest.split_once('_').map_or(rest.trim_start_matches('-'), |(_, name)| name);
             rest.is_empty() || named == application || application.contains("{{")
         };
@@ -77,13 +77,13 @@ impl Folder {
     }
 }
 
-/// Whether the plugin renders a file of this name, where Argo CD would not.
+/// Returns whether the plugin renders a file of this name, where Argo CD would not.
 pub fn is_template(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     TEMPLATES.iter().any(|pattern| name.ends_with(&pattern[1..]))
 }
 
-/// A source that names no tool.
+/// Translates a source that names no tool, so that Argo CD chooses one by the folder's files.
 pub fn translate_detected(source: &NativeSource, files: Option<&Files>, translation: &mut Translation) -> Result<()> {
     let Some(files) = files else {
         let NativeSource { repository, path, .. } = source;

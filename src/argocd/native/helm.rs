@@ -1,4 +1,4 @@
-//! The fields of `source.helm` as parameters.
+//! Translates the fields of `source.helm` into the plugin's parameters.
 
 use std::collections::BTreeMap;
 
@@ -93,7 +93,7 @@ pub fn translate(spec: &Spec, index: usize, files: Option<&Files>, translation: 
         folder::keep_templates_verbatim(translation);
     }
 
-    // Argo CD does not merge the two: `valuesObject` wins whole.
+    // Argo CD does not merge `values` and `valuesObject`: the latter wins whole.
     if !values_object.is_null() {
         translation.add_yaml("values", values_object.clone(), &["helm", "valuesObject"]);
         if !helm.values.is_empty() {
@@ -122,7 +122,7 @@ fn check_scheme(path: &str, translation: &mut Translation) -> Result<()> {
     Ok(())
 }
 
-/// For `$values/a.yaml`, the index of the source whose `ref` is `values`, and the rest of the path.
+/// For `$values/a.yaml`, returns the index of the source whose `ref` is `values`, and the rest of the path.
 fn split_reference<'a>(spec: &Spec, path: &'a str) -> Result<Option<(usize, &'a str)>> {
     if path.starts_with("{{") && spec.sources.iter().any(|source| !source.reference.is_empty()) {
         return Err(Error::new(format_args!("{path} is generated, so it cannot be told which source it is in"))

@@ -1,4 +1,4 @@
-//! The parameters with which the plugin gives what one of Argo CD's own tools gives for a source.
+//! Translates a native source into the parameters with which the plugin gives the same output as Argo CD's own tool.
 
 mod fields;
 mod folder;
@@ -16,15 +16,15 @@ use crate::engine::yaml;
 use crate::source::{Error, ParameterValue, RemoteChart, Result};
 use helm::Helm;
 
-/// The spec of an Application, or that in an ApplicationSet's template, with the fields of Argo CD's own tools.
+/// Holds the spec of an Application or of an ApplicationSet's template, with the fields of Argo CD's own tools.
 #[derive(Clone, Debug)]
 pub struct Spec {
-    /// The Application's name.
+    /// Names the Application.
     pub name: String,
     pub destination: Option<Destination>,
-    /// A hydrator's dry source, or else `sources`, or else `source`.
+    /// Holds a hydrator's dry source, or else `sources`, or else `source`.
     pub sources: Vec<NativeSource>,
-    /// Whether it has `sources`.
+    /// The spec has the list `sources`, and not only a single `source`.
     pub has_list: bool,
     pub is_hydrated: bool,
 }
@@ -40,23 +40,23 @@ pub struct NativeSource {
     #[serde(rename = "ref")]
     reference: String,
     helm: Helm,
-    /// The whole source, without its unknown fields. Unlike the fields above, it keeps nulls.
+    /// Holds the whole source, without its unknown fields. Unlike the fields above, it keeps nulls.
     #[serde(skip)]
     pub json: Json,
     #[serde(skip)]
     pub unknown_fields: Vec<String>,
 }
 
-/// How a source is written for the plugin.
+/// Says how a native source is written for the plugin.
 #[derive(Debug, Default)]
 pub struct Translation {
     pub parameters: Vec<Translated>,
     pub is_chart: bool,
-    /// The sources whose files its values come from, by their index.
+    /// The source's values come from files of the sources with these indices.
     pub references: Vec<usize>,
-    /// The source whose repository it moves to, because its chart has become the parameter `chart`.
+    /// The source moves to the repository of the source with this index, as its chart has become the parameter `chart`.
     pub moves_to: Option<usize>,
-    /// What its owner should know.
+    /// These notes are shown to the source's owner.
     pub notes: Vec<String>,
 }
 
@@ -64,19 +64,19 @@ pub struct Translation {
 pub struct Translated {
     pub name: &'static str,
     pub value: Content,
-    /// The path to the field of the native source that it stands for. It is empty if there is none.
+    /// The parameter stands for the native source's field at this path, which is empty if there is no such field.
     pub origin: Vec<&'static str>,
 }
 
 #[derive(Debug)]
 pub enum Content {
     Given(ParameterValue),
-    /// A string that holds this data as YAML.
+    /// The parameter is a string that holds this data as YAML.
     Yaml(Json),
 }
 
 impl Spec {
-    /// The fields of a source that say which commit of which repository it reads.
+    /// These fields of a source say which commit of which repository it reads.
     pub const LOCATION: [&str; 3] = ["repoURL", "targetRevision", "tagPrefix"];
 
     pub fn new(name: &str, spec: &Json) -> Result<Self> {
@@ -137,7 +137,7 @@ impl Spec {
         Ok(translation)
     }
 
-    /// The source with its translation applied.
+    /// Returns the source with its translation applied.
     pub fn translated(&self, index: usize, translation: &Translation) -> Result<Json> {
         let mut source = self.sources[index].json.as_object().cloned().unwrap_or_default();
         source.retain(|field, _| !NativeSource::TOOLS.contains(&field.as_str()));
@@ -156,7 +156,7 @@ impl Spec {
         Ok(source.into())
     }
 
-    /// The destination's name or server, unless that is the cluster that Argo CD runs in.
+    /// Returns the destination's name or server, unless that is the cluster that Argo CD runs in.
     pub fn remote_cluster(&self) -> Option<&str> {
         let Destination { server, name, .. } = self.destination.as_ref()?;
         let cluster = if server.is_empty() { name } else { server };
@@ -174,7 +174,7 @@ impl NativeSource {
         Ok(Self { json, unknown_fields, ..source })
     }
 
-    /// Whether it gives manifests. One that has only a `ref` lends its files to other sources.
+    /// Returns whether the source gives manifests. A source with only a `ref` lends its files to other sources.
     pub fn deploys(&self) -> bool {
         self.reference.is_empty() || !self.path.is_empty() || self.remote_chart().is_some()
     }
@@ -183,7 +183,7 @@ impl NativeSource {
         self.json["plugin"]["name"] == PLUGIN_NAME
     }
 
-    /// What Argo CD pulls for it, unless it is in Git.
+    /// Returns the chart that Argo CD pulls for the source, or `None` for a source in Git.
     pub fn remote_chart(&self) -> Option<RemoteChart> {
         // Argo CD takes an `oci://` URL for the whole address, and ignores `chart`.
         let (repository, name) = match self.repository.strip_prefix("oci://") {
@@ -230,7 +230,7 @@ fn malformed(error: serde_json::Error) -> Error {
         .help("numbers and booleans in parameters and revisions need quotes, and switches such as skipCrds take none")
 }
 
-/// YAML in block style, with sorted keys.
+/// Writes YAML in block style, with sorted keys.
 pub fn to_yaml(data: &Json) -> Result<String> {
     let text = yaml::write(&from_serde(data, Numbers::Whole)).map_err(Error::new)?;
     String::from_utf8(text).map_err(Error::new)

@@ -1,4 +1,4 @@
-//! An AppProject, and what it permits.
+//! Reads an AppProject, and decides what it permits.
 
 use jiff::Timestamp;
 use kube::core::ObjectMeta;
@@ -33,13 +33,13 @@ struct Spec {
     source_integrity: Option<Json>,
 }
 
-/// A project together with what it inherits. The default permits no source and no destination.
+/// Combines a project's rules with those that it inherits. The default permits no source and no destination.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Permissions {
     spec: Spec,
-    /// The name and server of each cluster that is scoped to the project.
+    /// Lists the name and server of each cluster that is scoped to the project.
     own_clusters: Vec<(String, String)>,
-    /// Whether its Applications may read the local cluster wherever they deploy.
+    /// The project's Applications may read the local cluster wherever they deploy.
     pub hub_lookups: bool,
 }
 
@@ -48,7 +48,7 @@ impl AppProject {
         self.metadata.name.as_deref().unwrap_or_default()
     }
 
-    /// What the project says of who must have signed its sources, if it says anything.
+    /// Returns the project's rules on who must have signed its sources, if it has any.
     pub(super) fn signature_policy(&self) -> Option<impl Serialize> {
         let Spec { signature_keys, source_integrity, .. } = &self.spec;
         (!signature_keys.is_empty() || source_integrity.is_some()).then_some((signature_keys, source_integrity))
@@ -114,12 +114,12 @@ impl Permissions {
         conclude(verdicts) && (!self.spec.permit_only_project_scoped_clusters || aliases.iter().any(is_own))
     }
 
-    /// For when the cluster is not known: a rule that denies the namespace anywhere denies it.
+    /// Checks a namespace whose cluster is not known. A rule that denies the namespace on any cluster counts.
     pub fn permits_namespace(&self, namespace: &str) -> bool {
         conclude(self.spec.destinations.iter().map(|rule| Rule::new(&rule.namespace).judge(namespace, Stars::Free)))
     }
 
-    /// Whether an Application that lives in this namespace may use the project.
+    /// Returns whether an Application that lives in this namespace may use the project.
     pub fn permits_application_in(&self, namespace: &str, argocd_namespace: &str) -> bool {
         namespace.is_empty()
             || namespace == argocd_namespace

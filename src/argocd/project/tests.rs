@@ -1,4 +1,4 @@
-//! Permissions, each case as Argo CD 3.4 decides it unless it says otherwise.
+//! Tests a project's permissions. Each case expects what Argo CD 3.4 decides, unless it says otherwise.
 
 use serde_json::{Value as Json, json};
 
