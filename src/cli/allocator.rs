@@ -1,4 +1,4 @@
-//! The process's allocator, which counts what the rendering thread holds and stops it at its limit.
+//! The process's allocator counts the memory that the rendering thread holds, and stops that thread at its limit.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -13,7 +13,7 @@ static ALLOCATOR: Counting = Counting;
 static EXHAUSTED: AtomicBool = AtomicBool::new(false);
 static WAITER: OnceLock<Thread> = OnceLock::new();
 
-// Counted by thread, because that needs no atomic instruction, and a render has one thread.
+// Memory is counted by thread, because that needs no atomic instruction, and a render has one thread.
 thread_local! {
     static HELD: Cell<isize> = const { Cell::new(0) };
     static LIMIT: Cell<Option<isize>> = const { Cell::new(None) };
@@ -25,12 +25,12 @@ pub fn limit_this_thread(bytes: usize, waiter: Thread) {
     LIMIT.set(Some(isize::try_from(bytes).unwrap_or(isize::MAX)));
 }
 
-/// Whether the limited thread has been stopped.
+/// Returns whether the limited thread has been stopped.
 pub fn is_exhausted() -> bool {
     EXHAUSTED.load(Ordering::Acquire)
 }
 
-/// The bytes that the calling thread has allocated and not freed.
+/// Returns the bytes that the calling thread has allocated and not freed.
 pub fn held_by_this_thread() -> usize {
     usize::try_from(HELD.get()).unwrap_or(0)
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use crate::argocd::{Application, Settings};
 use crate::cluster::{self, Cause, Cluster, Options, Query, ReadError};
 
-/// The size in bytes of the largest answer that a command accepts.
+/// A command accepts answers from the API server of up to this many bytes.
 pub const MAX_ANSWER: usize = 1 << 30;
 
 #[derive(clap::Args)]
@@ -21,9 +21,9 @@ pub struct ArgoCdArguments {
     pub argocd_namespace: Option<String>,
 }
 
-/// One installation of Argo CD.
+/// Gives access to one installation of Argo CD.
 pub struct ArgoCd {
-    /// The cluster that it runs in.
+    /// Argo CD runs in this cluster.
     pub cluster: Cluster,
     pub namespace: String,
 }
@@ -41,12 +41,12 @@ impl ArgoCd {
         Ok(argocd)
     }
 
-    /// The namespace and the name in `NAME`, `NAMESPACE/NAME` or Argo CD's own `NAMESPACE_NAME`.
+    /// Returns the namespace and the name in `NAME`, `NAMESPACE/NAME` or Argo CD's own `NAMESPACE_NAME`.
     pub fn split_name<'a>(&'a self, name: &'a str) -> (&'a str, &'a str) {
         name.split_once(['/', '_']).unwrap_or((&self.namespace, name))
     }
 
-    /// The Application that the user has named. `K` is [`Application`], or a type that keeps more of it.
+    /// Reads the Application that the user has named. `K` is [`Application`], or a type that keeps more of it.
     pub async fn application<K: DeserializeOwned>(&self, name: &str) -> Result<K, ReadError> {
         let (namespace, name) = self.split_name(name);
         let is_named = !namespace.is_empty() && !name.is_empty();
@@ -68,7 +68,7 @@ impl ArgoCd {
         self.read(&query::<Application>(namespace, name)).await
     }
 
-    /// The settings in `argocd-cm`.
+    /// Reads the settings in `argocd-cm`.
     pub async fn settings(&self) -> Result<Settings, ReadError> {
         let config_map = self.get::<ConfigMap>(&self.namespace, Settings::CONFIG_MAP).await?;
         Ok(Settings::from_data(&config_map.and_then(|config_map| config_map.data).unwrap_or_default()))
@@ -78,7 +78,7 @@ impl ArgoCd {
         self.read(&query::<K>(namespace, name)).await
     }
 
-    /// An empty namespace stands for all.
+    /// An empty namespace stands for all namespaces.
     pub async fn list<K: Kind>(&self, namespace: &str, selector: &str) -> Result<Vec<K>, ReadError> {
         #[derive(Deserialize)]
         struct List<K> {
@@ -117,7 +117,7 @@ impl ArgoCd {
     }
 }
 
-/// A type that stands for one kind of Kubernetes object.
+/// Marks a type that stands for one kind of Kubernetes object.
 pub trait Kind: k8s_openapi::Resource + DeserializeOwned {}
 
 impl<K: k8s_openapi::Resource + DeserializeOwned> Kind for K {}

@@ -1,4 +1,4 @@
-//! `broker`: the entry point of the container that holds the credentials.
+//! The command `broker` is the entry point of the container that holds the credentials.
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -86,7 +86,7 @@ pub struct BrokerArguments {
     token_renewal: Time,
 }
 
-// Which clusters there are besides the local one. `doctor` must be told the same.
+// These flags say which clusters there are besides the local one. `doctor` must be given the same ones.
 #[derive(clap::Args)]
 pub struct FleetArguments {
     /// A kubeconfig for each other cluster, named as Argo CD names that cluster
@@ -140,8 +140,8 @@ fn address(text: &str) -> io::Result<SocketAddr> {
     addresses.first().copied().ok_or_else(|| io::Error::other("that name has no address"))
 }
 
-/// The same after a restart, so that the broker finds its records and its runner's sources again. In a pod the host's
-/// name is the pod's. The socket folder tells apart brokers on one host.
+/// Returns a name that survives a restart, so that the broker finds its records and its runner's sources again. In a
+/// pod the host's name is the pod's. The socket folder tells apart brokers on one host.
 fn replica_name(sockets: &Sockets) -> String {
     let host = host_name().to_ascii_lowercase();
     let words: Vec<_> = host.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();

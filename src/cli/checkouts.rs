@@ -1,4 +1,4 @@
-//! Where the files of an Application's sources are: in a checkout of the user's, or in a download.
+//! Finds the files of an Application's sources in one of the user's checkouts, or else downloads them.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -29,7 +29,7 @@ pub struct RepositoryArguments {
 
 #[derive(Clone)]
 struct Mapping {
-    /// The repository's URL, in the form that [`address`] gives.
+    /// Holds the repository's URL, in the form that [`address`] gives.
     repository: String,
     folder: PathBuf,
 }
@@ -46,7 +46,7 @@ pub struct Downloads {
 #[derive(Clone)]
 pub struct Checkouts {
     pub downloads: Downloads,
-    /// The Git work tree that holds the Application's file. It stands for each of its remotes.
+    /// This Git work tree holds the Application's file. It stands in for each of its remotes.
     work_tree: Option<PathBuf>,
     cache: Rc<RefCell<Cache>>,
 }
@@ -59,12 +59,12 @@ struct Cache {
     announced: BTreeSet<PathBuf>,
 }
 
-/// A source on disk.
+/// Says where a source's files are on disk.
 #[derive(Clone)]
 pub struct Location {
     pub repository: PathBuf,
     pub folder: PathBuf,
-    /// The commit, where it is known.
+    /// Names the commit, where it is known.
     pub revision: Option<String>,
 }
 
@@ -84,7 +84,7 @@ impl Checkouts {
         self
     }
 
-    /// The same, and the work tree that this file is in.
+    /// Returns a copy that also uses the Git work tree around `file`.
     pub fn around(&self, file: &Path) -> Self {
         let work_tree = file.canonicalize().ok().and_then(|file| work_tree_of(&file));
         Self { work_tree, ..self.clone() }
@@ -115,13 +115,13 @@ impl Checkouts {
         Ok(Location { folder: folder_in(&root.repository, &source.path)?, ..root })
     }
 
-    /// The files of a source in Git, if there is a checkout of it.
+    /// Lists the files of a source in Git, if there is a checkout of it.
     pub fn files(&self, source: &NativeSource) -> Result<Option<Files>> {
         let Some(root) = self.git_checkout_of(source) else { return Ok(None) };
         self.files_in(&root, &folder_in(&root, &source.path)?).map(Some)
     }
 
-    /// The same for a source whose path is generated, and matches this glob.
+    /// Works as [`Self::files`] does, but takes a generated path to mean every folder that the glob `pattern` matches.
     pub fn files_matching(&self, source: &NativeSource, pattern: &str) -> Result<Option<Files>> {
         if !source.path.contains("{{") {
             return self.files(source);
@@ -204,7 +204,7 @@ impl Checkouts {
     }
 }
 
-/// The downloads of one render, which share what they have fetched, such as a repository's index.
+/// Makes the downloads of one render, which share what they have fetched, such as a repository's index.
 pub struct Fetcher<'a> {
     downloads: &'a Downloads,
     network: Box<dyn Remote>,
@@ -239,7 +239,7 @@ impl Remote for Fetcher<'_> {
     }
 }
 
-/// The nearest folder at or above a path that has a `.git`.
+/// Finds the nearest folder at or above a path that has a `.git`.
 pub fn work_tree_of(path: &Path) -> Option<PathBuf> {
     path.ancestors().find(|ancestor| ancestor.join(".git").exists()).map(Path::to_owned)
 }
@@ -253,7 +253,7 @@ fn parse_mapping(text: &str) -> Result<Mapping, &'static str> {
     }
 }
 
-/// A repository's host and path, so that its SSH and HTTPS addresses compare equal.
+/// Reduces a URL to the repository's host and path, so that its SSH and HTTPS addresses compare equal.
 fn address(url: &str) -> String {
     let url = url.trim().to_lowercase();
     let address =
@@ -273,7 +273,7 @@ fn git(folder: &Path, arguments: &[&str]) -> Option<String> {
     String::from_utf8(git_bytes(folder, arguments)?).ok()
 }
 
-/// What Git prints, or `None` if it fails.
+/// Returns what Git prints, or `None` if it fails.
 fn git_bytes(folder: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
     let output = Command::new("git").arg("-C").arg(folder).args(arguments).output().ok()?;
     output.status.success().then_some(output.stdout)
@@ -287,7 +287,7 @@ fn commit_of_archive(archive: &[u8]) -> Option<String> {
     comment.value().ok().map(str::to_owned)
 }
 
-/// The path of every file from the root. Links are not followed.
+/// Returns the path of every file from the root. Links are not followed.
 fn list_files(root: &Path) -> io::Result<Vec<String>> {
     let mut files = Vec::new();
     let mut pending = vec![String::new()];

@@ -1,4 +1,4 @@
-//! `completions`: prints a shell's completion script.
+//! The command `completions` prints a shell's completion script.
 
 use clap_complete::Shell;
 

@@ -1,4 +1,4 @@
-//! What commands print, and how they end.
+//! Prints the results and messages of commands, and gives them their exit status.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::builder::styling::{AnsiColor, Style};
 
-/// Why a command did not succeed. Any error converts to one, with exit status 1.
+/// Says why a command did not succeed. Any error converts to a `Failure` with exit status 1.
 #[derive(Debug)]
 pub struct Failure {
     message: String,
@@ -23,7 +23,7 @@ impl Failure {
         Self { message: message.to_string(), status: 2 }
     }
 
-    /// Exit status 1 alone, for a command whose result says all.
+    /// Gives exit status 1 with no message, for a command whose output already says why.
     pub fn silent() -> Self {
         Self::new("")
     }
@@ -65,7 +65,7 @@ pub fn note(message: impl Display) {
     tell("note", AnsiColor::Cyan, &message);
 }
 
-/// `colour` in bold if `stream` is a terminal and the user has not set `NO_COLOR`, and else no style.
+/// Returns `colour` in bold if `stream` is a terminal and the user has not set `NO_COLOR`, and else no style.
 pub fn style(stream: &impl IsTerminal, colour: AnsiColor) -> Style {
     let wanted = stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     if wanted { colour.on_default().bold() } else { Style::new() }

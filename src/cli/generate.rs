@@ -1,4 +1,4 @@
-//! `generate`, which a stock `argocd-cmp-server` starts for each render, and `job`, which the runner starts.
+//! This module has `generate`, which a stock `argocd-cmp-server` starts for each render, and the runner's child `job`.
 
 use super::console::{self, Failure};
 use super::limits::RenderLimits;

@@ -1,4 +1,4 @@
-//! Holding a render to its limits on time and memory.
+//! Holds a render to its limits on time and memory.
 //!
 //! A render runs on a thread of its own, while the calling thread waits for the first of three things: its result, its
 //! deadline, or word from the allocator. A render that passed a limit is abandoned, so the caller must end the process.
@@ -13,7 +13,7 @@ use rustix::process::{Resource, getrlimit};
 use super::allocator;
 use super::limits::{RenderLimits, Size};
 
-/// Room for data nested as deep as the limits allow. Only the pages that are touched cost memory.
+/// The stack has room for data nested as deep as the limits allow. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 256 << 20;
 
 /// Runs `render` under the limits.
@@ -60,13 +60,13 @@ fn run_within<T: Send + 'static>(
     }
 }
 
-/// Under a cap on address space, most of that is left to the heap. Deep recursion then grows the stack as it goes.
+/// Leaves most of a capped address space to the heap. Deep recursion then grows the stack as it goes.
 fn stack_bytes() -> usize {
     let cap = getrlimit(Resource::As).current.and_then(|cap| usize::try_from(cap).ok());
     cap.map_or(STACK_BYTES, |cap| STACK_BYTES.min(cap / 8))
 }
 
-/// Why a render has no result.
+/// Says why a render has no result.
 #[derive(Debug, thiserror::Error)]
 pub enum Stopped {
     #[error("the render passed its time limit of {0:?}\nLook for a runaway loop, or raise --max-time.")]

@@ -1,4 +1,4 @@
-//! `install`: copies the program and `plugin.yaml` to the volume that both sidecars run from.
+//! The command `install` copies the program and `plugin.yaml` to the volume that both sidecars run from.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
@@ -34,7 +34,7 @@ pub fn run(InstallArguments { folder }: InstallArguments) -> Result<(), Failure>
 fn place(folder: &Path, name: &str, mut content: impl Read, mode: u32) -> io::Result<()> {
     let mut copy = tempfile::NamedTempFile::new_in(folder)?;
     io::copy(&mut content, copy.as_file_mut())?;
-    // Whatever the umask: the sidecars run as another user.
+    // The mode is set whatever the umask, because the sidecars run as another user.
     copy.as_file().set_permissions(Permissions::from_mode(mode))?;
     copy.persist(folder.join(name))?;
     Ok(())

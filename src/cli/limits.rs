@@ -1,4 +1,4 @@
-//! The flags that limit a render, and the sizes and times that they take.
+//! Defines the flags that limit a render, and the sizes and times that they take.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::runner::JobLimits;
 use crate::source;
 
-// The limits of one render.
+// These flags limit one render.
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub struct RenderLimits {
@@ -41,7 +41,7 @@ pub struct RenderLimits {
 }
 
 impl RenderLimits {
-    /// Those that the renderer holds itself.
+    /// Returns the limits that the renderer enforces itself.
     pub fn for_source(&self) -> source::Limits {
         source::Limits {
             memory_bytes: self.max_memory.0,
@@ -59,7 +59,7 @@ impl RenderLimits {
     }
 }
 
-/// A number of bytes, written as in Kubernetes (`512Mi`, `1G`), with or without a final `B`.
+/// Holds a number of bytes, written as in Kubernetes (`512Mi`, `1G`), with or without a final `B`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size(pub usize);
 
@@ -96,7 +96,7 @@ impl fmt::Display for Size {
     }
 }
 
-/// A length of time, such as `500ms` or `1m30s`. A bare number counts seconds.
+/// Holds a length of time, such as `500ms` or `1m30s`. A bare number counts seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Time(pub Duration);
 

@@ -1,4 +1,4 @@
-//! The command line: a file for each command.
+//! This module is the command line, with a file or folder for each command.
 //!
 //! Manifests go to stdout and all else to stderr. Exit status 0 is success, 1 a failure, and 2 a wrong call.
 
@@ -41,8 +41,8 @@ struct Arguments {
     command: Command,
 }
 
-// Deferred, only the chosen command's flags are built. A doc comment on a struct of flags would then replace the
-// command's own summary, so those have plain comments.
+// With `defer`, only the chosen command's flags are built. A doc comment on a struct of flags would then replace the
+// command's own summary, so those structs have plain comments.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {

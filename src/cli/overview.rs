@@ -1,4 +1,4 @@
-//! The Applications that use the plugin, each with what the brokers have recorded. `status` and `doctor` show it.
+//! Pairs the Applications that use the plugin with what the brokers have recorded, for `status` and `doctor`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
@@ -15,18 +15,18 @@ use crate::refresh::{LEASE_SELECTOR, Notice, Outcome, Record, Render, RenderObje
 
 pub struct RecordedApplication {
     pub application: Application,
-    /// The records of the cache entries that it uses now, without those of previews and earlier revisions.
+    /// Holds the records of the cache entries in use, without those of previews and earlier revisions.
     pub records: Vec<Record>,
 }
 
 impl RecordedApplication {
-    /// The Application that the user has named, whether or not it uses the plugin.
+    /// Reads the Application that the user has named, whether or not it uses the plugin.
     pub async fn get(argocd: &ArgoCd, name: &str) -> Result<Self, ReadError> {
         let application = argocd.application(name).await?;
         Ok(Self::new(argocd, application, &mut current_records(argocd).await?))
     }
 
-    /// Every Application of this Argo CD that uses the plugin, by namespace and name.
+    /// Lists every Application of this Argo CD that uses the plugin, sorted by namespace and name.
     pub async fn list(argocd: &ArgoCd) -> Result<Vec<Self>, ReadError> {
         let mut records = current_records(argocd).await?;
         let mut applications = match argocd.list::<Application>("", "").await {
@@ -44,7 +44,7 @@ impl RecordedApplication {
         Self { records: records.remove(&name).unwrap_or_default(), application }
     }
 
-    /// The name as the other commands take it: bare in Argo CD's namespace, and else `NAMESPACE/NAME`.
+    /// Returns the name as the other commands take it: bare in Argo CD's namespace, and else `NAMESPACE/NAME`.
     pub fn name(&self, argocd: &ArgoCd) -> String {
         match self.application.namespace() {
             namespace if namespace == argocd.namespace => self.application.name().to_owned(),
@@ -52,7 +52,7 @@ impl RecordedApplication {
         }
     }
 
-    /// The sources that name the plugin, and those that a `.argocd-source.yaml` has switched to it.
+    /// Returns the sources that name the plugin, and those that a `.argocd-source.yaml` has switched to it.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let uses_plugin = |source: &&Source| source.names_plugin() || self.records_of(source).next().is_some();
         self.application.sources.iter().filter(uses_plugin)
@@ -63,10 +63,10 @@ impl RecordedApplication {
         self.records.iter().filter(move |record| record.render.entry.location() == location)
     }
 
-    /// Why it cannot render, if it cannot.
+    /// Returns why the Application cannot render, if it cannot.
     ///
-    /// Neither witness is enough alone. Argo CD hides the first failures behind the last good manifests, and a render
-    /// that never reached the plugin has no record.
+    /// Both its conditions and its records are checked. Argo CD hides the first failures behind the last good
+    /// manifests, and a render that never reached the plugin has no record.
     pub fn error(&self) -> Option<String> {
         let mut conditions = self.application.status.conditions.iter();
         if let Some(condition) = conditions.find(|it| ["ComparisonError", "InvalidSpecError"].contains(&&*it.kind)) {
@@ -82,7 +82,7 @@ impl RecordedApplication {
     }
 }
 
-/// The Leases of the broker's replicas: first those that are alive, and then those that have expired.
+/// Returns the Leases of the broker's replicas: first those that are alive, and then those that have expired.
 pub async fn replicas(argocd: &ArgoCd) -> Result<(Vec<Lease>, Vec<Lease>), ReadError> {
     let leases = argocd.list::<Lease>(&argocd.namespace, LEASE_SELECTOR).await?;
     let now = Timestamp::now();
@@ -111,7 +111,7 @@ async fn current_records(argocd: &ArgoCd) -> Result<Records, ReadError> {
     Ok(records)
 }
 
-/// Serves a user whose rights end at some namespaces, as they do beside a namespace-scoped Argo CD.
+/// Lists Applications for a user who may read only some namespaces, as is usual with a namespace-scoped Argo CD.
 async fn list_by_namespace(
     argocd: &ArgoCd,
     recorded: impl Iterator<Item = &ApplicationName>,
@@ -130,7 +130,7 @@ async fn list_by_namespace(
     Ok(applications)
 }
 
-/// Removes what each layer of Argo CD has put in front of an error. That would fill a terminal's line by itself.
+/// Removes the prefixes that Argo CD's layers put on an error, which alone would fill a terminal's line.
 fn without_wrappers(message: &str) -> &str {
     static WRAPPERS: LazyLock<Regex> = LazyLock::new(|| {
         let wrappers = [

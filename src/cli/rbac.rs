@@ -1,4 +1,4 @@
-//! `rbac`: the service account and the roles that a source's lookups need.
+//! The command `rbac` prints the service account and the roles that a source's lookups need.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -38,7 +38,7 @@ pub struct RbacArguments {
     no_account: bool,
 }
 
-/// For each destination namespace, the grants of each Application that looks something up.
+/// Maps each destination namespace to namespace, the grants of each Application that looks something up.
 type Rights = BTreeMap<String, BTreeMap<String, BTreeSet<Grant>>>;
 
 pub fn run(RbacArguments { source, no_account }: RbacArguments) -> Result<(), Failure> {
@@ -100,8 +100,9 @@ fn needs_of(job: &Job, cluster: &ClusterReader) -> Result<Needs, Failure> {
     Ok(needs)
 }
 
-/// An account that is printed twice cannot be committed twice. But where these Applications have roles already, an
-/// earlier output may be what holds the account, and to leave it out now would have it pruned.
+/// Decides whether to leave out an account that exists, since one that is printed twice cannot be committed twice. But
+/// if these Applications have roles already, an earlier output may hold the account, and leaving it out now would have
+/// it pruned.
 fn has_account_from_elsewhere(
     cluster: &mut ClusterReader,
     namespace: &str,

@@ -1,4 +1,4 @@
-//! `render`: the plugin's renderer, on a laptop or in CI.
+//! The command `render` runs the plugin's renderer on a laptop or in CI.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -76,7 +76,7 @@ pub fn run(RenderArguments { source, show_only, tools }: RenderArguments) -> Res
     console::print(&manifests)
 }
 
-/// A report for each job up to the first that fails.
+/// Returns a report for each job up to the first that fails.
 fn render(jobs: &[Job], tools: &ToolArguments) -> Result<Vec<Report>, Failure> {
     let mut reports = Vec::new();
     let mut recording = None;

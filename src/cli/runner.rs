@@ -1,4 +1,4 @@
-//! `runner`: the entry point of the container that runs templates.
+//! The command `runner` is the entry point of the container that runs templates.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

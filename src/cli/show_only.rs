@@ -1,4 +1,4 @@
-//! `render --show-only`: the part of the output that some templates gave.
+//! `render --show-only` selects the part of the output that some templates gave.
 
 use bstr::ByteSlice;
 
@@ -7,7 +7,7 @@ use crate::source::{Error, Glob, Result};
 const SEPARATOR: &str = "---\n";
 const SOURCE: &str = "---\n# Source: ";
 
-/// The documents of the files that each pattern matches, in the order of the patterns.
+/// Returns the documents of the files that each pattern matches, in the order of the patterns.
 pub fn select(manifests: &[u8], patterns: &[String]) -> Result<Vec<u8>> {
     let documents = documents(manifests);
     let mut selected = Vec::new();
@@ -27,7 +27,7 @@ pub fn select(manifests: &[u8], patterns: &[String]) -> Result<Vec<u8>> {
     Ok(selected)
 }
 
-/// Each document with the path of its file. Only a file of `crds` can give several under one `# Source:` line.
+/// Pairs each document with the path of its file. Only a file of `crds` can give several under one `# Source:` line.
 fn documents(manifests: &[u8]) -> Vec<(&str, &[u8])> {
     let is_line_start = |&offset: &usize| offset == 0 || manifests[offset - 1] == b'\n';
     let starts: Vec<_> = manifests.find_iter(SEPARATOR).filter(is_line_start).chain([manifests.len()]).collect();

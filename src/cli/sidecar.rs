@@ -1,4 +1,4 @@
-//! What the sidecar's commands have in common.
+//! Defines the flags that the sidecar's commands have in common.
 
 use std::path::PathBuf;
 

@@ -18,9 +18,9 @@ const DRY_RUN_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
 
 pub struct Comparison<'a> {
     pub cluster: &'a Cluster,
-    /// The Application's name, without its namespace.
+    /// Names the Application, without its namespace.
     pub name: &'a str,
-    /// The destination namespace.
+    /// This is the destination namespace, not the Application's own.
     pub namespace: &'a str,
     pub ignored: &'a Ignored,
 }
@@ -102,7 +102,7 @@ impl Comparison<'_> {
         Ok(differences)
     }
 
-    /// The object as the API server would store it, with its defaults and what webhooks change.
+    /// Returns the object as the API server would store it, with its defaults and what webhooks change.
     async fn dry_run(&self, id: &ObjectId, resource: &Resource, object: &Json) -> Result<Json, String> {
         let Resource { group, version, kind, plural, .. } = resource.clone();
         let kind = ApiResource { api_version: resource.api_version(), group, version, kind, plural };
@@ -118,7 +118,7 @@ impl Comparison<'_> {
             Ok(Err(kube::Error::Api(status))) if status.code == 403 && status.message.contains("cannot update") => {
                 Err("you may not try updates as a dry run, so a default of the API server may show as a change".into())
             }
-            // The reason may quote a value.
+            // The server's full message may quote a value of the Secret, so only its reason is shown.
             Ok(Err(kube::Error::Api(status))) if id.kind == "Secret" => Err(refused(status.reason)),
             Ok(Err(error)) => Err(refused(cluster::describe_error(&error))),
             Err(_) => Err(refused("it timed out".into())),

@@ -1,4 +1,4 @@
-//! The fields that a comparison leaves out: bookkeeping, and what `ignoreDifferences` names.
+//! Removes the fields that a comparison leaves out: bookkeeping, and what `ignoreDifferences` names.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -26,11 +26,11 @@ const BOOKKEEPING: [&[&str]; 10] = [
 
 pub struct Ignored {
     rules: Vec<Rule>,
-    /// The label that Argo CD puts on every object, if it is set up to.
+    /// Argo CD puts this label on every object, if its tracking method uses labels.
     tracking_label: Option<String>,
 }
 
-/// An item of `ignoreDifferences`.
+/// Mirrors an item of `ignoreDifferences`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Rule {
@@ -45,9 +45,9 @@ struct Rule {
 
 #[derive(Clone, Debug, PartialEq)]
 enum Step {
-    /// A field, or an item by its index.
+    /// Selects a field, or an item by its index.
     Key(String),
-    /// The items or fields in which each of these paths leads to its value. With no path, that is all of them.
+    /// Selects the items or fields in which each of these paths leads to its value. With no path, it selects all.
     Each(Vec<(Vec<String>, Json)>),
 }
 
@@ -70,12 +70,13 @@ impl Ignored {
         }
     }
 
-    /// The jq expressions that are more than a path with `select(… == …)`, and so are not applied.
+    /// Returns the jq expressions that are more than a path with `select(… == …)`, and so are not applied.
     pub fn unsupported(&self) -> impl Iterator<Item = &String> {
         self.rules.iter().flat_map(|rule| &rule.jq_path_expressions).filter(|text| parse_jq(text).is_none())
     }
 
-    /// `object` without the ignored fields. It is a version of `live`, which says who manages what.
+    /// Returns `object` without the ignored fields. `live` is the same object in the cluster, and says who manages
+    /// what.
     pub fn strip(&self, id: &ObjectId, object: &Json, live: &Json) -> Json {
         let keys = |path: &[&str]| path.iter().map(|&key| Step::Key(key.to_owned())).collect::<Vec<_>>();
         let mut paths: Vec<_> = BOOKKEEPING.into_iter().map(keys).collect();
@@ -165,7 +166,7 @@ fn parse_jq(text: &str) -> Option<Vec<Step>> {
     Some(steps)
 }
 
-/// The paths to the leaves of a `fieldsV1`.
+/// Returns the paths to the leaves of a `fieldsV1`.
 fn managed_paths(fields: &Json) -> Vec<Vec<Step>> {
     let mut paths = Vec::new();
     for (name, below) in fields.as_object().into_iter().flatten() {

@@ -1,4 +1,4 @@
-//! `diff`: what a sync would change in the live cluster.
+//! The command `diff` shows what a sync would change in the live cluster.
 
 mod compare;
 mod ignored;
@@ -99,7 +99,7 @@ fn diff(arguments: &DiffArguments) -> Result<String, Failure> {
     Ok(report::write(changes, &masks)?)
 }
 
-/// The stored Application, with the given spec in place of its own. One that is not stored yet has deployed nothing.
+/// Returns the stored Application with the given spec in place of its own. If none is stored, nothing is deployed.
 async fn with_stored_status(argocd: &ArgoCd, name: Option<&str>, given: Option<Json>) -> Result<Json, Failure> {
     let Some(mut given) = given else { return Ok(argocd.application(name.unwrap_or_default()).await?) };
     let text = |key: &str| given["metadata"][key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
@@ -127,7 +127,7 @@ async fn destination(argocd: &ArgoCd, spec: &Spec, context: Option<&str>) -> Res
     }
 }
 
-/// The objects of all sources, and the values that they read from Secrets.
+/// Returns the objects of all sources, and the values that they read from Secrets.
 fn render(
     arguments: &DiffArguments,
     application: &Json,

@@ -1,4 +1,4 @@
-//! What a live object would be after Argo CD has applied a manifest to it.
+//! Predicts what a live object would be after Argo CD has applied a manifest to it.
 //!
 //! Applying keeps the fields that others have set, and removes those that only the previous manifest had.
 
@@ -6,19 +6,19 @@ use data_encoding::BASE64;
 use serde_json::{Map, Value as Json, json};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// The field manager as which Argo CD applies.
+/// Argo CD applies manifests as this field manager.
 const MANAGER: &str = "argocd-controller";
 /// The API server rewrites the amounts below these keys, as it does `0.5` to `500m`.
 const QUANTITIES: [&str; 10] =
     ["limits", "requests", "hard", "max", "min", "default", "defaultRequest", "capacity", "sizeLimit", "averageValue"];
 
-/// One place in an object, as each party has it. What is absent is null.
+/// Holds one place of an object as the new manifest, the previous one and the cluster have it. Absence is null.
 #[derive(Clone)]
 struct Versions<'a> {
     wanted: &'a Json,
     previous: &'a Json,
     live: &'a Json,
-    /// What each field manager owns there, in the notation of `managedFields`.
+    /// Lists what each field manager owns there, in the notation of `managedFields`.
     managed: Vec<&'a Json>,
     holds_quantities: bool,
 }
@@ -36,7 +36,7 @@ pub fn predict(manifest: &Json, live: &Json) -> Json {
     Versions { wanted: &as_stored(manifest), previous: &previous, live, managed, holds_quantities: false }.merge()
 }
 
-/// A manifest without what the API server would not store of it.
+/// Returns a manifest without what the API server would not store of it.
 pub fn as_stored(manifest: &Json) -> Json {
     let mut object = without_nulls(manifest);
     let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
@@ -75,7 +75,7 @@ impl<'a> Versions<'a> {
         for key in keys_of(self.wanted).chain(dropped) {
             let field = self.field(key);
             let value = field.merge();
-            // The API server leaves out many a zero, and did so the last time.
+            // The API server omits many zero values. One that it omitted after the last apply stays absent.
             let stays_absent = field.live.is_null() && self.previous.get(key).is_some_and(is_zero);
             if is_zero(&value) && (field.wanted.is_null() || stays_absent) {
                 merged.remove(key);
@@ -89,7 +89,7 @@ impl<'a> Versions<'a> {
     fn merge_items(&self, wanted: &'a [Json], live: &'a [Json]) -> Vec<Json> {
         let previous = self.previous.as_array().map_or(&[][..], Vec::as_slice);
         let Some(keys) = self.item_keys() else {
-            // Such a list is replaced whole, and the API server then fills in the same defaults as before.
+            // A list without item keys is replaced whole, and the API server then fills in the same defaults as before.
             if wanted.len() != live.len() {
                 return wanted.to_vec();
             }
@@ -120,7 +120,7 @@ impl<'a> Versions<'a> {
         merged
     }
 
-    /// The fields that tell this list's items apart: none for a set, and `None` for a list that is replaced whole.
+    /// Returns the fields that tell the items apart: none for a set, and `None` for a list that is replaced whole.
     fn item_keys(&self) -> Option<Vec<String>> {
         self.managed.iter().filter_map(|fields| fields.as_object()).flat_map(Map::keys).find_map(|name| {
             let identity = if name.starts_with("v:") { Map::new() } else { item_identity(name)? };
@@ -144,7 +144,7 @@ impl<'a> Versions<'a> {
     }
 }
 
-/// For `k:{"name":"web"}` in `managedFields`, the fields that pick out the item.
+/// For `k:{"name":"web"}` in `managedFields`, returns the fields that pick out the item.
 pub fn item_identity(name: &str) -> Option<Map<String, Json>> {
     serde_json::from_str(name.strip_prefix("k:")?).ok()
 }
@@ -191,7 +191,7 @@ fn is_zero(json: &Json) -> bool {
     }
 }
 
-/// A Kubernetes quantity in thousandths.
+/// Parses a Kubernetes quantity into thousandths.
 fn amount(quantity: &Json) -> Option<i128> {
     const UNITS: [&str; 6] = ["k", "M", "G", "T", "P", "E"];
     let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);

@@ -1,4 +1,4 @@
-//! The changes as text: a line for each object, and then a unified diff of each.
+//! Writes the changes as text: a line for each object, and then a unified diff of each.
 
 use std::fmt::Write;
 use std::io;
@@ -15,10 +15,10 @@ use crate::source::{Mask, ObjectId, Result};
 
 /// After this long the diff of one object is still right, but may be longer than it need be.
 const DIFF_TIME: Duration = Duration::from_secs(2);
-/// Eight bytes in base64. Shorter values of the Application's own Secrets are mostly user names, ports and switches.
+/// This is eight bytes in base64. Shorter values in an Application's Secrets are mostly user names, ports and switches.
 const SHORTEST_SECRET: usize = 12;
 
-/// At least one of the two sides is there.
+/// A change has at least one of `before` and `after`.
 pub struct Change {
     pub id: ObjectId,
     pub before: Option<Json>,
@@ -54,7 +54,7 @@ pub fn write(mut changes: Vec<Change>, masks: &[Mask]) -> Result<String> {
     Ok(report)
 }
 
-/// The longer values of these Secrets, which a template may have put into other objects too.
+/// Builds a mask from the longer values of the Secrets in `objects`, which a template may have put elsewhere too.
 pub fn mask_of<'a>(objects: impl Iterator<Item = &'a Json>) -> Mask {
     let mut mask = Mask::default();
     for secret in objects.filter(|object| object["apiVersion"] == "v1" && object["kind"] == "Secret") {
@@ -72,7 +72,7 @@ pub fn describe(ObjectId { kind, namespace, name, .. }: &ObjectId) -> String {
     described.escape_debug().to_string()
 }
 
-/// Of a Secret, only the keys show, and whether their values change.
+/// Hides a Secret's values, so that the diff shows only its keys and whether their values change.
 fn hide_data(Change { id, before, after }: &mut Change) {
     if !(id.group.is_empty() && id.kind == "Secret") {
         return;

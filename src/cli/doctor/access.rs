@@ -17,7 +17,7 @@ pub struct ServiceAccount<'a> {
     pub name: &'a str,
 }
 
-/// Something that an account may or may not do. An empty namespace or name stands for all.
+/// Describes a request that an account may or may not make. An empty namespace or name stands for all.
 #[derive(Clone, Copy)]
 pub struct Action<'a> {
     pub verb: &'a str,
@@ -29,7 +29,7 @@ pub struct Action<'a> {
 }
 
 impl<'a> Action<'a> {
-    /// Minting a token for the account that lookups run as.
+    /// Describes minting a token for the account that lookups run as.
     pub fn minting_in(namespace: &'a str) -> Self {
         Self { verb: "create", group: "", resource: "serviceaccounts/token", namespace, name: ACCOUNT_NAME }
     }

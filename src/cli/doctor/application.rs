@@ -1,4 +1,4 @@
-//! Whether one Application's lookups are served and followed. The broker's own code decides each question.
+//! Checks whether one Application's lookups are served and followed. The broker's own code decides each question.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ use crate::cli::overview::RecordedApplication;
 use crate::cluster::{ACCOUNT_NAME, Account, Cause, Cluster, Fleet, Grant, Options, Query, ReadError};
 use crate::refresh::{Outcome, Record, State};
 
-/// `replicas` are the names of those that are alive.
+/// `replicas` names the broker's replicas that are alive.
 pub async fn check(
     argocd: &ArgoCd,
     broker: &ServiceAccount<'_>,
@@ -76,7 +76,7 @@ impl Checkup<'_> {
         for record in records {
             self.record(record, diagnosis);
         }
-        // What lookups would need is no problem for a source that is known to make none.
+        // If a source is known to make no lookups, whatever would block one is only a warning.
         let status = &self.application.status;
         let is_rendered = status.is_for_spec && status.sync != SyncStatus::Unknown;
         let is_self_contained = is_rendered && !records.iter().any(|record| record.render.depends_on_cluster());

@@ -1,4 +1,4 @@
-//! Which of all the Applications that use the plugin need someone's attention.
+//! Reports which of all the Applications that use the plugin need someone's attention.
 
 use std::collections::BTreeMap;
 

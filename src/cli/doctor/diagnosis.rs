@@ -1,4 +1,4 @@
-//! What `doctor` has to say, and how it is laid out.
+//! Collects the findings of `doctor`, and lays them out.
 
 use std::fmt::{self, Display};
 
@@ -19,9 +19,9 @@ enum Line {
 #[derive(Clone, Copy, PartialEq)]
 enum Level {
     Fine,
-    /// It could not be checked.
+    /// The check could not be made.
     Unknown,
-    /// It works, but perhaps not as its owner expects.
+    /// The checked thing works, but perhaps not as its owner expects.
     Warning,
     Problem,
 }

@@ -1,4 +1,4 @@
-//! Whether the plugin is installed and running.
+//! Checks whether the plugin is installed and running.
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use k8s_openapi::api::coordination::v1::Lease;

@@ -1,4 +1,4 @@
-//! `doctor`: what is wrong with the installation or with one Application, and how to fix it. It changes nothing.
+//! The command `doctor` says what is wrong with the installation or one Application, and the fix. It changes nothing.
 
 mod access;
 mod application;

@@ -1,4 +1,4 @@
-//! Whether the repo server's pods and the plugin's containers in them are running.
+//! Checks whether the repo server's pods and the plugin's containers in them are running.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ const RECENT: SignedDuration = SignedDuration::from_hours(1);
 const LAST_LINES: usize = 5;
 const LOG_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The Deployment whose pods run the broker, if the user may see it.
+/// Finds the Deployment whose pods run the broker, if the user may see it.
 pub async fn find_deployment(argocd: &ArgoCd) -> Option<Deployment> {
     let deployments = argocd.list::<Deployment>(&argocd.namespace, "").await.ok()?;
     let runs_broker = |spec: &PodSpec| spec.containers.iter().any(|container| container.name == BROKER);
@@ -148,7 +148,7 @@ async fn explain_end(
     text
 }
 
-/// A container's status has its last words only if its `terminationMessagePolicy` asks for them.
+/// Reads the end of a container's log. Its status has that only if its `terminationMessagePolicy` asks for it.
 async fn last_log_lines(argocd: &ArgoCd, pod: &str, container: &ContainerStatus) -> Option<String> {
     let parameters = LogParams {
         container: Some(container.name.clone()),

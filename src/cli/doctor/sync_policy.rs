@@ -1,4 +1,4 @@
-//! Whether a change of what an Application read would reach its cluster.
+//! Checks whether a change of what an Application read would reach its cluster.
 
 use jiff::Timestamp;
 

@@ -1,4 +1,4 @@
-//! `render --explain`: what a render read, and what in its output is likely to cause trouble.
+//! `render --explain` shows what a render read, and what in its output is likely to cause trouble.
 
 mod objects;
 
@@ -91,7 +91,7 @@ fn exposed_secrets(objects: &Objects, mask: &Mask) -> Option<String> {
     Some(text + "help: Argo CD shows these to all who may view the Application; refer to a Secret instead\n")
 }
 
-/// `None` if there are no rows.
+/// Returns `None` if there are no rows.
 fn section(title: &str, rows: impl IntoIterator<Item = String>) -> Option<String> {
     let rows: String = rows.into_iter().flat_map(|row| ["  ".to_owned(), row, "\n".to_owned()]).collect();
     (!rows.is_empty()).then(|| format!("{title}\n{rows}"))

@@ -1,4 +1,4 @@
-//! A render's output, as objects and fields that can be named.
+//! Parses a render's output into objects, and names their fields.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use crate::engine::value::{Numbers, Value, json};
 use crate::engine::yaml;
 use crate::source::ObjectId;
 
-/// An object with more fields to report than this has the rest counted.
+/// A report names at most this many fields of an object, and counts the rest.
 const MAX_FIELDS: usize = 5;
 
 pub struct Objects(BTreeMap<ObjectId, Json>);
@@ -36,7 +36,7 @@ impl Objects {
     }
 }
 
-/// Each scalar by its path, such as `spec.ports[0].name`.
+/// Returns each scalar by its path, such as `spec.ports[0].name`.
 pub fn leaves(object: &Json) -> BTreeMap<String, &Json> {
     let mut leaves = BTreeMap::new();
     let mut pending = vec![(String::new(), object)];
@@ -52,7 +52,7 @@ pub fn leaves(object: &Json) -> BTreeMap<String, &Json> {
     leaves
 }
 
-/// `Secret shop/db: data.a, data.b`, or `None` if there are no fields.
+/// Returns a line such as `Secret shop/db: data.a, data.b`, or `None` if there are no fields.
 pub fn list_fields(id: &ObjectId, paths: impl Iterator<Item = String>) -> Option<String> {
     let mut paths: Vec<String> = paths.collect();
     if paths.len() > MAX_FIELDS {

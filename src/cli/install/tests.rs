@@ -1,4 +1,4 @@
-//! Holds `plugin.yaml` and the manifests to the program that they start.
+//! Checks that `plugin.yaml` and the manifests agree with the program that they start.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -135,7 +135,7 @@ fn monitoring_reaches_the_port_that_the_broker_listens_on() {
     assert_eq!(policy["ingress"][0]["ports"][0]["port"], port["containerPort"]);
 }
 
-/// What one way of installing adds to the repo server's pod.
+/// Holds what one way of installing adds to the repo server's pod.
 #[derive(Debug, PartialEq)]
 struct Pod {
     labels: Value,
@@ -167,7 +167,7 @@ impl Pod {
     fn new(spec: &Value, labels: &Value, token_field: &str, sidecars_field: &str) -> Self {
         let sidecar = |name: &str| {
             let mut sidecar = items(&spec[sidecars_field]).iter().find(|it| it["name"] == name).unwrap().clone();
-            // Each way has its own means of naming Argo CD's image.
+            // Each way of installing has its own means of naming Argo CD's image.
             sidecar["image"] = Value::Null;
             sidecar
         };
@@ -196,7 +196,7 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// The flags, given or default, of a container that must run `subcommand`.
+/// Returns the flags, given or default, of a container that must run `subcommand`.
 fn flags(subcommand: &str, container: &Value) -> ArgMatches {
     let entry_point = json!([PROGRAM]);
     parse(subcommand, &[items(container.get("command").unwrap_or(&entry_point)), items(&container["args"])].concat())

@@ -1,4 +1,4 @@
-//! From an Application, native or not, to the sources that the plugin would render for it.
+//! Turns an Application, native or not, into the sources that the plugin would render for it.
 
 use std::path::Path;
 
@@ -11,13 +11,13 @@ use crate::cli::console;
 use crate::cluster;
 use crate::source::{Error, Result, describe_io};
 
-/// An Application as `migrate` would leave it, and the sources of it that are to be rendered.
+/// Holds an Application as `migrate` would leave it, and those of its sources that are to be rendered.
 pub struct Resolved {
     pub application: Application,
     pub sources: Vec<(Source, Location)>,
 }
 
-/// The Applications of a YAML file, which may hold other objects too. There is at least one.
+/// Reads the Applications of a YAML file, which may hold other objects too. Fails if there is none.
 pub fn read_applications(path: &Path) -> Result<Vec<Json>> {
     let unreadable = |reason| Error::at(format_args!("cannot read an Application from {}", path.display()), reason);
     let text = std::fs::read(path).map_err(|error| unreadable(describe_io(&error)))?;
@@ -43,7 +43,7 @@ pub fn resolve(object: &Json, folder: Option<&Path>, checkouts: &Checkouts) -> R
     resolved.map_err(|error| Error::at(format_args!("the Application {name}"), error))
 }
 
-/// A folder or a packaged chart, in the Git work tree around it or else on its own.
+/// Locates a folder or a packaged chart. Its repository is the Git work tree around it, or else its own folder.
 pub fn locate(path: &Path) -> Location {
     let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
     let repository = work_tree_of(folder).unwrap_or_else(|| folder.to_owned());
@@ -101,7 +101,7 @@ fn warn_of_overrides(folder: &Path, application: &str) {
     }
 }
 
-/// Of several sources it is the one whose path or chart the folder ends in, or else the one that names the plugin.
+/// Picks the source whose path or chart `folder` ends in, or else the one that names the plugin.
 fn source_at(spec: &Spec, deploying: &[usize], folder: &Path) -> Result<usize> {
     let base_name = folder.file_name().unwrap_or_default().to_string_lossy();
     let is_there = |source: &NativeSource| match (source.chart.as_str(), source.path.trim_start_matches("./")) {

@@ -1,4 +1,4 @@
-//! The flags that name a source, its values and its cluster.
+//! These flags name a source, its values and its cluster.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! What stands for the cluster on the command line: nothing, a file, or the kubeconfig's.
+//! Reads what the command line gives as the cluster: nothing, a state file, or the kubeconfig's cluster.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -25,19 +25,20 @@ impl ClusterReader {
         })
     }
 
-    /// A cluster with Kubernetes' own kinds and no objects.
+    /// Returns a cluster with Kubernetes' own kinds and no objects.
     pub fn empty() -> Self {
         Self::State(Rc::new(RefCell::new(StateFile::empty())))
     }
 
-    /// The namespace that kubectl would use.
+    /// Returns the namespace that kubectl would use.
     pub fn default_namespace(arguments: &ClusterArguments) -> String {
         let is_live = !arguments.offline && arguments.state.is_none();
         let of_context = is_live.then(|| live(arguments, None, 0).default_namespace().ok());
         of_context.flatten().unwrap_or_else(|| "default".to_owned())
     }
 
-    /// The stored Applications of a name, as far as the user may see them. An empty namespace stands for any.
+    /// Returns the stored Applications of a name that the user may see. An empty namespace stands for any in a state
+    /// file, and for `argocd` in a live cluster.
     pub fn applications_named(&self, namespace: &str, name: &str) -> Vec<Application> {
         let query = |namespace, name| Query::new("argoproj.io/v1alpha1", "Application", namespace, name);
         let answer = match self {

@@ -1,4 +1,4 @@
-//! A render's output as if Argo CD had synced it, to learn what the renders after the first sync will read.
+//! Treats a render's output as if Argo CD had synced it, to learn what the renders after the first sync will read.
 
 use std::cell::RefCell;
 
@@ -12,7 +12,7 @@ use crate::source::heads_in;
 
 pub struct Deployed {
     objects: RefCell<StateFile>,
-    /// The kinds that the output's CRDs define.
+    /// Lists the kinds that the output's CRDs define.
     defined: Vec<Resource>,
     status: ApplicationStatus,
 }
@@ -28,18 +28,18 @@ impl Deployed {
         let mut status = ApplicationStatus { was_deployed: true, ..ApplicationStatus::default() };
         for head in heads_in(output, |_| true) {
             let version = head.api_version.rsplit('/').next().unwrap_or_default();
-            // Whether its kind has namespaces is not known here, and a reading that names nothing does no harm.
+            // The kind may or may not be namespaced, so both ids are added. An id that names no object does no harm.
             ObjectId::of_head(&head).readings(destination).iter().for_each(|id| status.inventory.add(id, version));
         }
         Self { objects, defined, status }
     }
 
-    /// How the cluster will serve the query's kind, if the output defines it.
+    /// Returns how the cluster will serve the query's kind, if the output defines it.
     pub fn resource(&self, query: &Query) -> Option<Resource> {
         self.defined.iter().find(|it| it.api_version() == query.api_version && it.kind == query.kind).cloned()
     }
 
-    /// The reads by which a later render keeps an object with Helm's keep policy, should the source drop it.
+    /// Returns the reads by which a later render keeps an object with Helm's keep policy, should the source drop it.
     pub fn reads_of_orphans(output: &[u8], destination: &str) -> Vec<Query> {
         let heads = heads_in(output, |text| text.contains("resource-policy")).into_iter();
         let kept = heads.filter(|head| release::outlives_its_template(|key| head.annotation(key).map(str::to_owned)));
@@ -52,7 +52,7 @@ impl Deployed {
         prunable.map(read).collect()
     }
 
-    /// A reader of `cluster` in which the output's objects exist too.
+    /// Returns a reader of `cluster` in which the output's objects exist too.
     pub fn over<'a>(&'a self, cluster: &'a mut dyn Reader) -> impl Reader + 'a {
         Overlay { deployed: self, cluster }
     }

@@ -1,4 +1,4 @@
-//! From a command line to a render that is ready to run.
+//! Turns a command line into renders that are ready to run.
 
 mod application;
 mod arguments;
@@ -28,7 +28,7 @@ use crate::engine::functions::Entropy;
 use crate::release::{self, Environment, Report, Tracker};
 use crate::source::{self, Discover, Error, Inputs, Parameter, ParameterValue, Parameters, Shape, ValueFlags};
 
-/// The render of one source.
+/// A job is the render of one source.
 pub struct Job {
     pub inputs: Inputs,
     pub limits: RenderLimits,
@@ -37,14 +37,14 @@ pub struct Job {
     downloads: Downloads,
 }
 
-/// The sources that a command line names. There is at least one.
+/// Holds a job for each source that a command line names. There is at least one.
 pub struct Jobs {
     pub jobs: Vec<Job>,
-    /// Holds the files that were downloaded for them.
+    /// Keeps the files that were downloaded for the jobs from being removed.
     pub checkouts: Checkouts,
 }
 
-/// What the jobs of one command have in common.
+/// Builds the jobs of one command from the settings that they have in common.
 struct Common<'a> {
     name: Option<&'a str>,
     namespace: Option<&'a str>,
@@ -141,7 +141,7 @@ impl Common<'_> {
 }
 
 impl Job {
-    /// A job for each source of an Application.
+    /// Returns a job for each source of an Application.
     pub fn for_application(
         object: &Json,
         checkouts: &Checkouts,
@@ -151,7 +151,7 @@ impl Job {
         Common { name: None, namespace: None, cluster, limits, checkouts }.jobs(object, None)
     }
 
-    /// The same job for another cluster.
+    /// Returns the same job for another cluster.
     pub fn reading(self, cluster: ClusterArguments) -> Self {
         Self { cluster, ..self }
     }

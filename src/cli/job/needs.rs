@@ -1,4 +1,4 @@
-//! The rights that a source's lookups need, for `rbac` and `migrate`.
+//! Finds the rights that a source's lookups need, for `rbac` and `migrate`.
 
 use std::collections::BTreeSet;
 
@@ -11,12 +11,12 @@ use crate::release::{Report, memory_query};
 
 #[derive(Default)]
 pub struct Needs {
-    /// Any lookup needs the account, also one that needs no role.
+    /// The source needs the service account. Any lookup does, even one that needs no role.
     pub account: bool,
     pub grants: BTreeSet<Grant>,
-    /// The kinds that the cluster lacks. Their grants have the usual plural for a resource name.
+    /// The cluster lacks these kinds. Their grants use the usual plural as the resource's name.
     pub unknown_kinds: BTreeSet<String>,
-    /// If the render failed although every read was answered, the last one that found nothing.
+    /// If the render failed although every read was answered, this is the last read that found nothing.
     pub stopped_after: Option<Query>,
 }
 
@@ -39,7 +39,8 @@ impl Needs {
         recorder.queries.extend(Deployed::reads_of_orphans(output, &job.inputs.namespace));
         let deployed = Deployed::new(output, &job.inputs.namespace);
         job.render_tracked(&deployed, cluster.discover(), &mut deployed.over(&mut recorder), entropy);
-        // With its memory a source stays in its revision. Without, it is an upgrade, as after the next commit.
+        // With its memory, a source stays in its revision. Hiding the memory makes it an upgrade, as after a new
+        // commit.
         if job.inputs.parameters.remember {
             let mut reader = Without { query: memory_query(&job.inputs), reader: deployed.over(&mut recorder) };
             job.render_tracked(&deployed, cluster.discover(), &mut reader, entropy);
@@ -58,7 +59,7 @@ impl Needs {
     }
 }
 
-/// A reader for which one query finds nothing.
+/// Wraps a reader so that one query finds nothing.
 struct Without<R> {
     query: Query,
     reader: R,

@@ -1,4 +1,4 @@
-//! All that a render learns from its cluster, for `--explain` and `--save-state`.
+//! Records all that a render learns from its cluster, for `--explain` and `--save-state`.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use super::cluster::ClusterReader;
 use crate::cluster::{Query, ReadError, Reader};
 use crate::source::{Discover, Served};
 
-/// A reader that asks its cluster each query once, so that a second render sees the same cluster as the first.
+/// This reader asks its cluster each query once, so that a second render sees the same cluster as the first.
 pub struct Recording {
     pub cluster: ClusterReader,
     pub answers: BTreeMap<Query, Option<Vec<u8>>>,
@@ -29,7 +29,7 @@ impl Recording {
         }))
     }
 
-    /// The cluster's version and APIs, if a template looked at them.
+    /// Returns the cluster's version and APIs, if a template looked at them.
     pub fn served(&self) -> Option<&Served> {
         self.served.get()
     }

@@ -1,4 +1,4 @@
-//! On the command line, telling the Application's own objects as the sidecar would.
+//! Recognises an Application's own objects on the command line, as the sidecar would.
 
 use std::cell::OnceCell;
 
@@ -12,7 +12,7 @@ use crate::release::{ApplicationStatus, Tracker};
 pub struct LazyTracker<'a> {
     name: &'a str,
     destination: &'a str,
-    /// The Application of `--app`. Its spec counts, and the stored Application's status.
+    /// Holds the Application of `--app`. Its sources are combined with the stored Application's status.
     given: Option<&'a Application>,
     cluster: &'a ClusterReader,
     trackings: OnceCell<[Tracking; 2]>,
@@ -28,7 +28,7 @@ impl<'a> LazyTracker<'a> {
         Self { name, destination, given, cluster, trackings: OnceCell::new() }
     }
 
-    /// Argo CD puts an Application's namespace into its tracking ids unless that is its own, which is not known here.
+    /// Tracking ids have the Application's namespace unless Argo CD runs there. That is not known here, so both count.
     fn trackings(&self) -> &[Tracking; 2] {
         self.trackings.get_or_init(|| {
             let application = match (self.stored(), self.given) {

@@ -1,4 +1,4 @@
-//! What a moved Application will need, found by rendering it against an empty cluster.
+//! Finds out what a migrated Application will need, by rendering it against an empty cluster.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -1,15 +1,15 @@
-//! What an ApplicationSet does to the template that `migrate` rewrites.
+//! Works out what an ApplicationSet does to the template that `migrate` rewrites.
 
 use serde_json::Value as Json;
 
 use crate::engine::template;
 use crate::source::{Error, Result};
 
-/// How the strings of the template are filled in.
+/// Says how the strings of the template are filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Templating {
     Go,
-    /// `{{name}}`, without functions.
+    /// The strings have placeholders such as `{{name}}`, and no functions.
     Placeholders,
 }
 
@@ -19,7 +19,7 @@ impl Templating {
     }
 }
 
-/// Fails if the sources or the cluster of its Applications can be other than the template says.
+/// Fails if the ApplicationSet can give its Applications other sources or another cluster than its template says.
 pub fn check_overrides(spec: &Json) -> Result<()> {
     let advice = "move that into the template, or rewrite both by hand";
     let patch = spec["templatePatch"].as_str().unwrap_or_default();
@@ -45,7 +45,7 @@ pub fn check_overrides(spec: &Json) -> Result<()> {
     }
 }
 
-/// A glob that matches at least the folders which a path of the template can come to.
+/// Returns a glob that matches at least the folders which a path of the template can resolve to.
 pub fn path_pattern(spec: &Json, path: &str) -> String {
     let mut pattern = String::new();
     let mut copied = 0;
@@ -58,7 +58,7 @@ pub fn path_pattern(spec: &Json, path: &str) -> String {
     pattern + &globset::escape(&path[copied..])
 }
 
-/// Globs for the values of a parameter, where the generators spell them out.
+/// Returns globs for the values of a parameter, where the generators spell them out.
 fn choices(spec: &Json, parameter: &str) -> Vec<String> {
     let texts = |list: &Json, field: &str| -> Vec<String> {
         let items = list.as_array().into_iter().flatten().filter(|item| item["exclude"] != true);
@@ -74,7 +74,7 @@ fn choices(spec: &Json, parameter: &str) -> Vec<String> {
     if choices.iter().all(is_usable) { choices } else { Vec::new() }
 }
 
-/// Each generator with its kind, also those inside `matrix` and `merge`.
+/// Lists each generator with its kind, also those inside `matrix` and `merge`.
 fn generators(holder: &Json) -> Vec<(&str, &Json)> {
     let listed = holder["generators"].as_array().into_iter().flatten().filter_map(Json::as_object).flatten();
     listed.flat_map(|(kind, generator)| [(kind.as_str(), generator)].into_iter().chain(generators(generator))).collect()

@@ -8,14 +8,14 @@ use crate::engine::yaml::{Form, Located};
 
 pub struct Editor<'a> {
     pub text: &'a str,
-    /// The comments that the new value does not bring along. Those on lines that go are put above the new lines.
+    /// The new value lacks these comments. Those on removed lines are put above the new lines.
     pub comments: Vec<Range<usize>>,
     /// Writes the whole value anew, which spells out the aliases in it.
     pub rewrites_all: bool,
 }
 
 impl Editor<'_> {
-    /// The range of the text to replace and its replacement, or `None` if the mapping does not spell that key out.
+    /// Returns the range to replace and its replacement, or `None` if the mapping does not spell that key out.
     pub fn replace(&self, mapping: &Located, key: &str, new: &Node) -> Option<(Range<usize>, String)> {
         let (old_key, old) = mapping.entry(key)?;
         if mapping.form == Form::Flow {
@@ -37,7 +37,7 @@ impl Editor<'_> {
         Some(serde_json::to_string_pretty(new).ok()?.replace('\n', &format!("\n{margin}")))
     }
 
-    /// The whole lines that take a member's place.
+    /// Returns the whole lines that take a member's place.
     fn member(&self, old: &Member<'_>, key: Option<&str>, new: &Node, column: usize) -> String {
         let Range { start, end } = old.extent;
         let margin = " ".repeat(layout::column_of(self.text, start));
@@ -54,7 +54,7 @@ impl Editor<'_> {
         self.remains_of(old, column) + &new.to_block(key, column)
     }
 
-    /// Edits a collection member by member. A new key takes the place of one that goes, or else comes last.
+    /// Edits a collection member by member. A new key takes the place of a removed one, or else comes last.
     fn collection(&self, old: &Located, new: &Node) -> Option<(Range<usize>, String)> {
         let wanted: Vec<(Option<&str>, &Node)> = match new {
             Node::Map(entries) if old.value.is_object() && old.entry("<<").is_none() => {
@@ -85,7 +85,7 @@ impl Editor<'_> {
         Some(self.in_place_of(extent, lines))
     }
 
-    /// The blank line above a member that goes, and its comments.
+    /// Returns what is kept of a removed or rewritten member: the blank line above it, and its comments.
     fn remains_of(&self, old: &Member<'_>, column: usize) -> String {
         let blank_line =
             if self.text[old.extent.clone()].trim_start_matches(' ').starts_with('\n') { "\n" } else { "" };

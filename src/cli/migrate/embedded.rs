@@ -19,11 +19,11 @@ type Edits = Vec<(Range<usize>, String)>;
 
 pub struct Embedded {
     pub yaml: String,
-    /// The part of the file that it is a copy of, with the comments there.
+    /// `yaml` is a copy of this part of the file, comments included. It is `None` if the YAML was written anew.
     pub copied: Option<Range<usize>>,
 }
 
-/// `data` is what the node `written` of `text` means.
+/// Writes `data` as a string of YAML. `written` is the node of `text` that holds `data`, and is copied if possible.
 pub fn embed(text: &str, written: Option<&Located>, data: &Json, templating: Option<Templating>) -> Result<Embedded> {
     let mut data = data.clone();
     if templating.is_some() {
@@ -82,7 +82,7 @@ fn comment_out_nulls(yaml: &str) -> Option<String> {
     Some(layout::splice(yaml, edits))
 }
 
-/// `None` if the text does not mean `data`, or its layout leaves no room for the quoting.
+/// Quotes the templates in `yaml`. Returns `None` if it does not mean `data`, or its layout has no room for quotes.
 fn quote_templates(yaml: &str, data: &Json, templating: Templating) -> Option<String> {
     let root = parse(yaml).filter(|root| root.value == *data)?;
     // Comments become part of the string, where their braces would be filled in too.
@@ -123,13 +123,13 @@ fn find_templates(yaml: &str, collection: &Located, templating: Templating, edit
 
 enum Piece<'a> {
     Text(&'a str),
-    /// A pipeline whose value is printed.
+    /// This pipeline's value is printed.
     Output(&'a str),
-    /// Any other action, such as `if`, with its braces.
+    /// Holds any other action, such as `if`, with its braces.
     Control(&'a str),
 }
 
-/// A Go template that prints, as a YAML string in double quotes, what `template` prints.
+/// Returns a Go template that prints, as a YAML string in double quotes, what `template` prints.
 fn quoted_in_go(template: &str) -> String {
     let pieces = pieces(template);
     if let [Piece::Output(pipeline)] = pieces[..] {
@@ -154,7 +154,7 @@ fn quoted_in_go(template: &str) -> String {
     format!("{{{{ printf {}{arguments} | quote }}}}", double_quoted(&format))
 }
 
-/// What a piece becomes between double quotes.
+/// Returns what a piece becomes between double quotes.
 fn escaped(piece: &Piece<'_>) -> String {
     match piece {
         Piece::Text(text) => {
@@ -166,7 +166,7 @@ fn escaped(piece: &Piece<'_>) -> String {
     }
 }
 
-/// The text between the actions has already lost what their trim markers take.
+/// Splits a Go template into text and actions. The text has already lost what the actions' trim markers remove.
 fn pieces(template: &str) -> Vec<Piece<'_>> {
     const KEYWORDS: [&str; 10] =
         ["if", "else", "end", "range", "with", "break", "continue", "define", "template", "block"];

@@ -1,4 +1,4 @@
-//! A file that is edited, and saved again with the encoding and the line breaks that it had.
+//! Reads a file for editing, and saves it again with the encoding and the line breaks that it had.
 
 use std::fs;
 use std::io::{self, Read, Write};
@@ -13,16 +13,16 @@ use crate::source::{Error, Result, describe_io};
 
 pub struct File {
     path: PathBuf,
-    /// The encoding that its byte order mark names, if it has one.
+    /// The file's byte order mark, if it has one, names this encoding.
     marked: Option<&'static Encoding>,
-    /// Its text with the line breaks as they were saved.
+    /// Holds the text with the line breaks as they were saved.
     saved: String,
-    /// Its text with line feeds alone, which edits refer to.
+    /// Holds the text with line feeds alone. The offsets of edits refer to this text.
     pub text: String,
 }
 
 impl File {
-    /// `-` is standard input.
+    /// The path `-` means standard input.
     pub fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
         let read = match path.to_str() {
@@ -36,7 +36,7 @@ impl File {
         Ok(Self { path: path.to_owned(), marked, saved, text })
     }
 
-    /// The saved text with these edits. New lines end as the file's first line does.
+    /// Returns the saved text with these edits. New lines end as the file's first line does.
     pub fn edited(&self, edits: Vec<(Range<usize>, String)>) -> String {
         let line_break = match self.saved.find(['\r', '\n']).map(|offset| &self.saved[offset..]) {
             Some(rest) if rest.starts_with("\r\n") => "\r\n",
@@ -67,7 +67,7 @@ impl File {
         replace().map_err(|error| Error::new(format_args!("cannot write it: {}", describe_io(&error))))
     }
 
-    /// The two texts differ only in their line breaks, and in byte order marks at the start of a line.
+    /// Maps an offset in `text` to `saved`. They differ only in line breaks, and in byte order marks that start a line.
     fn saved_offset(&self, offset: usize) -> usize {
         if self.saved.len() == self.text.len() {
             return offset;

@@ -1,18 +1,18 @@
-//! Which lines and comments of a YAML text belong to which node.
+//! Works out which lines and comments of a YAML text belong to which node.
 
 use std::ops::Range;
 
 use crate::engine::yaml::{Form, Located};
 
-/// An entry of a mapping or an item of a list, in block style.
+/// A member is an entry of a mapping or an item of a list, in block style.
 pub struct Member<'a> {
     pub key: Option<&'a Located>,
     pub value: &'a Located,
-    /// Its lines, with the blank lines and comments above them. After a list's dash it starts within a line.
+    /// Covers the member's lines, with the blank lines and comments above. After a list's dash it starts within a line.
     pub extent: Range<usize>,
 }
 
-/// The members of a collection, which follow each other without a gap. Only one in block style has any.
+/// Returns the members of a collection, which follow each other without a gap. Only block style has members.
 pub fn members<'a>(text: &str, collection: &'a Located) -> Vec<Member<'a>> {
     if collection.form != Form::Block {
         return Vec::new();
@@ -32,13 +32,13 @@ pub fn members<'a>(text: &str, collection: &'a Located) -> Vec<Member<'a>> {
     pairs.into_iter().map(member).collect()
 }
 
-/// All the lines of a collection in block style.
+/// Returns the range of all the lines of a collection in block style.
 pub fn extent(text: &str, collection: &Located) -> Option<Range<usize>> {
     let members = members(text, collection);
     Some(members.first()?.extent.start..members.last()?.extent.end)
 }
 
-/// Every comment on the lines of a node, from its `#` to the end of its line.
+/// Finds every comment on the lines of a node, from its `#` to the end of its line.
 pub fn comments(text: &str, root: &Located) -> Vec<Range<usize>> {
     let mut scalars = Vec::new();
     let mut pending = vec![root];
@@ -63,7 +63,7 @@ pub fn comments(text: &str, root: &Located) -> Vec<Range<usize>> {
     comments
 }
 
-/// The text with each range replaced. The ranges are in order and do not overlap.
+/// Returns the text with each range replaced. The ranges must be in order and must not overlap.
 pub fn splice(text: &str, edits: impl IntoIterator<Item = (Range<usize>, String)>) -> String {
     let mut edited = String::new();
     let mut copied = 0;
@@ -83,7 +83,7 @@ pub fn line_start(text: &str, offset: usize) -> usize {
     text[..offset].rfind('\n').map_or(0, |line_feed| line_feed + 1)
 }
 
-/// The offset of the next line.
+/// Returns the offset of the next line.
 pub fn line_end(text: &str, offset: usize) -> usize {
     text[offset..].find('\n').map_or(text.len(), |distance| offset + distance + 1)
 }

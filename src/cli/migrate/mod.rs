@@ -1,4 +1,4 @@
-//! `migrate`: rewrites Applications and ApplicationSets so that the plugin renders their sources.
+//! The command `migrate` rewrites Applications and ApplicationSets so that the plugin renders their sources.
 
 mod advice;
 mod application_set;
@@ -53,9 +53,9 @@ pub struct MigrateArguments {
     limits: RenderLimits,
 }
 
-/// An object that now uses the plugin.
+/// Describes an object that now uses the plugin.
 struct Moved {
-    /// Its file, kind and name.
+    /// Names the object's file, kind and name.
     place: String,
     object: Json,
     notes: Vec<String>,
@@ -64,10 +64,10 @@ struct Moved {
 
 #[derive(Default)]
 struct Migration {
-    /// The files as they are afterwards, as one stream.
+    /// Holds the rewritten files as one YAML stream.
     output: String,
     moved: Vec<Moved>,
-    /// The files and objects that stay as they are, each with the reason.
+    /// Lists the files and objects that stay as they are, each with the reason.
     refusals: Vec<Error>,
 }
 

@@ -1,4 +1,4 @@
-//! YAML that is yet to be written, with its keys in order.
+//! Models YAML that is yet to be written, with its keys in order.
 
 use serde::ser::{Serialize, Serializer};
 use serde_json::Value as Json;
@@ -11,7 +11,7 @@ pub enum Node {
     Data(Json),
     Map(Vec<(String, Node)>),
     List(Vec<Node>),
-    /// A list's item, with the comments that go above it.
+    /// Holds a list's item, with the comments that go above it.
     Commented(Vec<String>, Box<Node>),
     /// Holds the place of an item that its list no longer has.
     Removed,
@@ -26,7 +26,7 @@ impl Node {
         Self::Map(entries.into_iter().map(|(key, node)| (key.to_owned(), node)).collect())
     }
 
-    /// `value`, with the keys in the order that they have in `written`.
+    /// Converts `value`, with the keys in the order that they have in `written`.
     pub fn ordered(value: &Json, written: Option<&Located>) -> Self {
         match value {
             Json::Array(items) => {
@@ -44,7 +44,7 @@ impl Node {
         }
     }
 
-    /// The value of a mapping's key, which is added as `default` if it is missing or null.
+    /// Returns the value of a mapping's key, which is added as `default` if it is missing or null.
     pub fn entry(&mut self, key: &str, default: Self) -> Option<&mut Self> {
         let Self::Map(entries) = self else { return None };
         let index = entries.iter().position(|(name, _)| name == key).unwrap_or_else(|| {
@@ -62,7 +62,7 @@ impl Node {
         serde_json::to_value(self).unwrap_or_default()
     }
 
-    /// The lines of a mapping's entry, or without a key those of a list's item, in block style.
+    /// Returns the lines of a mapping's entry, or without a key those of a list's item, in block style.
     pub fn to_block(&self, key: Option<&str>, column: usize) -> String {
         let margin = " ".repeat(column);
         let head = key.map_or("-".to_owned(), |key| one_line(key) + ":");
@@ -100,7 +100,7 @@ impl Serialize for Node {
     }
 }
 
-/// A `|` scalar for a key or dash in `column`, without the last line break. `comment` follows its header.
+/// Writes a `|` scalar for a key or dash in `column`, without the last line break. `comment` follows its header.
 pub fn literal_block(text: &str, column: usize, comment: &str) -> Option<String> {
     let starts_with_blank = text.trim_start_matches('\n').starts_with([' ', '\t']);
     let indentation = if starts_with_blank { "2" } else { "" };
@@ -114,7 +114,7 @@ pub fn literal_block(text: &str, column: usize, comment: &str) -> Option<String>
     reads_back(&write(0), text).then(|| write(column))
 }
 
-/// The plainest way to write a string on one line that every YAML reader takes for that string.
+/// Writes a string on one line, in the plainest form that every YAML reader takes for that string.
 pub fn one_line(text: &str) -> String {
     let starts_like_a_word = text.starts_with(|first: char| first.is_ascii_alphabetic() || matches!(first, '/' | '$'));
     if (starts_like_a_word || text == ".") && reads_back(text, text) {
@@ -124,7 +124,7 @@ pub fn one_line(text: &str) -> String {
     if text.contains(['"', '\\']) && reads_back(&single_quoted, text) { single_quoted } else { double_quoted(text) }
 }
 
-/// A string as YAML, JSON and Go all read it.
+/// Quotes a string so that YAML, JSON and Go all read it alike.
 pub fn double_quoted(text: &str) -> String {
     let escape = |character: char| match character {
         '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {

@@ -1,4 +1,4 @@
-//! Which sources `--remember` applies to.
+//! Decides which sources `--remember` applies to.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use super::node::Node;
 use crate::argocd::native::{Spec, Translation};
 use crate::source::Result;
 
-/// The indices of the sources that are to get the parameter. Of several native sources, only charts do.
+/// Returns the indices of the sources that get the parameter `remember`. Of several native sources, only charts do.
 ///
 /// A memory is named after its release, so two sources with one release name cannot both have one.
 pub fn choose(spec: &Spec, translations: &[Option<Translation>], notes: &mut Vec<String>) -> Result<Vec<usize>> {

@@ -19,20 +19,20 @@ use crate::source::{Error, ParameterValue, Result};
 const MAX_PARAMETER_BYTES: usize = 128 << 10;
 const IMAGE_UPDATER: &str = "argocd-image-updater.argoproj.io/";
 
-/// An Application or an ApplicationSet in a file.
+/// Locates an Application or an ApplicationSet in a file.
 pub struct Target<'a> {
     pub text: &'a str,
-    /// What has to be read to understand the object: itself, or a `List` whose aliases it may use.
+    /// This node has to be read to understand the object. It is the object, or a `List` whose aliases it may use.
     pub scope: &'a Located,
     pub object: &'a Located,
-    /// The JSON pointer to the object within its scope.
+    /// This JSON pointer leads to the object within its scope.
     pub pointer: String,
 }
 
 pub struct Rewritten {
     pub range: Range<usize>,
     pub replacement: String,
-    /// The object as it is afterwards.
+    /// Holds the object as it is after the edit.
     pub object: Json,
     pub notes: Vec<String>,
 }
@@ -42,7 +42,7 @@ impl Target<'_> {
         self.object.value["kind"] == "ApplicationSet"
     }
 
-    /// `None` if there is nothing to change.
+    /// Returns `None` if there is nothing to change.
     pub fn rewrite(&self, checkouts: &Checkouts, remember: bool) -> Result<Option<Rewritten>> {
         let path: &[&str] = if self.is_set() { &["spec", "template"] } else { &[] };
         let application = path.iter().fold(&self.object.value, |object, key| &object[key]);
@@ -97,7 +97,7 @@ impl Target<'_> {
         Ok(Some(Rewritten { range, replacement, object, notes }))
     }
 
-    /// A translation for each source that Argo CD's own tools render.
+    /// Returns a translation for each source that Argo CD's own tools render.
     fn translate(&self, spec: &Spec, checkouts: &Checkouts) -> Result<Vec<Option<Translation>>> {
         let set = &self.object.value["spec"];
         let translate = |(index, source): (usize, &NativeSource)| {
@@ -143,7 +143,7 @@ impl Target<'_> {
 struct SourceWriter<'a> {
     text: &'a str,
     templating: Option<Templating>,
-    /// Those that no parameter has taken yet.
+    /// No parameter has taken these comments yet.
     comments: Vec<Range<usize>>,
 }
 

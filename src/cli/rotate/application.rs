@@ -27,7 +27,7 @@ pub struct Driver<'a> {
     deadline: Instant,
 }
 
-/// What the marked Secret's next sync would do.
+/// Says what the next sync would do to the marked Secret.
 pub enum NextSync {
     Changes,
     Unchanged,
@@ -35,7 +35,7 @@ pub enum NextSync {
     Fails(String),
 }
 
-/// An Application, with the parts of its status that [`Application`] leaves out.
+/// Holds an Application, with the parts of its status that [`Application`] leaves out.
 struct Snapshot {
     application: Application,
     details: Details,
@@ -79,7 +79,7 @@ impl<'a> Driver<'a> {
     }
 
     pub async fn refresh_for(&self, target: &Target) -> Result<NextSync, Failure> {
-        // The end of a refresh that began before the mark can pass for the end of ours, so a no is checked once more.
+        // A refresh that began before the mark was written can pass for ours, so "unchanged" is checked once more.
         for _ in 0..2 {
             self.refresh().await?;
             let snapshot = self.get().await?;
@@ -117,7 +117,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// The Secret's data after a sync, or why none can be started.
+    /// Syncs the Application. Returns the Secret's data afterwards, or why no sync can be started.
     ///
     /// Self-heal would sync too, but it backs off for minutes after changes in a row, and never syncs for a hook.
     pub async fn deploy(&self, target: &Target) -> Result<Result<SecretData, String>, Failure> {
@@ -151,7 +151,7 @@ impl<'a> Driver<'a> {
         Ok(format!("The Application {} has been synced. No further sync is needed.", self.name))
     }
 
-    /// The error is `None` if a sync can start in a moment.
+    /// Returns the sync operation or its obstacle. The obstacle is `None` if a sync can start in a moment.
     async fn sync_operation(&self, application: &Application) -> Result<Result<Json, Option<String>>, Failure> {
         if application.is_operating {
             return Ok(Err(None));

@@ -1,4 +1,4 @@
-//! `rotate`: changes generated values of an Application's Secret.
+//! The command `rotate` changes generated values of an Application's Secret.
 //!
 //! An edit of the Secret would race with self-heal. So this leaves a mark that makes the next render give the new
 //! values, and Argo CD deploys them like any other change.
@@ -114,11 +114,11 @@ async fn rotate(arguments: &RotateArguments, request: &Request) -> Result<(), Fa
     Ok(())
 }
 
-/// What became of a Secret's keys.
+/// Says what became of a Secret's keys.
 struct Outcome<'a> {
     changed: Vec<&'a String>,
     stayed: Vec<&'a String>,
-    /// The keys that were asked for, and yet stayed.
+    /// These keys were to be changed, and yet stayed.
     missed: Vec<&'a String>,
 }
 

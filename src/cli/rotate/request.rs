@@ -1,9 +1,9 @@
-//! Which keys the user wants changed. No message here quotes a value.
+//! Reads which keys the user wants changed. No message here quotes a value.
 
 use crate::cli::console::{self, Failure};
 use crate::release::rotation::{Changes, SecretData};
 
-/// The keys to change, and any values given for them. A request that names no key is for the whole Secret.
+/// Holds the keys to change, and any values given for them. A request that names no key is for the whole Secret.
 pub struct Request(Changes);
 
 impl Request {
@@ -34,7 +34,7 @@ impl Request {
         self.0.is_empty()
     }
 
-    /// What there is to change in the live Secret.
+    /// Returns what there is to change in the live Secret.
     pub fn changes(&self, secret: &str, live: &SecretData) -> Result<Changes, Failure> {
         if live.is_empty() {
             return Err(Failure::new(format_args!("the Secret {secret} has no keys")));

@@ -1,4 +1,4 @@
-//! The Secret to rotate, and the Secrets that hold the mark for it.
+//! Finds the Secret to rotate, and writes the mark for it into the Secrets that renders read.
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -23,17 +23,17 @@ const WRITE_ATTEMPTS: usize = 10;
 pub struct Target {
     cluster: Cluster,
     secret: Secret,
-    /// Its data when the command began.
+    /// The Secret had this data when the command began.
     pub before: SecretData,
-    /// The Application's memories, and the Secret itself unless every source has a memory.
+    /// The mark goes into the Application's memories, and into the Secret itself unless every source has a memory.
     marked_secrets: Vec<MarkedSecret>,
 }
 
-/// A Secret that a render reads, and where it can therefore find the mark.
+/// Names a Secret that a render reads, and where it can therefore find the mark.
 struct MarkedSecret {
     namespace: String,
     name: String,
-    /// Its mark when the command began.
+    /// The Secret had this mark when the command began.
     earlier: Mark,
 }
 
@@ -90,7 +90,7 @@ impl Target {
         full_name(&self.secret)
     }
 
-    /// Whether a change of the rotated values shows in this Secret.
+    /// Returns whether a change of the rotated values shows in the named Secret.
     pub fn involves(&self, namespace: &str, name: &str) -> bool {
         self.name() == format!("{namespace}/{name}")
             || self.marked_secrets.iter().any(|marked| marked.namespace == namespace && marked.name == name)
@@ -101,7 +101,7 @@ impl Target {
         ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|key| self.secret.annotations().contains_key(*key))
     }
 
-    /// Its data now, if that is not what it was.
+    /// Returns the Secret's data if it has changed since the command began.
     pub async fn changed(&self) -> Result<Option<SecretData>, Failure> {
         let namespace = self.secret.namespace().unwrap_or_default();
         let secret = get(&self.cluster, &namespace, &self.secret.name_any()).await?;
@@ -174,7 +174,7 @@ async fn destination(argocd: &ArgoCd, application: &Application, context: Option
     )))
 }
 
-/// Whether a render has read the Secret. If the records do not tell, the outcome of the rotation will.
+/// Returns whether a render has read the Secret. If the records do not tell, the outcome of the rotation will.
 async fn is_looked_up(argocd: &ArgoCd, application: &ApplicationName, secret: &Secret) -> Result<bool, Failure> {
     let records = match argocd.list::<RenderObject>(&argocd.namespace, "").await {
         Err(error) if error.cause == Cause::Forbidden => return Ok(true),

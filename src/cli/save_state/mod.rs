@@ -1,4 +1,4 @@
-//! `render --save-state`: what a render read, as a file for `--state`.
+//! `render --save-state` writes what a render read to a file for `--state`.
 
 mod secrets;
 
@@ -47,7 +47,7 @@ pub fn save(recording: &mut Recording, path: &Path, secrets: Secrets) -> Result<
         .map_err(|error| Failure::new(format_args!("cannot write {}: {}", path.display(), describe_io(&error))))
 }
 
-/// Each object once, however many queries found it.
+/// Returns each object once, however many queries found it.
 fn objects(recording: &Recording) -> Result<Vec<Json>, Failure> {
     let mut objects = BTreeMap::new();
     for (query, answer) in &recording.answers {
@@ -69,14 +69,14 @@ fn objects(recording: &Recording) -> Result<Vec<Json>, Failure> {
     Ok(objects.into_values().collect())
 }
 
-/// A short definition of each custom kind that was asked for. Without it, a kind with no objects would be unknown.
+/// Returns a short CRD for each custom kind that was asked for. Without it, a kind with no objects would be unknown.
 fn definitions(recording: &mut Recording, saved: &[Json]) -> Result<Vec<Json>, Failure> {
     let mut definitions = BTreeMap::new();
     for query in recording.answers.keys() {
         let by_convention = || Resource::by_convention(&query.api_version, &query.kind, true);
         let resource = recording.cluster.resource(query).map_err(Failure::new)?.unwrap_or_else(by_convention);
         let name = format!("{}.{}", resource.plural, resource.group);
-        // What the render learnt of the real definition must stay true.
+        // If the render looked up the real CRD, a made-up one must not change that answer.
         let covers = |asked: &Query| {
             asked.kind == DEFINITION && (asked.name == name || asked.name.is_empty() && asked.selector.is_empty())
         };
@@ -116,7 +116,7 @@ fn capabilities(served: &Served) -> Json {
 fn write(path: &Path, text: &[u8], secrets: Secrets) -> io::Result<()> {
     let mode = if secrets == Secrets::Kept { 0o600 } else { 0o666 };
     let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(path)?;
-    // The file may have been there already.
+    // The file may have existed already, and then `open` has not set its mode.
     if secrets == Secrets::Kept && file.metadata()?.is_file() {
         file.set_permissions(Permissions::from_mode(mode))?;
     }

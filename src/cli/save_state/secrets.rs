@@ -1,4 +1,4 @@
-//! Replacing the values of a Secret, so that a state file can be committed.
+//! Replaces the values of a Secret, so that a state file can be committed.
 
 use data_encoding::BASE64;
 use serde_json::Value as Json;
@@ -11,10 +11,10 @@ use crate::source::Mask;
 
 const STAND_IN: &str = "replaced";
 
-/// It holds the data that the Secret had before.
+/// This annotation holds the data that the Secret had before.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Leaves any other object as it is.
+/// Replaces the values of a Secret, and leaves any other object as it is.
 pub fn replace(object: &mut Json) {
     if object["apiVersion"] != "v1" || object["kind"] != "Secret" {
         return;
@@ -41,8 +41,8 @@ pub fn replace(object: &mut Json) {
     }
 }
 
-/// A document keeps its keys, so that `valuesFrom` and `fromYaml` can still read it. Only the key's name may say that
-/// a value is one, since a password can look like a map too.
+/// A YAML or JSON document keeps its keys, so that `valuesFrom` and `fromYaml` can still read it. A value counts as a
+/// document only if its key's name says so, since a password can look like a map too.
 fn stand_in(key: &str, real: &[u8]) -> String {
     let name = key.to_ascii_lowercase();
     let is_document = ["yaml", "yml", "json", "values"].iter().any(|ending| name.ends_with(ending));
@@ -69,7 +69,7 @@ fn replace_scalars(document: &mut Json) {
             Json::Array(items) => pending.extend(items),
             Json::String(text) => STAND_IN.clone_into(text),
             Json::Number(number) => *number = 1.into(),
-            // A switch says next to nothing, and decides much of the output.
+            // A boolean reveals next to nothing, and decides much of the output.
             Json::Bool(_) | Json::Null => {}
         }
     }

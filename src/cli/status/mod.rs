@@ -1,4 +1,4 @@
-//! `status`: the state of every Application that uses the plugin, or of those that read one object.
+//! The command `status` shows the state of every Application that uses the plugin, or of those that read one object.
 
 mod object;
 mod row;
@@ -47,7 +47,7 @@ enum Format {
     Json,
 }
 
-/// What `-o json` prints.
+/// This document is what `-o json` prints.
 #[derive(Serialize)]
 struct Document<'a> {
     applications: &'a [Row],

@@ -1,4 +1,4 @@
-//! The object that `--reads` names, and which queries take it in.
+//! Finds the object that `--reads` names, and decides which queries match it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -14,12 +14,12 @@ use crate::cluster::{self, Cluster, Query, Resource, Selector};
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// `KIND/NAME`, as the user wrote it.
+/// Holds `KIND/NAME` as the user wrote it.
 #[derive(Clone)]
 pub struct ObjectName {
-    /// A kind, its plural or its short name, in lower case.
+    /// This is a kind, its plural or its short name, in lower case.
     kind: String,
-    /// What follows the first dot: a group, perhaps after a version.
+    /// Holds what follows the first dot: a group, perhaps after a version.
     group: Option<String>,
     name: String,
 }
@@ -54,14 +54,14 @@ pub struct Object {
 
 struct Kind {
     resource: Resource,
-    /// The object's labels in the local cluster, if it exists there and the user may read it.
+    /// Holds the object's labels in the local cluster, if it exists there and the user may read it.
     labels: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Match {
     Yes,
-    /// It depends on labels that are not known.
+    /// The match depends on labels that are not known.
     Perhaps,
     No,
 }
@@ -128,7 +128,7 @@ impl fmt::Display for Object {
     }
 }
 
-/// The resources of the cluster that the user's word for the kind means.
+/// Returns the resources of the cluster that the user's word for the kind means.
 async fn served(cluster: &Cluster, wanted: &ObjectName) -> Result<Vec<Resource>, Failure> {
     let client = cluster.client();
     let groups = tokio::time::timeout(DISCOVERY_TIMEOUT, client.list_api_groups()).await?;

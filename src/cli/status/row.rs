@@ -1,4 +1,4 @@
-//! What `status` says of one Application. The serialised form is the public format of `-o json`.
+//! A row is what `status` says of one Application. The serialised form is the public format of `-o json`.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use crate::refresh::{Notice, Record, State};
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
-    /// The name as the other commands take it.
+    /// Holds the name as the other commands take it.
     #[serde(skip)]
     pub label: String,
     namespace: String,
@@ -22,10 +22,10 @@ pub struct Row {
     project: String,
     pub state: RowState,
     pub reads: Vec<RowRead>,
-    /// How many further reads are not recorded, as when a Secret's value names the object.
+    /// Counts the further reads that are not recorded, as when a Secret's value names the object.
     pub withheld_reads: usize,
     pub last_refresh: Option<LastRefresh>,
-    /// When the first of its remembered certificates expires.
+    /// The first of the Application's remembered certificates expires at this time.
     pub expires_at: Option<Timestamp>,
     pub error: Option<String>,
     notices: Vec<Notice>,
@@ -33,11 +33,11 @@ pub struct Row {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum RowState {
-    /// Argo CD has not rendered it yet.
+    /// Argo CD has not rendered the Application yet.
     Pending,
-    /// Argo CD has rendered it, but no broker has stored a record of that.
+    /// Argo CD has rendered the Application, but no broker has stored a record of that.
     Unrecorded,
-    /// The replica that follows its reads is not alive.
+    /// The replica that follows the Application's reads is not alive.
     Unwatched,
     #[serde(untagged)]
     Recorded(State),
@@ -48,7 +48,7 @@ pub enum RowState {
 pub struct RowRead {
     #[serde(flatten)]
     pub query: Query,
-    /// It is absent for the cluster that Argo CD runs in.
+    /// This is absent for the cluster that Argo CD runs in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
     /// With `--reads`, the object's labels are not known, so the selector may or may not match them.
@@ -64,7 +64,7 @@ pub struct LastRefresh {
 }
 
 impl Row {
-    /// `replicas` are the names of those that are alive.
+    /// `replicas` names the broker's replicas that are alive.
     pub fn new(recorded: &RecordedApplication, label: String, replicas: &[String]) -> Self {
         let RecordedApplication { application, records } = recorded;
         let error = recorded.error();
@@ -92,7 +92,7 @@ impl Row {
         });
     }
 
-    /// Whether it may read more than is listed. A failed render stops before its later lookups.
+    /// Returns whether the Application may read more than is listed. A failed render stops before its later lookups.
     pub fn has_unknown_reads(&self) -> bool {
         self.withheld_reads > 0
             || matches!(self.state, RowState::Pending | RowState::Unrecorded | RowState::Recorded(State::Failed))

@@ -10,7 +10,7 @@ const HEADINGS: [&str; 7] = ["APPLICATION", "STATE", "READS", "LAST REFRESH", "W
 /// One long reason must not push the errors of all rows off the screen. `-o json` has it whole.
 const LONGEST_REASON: usize = 48;
 
-/// With `names_reads` the reads are spelt out, and else counted.
+/// Spells the reads out if `names_reads` is set, and otherwise counts them.
 pub fn layout(rows: &[Row], names_reads: bool, now: Timestamp) -> String {
     let mut lines = vec![HEADINGS.map(str::to_owned)];
     lines.extend(rows.iter().map(|row| cells(row, names_reads, now)));
