@@ -184,7 +184,7 @@ impl Application {
     pub fn revision_of(&self, index: usize) -> Option<&str> {
         let Status { revision, revisions, .. } = &self.status;
         let revision = if revisions.is_empty() && index == 0 { revision } else { revisions.get(index)? };
-        Some(revision.as_str()).filter(|revision| !revision.is_empty() && !self.is_hydrated)
+        if revision.is_empty() || self.is_hydrated { None } else { Some(revision) }
     }
 }
 

@@ -78,7 +78,7 @@ impl FileFacts {
     /// `read` gives a file of the source's folder.
     pub fn read(request: &Request, read: impl Fn(&str) -> Option<Vec<u8>>) -> Self {
         let overrides = [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", request.instance)];
-        let chart = request.path.is_empty().then(|| read("Chart.yaml")).flatten();
+        let chart = if request.path.is_empty() { read("Chart.yaml") } else { None };
         let chart =
             chart.and_then(|text| Some(yaml::read(&text, Numbers::Float).ok()?.at(&["name"])?.as_str()?.to_owned()));
         Self {

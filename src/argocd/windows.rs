@@ -27,7 +27,9 @@ pub fn permit_automated_sync(windows: &[Window], application: &Application, now:
     let applicable = windows.iter().filter(|window| window.applies_to(application));
     let states = applicable.map(|window| Ok((window.kind.as_str(), window.is_open(now)?)));
     let states = states.collect::<Result<Vec<_>, String>>()?;
-    Ok(!states.contains(&("deny", true)) && (states.contains(&("allow", true)) || !states.contains(&("allow", false))))
+    let is_denied = states.contains(&("deny", true));
+let is_allowed = states.contains(&("allow", true)) || !states.contains(&("allow", false));
+Ok(!is_denied && is_allowed)
 }
 
 impl Window {

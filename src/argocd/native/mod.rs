@@ -88,13 +88,13 @@ impl Spec {
             (Json::Array(_) | Json::Null, source) => vec![source],
             _ => return Err(Error::new("its sources are not a list")),
         };
-        let destination = &spec["destination"];
+        let destination = match &spec["destination"] {
+Json::Null => None,
+destination => Some(from_json(destination.clone()).map_err(malformed)?),
+};
         Ok(Self {
             name: name.to_owned(),
-            destination: (!destination.is_null())
-                .then(|| from_json(destination.clone()))
-                .transpose()
-                .map_err(malformed)?,
+            destination,
             sources: given.into_iter().map(NativeSource::new).collect::<Result<_>>()?,
             has_list: spec["sources"].get(0).is_some(),
             is_hydrated: !dry_source.is_null(),

@@ -72,7 +72,9 @@ impl Comparison<'_> {
         let mut manifest = as_stored(manifest);
         if let Some(Json::Object(metadata)) = manifest.get_mut("metadata") {
             metadata.remove("namespace");
-            metadata.extend(resource.namespaced.then(|| ("namespace".to_owned(), id.namespace.as_str().into())));
+            if resource.namespaced {
+metadata.insert("namespace".to_owned(), id.namespace.as_str().into());
+}
         }
         let mut differences = Differences::default();
         let Some(live) = self.live(id, &resource.api_version()).await? else {

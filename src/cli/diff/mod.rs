@@ -62,7 +62,8 @@ pub struct DiffArguments {
 
 pub fn run(arguments: DiffArguments) -> Result<(), Failure> {
     let report = diff(&arguments).and_then(|report| console::print(report.as_bytes()).map(|()| report));
-    if report.map_err(|failure| failure.with_status(2))?.is_empty() { Ok(()) } else { Err(Failure::silent()) }
+    let report = report.map_err(|failure| failure.with_status(2))?;
+if report.is_empty() { Ok(()) } else { Err(Failure::silent()) }
 }
 
 fn diff(arguments: &DiffArguments) -> Result<String, Failure> {
@@ -81,8 +82,8 @@ fn diff(arguments: &DiffArguments) -> Result<String, Failure> {
 
     let settings = runtime.block_on(argocd.get::<ConfigMap>(&argocd.namespace, Settings::CONFIG_MAP));
     let settings = settings.inspect_err(|_| console::warn("argocd-cm cannot be read, so its settings are not applied"));
-    let ignored =
-        Ignored::new(&application["spec"], &settings.ok().flatten().and_then(|it| it.data).unwrap_or_default());
+    let settings = settings.ok().flatten().and_then(|config_map| config_map.data).unwrap_or_default();
+let ignored = Ignored::new(&application["spec"], &settings);
     for expression in ignored.unsupported() {
         console::warn(format_args!("ignoreDifferences: `{expression}` is more than a path, and is not applied"));
     }

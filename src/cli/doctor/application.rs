@@ -102,10 +102,8 @@ impl Checkup<'_> {
             }
             Err(error) => return obstacle(diagnosis, error),
         }
-        if source
-            .cluster_parameter()
-            .is_none_or(|name| self.state.find(name).is_ok_and(|it| it == Some(LookupTarget::Local)))
-        {
+        let is_local = |name: &str| self.state.find(name).is_ok_and(|target| target == Some(LookupTarget::Local));
+if source.cluster_parameter().is_none_or(is_local) {
             self.minting(diagnosis).await;
         }
         let reads = || records.iter().flat_map(|record| &record.render.reads);

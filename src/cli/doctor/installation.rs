@@ -46,7 +46,8 @@ pub async fn check(argocd: &ArgoCd, broker: &ServiceAccount<'_>, diagnosis: &mut
     let replicas = check_replicas(argocd, diagnosis).await;
     let replicas = diagnosis.unless_unreadable("the replicas", replicas).unwrap_or_default();
     let switch = argocd.get::<ConfigMap>(&argocd.namespace, PAUSE_CONFIG_MAP).await;
-    if diagnosis.unless_unreadable("whether refreshing is paused", switch).flatten().is_some_and(|it| is_paused(&it)) {
+    let switch = diagnosis.unless_unreadable("whether refreshing is paused", switch).flatten();
+if switch.is_some_and(|config_map| is_paused(&config_map)) {
         let fix = format!("kubectl delete configmap {PAUSE_CONFIG_MAP} --namespace {}", argocd.namespace);
         diagnosis.warning("refreshing is paused, so no change is followed", fix);
     }
