@@ -61,7 +61,8 @@ impl ArgoState {
         let stored = application.filter(|application| is_request_of(application, entry));
         check_parameter_is_the_applications(entry, stored)?;
 
-        let target = entry.cluster.as_deref().map_or(Ok(LookupTarget::Local), |cluster| self.reach(cluster))?;
+        let target =
+            entry.cluster.as_deref().map_or(Ok(LookupTarget::Local), |cluster| self.require_cluster(cluster))?;
         let reads_hub = permissions.hub_lookups && target == LookupTarget::Local;
         let is_permitted = permissions.permits_any_of(&self.destinations(&target, namespace))
             || (reads_hub && permissions.permits_namespace(namespace));
@@ -80,7 +81,7 @@ impl ArgoState {
         Ok(Admission { target, is_hydrated: application.is_some_and(|application| application.is_hydrated) })
     }
 
-    fn reach(&self, cluster: &str) -> Result<LookupTarget, ReadError> {
+    fn require_cluster(&self, cluster: &str) -> Result<LookupTarget, ReadError> {
         self.find(cluster)?.map_or_else(
             || {
                 refuse(format!(

@@ -17,7 +17,7 @@ use crate::source::ObjectId;
 const LONGEST_MESSAGE: usize = 600;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(from = "Stored")]
+#[serde(from = "StoredApplication")]
 pub struct Application {
     /// Holds only the name, namespace, UID, resource version, deletion time and the annotations named below.
     pub metadata: ObjectMeta,
@@ -112,7 +112,7 @@ impl Application {
     pub fn from_object(object: serde_json::Value) -> Result<Self, String> {
         let explain = |error| format!("{error}. Numbers and booleans in parameters and revisions need quotes.");
         let spec = from_json(object["spec"].clone()).map_err(explain)?;
-        Ok(Stored { spec, ..from_json(object).map_err(explain)? }.into())
+        Ok(StoredApplication { spec, ..from_json(object).map_err(explain)? }.into())
     }
 
     pub fn name(&self) -> &str {
@@ -191,7 +191,7 @@ impl Application {
 /// Mirrors an Application as the API server sends it. Serde skips all other fields without building them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Stored {
+struct StoredApplication {
     metadata: StoredMetadata,
     #[serde(deserialize_with = "or_empty")]
     spec: Spec,
@@ -273,7 +273,7 @@ impl<'de> Deserialize<'de> for StoredSource {
 #[serde(default, rename_all = "camelCase")]
 struct StoredStatus {
     #[serde(deserialize_with = "or_empty")]
-    sync: Comparison,
+    sync: StoredComparison,
     #[serde(deserialize_with = "or_empty")]
     reconciled_at: Option<Timestamp>,
     controller_namespace: String,
@@ -286,7 +286,7 @@ struct StoredStatus {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Comparison {
+struct StoredComparison {
     status: SyncStatus,
     revision: String,
     revisions: Vec<String>,
@@ -343,11 +343,11 @@ impl Spec {
     }
 }
 
-impl From<Stored> for Application {
-    fn from(Stored { metadata, mut spec, operation, mut status }: Stored) -> Self {
+impl From<StoredApplication> for Application {
+    fn from(StoredApplication { metadata, mut spec, operation, mut status }: StoredApplication) -> Self {
         let is_hydrated = spec.source_hydrator.is_some();
         let (sources, as_written) = spec.take_sources();
-        let Comparison { status: sync, revision, revisions, mut compared_to } = status.sync;
+        let StoredComparison { status: sync, revision, revisions, mut compared_to } = status.sync;
         // A hydrator's comparison is of the branch that it writes to, never of its dry source.
         let is_for_spec =
             compared_to.destination == spec.destination && (is_hydrated || compared_to.take_sources().0 == sources);

@@ -27,11 +27,11 @@ pub struct ClusterSecret {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Config {
+struct ClusterConfig {
     username: String,
     password: String,
     bearer_token: String,
-    tls_client_config: Tls,
+    tls_client_config: TlsClientConfig,
     aws_auth_config: Option<Aws>,
     exec_provider_config: Option<Exec>,
     proxy_url: String,
@@ -40,7 +40,7 @@ struct Config {
 /// Certificates and keys are PEM in base64, as in a kubeconfig.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Tls {
+struct TlsClientConfig {
     insecure: bool,
     server_name: String,
     cert_data: String,
@@ -81,8 +81,8 @@ impl ClusterSecret {
         Self {
             name: field("name"),
             server: field("server").trim_end_matches('/').to_owned(),
-            project: given(field("project")),
-            namespaces: field("namespaces").split(',').filter_map(|name| given(name.trim().to_owned())).collect(),
+            project: non_empty(field("project")),
+            namespaces: field("namespaces").split(',').filter_map(|name| non_empty(name.trim().to_owned())).collect(),
             secret_name: secret.metadata.name.clone().unwrap_or_default(),
             config: field("config").into(),
         }
@@ -105,14 +105,14 @@ impl ClusterSecret {
 
     /// The errors quote nothing, since they are shown to tenants.
     fn kube_config(&self) -> Result<kube::Config, &'static str> {
-        let stored: Config = match self.config.expose_secret() {
-            "" => Config::default(),
-            text => Config::parse(text).map_err(|_| "config is not valid")?,
+        let stored: ClusterConfig = match self.config.expose_secret() {
+            "" => ClusterConfig::default(),
+            text => ClusterConfig::parse(text).map_err(|_| "config is not valid")?,
         };
         let mut config = kube::Config::new(self.server.parse().map_err(|_| "server is no URL")?);
         let tls = &stored.tls_client_config;
         config.accept_invalid_certs = tls.insecure;
-        config.tls_server_name = given(tls.server_name.clone());
+        config.tls_server_name = non_empty(tls.server_name.clone());
         if !tls.ca_data.is_empty() {
             config.root_cert = Some(certificates(&tls.ca_data).ok_or("caData is not PEM in base64")?);
         }
@@ -134,7 +134,7 @@ impl ClusterSecret {
     }
 }
 
-impl Config {
+impl ClusterConfig {
     fn parse(text: &str) -> serde_json::Result<Self> {
         let json: Json = serde_json::from_str(text)?;
         // `from_json` drops nulls, but what is meant for the command must reach it as it is.
@@ -153,8 +153,8 @@ impl Config {
             server: Some(server.to_owned()),
             insecure_skip_tls_verify: tls.insecure.then_some(true),
             certificate_authority_data: decode(&tls.ca_data).filter(|pem| !pem.is_empty()),
-            proxy_url: given(self.proxy_url.clone()),
-            tls_server_name: given(tls.server_name.clone()),
+            proxy_url: non_empty(self.proxy_url.clone()),
+            tls_server_name: non_empty(tls.server_name.clone()),
             config: self.exec_provider_config.as_ref().and_then(|exec| exec.config.clone()),
         }
     }
@@ -174,13 +174,13 @@ impl Config {
                 }})
             }
             None => json!({
-                "username": given(self.username),
-                "password": given(self.password),
-                "token": given(self.bearer_token),
+                "username": non_empty(self.username),
+                "password": non_empty(self.password),
+                "token": non_empty(self.bearer_token),
             }),
         };
-        user["client-certificate-data"] = given(self.tls_client_config.cert_data).into();
-        user["client-key-data"] = given(self.tls_client_config.key_data).into();
+        user["client-certificate-data"] = non_empty(self.tls_client_config.cert_data).into();
+        user["client-key-data"] = non_empty(self.tls_client_config.key_data).into();
         user
     }
 }
@@ -209,7 +209,7 @@ fn decode(base64: &str) -> Option<Vec<u8>> {
     BASE64.decode(base64.replace(['\r', '\n'], "").as_bytes()).ok()
 }
 
-fn given(text: String) -> Option<String> {
+fn non_empty(text: String) -> Option<String> {
     Some(text).filter(|text| !text.is_empty())
 }
 

@@ -11,22 +11,22 @@ const WEEKDAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 const HORIZON_DAYS: usize = 5 * 366;
 
 pub struct Schedule {
-    minutes: Field,
-    hours: Field,
-    days: Field,
-    months: Field,
-    weekdays: Field,
+    minutes: CronField,
+    hours: CronField,
+    days: CronField,
+    months: CronField,
+    weekdays: CronField,
 }
 
 impl Schedule {
     pub fn parse(text: &str) -> Option<Self> {
         let [minutes, hours, days, months, weekdays] = text.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
         Some(Self {
-            minutes: Field::parse(minutes, 0..=59, &[])?,
-            hours: Field::parse(hours, 0..=23, &[])?,
-            days: Field::parse(days, 1..=31, &[])?,
-            months: Field::parse(months, 1..=12, MONTHS)?,
-            weekdays: Field::parse(weekdays, 0..=6, WEEKDAYS)?,
+            minutes: CronField::parse(minutes, 0..=59, &[])?,
+            hours: CronField::parse(hours, 0..=23, &[])?,
+            days: CronField::parse(days, 1..=31, &[])?,
+            months: CronField::parse(months, 1..=12, MONTHS)?,
+            weekdays: CronField::parse(weekdays, 0..=6, WEEKDAYS)?,
         })
     }
 
@@ -51,12 +51,12 @@ impl Schedule {
 }
 
 #[derive(Default)]
-struct Field {
+struct CronField {
     bits: u64,
     is_wildcard: bool,
 }
 
-impl Field {
+impl CronField {
     /// `names` stand for the values from the lowest on.
     fn parse(text: &str, bounds: RangeInclusive<i8>, names: &[&str]) -> Option<Self> {
         let lowest = *bounds.start();

@@ -21,14 +21,14 @@ const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'@');
 
 /// A rule is a glob, which a leading `!` turns into its opposite.
-pub struct Rule<'a> {
+pub struct ProjectRule<'a> {
     pub denies: bool,
     pub pattern: &'a str,
 }
 
 /// Each rule gives one verdict. The variants are ordered from the weakest to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum RuleVerdict {
     Silent,
     Admits,
     Denies,
@@ -36,32 +36,32 @@ pub enum Verdict {
 
 /// Says whether `*` and `?` match a slash.
 #[derive(Clone, Copy)]
-pub enum Stars {
-    Free,
+pub enum Wildcards {
+    MatchSlash,
     StopAtSlash,
 }
 
-impl<'a> Rule<'a> {
+impl<'a> ProjectRule<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { denies: text.starts_with('!'), pattern: text.strip_prefix('!').unwrap_or(text) }
     }
 
     /// A rule that denies admits all that it does not match. A lone `*` admits everything.
-    pub fn judge(&self, text: &str, stars: Stars) -> Verdict {
+    pub fn judge(&self, text: &str, stars: Wildcards) -> RuleVerdict {
         let fits = (self.pattern == "*" && !self.denies) || glob_matches(self.pattern, text, stars) != self.denies;
-        if fits { Verdict::Admits } else { self.mismatch() }
+        if fits { RuleVerdict::Admits } else { self.mismatch() }
     }
 
-    pub fn mismatch(&self) -> Verdict {
-        if self.denies { Verdict::Denies } else { Verdict::Silent }
+    pub fn mismatch(&self) -> RuleVerdict {
+        if self.denies { RuleVerdict::Denies } else { RuleVerdict::Silent }
     }
 }
 
 /// Argo CD and Helm use the same glob library. An invalid pattern matches nothing.
-pub fn glob_matches(pattern: &str, text: &str, stars: Stars) -> bool {
+pub fn glob_matches(pattern: &str, text: &str, stars: Wildcards) -> bool {
     let prepare = |text: &str| match stars {
-        Stars::Free => text.replace('/', "\0"),
-        Stars::StopAtSlash => text.to_owned(),
+        Wildcards::MatchSlash => text.replace('/', "\0"),
+        Wildcards::StopAtSlash => text.to_owned(),
     };
     Glob::for_files(&prepare(pattern)).is_some_and(|glob| glob.matches(&prepare(text)))
 }
@@ -74,7 +74,7 @@ pub fn glob_or_regex_matches(pattern: &str, text: &str) -> bool {
             let regex = regex::bytes::RegexBuilder::new(expression).unicode(false).build();
             regex.is_ok_and(|regex| regex.is_match(text.as_bytes()))
         }
-        None => glob_matches(pattern, text, Stars::Free),
+        None => glob_matches(pattern, text, Wildcards::MatchSlash),
     }
 }
 

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::cron::Schedule;
-use super::patterns::{Stars, glob_matches};
+use super::patterns::{Wildcards, glob_matches};
 use super::{Application, Destination};
 use crate::engine::functions::GoDuration;
 
@@ -28,8 +28,8 @@ pub fn permit_automated_sync(windows: &[Window], application: &Application, now:
     let states = applicable.map(|window| Ok((window.kind.as_str(), window.is_open(now)?)));
     let states = states.collect::<Result<Vec<_>, String>>()?;
     let is_denied = states.contains(&("deny", true));
-let is_allowed = states.contains(&("allow", true)) || !states.contains(&("allow", false));
-Ok(!is_denied && is_allowed)
+    let is_allowed = states.contains(&("allow", true)) || !states.contains(&("allow", false));
+    Ok(!is_denied && is_allowed)
 }
 
 impl Window {
@@ -44,7 +44,9 @@ impl Window {
         let given = criteria.into_iter().filter(|(patterns, _)| !patterns.is_empty());
         let met: Vec<bool> = given
             .map(|(patterns, texts)| {
-                patterns.iter().any(|pattern| texts.iter().any(|text| glob_matches(pattern, text, Stars::Free)))
+                patterns
+                    .iter()
+                    .any(|pattern| texts.iter().any(|text| glob_matches(pattern, text, Wildcards::MatchSlash)))
             })
             .collect();
         met.contains(&true) && !(self.and_operator && met.contains(&false))

@@ -74,21 +74,21 @@ impl ArgoCd {
         Ok(Settings::from_data(&config_map.and_then(|config_map| config_map.data).unwrap_or_default()))
     }
 
-    pub async fn get<K: Kind>(&self, namespace: &str, name: &str) -> Result<Option<K>, ReadError> {
+    pub async fn get<K: TypedObject>(&self, namespace: &str, name: &str) -> Result<Option<K>, ReadError> {
         self.read(&query::<K>(namespace, name)).await
     }
 
     /// An empty namespace stands for all namespaces.
-    pub async fn list<K: Kind>(&self, namespace: &str, selector: &str) -> Result<Vec<K>, ReadError> {
+    pub async fn list<K: TypedObject>(&self, namespace: &str, selector: &str) -> Result<Vec<K>, ReadError> {
         #[derive(Deserialize)]
-        struct List<K> {
+        struct ObjectList<K> {
             items: Vec<K>,
         }
-        let list: Option<List<K>> = self.read(&query::<K>(namespace, "").with_selector(selector)).await?;
+        let list: Option<ObjectList<K>> = self.read(&query::<K>(namespace, "").with_selector(selector)).await?;
         Ok(list.map(|list| list.items).unwrap_or_default())
     }
 
-    pub async fn serves<K: Kind>(&self) -> Result<bool, ReadError> {
+    pub async fn serves<K: TypedObject>(&self) -> Result<bool, ReadError> {
         match self.cluster.own_account().resource(&query::<K>("", "")).await {
             Err(error) if error.cause == Cause::UnknownKind => Ok(false),
             outcome => Ok(outcome?.is_some()),
@@ -118,10 +118,10 @@ impl ArgoCd {
 }
 
 /// Marks a type that stands for one kind of Kubernetes object.
-pub trait Kind: k8s_openapi::Resource + DeserializeOwned {}
+pub trait TypedObject: k8s_openapi::Resource + DeserializeOwned {}
 
-impl<K: k8s_openapi::Resource + DeserializeOwned> Kind for K {}
+impl<K: k8s_openapi::Resource + DeserializeOwned> TypedObject for K {}
 
-fn query<K: Kind>(namespace: &str, name: &str) -> Query {
+fn query<K: TypedObject>(namespace: &str, name: &str) -> Query {
     Query::new(K::API_VERSION, K::KIND, namespace, name)
 }

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use super::console::Failure;
-use super::limits::{Size, Time};
+use super::limits::{Size, TimeSpan};
 use super::sidecar::{LogArguments, SocketArguments};
 use crate::argocd::Digest;
 use crate::broker;
@@ -83,7 +83,7 @@ pub struct BrokerArguments {
     replica_name: Option<String>,
     /// For tests: the longest that a watch stays open
     #[arg(long, hide = true, default_value = "8m")]
-    token_renewal: Time,
+    token_renewal: TimeSpan,
 }
 
 // These flags say which clusters there are besides the local one. `doctor` must be given the same ones.

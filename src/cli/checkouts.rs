@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use super::console;
 use super::limits::RenderLimits;
-use crate::argocd::native::{Files, NativeSource};
+use crate::argocd::native::{NativeSource, SourceListing};
 use crate::registry::UserRemote;
 use crate::source::{Checkout, Download, Error, NoDownloads, Remote, RemoteChart, Result, describe_io};
 
@@ -48,20 +48,20 @@ pub struct Checkouts {
     pub downloads: Downloads,
     /// This Git work tree holds the Application's file. It stands in for each of its remotes.
     work_tree: Option<PathBuf>,
-    cache: Rc<RefCell<Cache>>,
+    cache: Rc<RefCell<CheckoutCache>>,
 }
 
 #[derive(Default)]
-struct Cache {
+struct CheckoutCache {
     remotes: HashMap<PathBuf, Vec<String>>,
     listings: HashMap<PathBuf, Rc<Vec<String>>>,
-    unpacked: HashMap<Download, (TempDir, Location)>,
+    unpacked: HashMap<Download, (TempDir, SourceLocation)>,
     announced: BTreeSet<PathBuf>,
 }
 
 /// Says where a source's files are on disk.
 #[derive(Clone)]
-pub struct Location {
+pub struct SourceLocation {
     pub repository: PathBuf,
     pub folder: PathBuf,
     /// Names the commit, where it is known.
@@ -91,7 +91,7 @@ impl Checkouts {
     }
 
     /// Downloads the source unless there is a checkout of it.
-    pub fn locate(&self, source: &NativeSource) -> Result<Location> {
+    pub fn locate(&self, source: &NativeSource) -> Result<SourceLocation> {
         let NativeSource { repository: url, target_revision, .. } = source;
         if let Some(chart) = source.remote_chart() {
             return self.unpack(Download::Chart(chart));
@@ -103,7 +103,7 @@ impl Checkouts {
                     console::note(format_args!("{} stands for {url}, whatever its revision", root.display()));
                 }
                 let revision = git(&root, &["rev-parse", "HEAD"]).map(|commit| commit.trim().to_owned());
-                Location { repository: root.clone(), folder: root, revision }
+                SourceLocation { repository: root.clone(), folder: root, revision }
             }
             None => {
                 let revision = if target_revision.is_empty() { "HEAD" } else { target_revision };
@@ -112,17 +112,17 @@ impl Checkouts {
                 fetched.map_err(|error| error.help(format_args!("name a checkout with --repo '{url}=DIR'")))?
             }
         };
-        Ok(Location { folder: folder_in(&root.repository, &source.path)?, ..root })
+        Ok(SourceLocation { folder: folder_in(&root.repository, &source.path)?, ..root })
     }
 
     /// Lists the files of a source in Git, if there is a checkout of it.
-    pub fn files(&self, source: &NativeSource) -> Result<Option<Files>> {
+    pub fn files(&self, source: &NativeSource) -> Result<Option<SourceListing>> {
         let Some(root) = self.git_checkout_of(source) else { return Ok(None) };
         self.files_in(&root, &folder_in(&root, &source.path)?).map(Some)
     }
 
     /// Works as [`Self::files`] does, but takes a generated path to mean every folder that the glob `pattern` matches.
-    pub fn files_matching(&self, source: &NativeSource, pattern: &str) -> Result<Option<Files>> {
+    pub fn files_matching(&self, source: &NativeSource, pattern: &str) -> Result<Option<SourceListing>> {
         if !source.path.contains("{{") {
             return self.files(source);
         }
@@ -136,12 +136,12 @@ impl Checkouts {
         if matching.is_empty() {
             return Err(Error::new(format_args!("no folder of {} fits the path {}", root.display(), source.path)));
         }
-        Ok(Some(Files::new(&listing, matching.into_iter().map(str::to_owned))))
+        Ok(Some(SourceListing::new(&listing, matching.into_iter().map(str::to_owned))))
     }
 
-    pub fn files_in(&self, repository: &Path, folder: &Path) -> Result<Files> {
+    pub fn files_in(&self, repository: &Path, folder: &Path) -> Result<SourceListing> {
         let path = folder.strip_prefix(repository).unwrap_or(folder).to_string_lossy().into_owned();
-        Ok(Files::new(&self.listing(repository)?, [path]))
+        Ok(SourceListing::new(&self.listing(repository)?, [path]))
     }
 
     fn git_checkout_of(&self, source: &NativeSource) -> Option<PathBuf> {
@@ -170,7 +170,7 @@ impl Checkouts {
         Ok(listings[root].clone())
     }
 
-    fn unpack(&self, download: Download) -> Result<Location> {
+    fn unpack(&self, download: Download) -> Result<SourceLocation> {
         if let Some((_, location)) = self.cache.borrow().unpacked.get(&download) {
             return Ok(location.clone());
         }
@@ -197,7 +197,7 @@ impl Checkouts {
                 archives.unpack(&root)?;
                 revision = commit_of_archive(&archive);
             }
-            Ok((scratch, Location { repository: root.clone(), folder: root, revision }))
+            Ok((scratch, SourceLocation { repository: root.clone(), folder: root, revision }))
         };
         let unpacked = unpack().map_err(|error: io::Error| Error::at("cannot unpack the download", error))?;
         Ok(self.cache.borrow_mut().unpacked.entry(download).or_insert(unpacked).1.clone())

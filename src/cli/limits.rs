@@ -13,7 +13,7 @@ use crate::source;
 pub struct RenderLimits {
     /// A render's time
     #[arg(long, env = "ARGOCD_TEMPLATING_MAX_TIME", value_name = "TIME", default_value = "50s")]
-    pub max_time: Time,
+    pub max_time: TimeSpan,
     /// A render's memory
     #[arg(long, env = "ARGOCD_TEMPLATING_MAX_MEMORY", value_name = "SIZE", default_value = "1GiB")]
     pub max_memory: Size,
@@ -98,9 +98,9 @@ impl fmt::Display for Size {
 
 /// Holds a length of time, such as `500ms` or `1m30s`. A bare number counts seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Time(pub Duration);
+pub struct TimeSpan(pub Duration);
 
-impl FromStr for Time {
+impl FromStr for TimeSpan {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -117,7 +117,7 @@ mod tests {
     use super::*;
 
     #[derive(Parser)]
-    struct Flags {
+    struct TestCommand {
         #[command(flatten)]
         limits: RenderLimits,
     }
@@ -138,15 +138,15 @@ mod tests {
     #[test]
     fn times_take_units_or_count_seconds() {
         for (text, millis) in [("50", 50_000), ("50s", 50_000), ("1m30s", 90_000), ("250ms", 250)] {
-            assert_eq!(text.parse(), Ok(Time(Duration::from_millis(millis))), "{text}");
+            assert_eq!(text.parse(), Ok(TimeSpan(Duration::from_millis(millis))), "{text}");
         }
         for text in ["", "0", "-3s", "soon"] {
-            assert!(text.parse::<Time>().is_err(), "{text}");
+            assert!(text.parse::<TimeSpan>().is_err(), "{text}");
         }
     }
 
     #[test]
     fn the_flags_default_to_the_renderers_limits() {
-        assert_eq!(Flags::parse_from(["test"]).limits.for_job(), JobLimits::default());
+        assert_eq!(TestCommand::parse_from(["test"]).limits.for_job(), JobLimits::default());
     }
 }

@@ -36,7 +36,7 @@ use console::Failure;
 /// Renders Helm charts, Kustomize trees and plain templates for Argo CD, with live cluster lookups
 #[derive(Parser)]
 #[command(name = "argocd-templating", version, max_term_width = 120)]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
     command: Command,
 }
@@ -82,7 +82,7 @@ pub fn run() -> ExitCode {
     if let Some(status) = crate::source::run_as_assistant() {
         return status;
     }
-    let result = match Arguments::parse().command {
+    let result = match CommandLine::parse().command {
         Command::Render(arguments) => render::run(*arguments),
         Command::Rbac(arguments) => rbac::run(*arguments),
         Command::Status(arguments) => status::run(arguments),
@@ -95,7 +95,7 @@ pub fn run() -> ExitCode {
         Command::Generate(arguments) => generate::run(arguments),
         Command::Job => generate::run_job(),
         Command::Install(arguments) => install::run(arguments),
-        Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
+        Command::Completions(arguments) => completions::run(arguments, CommandLine::command()),
     };
     result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use super::console::Failure;
-use super::limits::{RenderLimits, Size, Time};
+use super::limits::{RenderLimits, Size, TimeSpan};
 use super::sidecar::{LogArguments, SocketArguments};
 use crate::runner;
 
@@ -31,7 +31,7 @@ pub struct RunnerArguments {
     state_dir: PathBuf,
     /// How long to go on serving after the signal to end. Keep it below the pod's terminationGracePeriodSeconds
     #[arg(long, env = "ARGOCD_TEMPLATING_DRAIN_TIME", value_name = "TIME", default_value = "25s")]
-    drain_time: Time,
+    drain_time: TimeSpan,
     #[command(flatten)]
     log: LogArguments,
 

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::fields::is_zero;
 use super::{NativeSource, Translation};
-use crate::argocd::patterns::{Stars, glob_matches};
+use crate::argocd::patterns::{Wildcards, glob_matches};
 use crate::source::{Error, ParameterValue, Result};
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -12,7 +12,7 @@ const TEMPLATES: [&str; 2] = ["*.gotmpl", "*.hbs"];
 
 /// Lists the names of a source's files, as far as they can be seen.
 #[derive(Debug, Default)]
-pub struct Files {
+pub struct SourceListing {
     /// Holds the source's folder, or every folder that a generated path may resolve to.
     folders: Vec<Folder>,
     /// A kustomization can reach any file of its repository.
@@ -26,7 +26,7 @@ struct Folder {
     files: Vec<String>,
 }
 
-impl Files {
+impl SourceListing {
     /// `repository` lists every file. Those paths and `folders` start at the repository's root, which is the empty
     /// path.
     pub fn new(repository: &[String], folders: impl IntoIterator<Item = String>) -> Self {
@@ -84,7 +84,11 @@ pub fn is_template(name: &str) -> bool {
 }
 
 /// Translates a source that names no tool, so that Argo CD chooses one by the folder's files.
-pub fn translate_detected(source: &NativeSource, files: Option<&Files>, translation: &mut Translation) -> Result<()> {
+pub fn translate_detected(
+    source: &NativeSource,
+    files: Option<&SourceListing>,
+    translation: &mut Translation,
+) -> Result<()> {
     let Some(files) = files else {
         let NativeSource { repository, path, .. } = source;
         return Err(Error::new(format_args!(
@@ -104,7 +108,7 @@ pub fn translate_detected(source: &NativeSource, files: Option<&Files>, translat
     Ok(())
 }
 
-pub fn translate_kustomize(source: &NativeSource, files: Option<&Files>, translation: &mut Translation) {
+pub fn translate_kustomize(source: &NativeSource, files: Option<&SourceListing>, translation: &mut Translation) {
     let settings = &source.json["kustomize"];
     translation.add_yaml("kustomize", settings.clone(), &["kustomize"]);
     if !is_zero(&settings["version"]) {
@@ -115,7 +119,11 @@ pub fn translate_kustomize(source: &NativeSource, files: Option<&Files>, transla
     }
 }
 
-pub fn translate_directory(source: &NativeSource, files: Option<&Files>, translation: &mut Translation) -> Result<()> {
+pub fn translate_directory(
+    source: &NativeSource,
+    files: Option<&SourceListing>,
+    translation: &mut Translation,
+) -> Result<()> {
     let settings = &source.json["directory"];
     let names_jsonnet = settings["include"].as_str().is_some_and(|pattern| pattern.contains("jsonnet"));
     if files.is_none() && (names_jsonnet || !is_zero(&settings["jsonnet"])) {
@@ -137,7 +145,7 @@ fn check_directories(settings: &Json, folders: &[&Folder], translation: &mut Tra
     let is_reached = |file: &str| settings["recurse"] == true || !file.contains('/');
     let matches = |field: &str, file: &str| match settings[field].as_str() {
         None | Some("") => None,
-        Some(pattern) => Some(glob_matches(pattern, file, Stars::Free)),
+        Some(pattern) => Some(glob_matches(pattern, file, Wildcards::MatchSlash)),
     };
     let is_jsonnet = |file: &str| {
         let is_selected = matches("include", file) != Some(false) && matches("exclude", file) != Some(true);

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::folder::{self, Files};
-use super::{NativeSource, Spec, Translation};
+use super::folder::{self, SourceListing};
+use super::{NativeSource, NativeSpec, Translation};
 use crate::argocd::patterns::plain_url;
 use crate::source::{Error, ParameterValue, RemoteChart, Result};
 
@@ -41,7 +41,12 @@ struct FileAssignment {
     path: String,
 }
 
-pub fn translate(spec: &Spec, index: usize, files: Option<&Files>, translation: &mut Translation) -> Result<()> {
+pub fn translate(
+    spec: &NativeSpec,
+    index: usize,
+    files: Option<&SourceListing>,
+    translation: &mut Translation,
+) -> Result<()> {
     let source = &spec.sources[index];
     let helm = &source.helm;
     let paths = || helm.value_files.iter().chain(helm.file_parameters.iter().map(|assignment| &assignment.path));
@@ -51,10 +56,10 @@ pub fn translate(spec: &Spec, index: usize, files: Option<&Files>, translation: 
     }
     locate_chart(spec, source, files, translation)?;
 
-    let is_turned_round = translation.moves_to.is_some();
+    let moves_to_values = translation.moves_to.is_some();
     let path_of = |path: &str| match split_reference(spec, path) {
         Ok(Some((_, rest))) => format!("/{}", rest.trim_start_matches('/')),
-        _ if is_turned_round && !path.contains("://") => format!("$chart/{}", path.trim_start_matches('/')),
+        _ if moves_to_values && !path.contains("://") => format!("$chart/{}", path.trim_start_matches('/')),
         _ => path.to_owned(),
     };
     let assignments = |force_string: bool| {
@@ -123,7 +128,7 @@ fn check_scheme(path: &str, translation: &mut Translation) -> Result<()> {
 }
 
 /// For `$values/a.yaml`, returns the index of the source whose `ref` is `values`, and the rest of the path.
-fn split_reference<'a>(spec: &Spec, path: &'a str) -> Result<Option<(usize, &'a str)>> {
+fn split_reference<'a>(spec: &NativeSpec, path: &'a str) -> Result<Option<(usize, &'a str)>> {
     if path.starts_with("{{") && spec.sources.iter().any(|source| !source.reference.is_empty()) {
         return Err(Error::new(format_args!("{path} is generated, so it cannot be told which source it is in"))
             .help("write its start out, as in $values/{{…}}"));
@@ -139,9 +144,9 @@ fn split_reference<'a>(spec: &Spec, path: &'a str) -> Result<Option<(usize, &'a 
 
 /// A plugin is sent the files of one repository. If the values are not where the chart is, the source moves to them.
 fn locate_chart(
-    spec: &Spec,
+    spec: &NativeSpec,
     source: &NativeSource,
-    files: Option<&Files>,
+    files: Option<&SourceListing>,
     translation: &mut Translation,
 ) -> Result<()> {
     let remote_chart = source.remote_chart();
@@ -174,7 +179,7 @@ fn locate_chart(
             vec![("repoURL", repository), ("name", name), ("version", version)]
         }
         // Left to itself, the plugin would prefer a kustomization to the chart.
-        (None, _) if files.is_none_or(Files::has_kustomization) => vec![("path", ".".to_owned())],
+        (None, _) if files.is_none_or(SourceListing::has_kustomization) => vec![("path", ".".to_owned())],
         _ => return Ok(()),
     };
     let entries: BTreeMap<_, _> = entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();

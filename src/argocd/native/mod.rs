@@ -7,7 +7,7 @@ mod helm;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-pub use folder::Files;
+pub use folder::SourceListing;
 
 use super::source::Parameter;
 use super::{Destination, LOCAL_NAME, LOCAL_SERVER, PLUGIN_NAME, from_json};
@@ -18,7 +18,7 @@ use helm::Helm;
 
 /// Holds the spec of an Application or of an ApplicationSet's template, with the fields of Argo CD's own tools.
 #[derive(Clone, Debug)]
-pub struct Spec {
+pub struct NativeSpec {
     /// Names the Application.
     pub name: String,
     pub destination: Option<Destination>,
@@ -50,7 +50,7 @@ pub struct NativeSource {
 /// Says how a native source is written for the plugin.
 #[derive(Debug, Default)]
 pub struct Translation {
-    pub parameters: Vec<Translated>,
+    pub parameters: Vec<TranslatedParameter>,
     pub is_chart: bool,
     /// The source's values come from files of the sources with these indices.
     pub references: Vec<usize>,
@@ -61,21 +61,21 @@ pub struct Translation {
 }
 
 #[derive(Debug)]
-pub struct Translated {
+pub struct TranslatedParameter {
     pub name: &'static str,
-    pub value: Content,
+    pub value: TranslatedValue,
     /// The parameter stands for the native source's field at this path, which is empty if there is no such field.
     pub origin: Vec<&'static str>,
 }
 
 #[derive(Debug)]
-pub enum Content {
+pub enum TranslatedValue {
     Given(ParameterValue),
     /// The parameter is a string that holds this data as YAML.
     Yaml(Json),
 }
 
-impl Spec {
+impl NativeSpec {
     /// These fields of a source say which commit of which repository it reads.
     pub const LOCATION: [&str; 3] = ["repoURL", "targetRevision", "tagPrefix"];
 
@@ -89,9 +89,9 @@ impl Spec {
             _ => return Err(Error::new("its sources are not a list")),
         };
         let destination = match &spec["destination"] {
-Json::Null => None,
-destination => Some(from_json(destination.clone()).map_err(malformed)?),
-};
+            Json::Null => None,
+            destination => Some(from_json(destination.clone()).map_err(malformed)?),
+        };
         Ok(Self {
             name: name.to_owned(),
             destination,
@@ -102,7 +102,7 @@ destination => Some(from_json(destination.clone()).map_err(malformed)?),
     }
 
     /// Translates a native source that deploys. `files` is `None` if its folder cannot be seen.
-    pub fn translate(&self, index: usize, files: Option<&Files>) -> Result<Translation> {
+    pub fn translate(&self, index: usize, files: Option<&SourceListing>) -> Result<Translation> {
         let source = &self.sources[index];
         if !source.json["plugin"].is_null() {
             let name = source.json["plugin"]["name"].as_str().unwrap_or("which Argo CD discovers");
@@ -113,7 +113,7 @@ destination => Some(from_json(destination.clone()).map_err(malformed)?),
                 .help("move what that file sets into the Application or a value file, and delete it"));
         }
         let tools = source.named_tools(self.has_list);
-        let looks_like_chart = source.remote_chart().is_some() || files.is_some_and(Files::has_chart);
+        let looks_like_chart = source.remote_chart().is_some() || files.is_some_and(SourceListing::has_chart);
         let is_chart = tools == ["helm"] || tools.is_empty() && looks_like_chart;
         let mut translation = Translation { is_chart, ..Translation::default() };
         for field in &source.unknown_fields {
@@ -151,7 +151,8 @@ destination => Some(from_json(destination.clone()).map_err(malformed)?),
                 };
             }
         }
-        let parameters = translation.parameters.iter().map(Translated::to_parameter).collect::<Result<Vec<_>>>()?;
+        let parameters =
+            translation.parameters.iter().map(TranslatedParameter::to_parameter).collect::<Result<Vec<_>>>()?;
         source.insert("plugin".to_owned(), json!({"name": PLUGIN_NAME, "parameters": parameters}));
         Ok(source.into())
     }
@@ -207,19 +208,23 @@ impl NativeSource {
 
 impl Translation {
     fn add(&mut self, name: &'static str, value: ParameterValue, origin: &[&'static str]) {
-        self.parameters.push(Translated { name, value: Content::Given(value), origin: origin.to_vec() });
+        self.parameters.push(TranslatedParameter {
+            name,
+            value: TranslatedValue::Given(value),
+            origin: origin.to_vec(),
+        });
     }
 
     fn add_yaml(&mut self, name: &'static str, data: Json, origin: &[&'static str]) {
-        self.parameters.push(Translated { name, value: Content::Yaml(data), origin: origin.to_vec() });
+        self.parameters.push(TranslatedParameter { name, value: TranslatedValue::Yaml(data), origin: origin.to_vec() });
     }
 }
 
-impl Translated {
+impl TranslatedParameter {
     fn to_parameter(&self) -> Result<Parameter> {
         let given = match &self.value {
-            Content::Given(given) => given.clone(),
-            Content::Yaml(data) => ParameterValue::String(to_yaml(data)?),
+            TranslatedValue::Given(given) => given.clone(),
+            TranslatedValue::Yaml(data) => ParameterValue::String(to_yaml(data)?),
         };
         Ok(Parameter::new(self.name, given))
     }

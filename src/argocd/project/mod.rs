@@ -5,8 +5,8 @@ use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value as Json;
 
-use super::patterns::Verdict::{self, Admits, Denies, Silent};
-use super::patterns::{self, Rule, Stars};
+use super::patterns::RuleVerdict::{self, Admits, Denies, Silent};
+use super::patterns::{self, ProjectRule, Wildcards};
 use super::windows::{self, Window};
 use super::{Application, ClusterSecret, Destination, Settings, or_empty};
 
@@ -94,8 +94,8 @@ impl Permissions {
         let decide = |normalise: fn(&str) -> String| {
             let url = normalise(url);
             let verdicts = self.spec.source_repos.iter().map(|pattern| {
-                let Rule { denies, pattern } = Rule::new(pattern);
-                Rule { denies, pattern: &normalise(pattern) }.judge(&url, Stars::StopAtSlash)
+                let ProjectRule { denies, pattern } = ProjectRule::new(pattern);
+                ProjectRule { denies, pattern: &normalise(pattern) }.judge(&url, Wildcards::StopAtSlash)
             });
             conclude(verdicts)
         };
@@ -116,7 +116,12 @@ impl Permissions {
 
     /// Checks a namespace whose cluster is not known. A rule that denies the namespace on any cluster counts.
     pub fn permits_namespace(&self, namespace: &str) -> bool {
-        conclude(self.spec.destinations.iter().map(|rule| Rule::new(&rule.namespace).judge(namespace, Stars::Free)))
+        conclude(
+            self.spec
+                .destinations
+                .iter()
+                .map(|rule| ProjectRule::new(&rule.namespace).judge(namespace, Wildcards::MatchSlash)),
+        )
     }
 
     /// Returns whether an Application that lives in this namespace may use the project.
@@ -132,11 +137,11 @@ impl Permissions {
     }
 }
 
-fn judge(rule: &Destination, destination: &Destination) -> Verdict {
-    let part = |pattern, text| Rule::new(pattern).judge(text, Stars::Free);
-    let cluster_part = |pattern, text: &str| match Rule::new(pattern) {
+fn judge(rule: &Destination, destination: &Destination) -> RuleVerdict {
+    let part = |pattern, text| ProjectRule::new(pattern).judge(text, Wildcards::MatchSlash);
+    let cluster_part = |pattern, text: &str| match ProjectRule::new(pattern) {
         rule if text.is_empty() => rule.mismatch(),
-        rule => rule.judge(text, Stars::Free),
+        rule => rule.judge(text, Wildcards::MatchSlash),
     };
     let name = cluster_part(&rule.name, &destination.name);
     let server = cluster_part(&rule.server, &destination.server);
@@ -149,7 +154,7 @@ fn judge(rule: &Destination, destination: &Destination) -> Verdict {
 }
 
 /// One rule must admit, and none may deny.
-fn conclude(verdicts: impl Iterator<Item = Verdict>) -> bool {
+fn conclude(verdicts: impl Iterator<Item = RuleVerdict>) -> bool {
     verdicts.max() == Some(Admits)
 }
 

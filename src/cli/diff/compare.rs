@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::ignored::{Ignored, TRACKING_ID};
 use super::predict::{as_stored, predict};
-use super::report::{Change, describe};
+use super::report::{ObjectChange, describe};
 use crate::cli::argocd::MAX_ANSWER;
 use crate::cluster::{self, Cause, Cluster, Query, ReadError, Resource};
 use crate::source::ObjectId;
@@ -16,7 +16,7 @@ use crate::source::ObjectId;
 const REQUESTS_AT_ONCE: usize = 16;
 const DRY_RUN_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
 
-pub struct Comparison<'a> {
+pub struct LiveComparison<'a> {
     pub cluster: &'a Cluster,
     /// Names the Application, without its namespace.
     pub name: &'a str,
@@ -27,11 +27,11 @@ pub struct Comparison<'a> {
 
 #[derive(Default)]
 pub struct Differences {
-    pub changes: Vec<Change>,
+    pub changes: Vec<ObjectChange>,
     pub warnings: Vec<String>,
 }
 
-impl Comparison<'_> {
+impl LiveComparison<'_> {
     /// `deployed` is the stored Application's `status.resources`.
     pub async fn run(&self, manifests: &[Json], deployed: &[Json]) -> Result<Differences, ReadError> {
         // Of two manifests for one object, Argo CD takes the last.
@@ -63,7 +63,11 @@ impl Comparison<'_> {
         if options.split(',').any(|option| option.trim() == "Prune=false") {
             differences.warnings.push(format!("{} is no longer rendered, but has Prune=false", describe(&id)));
         } else if !is_hook(&live) {
-            differences.changes.push(Change { before: Some(self.ignored.strip(&id, &live, &live)), after: None, id });
+            differences.changes.push(ObjectChange {
+                before: Some(self.ignored.strip(&id, &live, &live)),
+                after: None,
+                id,
+            });
         }
         Ok(differences)
     }
@@ -73,13 +77,13 @@ impl Comparison<'_> {
         if let Some(Json::Object(metadata)) = manifest.get_mut("metadata") {
             metadata.remove("namespace");
             if resource.namespaced {
-metadata.insert("namespace".to_owned(), id.namespace.as_str().into());
-}
+                metadata.insert("namespace".to_owned(), id.namespace.as_str().into());
+            }
         }
         let mut differences = Differences::default();
         let Some(live) = self.live(id, &resource.api_version()).await? else {
             let after = Some(self.ignored.strip(id, &manifest, &Json::Null));
-            differences.changes.push(Change { id: id.clone(), before: None, after });
+            differences.changes.push(ObjectChange { id: id.clone(), before: None, after });
             return Ok(differences);
         };
         if let Some((owner, _)) = text(&live["metadata"]["annotations"][TRACKING_ID]).split_once(':')
@@ -99,7 +103,7 @@ metadata.insert("namespace".to_owned(), id.namespace.as_str().into());
         }
         let after = compared(&predicted);
         if after != before {
-            differences.changes.push(Change { id: id.clone(), before: Some(before), after: Some(after) });
+            differences.changes.push(ObjectChange { id: id.clone(), before: Some(before), after: Some(after) });
         }
         Ok(differences)
     }

@@ -25,7 +25,7 @@ const BOOKKEEPING: [&[&str]; 10] = [
 ];
 
 pub struct Ignored {
-    rules: Vec<Rule>,
+    rules: Vec<IgnoreRule>,
     /// Argo CD puts this label on every object, if its tracking method uses labels.
     tracking_label: Option<String>,
 }
@@ -33,7 +33,7 @@ pub struct Ignored {
 /// Mirrors an item of `ignoreDifferences`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Rule {
+struct IgnoreRule {
     group: String,
     kind: String,
     namespace: String,
@@ -44,7 +44,7 @@ struct Rule {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Step {
+enum PathStep {
     /// Selects a field, or an item by its index.
     Key(String),
     /// Selects the items or fields in which each of these paths leads to its value. With no path, it selects all.
@@ -59,13 +59,13 @@ impl Ignored {
             let subject = key.strip_prefix("resource.customizations.ignoreDifferences.")?;
             let (group, kind) =
                 if subject == "all" { ("*", "*") } else { subject.split_once('_').unwrap_or(("", subject)) };
-            Some(Rule { group: group.to_owned(), kind: kind.to_owned(), ..serde_yaml::from_str(text).ok()? })
+            Some(IgnoreRule { group: group.to_owned(), kind: kind.to_owned(), ..serde_yaml::from_str(text).ok()? })
         });
         let setting = |key: &str| settings.get(key).map(String::as_str).filter(|value| !value.is_empty());
         let label = setting("application.instanceLabelKey").unwrap_or("app.kubernetes.io/instance");
         let uses_label = setting("application.resourceTrackingMethod").is_some_and(|method| method.contains("label"));
         Self {
-            rules: own.filter_map(|rule| Rule::deserialize(rule).ok()).chain(of_installation).collect(),
+            rules: own.filter_map(|rule| IgnoreRule::deserialize(rule).ok()).chain(of_installation).collect(),
             tracking_label: uses_label.then(|| label.to_owned()),
         }
     }
@@ -78,7 +78,7 @@ impl Ignored {
     /// Returns `object` without the ignored fields. `live` is the same object in the cluster, and says who manages
     /// what.
     pub fn strip(&self, id: &ObjectId, object: &Json, live: &Json) -> Json {
-        let keys = |path: &[&str]| path.iter().map(|&key| Step::Key(key.to_owned())).collect::<Vec<_>>();
+        let keys = |path: &[&str]| path.iter().map(|&key| PathStep::Key(key.to_owned())).collect::<Vec<_>>();
         let mut paths: Vec<_> = BOOKKEEPING.into_iter().map(keys).collect();
         paths.extend(self.tracking_label.as_ref().map(|label| keys(&["metadata", "labels", label])));
         for rule in self.rules.iter().filter(|rule| rule.applies_to(id)) {
@@ -100,7 +100,7 @@ impl Ignored {
     }
 }
 
-impl Rule {
+impl IgnoreRule {
     fn applies_to(&self, id: &ObjectId) -> bool {
         let matches = |pattern: &str, text: &str| {
             pattern == text || Glob::for_files(pattern).is_some_and(|glob| glob.matches(text))
@@ -113,12 +113,12 @@ impl Rule {
     }
 }
 
-fn remove(json: &mut Json, path: &[Step]) {
+fn remove(json: &mut Json, path: &[PathStep]) {
     let Some((step, rest)) = path.split_first() else { return };
     let keeps = |key: &str, child: &mut Json| {
         let is_picked = match step {
-            Step::Key(wanted) => key == wanted,
-            Step::Each(conditions) => {
+            PathStep::Key(wanted) => key == wanted,
+            PathStep::Each(conditions) => {
                 conditions.iter().all(|(path, value)| path.iter().fold(&*child, |json, key| &json[key]) == value)
             }
         };
@@ -137,12 +137,12 @@ fn remove(json: &mut Json, path: &[Step]) {
     }
 }
 
-fn parse_pointer(pointer: &str) -> Vec<Step> {
-    pointer.split('/').skip(1).map(|key| Step::Key(key.replace("~1", "/").replace("~0", "~"))).collect()
+fn parse_pointer(pointer: &str) -> Vec<PathStep> {
+    pointer.split('/').skip(1).map(|key| PathStep::Key(key.replace("~1", "/").replace("~0", "~"))).collect()
 }
 
 /// Reads paths such as `.webhooks[]?.clientConfig` and `.spec.containers[] | select(.name == "proxy")`.
-fn parse_jq(text: &str) -> Option<Vec<Step>> {
+fn parse_jq(text: &str) -> Option<Vec<PathStep>> {
     const PARTS: &str = r#"(?x) ^(?: \.(?<name>\w+) | \.?\[?"(?<quoted>[^"\\]*)"\]? | \.?\[(?<index>\d*)\]
         | select\(\s*\.(?<path>[\w.]+)\s*==(?<value>[^()]+)\) | [?|\s] )"#;
     static PART: LazyLock<Regex> = LazyLock::new(|| Regex::new(PARTS).expect("the pattern is valid"));
@@ -152,10 +152,10 @@ fn parse_jq(text: &str) -> Option<Vec<Step>> {
         let part = PART.captures(rest)?;
         let group = |name| part.name(name).map(|found| found.as_str());
         match (group("name").or(group("quoted")).or(group("index")), group("path")) {
-            (Some(""), _) => steps.push(Step::Each(Vec::new())),
-            (Some(key), _) => steps.push(Step::Key(key.to_owned())),
+            (Some(""), _) => steps.push(PathStep::Each(Vec::new())),
+            (Some(key), _) => steps.push(PathStep::Key(key.to_owned())),
             (_, Some(path)) => {
-                let Some(Step::Each(conditions)) = steps.last_mut() else { return None };
+                let Some(PathStep::Each(conditions)) = steps.last_mut() else { return None };
                 conditions
                     .push((path.split('.').map(str::to_owned).collect(), serde_json::from_str(group("value")?).ok()?));
             }
@@ -167,12 +167,14 @@ fn parse_jq(text: &str) -> Option<Vec<Step>> {
 }
 
 /// Returns the paths to the leaves of a `fieldsV1`.
-fn managed_paths(fields: &Json) -> Vec<Vec<Step>> {
+fn managed_paths(fields: &Json) -> Vec<Vec<PathStep>> {
     let mut paths = Vec::new();
     for (name, below) in fields.as_object().into_iter().flatten() {
         let step = match (name.strip_prefix("f:"), item_identity(name)) {
-            (Some(key), _) => Step::Key(key.to_owned()),
-            (_, Some(identity)) => Step::Each(identity.into_iter().map(|(key, value)| (vec![key], value)).collect()),
+            (Some(key), _) => PathStep::Key(key.to_owned()),
+            (_, Some(identity)) => {
+                PathStep::Each(identity.into_iter().map(|(key, value)| (vec![key], value)).collect())
+            }
             _ => continue,
         };
         let is_leaf = below.as_object().is_none_or(serde_json::Map::is_empty);

@@ -18,11 +18,11 @@ use super::guard;
 use super::job::{self, ClusterArguments, Job};
 use super::limits::RenderLimits;
 use crate::argocd::Settings;
-use crate::argocd::native::Spec;
+use crate::argocd::native::NativeSpec;
 use crate::cluster::{self, Cluster, Options};
 use crate::engine::functions::Entropy;
 use crate::source::{Error, Mask};
-use compare::{Comparison, Differences};
+use compare::{Differences, LiveComparison};
 use ignored::Ignored;
 
 const EXAMPLES: &str = "\
@@ -63,7 +63,7 @@ pub struct DiffArguments {
 pub fn run(arguments: DiffArguments) -> Result<(), Failure> {
     let report = diff(&arguments).and_then(|report| console::print(report.as_bytes()).map(|()| report));
     let report = report.map_err(|failure| failure.with_status(2))?;
-if report.is_empty() { Ok(()) } else { Err(Failure::silent()) }
+    if report.is_empty() { Ok(()) } else { Err(Failure::silent()) }
 }
 
 fn diff(arguments: &DiffArguments) -> Result<String, Failure> {
@@ -76,19 +76,19 @@ fn diff(arguments: &DiffArguments) -> Result<String, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let argocd = runtime.block_on(ArgoCd::find(&arguments.argocd))?;
     let application = runtime.block_on(with_stored_status(&argocd, arguments.application.as_deref(), given))?;
-    let spec = Spec::new(application["metadata"]["name"].as_str().unwrap_or_default(), &application["spec"])?;
+    let spec = NativeSpec::new(application["metadata"]["name"].as_str().unwrap_or_default(), &application["spec"])?;
     let destination = runtime.block_on(destination(&argocd, &spec, arguments.destination_context.as_deref()))?;
     let (manifests, mut masks) = render(arguments, &application, &spec, &checkouts)?;
 
     let settings = runtime.block_on(argocd.get::<ConfigMap>(&argocd.namespace, Settings::CONFIG_MAP));
     let settings = settings.inspect_err(|_| console::warn("argocd-cm cannot be read, so its settings are not applied"));
     let settings = settings.ok().flatten().and_then(|config_map| config_map.data).unwrap_or_default();
-let ignored = Ignored::new(&application["spec"], &settings);
+    let ignored = Ignored::new(&application["spec"], &settings);
     for expression in ignored.unsupported() {
         console::warn(format_args!("ignoreDifferences: `{expression}` is more than a path, and is not applied"));
     }
     let namespace = application["spec"]["destination"]["namespace"].as_str().unwrap_or_default();
-    let comparison = Comparison { cluster: &destination, name: &spec.name, namespace, ignored: &ignored };
+    let comparison = LiveComparison { cluster: &destination, name: &spec.name, namespace, ignored: &ignored };
     let deployed = application["status"]["resources"].as_array().map_or(&[][..], Vec::as_slice);
     let Differences { changes, warnings } = runtime.block_on(comparison.run(&manifests, deployed))?;
 
@@ -118,7 +118,7 @@ async fn with_stored_status(argocd: &ArgoCd, name: Option<&str>, given: Option<J
     }
 }
 
-async fn destination(argocd: &ArgoCd, spec: &Spec, context: Option<&str>) -> Result<Cluster, Failure> {
+async fn destination(argocd: &ArgoCd, spec: &NativeSpec, context: Option<&str>) -> Result<Cluster, Failure> {
     match (context, spec.remote_cluster()) {
         (Some(_), _) => Ok(Cluster::new(cluster::find_config(context).await?, &Options::default())?),
         (None, None) => Ok(argocd.cluster.clone()),
@@ -132,7 +132,7 @@ async fn destination(argocd: &ArgoCd, spec: &Spec, context: Option<&str>) -> Res
 fn render(
     arguments: &DiffArguments,
     application: &Json,
-    spec: &Spec,
+    spec: &NativeSpec,
     checkouts: &Checkouts,
 ) -> Result<(Vec<Json>, Vec<Mask>), Failure> {
     let access = |context: &Option<String>| ClusterArguments {

@@ -19,14 +19,14 @@ const DIFF_TIME: Duration = Duration::from_secs(2);
 const SHORTEST_SECRET: usize = 12;
 
 /// A change has at least one of `before` and `after`.
-pub struct Change {
+pub struct ObjectChange {
     pub id: ObjectId,
     pub before: Option<Json>,
     pub after: Option<Json>,
 }
 
 /// What would be pruned comes first. `masks` hold the values of Secrets.
-pub fn write(mut changes: Vec<Change>, masks: &[Mask]) -> Result<String> {
+pub fn write(mut changes: Vec<ObjectChange>, masks: &[Mask]) -> Result<String> {
     changes.sort_by_key(|change| (change.after.is_some(), change.before.is_some()));
     let mut report = String::new();
     for change in &changes {
@@ -73,7 +73,7 @@ pub fn describe(ObjectId { kind, namespace, name, .. }: &ObjectId) -> String {
 }
 
 /// Hides a Secret's values, so that the diff shows only its keys and whether their values change.
-fn hide_data(Change { id, before, after }: &mut Change) {
+fn hide_data(ObjectChange { id, before, after }: &mut ObjectChange) {
     if !(id.group.is_empty() && id.kind == "Secret") {
         return;
     }
@@ -110,7 +110,7 @@ fn hide_replaced(before: &mut Json, after: &Json, masks: &[Mask]) {
     }
 }
 
-fn unified_diff(change: &Change) -> Result<String> {
+fn unified_diff(change: &ObjectChange) -> Result<String> {
     let yaml = |side: &Option<Json>| side.as_ref().map_or(Ok(String::new()), to_yaml);
     let before = yaml(&change.before)?;
     let after = yaml(&change.after)?;
@@ -141,7 +141,7 @@ mod tests {
         let id = ObjectId { group: String::new(), kind: "ConfigMap".into(), namespace: "a".into(), name: "b".into() };
         let before = Some(json!({"data": {"url": "db://first-token@db", "size": "small"}}));
         let after = Some(json!({"data": {"url": "db://second-token@db", "size": "large"}}));
-        let report = write(vec![Change { id, before, after }], &[mask_of([&secret].into_iter())]).unwrap();
+        let report = write(vec![ObjectChange { id, before, after }], &[mask_of([&secret].into_iter())]).unwrap();
         assert!(
             !report.contains("token") && report.contains("size: small") && report.contains("db://***@db"),
             "{report}"

@@ -19,7 +19,7 @@ pub struct ServiceAccount<'a> {
 
 /// Describes a request that an account may or may not make. An empty namespace or name stands for all.
 #[derive(Clone, Copy)]
-pub struct Action<'a> {
+pub struct ApiAction<'a> {
     pub verb: &'a str,
     pub group: &'a str,
     /// A subresource follows after a slash.
@@ -28,7 +28,7 @@ pub struct Action<'a> {
     pub name: &'a str,
 }
 
-impl<'a> Action<'a> {
+impl<'a> ApiAction<'a> {
     /// Describes minting a token for the account that lookups run as.
     pub fn minting_in(namespace: &'a str) -> Self {
         Self { verb: "create", group: "", resource: "serviceaccounts/token", namespace, name: ACCOUNT_NAME }
@@ -36,7 +36,7 @@ impl<'a> Action<'a> {
 }
 
 impl ServiceAccount<'_> {
-    pub async fn may(&self, action: Action<'_>) -> Result<bool, String> {
+    pub async fn may(&self, action: ApiAction<'_>) -> Result<bool, String> {
         let Self { cluster, namespace, name } = self;
         let (resource, subresource) = action.resource.split_once('/').unwrap_or((action.resource, ""));
         let attributes = ResourceAttributes {

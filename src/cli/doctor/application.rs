@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-use super::access::{Action, ServiceAccount};
+use super::access::{ApiAction, ServiceAccount};
 use super::diagnosis::Diagnosis;
 use super::sync_policy;
 use crate::argocd::{
@@ -52,7 +52,7 @@ pub async fn check(
         }
         sync_policy::check(application, &permissions, jiff::Timestamp::now(), diagnosis);
     }
-    let checkup = Checkup { argocd, broker, state: &state, application, replicas };
+    let checkup = SourceChecker { argocd, broker, state: &state, application, replicas };
     for source in sources {
         diagnosis.heading(format_args!("Source {} {}{}", source.repository, source.path, source.chart));
         checkup.source(source, &recorded.records_of(source).collect::<Vec<_>>(), diagnosis).await;
@@ -60,7 +60,7 @@ pub async fn check(
     Ok(())
 }
 
-struct Checkup<'a> {
+struct SourceChecker<'a> {
     argocd: &'a ArgoCd,
     broker: &'a ServiceAccount<'a>,
     state: &'a ArgoState,
@@ -68,7 +68,7 @@ struct Checkup<'a> {
     replicas: &'a [String],
 }
 
-impl Checkup<'_> {
+impl SourceChecker<'_> {
     async fn source(&self, source: &Source, records: &[&Record], diagnosis: &mut Diagnosis) {
         if let Err(error) = Request::for_source(self.application, source).parameters() {
             diagnosis.problem(error, "");
@@ -103,7 +103,7 @@ impl Checkup<'_> {
             Err(error) => return obstacle(diagnosis, error),
         }
         let is_local = |name: &str| self.state.find(name).is_ok_and(|target| target == Some(LookupTarget::Local));
-if source.cluster_parameter().is_none_or(is_local) {
+        if source.cluster_parameter().is_none_or(is_local) {
             self.minting(diagnosis).await;
         }
         let reads = || records.iter().flat_map(|record| &record.render.reads);
@@ -145,7 +145,7 @@ if source.cluster_parameter().is_none_or(is_local) {
 
     async fn minting(&self, diagnosis: &mut Diagnosis) {
         let namespace = &self.application.destination.namespace;
-        if self.broker.may(Action::minting_in(namespace)).await == Ok(false) {
+        if self.broker.may(ApiAction::minting_in(namespace)).await == Ok(false) {
             let fix = format!("Apply manifests/base, or manifests/namespaced/destination.yaml in {namespace}.");
             diagnosis.problem(format_args!("the broker may not mint tokens in {namespace}"), fix);
         }
@@ -188,7 +188,7 @@ if source.cluster_parameter().is_none_or(is_local) {
         let Ok(Some(grant)) = Grant::needed(query, resource) else { return };
         let Grant { namespace, group, plural, name } = &grant;
         let own_namespace = &self.application.destination.namespace;
-        let action = Action { verb: "watch", group, resource: plural, namespace, name };
+        let action = ApiAction { verb: "watch", group, resource: plural, namespace, name };
         let tenant = ServiceAccount { cluster, namespace: own_namespace, name: ACCOUNT_NAME };
         if tenant.may(action).await == Ok(false) {
             let problem = format!("{account} may not watch {query}, so changes are polled for. To allow it:");

@@ -5,7 +5,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
-use super::access::{Action, ServiceAccount};
+use super::access::{ApiAction, ServiceAccount};
 use super::diagnosis::Diagnosis;
 use crate::argocd::Settings;
 use crate::cli::argocd::ArgoCd;
@@ -47,7 +47,7 @@ pub async fn check(argocd: &ArgoCd, broker: &ServiceAccount<'_>, diagnosis: &mut
     let replicas = diagnosis.unless_unreadable("the replicas", replicas).unwrap_or_default();
     let switch = argocd.get::<ConfigMap>(&argocd.namespace, PAUSE_CONFIG_MAP).await;
     let switch = diagnosis.unless_unreadable("whether refreshing is paused", switch).flatten();
-if switch.is_some_and(|config_map| is_paused(&config_map)) {
+    if switch.is_some_and(|config_map| is_paused(&config_map)) {
         let fix = format!("kubectl delete configmap {PAUSE_CONFIG_MAP} --namespace {}", argocd.namespace);
         diagnosis.warning("refreshing is paused, so no change is followed", fix);
     }
@@ -60,7 +60,7 @@ pub async fn check_secret_rights(broker: &ServiceAccount<'_>, flags: &FleetArgum
         return;
     }
     for &verb in READ {
-        let action = Action { verb, group: "", resource: "secrets", namespace: broker.namespace, name: "" };
+        let action = ApiAction { verb, group: "", resource: "secrets", namespace: broker.namespace, name: "" };
         if broker.may(action).await == Ok(false) {
             let problem = format!("the broker's account {broker} may not {verb} Argo CD's Secrets");
             return diagnosis.problem(problem, "kubectl apply -k manifests/argocd-secrets");
@@ -73,7 +73,7 @@ async fn check_rights(broker: &ServiceAccount<'_>, diagnosis: &mut Diagnosis) ->
     for &(group, resource, name, verbs) in RIGHTS {
         let mut denied = Vec::new();
         for &verb in verbs {
-            if !broker.may(Action { verb, group, resource, name, namespace: broker.namespace }).await? {
+            if !broker.may(ApiAction { verb, group, resource, name, namespace: broker.namespace }).await? {
                 denied.push(verb);
             }
         }
@@ -89,13 +89,13 @@ async fn check_rights(broker: &ServiceAccount<'_>, diagnosis: &mut Diagnosis) ->
             .problem(format_args!("the broker's account {broker} lacks the RBAC to:\n{}", missing.join("\n")), fix);
     }
 
-    if broker.may(Action { name: "default", ..Action::minting_in("") }).await? {
+    if broker.may(ApiAction { name: "default", ..ApiAction::minting_in("") }).await? {
         let fix = format!("Limit its right on serviceaccounts/token with resourceNames: [{ACCOUNT_NAME}].");
         diagnosis.warning(
             format_args!("the broker's account {broker} may mint tokens for other accounts than {ACCOUNT_NAME}"),
             fix,
         );
-    } else if broker.may(Action::minting_in("")).await? {
+    } else if broker.may(ApiAction::minting_in("")).await? {
         diagnosis.fine(format_args!("it may mint tokens for {ACCOUNT_NAME} in every namespace"));
     } else {
         let fix = format!("{APPLY_BASE}, unless you grant that namespace by namespace (manifests/namespaced).");
@@ -210,7 +210,7 @@ mod tests {
                 }
             }
         }
-        let Action { verb, group, resource, name, .. } = Action::minting_in("");
+        let ApiAction { verb, group, resource, name, .. } = ApiAction::minting_in("");
         let mut checked = BTreeSet::from([format!("{verb} {group}/{resource} {name}")]);
         for (group, resource, name, verbs) in RIGHTS {
             checked.extend(verbs.iter().map(|verb| format!("{verb} {group}/{resource} {name}")));

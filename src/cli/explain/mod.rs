@@ -11,13 +11,13 @@ use crate::cluster::{ACCOUNT_NAME, Cause};
 use crate::engine::functions::lookup::{Lookup, Mask, Outcome};
 use crate::engine::functions::{Entropy, Usage};
 use crate::release::{Instability, Report};
-use objects::Objects;
+use objects::OutputObjects;
 
 /// Explains a render that has just left `report` and `entropy` behind.
 pub fn explain(job: &Job, report: &Report, entropy: &Entropy) -> String {
     let mut sections = vec![lookups(&report.lookups, &identity(job))];
     if let Ok(manifests) = &report.result {
-        let objects = Objects::parse(manifests);
+        let objects = OutputObjects::parse(manifests);
         sections.extend(changing_output(&report.instability, entropy));
         sections.extend(upgrade_lookups(&report.instability));
         sections.extend(exposed_secrets(&objects, &report.mask.with_settings()));
@@ -76,7 +76,7 @@ fn upgrade_lookups(instability: &Instability) -> Option<String> {
     Some(text + "help: every render is an install, unless the parameter remember is \"true\"\n")
 }
 
-fn exposed_secrets(objects: &Objects, mask: &Mask) -> Option<String> {
+fn exposed_secrets(objects: &OutputObjects, mask: &Mask) -> Option<String> {
     let others = objects.iter().filter(|(id, _)| !(id.group.is_empty() && id.kind == "Secret"));
     let exposed = others.filter_map(|(id, object)| {
         let holds_secret = |value: &Json| match value {

@@ -11,9 +11,9 @@ use crate::source::ObjectId;
 /// A report names at most this many fields of an object, and counts the rest.
 const MAX_FIELDS: usize = 5;
 
-pub struct Objects(BTreeMap<ObjectId, Json>);
+pub struct OutputObjects(BTreeMap<ObjectId, Json>);
 
-impl Objects {
+impl OutputObjects {
     /// Reads a render's output. The render has checked that it is YAML, so nothing can fail here.
     pub fn parse(manifests: &[u8]) -> Self {
         let mut pending = yaml::read_all(manifests, Numbers::Whole).unwrap_or_default();

@@ -8,8 +8,8 @@ use clap::{ArgMatches, CommandFactory};
 use serde_json::{Value, json};
 
 use super::{PLUGIN, PROGRAM};
-use crate::cli::Arguments;
-use crate::cli::limits::{Size, Time};
+use crate::cli::CommandLine;
+use crate::cli::limits::{Size, TimeSpan};
 use crate::source::{Limits, PARAMETERS, Shape};
 
 #[test]
@@ -87,7 +87,7 @@ fn the_runners_memory_limit_has_room_for_all_renders_at_once() {
 fn the_runner_has_drained_before_the_kubelet_kills_it() {
     let [Pod { runner, .. }, ..] = Pod::all();
     let default_grace_period = Duration::from_secs(30);
-    assert!(flags("runner", &runner).get_one::<Time>("drain_time").unwrap().0 < default_grace_period);
+    assert!(flags("runner", &runner).get_one::<TimeSpan>("drain_time").unwrap().0 < default_grace_period);
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn flags(subcommand: &str, container: &Value) -> ArgMatches {
 }
 
 fn parse(subcommand: &str, words: &[Value]) -> ArgMatches {
-    let matches = Arguments::command().try_get_matches_from(words.iter().filter_map(Value::as_str)).unwrap();
+    let matches = CommandLine::command().try_get_matches_from(words.iter().filter_map(Value::as_str)).unwrap();
     matches.subcommand_matches(subcommand).unwrap().clone()
 }
 

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 
-use crate::argocd::native::{NativeSource, Spec};
+use crate::argocd::native::{NativeSource, NativeSpec};
 use crate::argocd::{Application, Source};
-use crate::cli::checkouts::{Checkouts, Location, work_tree_of};
+use crate::cli::checkouts::{Checkouts, SourceLocation, work_tree_of};
 use crate::cli::console;
 use crate::cluster;
 use crate::source::{Error, Result, describe_io};
@@ -14,7 +14,7 @@ use crate::source::{Error, Result, describe_io};
 /// Holds an Application as `migrate` would leave it, and those of its sources that are to be rendered.
 pub struct Resolved {
     pub application: Application,
-    pub sources: Vec<(Source, Location)>,
+    pub sources: Vec<(Source, SourceLocation)>,
 }
 
 /// Reads the Applications of a YAML file, which may hold other objects too. Fails if there is none.
@@ -39,18 +39,19 @@ pub fn resolve(object: &Json, folder: Option<&Path>, checkouts: &Checkouts) -> R
     if name.is_empty() {
         return Err(Error::new("the Application has no metadata.name"));
     }
-    let resolved = Spec::new(name, &object["spec"]).and_then(|spec| resolve_spec(object, &spec, folder, checkouts));
+    let resolved =
+        NativeSpec::new(name, &object["spec"]).and_then(|spec| resolve_spec(object, &spec, folder, checkouts));
     resolved.map_err(|error| Error::at(format_args!("the Application {name}"), error))
 }
 
 /// Locates a folder or a packaged chart. Its repository is the Git work tree around it, or else its own folder.
-pub fn locate(path: &Path) -> Location {
+pub fn locate(path: &Path) -> SourceLocation {
     let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
     let repository = work_tree_of(folder).unwrap_or_else(|| folder.to_owned());
-    Location { repository, folder: path.to_owned(), revision: None }
+    SourceLocation { repository, folder: path.to_owned(), revision: None }
 }
 
-fn resolve_spec(object: &Json, spec: &Spec, folder: Option<&Path>, checkouts: &Checkouts) -> Result<Resolved> {
+fn resolve_spec(object: &Json, spec: &NativeSpec, folder: Option<&Path>, checkouts: &Checkouts) -> Result<Resolved> {
     let deploying: Vec<_> = (0..spec.sources.len()).filter(|&index| spec.sources[index].deploys()).collect();
     let chosen = match folder {
         _ if deploying.is_empty() => return Err(Error::new("it has no source")),
@@ -102,7 +103,7 @@ fn warn_of_overrides(folder: &Path, application: &str) {
 }
 
 /// Picks the source whose path or chart `folder` ends in, or else the one that names the plugin.
-fn source_at(spec: &Spec, deploying: &[usize], folder: &Path) -> Result<usize> {
+fn source_at(spec: &NativeSpec, deploying: &[usize], folder: &Path) -> Result<usize> {
     let base_name = folder.file_name().unwrap_or_default().to_string_lossy();
     let is_there = |source: &NativeSource| match (source.chart.as_str(), source.path.trim_start_matches("./")) {
         ("", "" | ".") => folder == locate(folder).repository,

@@ -34,7 +34,7 @@ impl ClusterReader {
     pub fn default_namespace(arguments: &ClusterArguments) -> String {
         let is_live = !arguments.offline && arguments.state.is_none();
         let of_context = if is_live { live(arguments, None, 0).default_namespace().ok() } else { None };
-of_context.unwrap_or_else(|| "default".to_owned())
+        of_context.unwrap_or_else(|| "default".to_owned())
     }
 
     /// Returns the stored Applications of a name that the user may see. An empty namespace stands for any in a state

@@ -10,14 +10,14 @@ use crate::engine::value::Map;
 use crate::release::{self, ApplicationStatus, Tracker};
 use crate::source::heads_in;
 
-pub struct Deployed {
+pub struct SimulatedSync {
     objects: RefCell<StateFile>,
     /// Lists the kinds that the output's CRDs define.
     defined: Vec<Resource>,
     status: ApplicationStatus,
 }
 
-impl Deployed {
+impl SimulatedSync {
     pub fn new(output: &[u8], destination: &str) -> Self {
         let documents = cluster::documents(output).unwrap_or_default();
         let objects: Vec<_> = documents.into_iter().flat_map(cluster::unwrap_lists).collect();
@@ -58,20 +58,20 @@ impl Deployed {
     }
 }
 
-impl Owner for Deployed {
+impl Owner for SimulatedSync {
     fn owns(&self, object: &Map) -> bool {
         self.status.inventory.has(&ObjectId::of(object))
     }
 }
 
-impl Tracker for Deployed {
+impl Tracker for SimulatedSync {
     fn status(&self) -> &ApplicationStatus {
         &self.status
     }
 }
 
 struct Overlay<'a> {
-    deployed: &'a Deployed,
+    deployed: &'a SimulatedSync,
     cluster: &'a mut dyn Reader,
 }
 

@@ -19,7 +19,7 @@ pub use cluster::ClusterReader;
 pub use recording::Recording;
 use tracker::LazyTracker;
 
-use super::checkouts::{Checkouts, Downloads, Location};
+use super::checkouts::{Checkouts, Downloads, SourceLocation};
 use super::console::Failure;
 use super::limits::RenderLimits;
 use crate::argocd::{Application, Request, Source};
@@ -45,7 +45,7 @@ pub struct Jobs {
 }
 
 /// Builds the jobs of one command from the settings that they have in common.
-struct Common<'a> {
+struct JobBuilder<'a> {
     name: Option<&'a str>,
     namespace: Option<&'a str>,
     cluster: &'a ClusterArguments,
@@ -68,7 +68,7 @@ impl Jobs {
         if let Some(file) = &app {
             checkouts = checkouts.around(file);
         }
-        let common = Common {
+        let builder = JobBuilder {
             name: name.as_deref(),
             namespace: namespace.as_deref(),
             cluster: &cluster,
@@ -78,16 +78,16 @@ impl Jobs {
 
         let mut jobs = Vec::new();
         match (&app, &folder) {
-            (Some(file), Some(folder)) => jobs = common.jobs(&read_one_application(file)?, Some(folder))?,
+            (Some(file), Some(folder)) => jobs = builder.jobs(&read_one_application(file)?, Some(folder))?,
             (Some(file), None) => {
                 for object in application::read_applications(file)? {
-                    jobs.extend(common.jobs(&object, None)?);
+                    jobs.extend(builder.jobs(&object, None)?);
                 }
             }
             (None, Some(folder)) => {
                 let namespace = namespace.clone().unwrap_or_else(|| ClusterReader::default_namespace(&cluster));
                 let request = Request { instance: "release-name".to_owned(), namespace, ..Request::default() };
-                jobs.push(common.job(request, application::locate(folder), None)?);
+                jobs.push(builder.job(request, application::locate(folder), None)?);
             }
             (None, None) => return Err(Failure::wrong_call("name a source with DIR, or an Application with --app")),
         }
@@ -108,10 +108,10 @@ impl Jobs {
     }
 }
 
-impl Common<'_> {
+impl JobBuilder<'_> {
     fn jobs(&self, object: &Json, folder: Option<&Path>) -> Result<Vec<Job>, Failure> {
         let Resolved { application, sources } = application::resolve(object, folder, self.checkouts)?;
-        let job = |(source, location): (Source, Location)| {
+        let job = |(source, location): (Source, SourceLocation)| {
             let mut request = Request::for_source(&application, &source);
             if let Some(revision) = &location.revision {
                 request = request.at_revision(revision, &source);
@@ -121,7 +121,12 @@ impl Common<'_> {
         sources.into_iter().map(job).collect()
     }
 
-    fn job(&self, mut request: Request, location: Location, application: Option<Application>) -> Result<Job, Failure> {
+    fn job(
+        &self,
+        mut request: Request,
+        location: SourceLocation,
+        application: Option<Application>,
+    ) -> Result<Job, Failure> {
         request.instance = self.name.map_or(request.instance, str::to_owned);
         if request.instance.is_empty() {
             return Err(Error::new("the Application has no name").help("set its metadata.name, or pass --name").into());
@@ -148,7 +153,7 @@ impl Job {
         cluster: &ClusterArguments,
         limits: RenderLimits,
     ) -> Result<Vec<Self>, Failure> {
-        Common { name: None, namespace: None, cluster, limits, checkouts }.jobs(object, None)
+        JobBuilder { name: None, namespace: None, cluster, limits, checkouts }.jobs(object, None)
     }
 
     /// Returns the same job for another cluster.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Job;
 use super::cluster::ClusterReader;
-use super::deployed::Deployed;
+use super::deployed::SimulatedSync;
 use crate::cluster::{Catalog, Cause, Grant, Query, ReadError, Reader, Resource};
 use crate::engine::functions::Entropy;
 use crate::release::{Report, memory_query};
@@ -36,13 +36,13 @@ impl Needs {
 
         // Once its objects exist, a source takes other branches, and what a guard then leaves out is read to be kept.
         let output = report.result.as_deref().unwrap_or_default();
-        recorder.queries.extend(Deployed::reads_of_orphans(output, &job.inputs.namespace));
-        let deployed = Deployed::new(output, &job.inputs.namespace);
+        recorder.queries.extend(SimulatedSync::reads_of_orphans(output, &job.inputs.namespace));
+        let deployed = SimulatedSync::new(output, &job.inputs.namespace);
         job.render_tracked(&deployed, cluster.discover(), &mut deployed.over(&mut recorder), entropy);
         // With its memory, a source stays in its revision. Hiding the memory makes it an upgrade, as after a new
         // commit.
         if job.inputs.parameters.remember {
-            let mut reader = Without { query: memory_query(&job.inputs), reader: deployed.over(&mut recorder) };
+            let mut reader = HidingReader { query: memory_query(&job.inputs), reader: deployed.over(&mut recorder) };
             job.render_tracked(&deployed, cluster.discover(), &mut reader, entropy);
         }
 
@@ -60,12 +60,12 @@ impl Needs {
 }
 
 /// Wraps a reader so that one query finds nothing.
-struct Without<R> {
+struct HidingReader<R> {
     query: Query,
     reader: R,
 }
 
-impl<R: Reader> Reader for Without<R> {
+impl<R: Reader> Reader for HidingReader<R> {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         if *query == self.query { Ok(None) } else { self.reader.read(query) }
     }

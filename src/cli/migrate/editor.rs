@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::layout::{self, Member};
-use super::node::Node;
+use super::layout::{self, BlockMember};
+use super::node::NewNode;
 use crate::engine::yaml::{Form, Located};
 
 pub struct Editor<'a> {
@@ -16,7 +16,7 @@ pub struct Editor<'a> {
 
 impl Editor<'_> {
     /// Returns the range to replace and its replacement, or `None` if the mapping does not spell that key out.
-    pub fn replace(&self, mapping: &Located, key: &str, new: &Node) -> Option<(Range<usize>, String)> {
+    pub fn replace(&self, mapping: &Located, key: &str, new: &NewNode) -> Option<(Range<usize>, String)> {
         let (old_key, old) = mapping.entry(key)?;
         if mapping.form == Form::Flow {
             return Some((old.span.clone(), self.as_json(old, new)?));
@@ -28,7 +28,7 @@ impl Editor<'_> {
     }
 
     /// JSON is also YAML in flow style. It takes several lines if the old value does.
-    fn as_json(&self, old: &Located, new: &Node) -> Option<String> {
+    fn as_json(&self, old: &Located, new: &NewNode) -> Option<String> {
         if !self.text[old.span.clone()].contains('\n') {
             return serde_json::to_string(new).ok();
         }
@@ -38,11 +38,11 @@ impl Editor<'_> {
     }
 
     /// Returns the whole lines that take a member's place.
-    fn member(&self, old: &Member<'_>, key: Option<&str>, new: &Node, column: usize) -> String {
+    fn member(&self, old: &BlockMember<'_>, key: Option<&str>, new: &NewNode, column: usize) -> String {
         let Range { start, end } = old.extent;
         let margin = " ".repeat(layout::column_of(self.text, start));
         if !self.rewrites_all && old.key.and_then(|key| key.value.as_str()) == key {
-            if !matches!(new, Node::Removed) && old.value.value == new.to_json() {
+            if !matches!(new, NewNode::Removed) && old.value.value == new.to_json() {
                 return margin + &self.text[start..end];
             }
             if let Some((inner, lines)) = self.collection(old.value, new)
@@ -55,12 +55,12 @@ impl Editor<'_> {
     }
 
     /// Edits a collection member by member. A new key takes the place of a removed one, or else comes last.
-    fn collection(&self, old: &Located, new: &Node) -> Option<(Range<usize>, String)> {
-        let wanted: Vec<(Option<&str>, &Node)> = match new {
-            Node::Map(entries) if old.value.is_object() && old.entry("<<").is_none() => {
+    fn collection(&self, old: &Located, new: &NewNode) -> Option<(Range<usize>, String)> {
+        let wanted: Vec<(Option<&str>, &NewNode)> = match new {
+            NewNode::Map(entries) if old.value.is_object() && old.entry("<<").is_none() => {
                 entries.iter().map(|(key, node)| (Some(key.as_str()), node)).collect()
             }
-            Node::List(items) if old.value.is_array() => items.iter().map(|item| (None, item)).collect(),
+            NewNode::List(items) if old.value.is_array() => items.iter().map(|item| (None, item)).collect(),
             _ => return None,
         };
         let extent = layout::extent(self.text, old)?;
@@ -86,7 +86,7 @@ impl Editor<'_> {
     }
 
     /// Returns what is kept of a removed or rewritten member: the blank line above it, and its comments.
-    fn remains_of(&self, old: &Member<'_>, column: usize) -> String {
+    fn remains_of(&self, old: &BlockMember<'_>, column: usize) -> String {
         let blank_line =
             if self.text[old.extent.clone()].trim_start_matches(' ').starts_with('\n') { "\n" } else { "" };
         let comments = self.comments.iter().filter(|comment| old.extent.contains(&comment.start));

@@ -121,7 +121,7 @@ fn find_templates(yaml: &str, collection: &Located, templating: Templating, edit
     Some(())
 }
 
-enum Piece<'a> {
+enum TemplatePiece<'a> {
     Text(&'a str),
     /// This pipeline's value is printed.
     Output(&'a str),
@@ -132,15 +132,15 @@ enum Piece<'a> {
 /// Returns a Go template that prints, as a YAML string in double quotes, what `template` prints.
 fn quoted_in_go(template: &str) -> String {
     let pieces = pieces(template);
-    if let [Piece::Output(pipeline)] = pieces[..] {
+    if let [TemplatePiece::Output(pipeline)] = pieces[..] {
         return format!("{{{{ {pipeline} | quote }}}}");
     }
     let mut format = String::new();
     let mut arguments = String::new();
     for piece in &pieces {
         match piece {
-            Piece::Text(text) => format += &text.replace('%', "%%"),
-            Piece::Output(pipeline) => {
+            TemplatePiece::Text(text) => format += &text.replace('%', "%%"),
+            TemplatePiece::Output(pipeline) => {
                 format += "%v";
                 arguments += &if pipeline.contains([' ', '|', '\n']) || !pipeline.starts_with(['.', '$']) {
                     format!(" ({pipeline})")
@@ -148,26 +148,26 @@ fn quoted_in_go(template: &str) -> String {
                     format!(" {pipeline}")
                 };
             }
-            Piece::Control(_) => return format!("\"{}\"", pieces.iter().map(escaped).collect::<String>()),
+            TemplatePiece::Control(_) => return format!("\"{}\"", pieces.iter().map(escaped).collect::<String>()),
         }
     }
     format!("{{{{ printf {}{arguments} | quote }}}}", double_quoted(&format))
 }
 
 /// Returns what a piece becomes between double quotes.
-fn escaped(piece: &Piece<'_>) -> String {
+fn escaped(piece: &TemplatePiece<'_>) -> String {
     match piece {
-        Piece::Text(text) => {
+        TemplatePiece::Text(text) => {
             let quoted = double_quoted(text);
             quoted[1..quoted.len() - 1].to_owned()
         }
-        Piece::Output(pipeline) => format!("{{{{ {pipeline} | quote | trimPrefix `\"` | trimSuffix `\"` }}}}"),
-        Piece::Control(action) => (*action).to_owned(),
+        TemplatePiece::Output(pipeline) => format!("{{{{ {pipeline} | quote | trimPrefix `\"` | trimSuffix `\"` }}}}"),
+        TemplatePiece::Control(action) => (*action).to_owned(),
     }
 }
 
 /// Splits a Go template into text and actions. The text has already lost what the actions' trim markers remove.
-fn pieces(template: &str) -> Vec<Piece<'_>> {
+fn pieces(template: &str) -> Vec<TemplatePiece<'_>> {
     const KEYWORDS: [&str; 10] =
         ["if", "else", "end", "range", "with", "break", "continue", "define", "template", "block"];
     let mut pieces = Vec::new();
@@ -188,10 +188,10 @@ fn pieces(template: &str) -> Vec<Piece<'_>> {
         let (word, after_word) = inner.split_at(inner.find([' ', '\t', '\n', '(', ':', '=']).unwrap_or(inner.len()));
         let assigns = word.starts_with('$') && after_word.trim_start().starts_with([':', '=']);
         let prints = !KEYWORDS.contains(&word) && !assigns && !inner.starts_with("/*");
-        pieces.push(Piece::Text(before));
-        pieces.push(if prints { Piece::Output(inner) } else { Piece::Control(&template[action.span]) });
+        pieces.push(TemplatePiece::Text(before));
+        pieces.push(if prints { TemplatePiece::Output(inner) } else { TemplatePiece::Control(&template[action.span]) });
     }
-    pieces.push(Piece::Text(&template[rest..]));
-    pieces.retain(|piece| !matches!(piece, Piece::Text("")));
+    pieces.push(TemplatePiece::Text(&template[rest..]));
+    pieces.retain(|piece| !matches!(piece, TemplatePiece::Text("")));
     pieces
 }

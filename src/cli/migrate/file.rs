@@ -11,7 +11,7 @@ use super::layout;
 use crate::engine::text;
 use crate::source::{Error, Result, describe_io};
 
-pub struct File {
+pub struct EditedFile {
     path: PathBuf,
     /// The file's byte order mark, if it has one, names this encoding.
     marked: Option<&'static Encoding>,
@@ -21,7 +21,7 @@ pub struct File {
     pub text: String,
 }
 
-impl File {
+impl EditedFile {
     /// The path `-` means standard input.
     pub fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::engine::yaml::{Form, Located};
 
 /// A member is an entry of a mapping or an item of a list, in block style.
-pub struct Member<'a> {
+pub struct BlockMember<'a> {
     pub key: Option<&'a Located>,
     pub value: &'a Located,
     /// Covers the member's lines, with the blank lines and comments above. After a list's dash it starts within a line.
@@ -13,7 +13,7 @@ pub struct Member<'a> {
 }
 
 /// Returns the members of a collection, which follow each other without a gap. Only block style has members.
-pub fn members<'a>(text: &str, collection: &'a Located) -> Vec<Member<'a>> {
+pub fn members<'a>(text: &str, collection: &'a Located) -> Vec<BlockMember<'a>> {
     if collection.form != Form::Block {
         return Vec::new();
     }
@@ -27,7 +27,7 @@ pub fn members<'a>(text: &str, collection: &'a Located) -> Vec<Member<'a>> {
     let member = |(key, value): (_, &'a Located)| {
         let extent = start..end_with_comments(text, value.span.end, column).max(start);
         start = extent.end;
-        Member { key, value, extent }
+        BlockMember { key, value, extent }
     };
     pairs.into_iter().map(member).collect()
 }

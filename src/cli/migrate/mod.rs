@@ -20,8 +20,8 @@ use super::console::{self, Failure};
 use super::limits::RenderLimits;
 use crate::engine::yaml::{self, Form, Located};
 use crate::source::{Error, Result};
-use file::File;
-use rewrite::Target;
+use file::EditedFile;
+use rewrite::ApplicationInFile;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -106,7 +106,7 @@ fn migrate_file(
     checkouts: &Checkouts,
     migration: &mut Migration,
 ) -> Result<()> {
-    let file = File::read(path)?;
+    let file = EditedFile::read(path)?;
     let documents = yaml::read_located(&file.text).map_err(|error| {
         migration.append(&file.edited(Vec::new()));
         let error = Error::new(error);
@@ -140,7 +140,7 @@ fn migrate_file(
     Ok(())
 }
 
-fn targets_in<'a>(text: &'a str, document: &'a Located) -> Vec<Target<'a>> {
+fn targets_in<'a>(text: &'a str, document: &'a Located) -> Vec<ApplicationInFile<'a>> {
     let is_list = document.value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
     let objects: Vec<_> = match document.get("items") {
         Some(items) if is_list => (0..).map(|index| format!("/items/{index}")).zip(&items.children).collect(),
@@ -154,8 +154,8 @@ fn targets_in<'a>(text: &'a str, document: &'a Located) -> Vec<Target<'a>> {
     // To read a long list again for each of its items would take quadratic time.
     let is_shared = has_alias(document);
     let target = |(pointer, object)| match is_shared {
-        true => Target { text, scope: document, object, pointer },
-        false => Target { text, scope: object, object, pointer: String::new() },
+        true => ApplicationInFile { text, scope: document, object, pointer },
+        false => ApplicationInFile { text, scope: object, object, pointer: String::new() },
     };
     found.map(target).collect()
 }

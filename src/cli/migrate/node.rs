@@ -7,17 +7,17 @@ use crate::engine::value::Numbers;
 use crate::engine::yaml::{self, Form, Located};
 
 #[derive(Clone, Debug)]
-pub enum Node {
+pub enum NewNode {
     Data(Json),
-    Map(Vec<(String, Node)>),
-    List(Vec<Node>),
+    Map(Vec<(String, NewNode)>),
+    List(Vec<NewNode>),
     /// Holds a list's item, with the comments that go above it.
-    Commented(Vec<String>, Box<Node>),
+    Commented(Vec<String>, Box<NewNode>),
     /// Holds the place of an item that its list no longer has.
     Removed,
 }
 
-impl Node {
+impl NewNode {
     pub fn text(text: &str) -> Self {
         Self::Data(text.into())
     }
@@ -88,7 +88,7 @@ impl Node {
     }
 }
 
-impl Serialize for Node {
+impl Serialize for NewNode {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Data(data) => data.serialize(serializer),

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
 
-use super::node::Node;
-use crate::argocd::native::{Spec, Translation};
+use super::node::NewNode;
+use crate::argocd::native::{NativeSpec, Translation};
 use crate::source::Result;
 
 /// Returns the indices of the sources that get the parameter `remember`. Of several native sources, only charts do.
 ///
 /// A memory is named after its release, so two sources with one release name cannot both have one.
-pub fn choose(spec: &Spec, translations: &[Option<Translation>], notes: &mut Vec<String>) -> Result<Vec<usize>> {
+pub fn choose(spec: &NativeSpec, translations: &[Option<Translation>], notes: &mut Vec<String>) -> Result<Vec<usize>> {
     let has_several = spec.sources.iter().filter(|source| source.deploys()).count() > 1;
     let mut taken = BTreeSet::new();
     let mut candidates = Vec::new();
@@ -40,10 +40,12 @@ pub fn choose(spec: &Spec, translations: &[Option<Translation>], notes: &mut Vec
 }
 
 /// Adds the parameter to a source that names the plugin.
-pub fn add_parameter(source: &mut Node) {
-    let plugin = source.entry("plugin", Node::Map(Vec::new()));
-    if let Some(Node::List(parameters)) = plugin.and_then(|plugin| plugin.entry("parameters", Node::List(Vec::new()))) {
-        parameters.push(Node::map([("name", Node::text("remember")), ("string", Node::text("true"))]));
+pub fn add_parameter(source: &mut NewNode) {
+    let plugin = source.entry("plugin", NewNode::Map(Vec::new()));
+    if let Some(NewNode::List(parameters)) =
+        plugin.and_then(|plugin| plugin.entry("parameters", NewNode::List(Vec::new())))
+    {
+        parameters.push(NewNode::map([("name", NewNode::text("remember")), ("string", NewNode::text("true"))]));
     }
 }
 

@@ -7,9 +7,9 @@ use serde_json::Value as Json;
 use super::application_set::{self, Templating};
 use super::editor::Editor;
 use super::embedded::embed;
-use super::node::Node;
+use super::node::NewNode;
 use super::{layout, remember};
-use crate::argocd::native::{Content, NativeSource, Spec, Translated, Translation};
+use crate::argocd::native::{NativeSource, NativeSpec, TranslatedParameter, TranslatedValue, Translation};
 use crate::argocd::{Application, PLUGIN_NAME};
 use crate::cli::checkouts::Checkouts;
 use crate::engine::yaml::{self, Located};
@@ -20,7 +20,7 @@ const MAX_PARAMETER_BYTES: usize = 128 << 10;
 const IMAGE_UPDATER: &str = "argocd-image-updater.argoproj.io/";
 
 /// Locates an Application or an ApplicationSet in a file.
-pub struct Target<'a> {
+pub struct ApplicationInFile<'a> {
     pub text: &'a str,
     /// This node has to be read to understand the object. It is the object, or a `List` whose aliases it may use.
     pub scope: &'a Located,
@@ -37,7 +37,7 @@ pub struct Rewritten {
     pub notes: Vec<String>,
 }
 
-impl Target<'_> {
+impl ApplicationInFile<'_> {
     pub fn is_set(&self) -> bool {
         self.object.value["kind"] == "ApplicationSet"
     }
@@ -46,7 +46,7 @@ impl Target<'_> {
     pub fn rewrite(&self, checkouts: &Checkouts, remember: bool) -> Result<Option<Rewritten>> {
         let path: &[&str] = if self.is_set() { &["spec", "template"] } else { &[] };
         let application = path.iter().fold(&self.object.value, |object, key| &object[key]);
-        let spec = Spec::new(application["metadata"]["name"].as_str().unwrap_or_default(), &application["spec"])?;
+        let spec = NativeSpec::new(application["metadata"]["name"].as_str().unwrap_or_default(), &application["spec"])?;
         let translations = self.translate(&spec, checkouts)?;
         let mut notes: Vec<_> = translations.iter().flatten().flat_map(|it| it.notes.iter().cloned()).collect();
         if translations.iter().any(Option::is_some) {
@@ -67,8 +67,8 @@ impl Target<'_> {
             let is_referred_to = translations.iter().flatten().any(|it| it.references.contains(&index));
             sources.push(match &translations[index] {
                 Some(translation) => writer.source(&spec, index, translation, written)?,
-                None if !source.deploys() && is_referred_to => Node::Removed,
-                None => Node::ordered(&source.json, written),
+                None if !source.deploys() && is_referred_to => NewNode::Removed,
+                None => NewNode::ordered(&source.json, written),
             });
         }
         if remember {
@@ -76,7 +76,8 @@ impl Target<'_> {
                 remember::add_parameter(&mut sources[index]);
             }
         }
-        let new = if spec.has_list { Node::List(sources) } else { sources.pop().unwrap_or(Node::Data(Json::Null)) };
+        let new =
+            if spec.has_list { NewNode::List(sources) } else { sources.pop().unwrap_or(NewNode::Data(Json::Null)) };
         if spec.is_hydrated || new.to_json() == application["spec"][key] {
             return Ok(None);
         }
@@ -88,7 +89,7 @@ impl Target<'_> {
         }
         let edit = |rewrites_all| {
             let editor = Editor { text: self.text, comments: writer.comments.clone(), rewrites_all };
-            editor.replace(mapping?, key, &new).filter(|edit| self.gives(edit, &expected))
+            editor.replace(mapping?, key, &new).filter(|edit| self.reads_back_as(edit, &expected))
         };
         let (range, replacement) = edit(false).or_else(|| edit(true)).ok_or_else(|| {
             Error::new("its source shares YAML anchors with the rest of the file").help("write those aliases out")
@@ -98,7 +99,7 @@ impl Target<'_> {
     }
 
     /// Returns a translation for each source that Argo CD's own tools render.
-    fn translate(&self, spec: &Spec, checkouts: &Checkouts) -> Result<Vec<Option<Translation>>> {
+    fn translate(&self, spec: &NativeSpec, checkouts: &Checkouts) -> Result<Vec<Option<Translation>>> {
         let set = &self.object.value["spec"];
         let translate = |(index, source): (usize, &NativeSource)| {
             if !source.deploys() || source.names_plugin() {
@@ -129,7 +130,7 @@ impl Target<'_> {
     }
 
     /// Reads the edited text again, so that an unforeseen layout cannot change its meaning.
-    fn gives(&self, (range, replacement): &(Range<usize>, String), expected: &Json) -> bool {
+    fn reads_back_as(&self, (range, replacement): &(Range<usize>, String), expected: &Json) -> bool {
         let whole = layout::extent(self.text, self.scope).unwrap_or(self.scope.span.clone());
         let margin = " ".repeat(layout::column_of(self.text, whole.start));
         let around = self.text.get(whole.start..range.start).zip(self.text.get(range.end..whole.end));
@@ -150,16 +151,16 @@ struct SourceWriter<'a> {
 impl SourceWriter<'_> {
     fn source(
         &mut self,
-        spec: &Spec,
+        spec: &NativeSpec,
         index: usize,
         translation: &Translation,
         written: Option<&Located>,
-    ) -> Result<Node> {
-        let mut plugin = vec![("name", Node::text(PLUGIN_NAME))];
+    ) -> Result<NewNode> {
+        let mut plugin = vec![("name", NewNode::text(PLUGIN_NAME))];
         let parameters = translation.parameters.iter().map(|parameter| self.parameter(parameter, written));
         let parameters = parameters.collect::<Result<Vec<_>>>()?;
         if !parameters.is_empty() {
-            plugin.push(("parameters", Node::List(parameters)));
+            plugin.push(("parameters", NewNode::List(parameters)));
         }
 
         // `path` goes where `chart` was, and `plugin` where the tool's field was.
@@ -174,40 +175,44 @@ impl SourceWriter<'_> {
         };
         let mut fields: Vec<_> = translated.as_object().into_iter().flatten().collect();
         fields.sort_by_key(|(field, _)| (place(field), *field == "plugin"));
-        Ok(Node::map(fields.into_iter().map(|(field, value)| {
-            (field.as_str(), if field == "plugin" { Node::map(plugin.clone()) } else { Node::ordered(value, None) })
+        Ok(NewNode::map(fields.into_iter().map(|(field, value)| {
+            (
+                field.as_str(),
+                if field == "plugin" { NewNode::map(plugin.clone()) } else { NewNode::ordered(value, None) },
+            )
         })))
     }
 
-    fn parameter(&mut self, parameter: &Translated, source: Option<&Located>) -> Result<Node> {
+    fn parameter(&mut self, parameter: &TranslatedParameter, source: Option<&Located>) -> Result<NewNode> {
         let (field, parents) = parameter.origin.split_last().map_or(("", &[][..]), |(field, parents)| (field, parents));
         let parent = source.and_then(|source| parents.iter().try_fold(source, |node, key| node.get(key)));
         let value = match &parameter.value {
-            Content::Given(ParameterValue::String(text)) => ("string", Node::text(text)),
-            Content::Given(ParameterValue::Array(items)) => {
-                ("array", Node::List(items.iter().map(|it| Node::text(it)).collect()))
+            TranslatedValue::Given(ParameterValue::String(text)) => ("string", NewNode::text(text)),
+            TranslatedValue::Given(ParameterValue::Array(items)) => {
+                ("array", NewNode::List(items.iter().map(|it| NewNode::text(it)).collect()))
             }
-            Content::Given(ParameterValue::Map(entries)) => {
-                let mut entries: Vec<_> = entries.iter().map(|(key, text)| (key.as_str(), Node::text(text))).collect();
+            TranslatedValue::Given(ParameterValue::Map(entries)) => {
+                let mut entries: Vec<_> =
+                    entries.iter().map(|(key, text)| (key.as_str(), NewNode::text(text))).collect();
                 // A chart reads best as repoURL, name, version.
                 entries.sort_by_key(|(key, _)| *key != "repoURL");
-                ("map", Node::map(entries))
+                ("map", NewNode::map(entries))
             }
-            Content::Yaml(data) if *data == serde_json::json!({}) => ("string", Node::text("{}")),
-            Content::Yaml(data) => {
+            TranslatedValue::Yaml(data) if *data == serde_json::json!({}) => ("string", NewNode::text("{}")),
+            TranslatedValue::Yaml(data) => {
                 let embedded = embed(self.text, parent.and_then(|parent| parent.get(field)), data, self.templating)?;
                 self.take_comments(embedded.copied.as_slice());
-                ("string", Node::text(&embedded.yaml))
+                ("string", NewNode::text(&embedded.yaml))
             }
         };
         // A comment on the chart's version, such as one for Renovate, must not stay with the revision of the values.
         let is_fetched_chart =
-            matches!(&parameter.value, Content::Given(ParameterValue::Map(map)) if map.contains_key("repoURL"));
+            matches!(&parameter.value, TranslatedValue::Given(ParameterValue::Map(map)) if map.contains_key("repoURL"));
         let fields = if is_fetched_chart { vec!["repoURL", "chart", "targetRevision"] } else { vec![field] };
         let members = parent.map(|parent| layout::members(self.text, parent)).unwrap_or_default().into_iter();
         let origins = members.filter(|member| member.key.is_some_and(|key| fields.iter().any(|it| key.value == *it)));
         let comments = self.take_comments(&origins.map(|member| member.extent).collect::<Vec<_>>());
-        Ok(Node::Commented(comments, Box::new(Node::map([("name", Node::text(parameter.name)), value]))))
+        Ok(NewNode::Commented(comments, Box::new(NewNode::map([("name", NewNode::text(parameter.name)), value]))))
     }
 
     fn take_comments(&mut self, within: &[Range<usize>]) -> Vec<String> {

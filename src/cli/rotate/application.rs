@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use tokio::time::{Instant, sleep};
 
-use super::secrets::Target;
+use super::secrets::TargetSecret;
 use crate::argocd::{AppProject, Application, NoSync, OnChange, Permissions, SyncStatus};
 use crate::cli::argocd::ArgoCd;
 use crate::cli::console::Failure;
@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_millis(150);
 /// The controller can overlook a request for a refresh until the Application changes again.
 const REMIND_AFTER: Duration = Duration::from_secs(5);
 
-pub struct Driver<'a> {
+pub struct SyncDriver<'a> {
     argocd: &'a ArgoCd,
     name: &'a str,
     deadline: Instant,
@@ -36,21 +36,21 @@ pub enum NextSync {
 }
 
 /// Holds an Application, with the parts of its status that [`Application`] leaves out.
-struct Snapshot {
+struct DetailedApplication {
     application: Application,
-    details: Details,
+    details: StatusDetails,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Details {
-    resources: Vec<Resource>,
+struct StatusDetails {
+    resources: Vec<ResourceStatus>,
     operation_state: OperationState,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Resource {
+struct ResourceStatus {
     kind: String,
     namespace: String,
     name: String,
@@ -64,7 +64,7 @@ struct OperationState {
     message: String,
 }
 
-impl<'a> Driver<'a> {
+impl<'a> SyncDriver<'a> {
     pub fn new(argocd: &'a ArgoCd, name: &'a str, timeout: Duration) -> Self {
         Self { argocd, name, deadline: Instant::now() + timeout }
     }
@@ -78,7 +78,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    pub async fn refresh_for(&self, target: &Target) -> Result<NextSync, Failure> {
+    pub async fn refresh_for(&self, target: &TargetSecret) -> Result<NextSync, Failure> {
         // A refresh that began before the mark was written can pass for ours, so "unchanged" is checked once more.
         for _ in 0..2 {
             self.refresh().await?;
@@ -120,10 +120,10 @@ impl<'a> Driver<'a> {
     /// Syncs the Application. Returns the Secret's data afterwards, or why no sync can be started.
     ///
     /// Self-heal would sync too, but it backs off for minutes after changes in a row, and never syncs for a hook.
-    pub async fn deploy(&self, target: &Target) -> Result<Result<SecretData, String>, Failure> {
+    pub async fn deploy(&self, target: &TargetSecret) -> Result<Result<SecretData, String>, Failure> {
         let mut has_started = false;
         loop {
-            let Snapshot { application, details } = self.get().await?;
+            let DetailedApplication { application, details } = self.get().await?;
             if let Some(after) = target.changed().await? {
                 return Ok(Ok(after));
             }
@@ -177,7 +177,11 @@ impl<'a> Driver<'a> {
         Ok(find(project).map(|project| project.permissions(&settings, find, [])))
     }
 
-    async fn wait(&self, awaited: &str, is_ready: impl Fn(&Application) -> bool) -> Result<Snapshot, Failure> {
+    async fn wait(
+        &self,
+        awaited: &str,
+        is_ready: impl Fn(&Application) -> bool,
+    ) -> Result<DetailedApplication, Failure> {
         loop {
             let snapshot = self.get().await?;
             if is_ready(&snapshot.application) {
@@ -198,10 +202,10 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    async fn get(&self) -> Result<Snapshot, Failure> {
+    async fn get(&self) -> Result<DetailedApplication, Failure> {
         let object: Json = self.argocd.application(self.name).await?;
         let details = Option::deserialize(&object["status"])?.unwrap_or_default();
-        Ok(Snapshot { application: serde_json::from_str(&object.to_string())?, details })
+        Ok(DetailedApplication { application: serde_json::from_str(&object.to_string())?, details })
     }
 
     /// Writes only if the Application is still as it was read, and says whether it was.
@@ -220,13 +224,13 @@ impl<'a> Driver<'a> {
     }
 }
 
-impl Snapshot {
+impl DetailedApplication {
     fn error(&self) -> Option<&str> {
         let mut conditions = self.application.status.conditions.iter();
         conditions.find(|condition| condition.kind == "ComparisonError").map(|condition| condition.message.as_str())
     }
 
-    fn differs_in(&self, target: &Target) -> bool {
+    fn differs_in(&self, target: &TargetSecret) -> bool {
         let secrets = self.details.resources.iter().filter(|resource| resource.kind == "Secret");
         let mut involved = secrets.filter(|secret| target.involves(&secret.namespace, &secret.name));
         involved.any(|secret| secret.status == SyncStatus::OutOfSync)

@@ -9,11 +9,11 @@ mod secrets;
 
 use super::argocd::{ArgoCd, ArgoCdArguments};
 use super::console::{self, Failure};
-use super::limits::Time;
+use super::limits::TimeSpan;
 use crate::release::rotation::{Changes, SecretData};
-use application::{Driver, NextSync};
-use request::{Request, list};
-use secrets::Target;
+use application::{NextSync, SyncDriver};
+use request::{RequestedKeys, list};
+use secrets::TargetSecret;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,21 +51,21 @@ pub struct RotateArguments {
     destination_context: Option<String>,
     /// How long to wait for Argo CD
     #[arg(long, value_name = "TIME", default_value = "5m")]
-    timeout: Time,
+    timeout: TimeSpan,
 }
 
 pub fn run(arguments: RotateArguments) -> Result<(), Failure> {
-    let request = Request::new(&arguments.key, &arguments.set, &arguments.set_file)?;
+    let request = RequestedKeys::new(&arguments.key, &arguments.set, &arguments.set_file)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(rotate(&arguments, &request))
 }
 
-async fn rotate(arguments: &RotateArguments, request: &Request) -> Result<(), Failure> {
+async fn rotate(arguments: &RotateArguments, request: &RequestedKeys) -> Result<(), Failure> {
     let argocd = ArgoCd::find(&arguments.argocd).await?;
-    let driver = Driver::new(&argocd, &arguments.application, arguments.timeout.0);
+    let driver = SyncDriver::new(&argocd, &arguments.application, arguments.timeout.0);
     let application = driver.wait_until_idle().await?;
     let context = arguments.destination_context.as_deref();
-    let target = Target::find(&argocd, &application, &arguments.secret, context).await?;
+    let target = TargetSecret::find(&argocd, &application, &arguments.secret, context).await?;
     let changes = request.changes(&target.name(), &target.before)?;
     if changes.is_empty() {
         return say(format!("The Secret {} has those values already.", target.name()));
@@ -93,7 +93,7 @@ async fn rotate(arguments: &RotateArguments, request: &Request) -> Result<(), Fa
         },
     };
 
-    let outcome = Outcome::new(&changes, &target.before, &after);
+    let outcome = RotatedKeys::new(&changes, &target.before, &after);
     target.record(&after).await?;
     target.withdraw(outcome.missed.iter().copied()).await?;
     if !outcome.changed.is_empty() {
@@ -115,14 +115,14 @@ async fn rotate(arguments: &RotateArguments, request: &Request) -> Result<(), Fa
 }
 
 /// Says what became of a Secret's keys.
-struct Outcome<'a> {
+struct RotatedKeys<'a> {
     changed: Vec<&'a String>,
     stayed: Vec<&'a String>,
     /// These keys were to be changed, and yet stayed.
     missed: Vec<&'a String>,
 }
 
-impl<'a> Outcome<'a> {
+impl<'a> RotatedKeys<'a> {
     fn new(changes: &Changes, before: &SecretData, after: &'a SecretData) -> Self {
         let (stayed, changed): (Vec<_>, _) = after.keys().partition(|key| before.get(*key) == after.get(*key));
         let missed = stayed.iter().copied().filter(|key| changes.contains_key(*key)).collect();

@@ -4,9 +4,9 @@ use crate::cli::console::{self, Failure};
 use crate::release::rotation::{Changes, SecretData};
 
 /// Holds the keys to change, and any values given for them. A request that names no key is for the whole Secret.
-pub struct Request(Changes);
+pub struct RequestedKeys(Changes);
 
-impl Request {
+impl RequestedKeys {
     pub fn new(keys: &[String], values: &[String], files: &[String]) -> Result<Self, Failure> {
         let mut wanted: Vec<_> = keys.iter().map(|key| (key.as_str(), None)).collect();
         for assignment in values {

@@ -20,7 +20,7 @@ use crate::release::rotation::{Changes, Mark, SecretData};
 /// A sync may write a Secret between our read and our write.
 const WRITE_ATTEMPTS: usize = 10;
 
-pub struct Target {
+pub struct TargetSecret {
     cluster: Cluster,
     secret: Secret,
     /// The Secret had this data when the command began.
@@ -37,7 +37,7 @@ struct MarkedSecret {
     earlier: Mark,
 }
 
-impl Target {
+impl TargetSecret {
     pub async fn find(
         argocd: &ArgoCd,
         application: &Application,

@@ -11,7 +11,7 @@ use super::argocd::{ArgoCd, ArgoCdArguments};
 use super::console::{self, Failure};
 use super::overview::{self, RecordedApplication};
 use crate::refresh::RenderObject;
-use object::{Object, ObjectName};
+use object::{ObjectName, WantedObject};
 use row::Row;
 
 const EXAMPLES: &str = "\
@@ -36,20 +36,20 @@ pub struct StatusArguments {
     namespace: Option<String>,
     /// How to print it
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
+    output: OutputFormat,
     #[command(flatten)]
     argocd: ArgoCdArguments,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum OutputFormat {
     Table,
     Json,
 }
 
 /// This document is what `-o json` prints.
 #[derive(Serialize)]
-struct Document<'a> {
+struct JsonOutput<'a> {
     applications: &'a [Row],
 }
 
@@ -57,15 +57,15 @@ pub fn run(arguments: StatusArguments) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (rows, object) = runtime.block_on(gather(&arguments))?;
     let text = match (arguments.output, &object) {
-        (Format::Json, _) => serde_json::to_string_pretty(&Document { applications: &rows })? + "\n",
-        (Format::Table, _) if !rows.is_empty() => table::layout(&rows, object.is_some(), jiff::Timestamp::now()),
-        (Format::Table, Some(object)) => format!("No Application is known to read {object}.\n"),
-        (Format::Table, None) => "No Application uses the plugin.\n".to_owned(),
+        (OutputFormat::Json, _) => serde_json::to_string_pretty(&JsonOutput { applications: &rows })? + "\n",
+        (OutputFormat::Table, _) if !rows.is_empty() => table::layout(&rows, object.is_some(), jiff::Timestamp::now()),
+        (OutputFormat::Table, Some(object)) => format!("No Application is known to read {object}.\n"),
+        (OutputFormat::Table, None) => "No Application uses the plugin.\n".to_owned(),
     };
     console::print(text.as_bytes())
 }
 
-async fn gather(arguments: &StatusArguments) -> Result<(Vec<Row>, Option<Object>), Failure> {
+async fn gather(arguments: &StatusArguments) -> Result<(Vec<Row>, Option<WantedObject>), Failure> {
     let argocd = ArgoCd::find(&arguments.argocd).await?;
     if !argocd.serves::<RenderObject>().await? {
         return Err(Failure::new("the plugin is not installed here. `argocd-templating doctor` says what is missing."));
@@ -76,7 +76,7 @@ async fn gather(arguments: &StatusArguments) -> Result<(Vec<Row>, Option<Object>
     let Some(name) = &arguments.reads else { return Ok((rows, None)) };
 
     let recorded = rows.iter().flat_map(|row| &row.reads).map(|read| &read.query);
-    let object = Object::find(&argocd.cluster, name, arguments.namespace.as_deref(), recorded).await?;
+    let object = WantedObject::find(&argocd.cluster, name, arguments.namespace.as_deref(), recorded).await?;
     for row in &mut rows {
         row.keep_reads_of(&object);
     }

@@ -45,14 +45,14 @@ impl ObjectName {
     }
 }
 
-pub struct Object {
+pub struct WantedObject {
     /// Without a group, a name such as `certificate` can mean several kinds. All of them count.
-    kinds: Vec<Kind>,
+    kinds: Vec<CandidateKind>,
     namespace: String,
     name: String,
 }
 
-struct Kind {
+struct CandidateKind {
     resource: Resource,
     /// Holds the object's labels in the local cluster, if it exists there and the user may read it.
     labels: Option<BTreeMap<String, String>>,
@@ -66,7 +66,7 @@ pub enum Match {
     No,
 }
 
-impl Object {
+impl WantedObject {
     /// The `recorded` queries tell of kinds that only other clusters serve.
     pub async fn find(
         cluster: &Cluster,
@@ -78,13 +78,13 @@ impl Object {
         let mut kinds = Vec::new();
         for resource in served(cluster, wanted).await? {
             let query = Query::new(&resource.api_version(), &resource.kind, &namespace, &wanted.name);
-            kinds.push(Kind { labels: labels(cluster, &query).await, resource });
+            kinds.push(CandidateKind { labels: labels(cluster, &query).await, resource });
         }
         let recorded: BTreeSet<_> = recorded.map(|query| (&query.api_version, &query.kind)).collect();
         for (api_version, kind) in recorded {
             let resource = Resource::by_convention(api_version, kind, true);
             if wanted.means(&resource, &[]) {
-                kinds.push(Kind { resource, labels: None });
+                kinds.push(CandidateKind { resource, labels: None });
             }
         }
         if kinds.is_empty() {
@@ -98,9 +98,10 @@ impl Object {
 
     /// `is_local` says whether the query goes to the cluster that Argo CD runs in.
     pub fn matches(&self, query: &Query, is_local: bool) -> Match {
-        let is_of_query =
-            |kind: &&Kind| kind.resource.kind == query.kind && kind.resource.group == query.group_and_version().0;
-        let Some(Kind { resource, labels }) = self.kinds.iter().find(is_of_query) else { return Match::No };
+        let is_of_query = |kind: &&CandidateKind| {
+            kind.resource.kind == query.kind && kind.resource.group == query.group_and_version().0
+        };
+        let Some(CandidateKind { resource, labels }) = self.kinds.iter().find(is_of_query) else { return Match::No };
         let is_in_namespace = !resource.namespaced || ["", &self.namespace].contains(&&*query.namespace);
         if !is_in_namespace || !["", &self.name].contains(&&*query.name) {
             return Match::No;
@@ -120,9 +121,9 @@ impl Object {
     }
 }
 
-impl fmt::Display for Object {
+impl fmt::Display for WantedObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(Kind { resource, .. }) = self.kinds.first() else { return f.write_str(&self.name) };
+        let Some(CandidateKind { resource, .. }) = self.kinds.first() else { return f.write_str(&self.name) };
         let namespace = if resource.namespaced { &self.namespace } else { "" };
         Query::new("", &resource.kind, namespace, &self.name).fmt(f)
     }
@@ -183,8 +184,8 @@ mod tests {
     #[test]
     fn the_local_objects_labels_say_nothing_of_another_cluster() {
         let labels = Some([("tier".to_owned(), "web".to_owned())].into());
-        let kinds = vec![Kind { resource: Resource::by_convention("v1", "Secret", true), labels }];
-        let object = Object { kinds, namespace: "shop".into(), name: "db".into() };
+        let kinds = vec![CandidateKind { resource: Resource::by_convention("v1", "Secret", true), labels }];
+        let object = WantedObject { kinds, namespace: "shop".into(), name: "db".into() };
         let query = Query::new("v1", "Secret", "shop", "").with_selector("tier=data");
         assert_eq!([true, false].map(|is_local| object.matches(&query, is_local)), [Match::No, Match::Perhaps]);
     }
