@@ -6,8 +6,8 @@ use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAcc
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
-/// This is deeper than any field that we read, and well within serde_json's limit of 128. `helm.valuesObject` may nest
-/// without limit.
+/// This is deeper than any field that we read, and well within serde_json's limit of 128, which `helm.valuesObject` may
+/// exceed.
 const DEPTH: u8 = 32;
 
 /// A field that is malformed is taken as empty.

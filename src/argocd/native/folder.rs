@@ -27,8 +27,7 @@ struct Folder {
 }
 
 impl SourceListing {
-    /// `repository` lists every file. Those paths and `folders` start at the repository's root, which is the empty
-    /// path.
+    /// `repository` lists every file. Those paths and `folders` start at the root, which is the empty path.
     pub fn new(repository: &[String], folders: impl IntoIterator<Item = String>) -> Self {
         let folder = |path: String| {
             let path = if path.is_empty() { path } else { path + "/" };

@@ -75,8 +75,7 @@ impl Ignored {
         self.rules.iter().flat_map(|rule| &rule.jq_path_expressions).filter(|text| parse_jq(text).is_none())
     }
 
-    /// Returns `object` without the ignored fields. `live` is the same object in the cluster, and says who manages
-    /// what.
+    /// Returns `object` without the ignored fields. `live` is its version in the cluster, and names the field managers.
     pub fn strip(&self, id: &ObjectId, object: &Json, live: &Json) -> Json {
         let keys = |path: &[&str]| path.iter().map(|&key| PathStep::Key(key.to_owned())).collect::<Vec<_>>();
         let mut paths: Vec<_> = BOOKKEEPING.into_iter().map(keys).collect();

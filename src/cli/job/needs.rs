@@ -39,8 +39,7 @@ impl Needs {
         recorder.queries.extend(SimulatedSync::reads_of_orphans(output, &job.inputs.namespace));
         let deployed = SimulatedSync::new(output, &job.inputs.namespace);
         job.render_tracked(&deployed, cluster.discover(), &mut deployed.over(&mut recorder), entropy);
-        // With its memory, a source stays in its revision. Hiding the memory makes it an upgrade, as after a new
-        // commit.
+        // With its memory, a source stays in its revision. Without, it is an upgrade, as after the next commit.
         if job.inputs.parameters.remember {
             let mut reader = HidingReader { query: memory_query(&job.inputs), reader: deployed.over(&mut recorder) };
             job.render_tracked(&deployed, cluster.discover(), &mut reader, entropy);
