@@ -1,28 +1,28 @@
-//! The annotations that change an object's life: Argo CD's hooks, Helm's hooks, and Helm's keep policy.
+//! This module handles the annotations that change an object's lifecycle: hooks and Helm's keep policy.
 
 use crate::engine::functions::lookup::section;
 use crate::engine::value::{Map, Value};
 
 pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
-/// With this value an object is no hook. Argo CD neither applies it nor prunes it.
+/// An object with this hook annotation is not a hook. Argo CD neither applies it nor prunes it.
 pub const SKIP: &str = "Skip";
 const HELM_HOOK: &str = "helm.sh/hook";
 const DELETE_POLICIES: [(&str, &str); 2] =
     [("argocd.argoproj.io/hook-delete-policy", "HookSucceeded"), ("helm.sh/hook-delete-policy", "hook-succeeded")];
 
-/// What a sync does with an object that is in the manifests.
+/// Describes what a sync does with an object that is in the manifests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Treatment {
     Applied,
     Skipped,
-    /// Each sync deletes it and makes it again, and none prunes it.
+    /// Each sync deletes and recreates the object, and no sync prunes it.
     Hook,
-    /// A hook that is deleted again as soon as the sync has succeeded.
+    /// The object is a hook that is deleted as soon as the sync has succeeded.
     TemporaryHook,
 }
 
 impl Treatment {
-    /// `annotation` gives the value of one of the object's annotations.
+    /// Classifies an object. `annotation` returns the value of one of its annotations.
     pub fn of(annotation: impl Fn(&str) -> Option<String>) -> Self {
         let is_hook = match annotation(ARGO_HOOK) {
             Some(phases) if phases.trim() == SKIP => return Self::Skipped,
@@ -48,13 +48,13 @@ impl Treatment {
     }
 }
 
-/// Whether Helm leaves the object alone when a chart no longer gives it, while Argo CD would prune it.
+/// Returns whether Helm keeps the object once a chart no longer renders it. Argo CD would prune it.
 pub fn outlives_its_template(annotation: impl Fn(&str) -> Option<String>) -> bool {
     let has_policy = annotation("helm.sh/resource-policy").is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"));
     has_policy && !Treatment::of(annotation).is_hook()
 }
 
-/// Has Argo CD leave the object alone, and the Application in sync, once the manifests lack it.
+/// Annotates the object so that, once it leaves the manifests, Argo CD keeps it and the Application stays in sync.
 pub fn forbid_pruning(object: &Map) {
     let annotations = section(&section(object, "metadata"), "annotations");
     let options = [

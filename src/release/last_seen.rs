@@ -1,15 +1,15 @@
-//! Bridging the absence of an own object.
+//! This module lets lookups find an own object while it is temporarily absent.
 //!
-//! A sync deletes a hook before it makes it again, and people delete Secrets by accident. A render in that gap would
-//! draw a new password, and its output would replace the only other copy, which is in Argo CD's cache. So a lookup
-//! that misses such an object gets it as the previous render saw it.
+//! A sync deletes a hook before recreating it, and people delete Secrets by accident. A render in that interval would
+//! generate a new password, and its output would replace the only other copy, which is in Argo CD's cache. So a lookup
+//! that misses an own object gets the object as the previous render saw it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::hooks::Treatment;
-use super::unstable::Rehearsed;
+use super::unstable::CachedStability;
 use super::{ApplicationStatus, Tracker};
 use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::{self, ObjectId, Owner};
@@ -19,16 +19,16 @@ use crate::engine::yaml::Head;
 use crate::engine::{Query, ReadError, Reader};
 use crate::source::{Inputs, heads_in};
 
-/// The own objects that a render looked up and its output holds. It has the values of Secrets, so it is never stored.
+/// Holds the own objects that a render looked up and output. It contains Secret values, so it is only stored encrypted.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LastSeen {
     application_uid: String,
     objects: Vec<SeenObject>,
-    /// The UIDs of the own CRDs that any render has found. Argo CD forgets a CRD as soon as the manifests lack it.
+    /// These are the UIDs of the own CRDs found by any render. Argo CD forgets a CRD once the manifests lack it.
     definitions: BTreeSet<String>,
-    /// The request and the entropy of that render, if a sync had yet to create objects that it looked up.
+    /// The render's request and entropy are kept here if a sync had yet to create objects that it looked up.
     unsynced: Option<(serde_json::Value, Entropy)>,
-    pub(super) rehearsed: Option<Rehearsed>,
+    pub(super) rehearsed: Option<CachedStability>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,12 +38,13 @@ struct SeenObject {
     json: String,
 }
 
-/// How a render's lookups bear on the objects of its own output, which decides when it is safe to refresh.
+/// Describes how a render's lookups relate to its own output, which decides when it is safe to refresh.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OwnReads {
-    /// The lookups that found an own object which the output holds, and which a sync would bring back.
+    /// These lookups found an own object that is in the output, and that a sync would recreate.
     pub objects: BTreeSet<Query>,
-    /// Whether a sync will create or replace an object that was looked up. Until it ends, a render sees half its work.
+    /// This is true if a sync will create or replace an object that was looked up. A render during that sync sees only
+    /// part of its changes.
     pub awaits_sync: bool,
 }
 
@@ -57,46 +58,47 @@ impl LastSeen {
         self.unsynced = Some((inputs.request.clone(), entropy.clone()));
     }
 
-    /// The entropy of the output that an unfinished sync applies. Argo CD renders in mid-sync when a CRD appears, and
-    /// what it applies from then on must fit what it has applied so far.
+    /// Returns the entropy of the output that an unfinished sync is applying. Argo CD renders in mid-sync when a CRD
+    /// appears, and what it applies from then on must match what it has already applied.
     pub(super) fn entropy_of_unfinished_sync(&self, inputs: &Inputs, tracker: &dyn Tracker) -> Option<Entropy> {
         let (_, entropy) = self.unsynced.as_ref().filter(|(request, _)| *request == inputs.request)?;
         let status = tracker.status();
         // A failed sync may stay for months, and a memory needs the true time to renew its certificates.
         let is_unfinished = if inputs.parameters.remember { status.is_syncing } else { status.is_half_synced() };
-        (is_unfinished && self.applies_to(status)).then(|| entropy.clone())
+        if is_unfinished && self.applies_to(status) { Some(entropy.clone()) } else { None }
     }
 
-    /// A hard refresh between syncs is how a person asks for a deleted object to be made anew.
+    /// Returns whether this history may be used. A hard refresh between syncs disables it, because that is how a user
+    /// asks for a deleted object to be generated again.
     fn applies_to(&self, status: &ApplicationStatus) -> bool {
         self.application_uid == status.uid && (status.is_syncing || !status.is_hard_refresh)
     }
 }
 
-/// A tracker that also owns the CRDs which earlier renders owned.
-pub(super) struct Recalling<'a> {
+/// Wraps a tracker so that it also owns the CRDs that earlier renders owned.
+pub(super) struct TrackerWithHistory<'a> {
     pub tracker: &'a dyn Tracker,
     pub last_seen: &'a LastSeen,
     pub draws_as_unfinished_sync: bool,
 }
 
-impl Recalling<'_> {
+impl TrackerWithHistory<'_> {
     fn definitions(&self) -> impl Iterator<Item = &String> {
         let LastSeen { definitions, application_uid, .. } = self.last_seen;
-        // The status may cost a request, so it is not asked for without need.
+        // Getting the status may cost a request, so the cheaper condition comes first.
         let is_same_application = !definitions.is_empty() && *application_uid == self.status().uid;
         is_same_application.then_some(definitions).into_iter().flatten()
     }
 }
 
-impl Owner for Recalling<'_> {
+impl Owner for TrackerWithHistory<'_> {
     fn owns(&self, object: &Map) -> bool {
         self.tracker.owns(object)
             || definition_uid(object).is_some_and(|uid| self.definitions().any(|known| *known == uid))
     }
 }
 
-impl Tracker for Recalling<'_> {
+impl Tracker for TrackerWithHistory<'_> {
     fn status(&self) -> &ApplicationStatus {
         self.tracker.status()
     }
@@ -106,34 +108,34 @@ impl Tracker for Recalling<'_> {
     }
 }
 
-/// A reader that puts absent own objects back into its answers, and notes those that it finds.
-pub(super) struct Restoring<'a> {
+/// Wraps a reader to put absent own objects back into its answers, and to record the own objects that it finds.
+pub(super) struct RestoringReader<'a> {
     reader: &'a mut dyn Reader,
-    tracker: &'a Recalling<'a>,
-    /// Each query that was answered, with the own objects in its answer as JSON.
+    tracker: &'a TrackerWithHistory<'a>,
+    /// Maps each answered query to the own objects in its answer, as JSON.
     own: BTreeMap<Query, BTreeMap<ObjectId, String>>,
     restored: BTreeSet<ObjectId>,
-    /// The UIDs of the own CRDs in the answers.
+    /// Collects the UIDs of the own CRDs in the answers.
     definitions: BTreeSet<String>,
 }
 
-/// What a [`Restoring`] has learnt, in the light of the output.
-pub(super) struct Review {
+/// Holds the result of comparing the reads of a [`RestoringReader`] with the render's output.
+pub(super) struct ReadReview {
     pub last_seen: LastSeen,
     pub own_reads: OwnReads,
-    /// The objects that were put into answers although the output lacks them, so that no sync will bring them back.
+    /// These objects were put back into answers, but the output lacks them, so no sync will recreate them.
     pub wrongly_restored: BTreeSet<ObjectId>,
-    /// A hook of the output that outlasts its sync, and that a lookup has missed.
+    /// Names a hook that is in the output and normally outlasts its sync, but that a lookup did not find.
     pub missing_hook: Option<ObjectId>,
 }
 
-impl<'a> Restoring<'a> {
-    pub fn new(reader: &'a mut dyn Reader, tracker: &'a Recalling<'a>) -> Self {
+impl<'a> RestoringReader<'a> {
+    pub fn new(reader: &'a mut dyn Reader, tracker: &'a TrackerWithHistory<'a>) -> Self {
         Self { reader, tracker, own: BTreeMap::new(), restored: BTreeSet::new(), definitions: BTreeSet::new() }
     }
 
-    /// `destination` is the namespace of the objects in `output` that name none.
-    pub fn review(self, output: &[u8], destination: &str) -> Review {
+    /// Compares the reads with `output`. `destination` is the namespace of the objects that name none.
+    pub fn review(self, output: &[u8], destination: &str) -> ReadReview {
         let given = self.looked_for(output, destination);
         let mut last_seen = LastSeen { definitions: self.definitions, ..LastSeen::default() };
         last_seen.definitions.extend(self.tracker.definitions().cloned());
@@ -149,12 +151,13 @@ impl<'a> Restoring<'a> {
                     missing_hook = Some(readings[0].clone());
                 }
                 let Some((id, json)) = found else { continue };
-                // No sync brings these back. A Job or Pod is remembered all the same, or its guard would run it again.
+                // No sync recreates temporary hooks or skipped objects. A skipped Job or Pod is still remembered, or
+                // the template that checks for it would run it again.
                 let runs_once = matches!(id.kind.as_str(), "Job" | "Pod");
-                if *treatment == Treatment::TemporaryHook || *treatment == Treatment::Skipped && !runs_once {
+                if *treatment == Treatment::TemporaryHook || (*treatment == Treatment::Skipped && !runs_once) {
                     continue;
                 }
-                // An object that may go by itself must not hold up refreshes while it is gone.
+                // A Job or Pod may be deleted automatically, so its absence must not delay refreshes.
                 if !runs_once {
                     own_reads.objects.insert(query.clone());
                 }
@@ -165,10 +168,10 @@ impl<'a> Restoring<'a> {
         if !last_seen.objects.is_empty() || !last_seen.definitions.is_empty() {
             last_seen.application_uid.clone_from(&self.tracker.status().uid);
         }
-        Review { last_seen, own_reads, wrongly_restored, missing_hook }
+        ReadReview { last_seen, own_reads, wrongly_restored, missing_hook }
     }
 
-    /// The objects of the output that a lookup may have asked for. Other documents are not parsed.
+    /// Returns the objects of the output that a lookup may have asked for. Other documents are not parsed.
     fn looked_for(&self, output: &[u8], destination: &str) -> Vec<([ObjectId; 2], Treatment)> {
         if self.own.is_empty() {
             return Vec::new();
@@ -180,7 +183,7 @@ impl<'a> Restoring<'a> {
         heads.map(|head| (ObjectId::of_head(&head).readings(destination), treatment(&head))).collect()
     }
 
-    /// The objects that this query found last time, and that no longer exist.
+    /// Returns the objects that this query found in the previous render, and that no longer exist.
     fn vanished(&mut self, query: &Query, found: &[Map]) -> Result<Vec<Map>, ReadError> {
         let last_seen = self.tracker.last_seen;
         let found: BTreeSet<_> = found.iter().map(ObjectId::of).collect();
@@ -200,7 +203,7 @@ impl<'a> Restoring<'a> {
     }
 }
 
-impl Reader for Restoring<'_> {
+impl Reader for RestoringReader<'_> {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         let text = self.reader.read(query)?;
         let answer = text.as_deref().and_then(parse);
@@ -234,7 +237,7 @@ impl Reader for Restoring<'_> {
     }
 }
 
-/// Whether the query would find this object of the output, labels aside.
+/// Returns whether the query would find this object of the output, ignoring labels.
 fn may_select(query: &Query, id: &ObjectId) -> bool {
     query.group_and_version().0 == id.group && query.kind == id.kind && (query.name.is_empty() || query.name == id.name)
 }

@@ -1,4 +1,4 @@
-//! What one render owes to those before it.
+//! This module keeps a render consistent with earlier ones, through own objects, the memory and rotations.
 
 mod hooks;
 mod last_seen;
@@ -11,13 +11,13 @@ mod unstable;
 
 pub use hooks::outlives_its_template;
 pub use last_seen::{LastSeen, OwnReads};
-use last_seen::{Recalling, Restoring};
+use last_seen::{RestoringReader, TrackerWithHistory};
 pub use memory::{SECRET_TYPE as MEMORY_TYPE, query as memory_query, redact as redact_memory};
 pub use notice::Notice;
-use own_objects::Kept;
+use own_objects::KeptObjects;
 pub use tracker::{ApplicationStatus, Inventory, Tracker};
+use unstable::CachedStability;
 pub use unstable::Instability;
-use unstable::Rehearsed;
 
 use std::time::Instant;
 
@@ -28,7 +28,7 @@ use crate::engine::functions::lookup::{Lookup, Lookups, Mask, ObjectId};
 use crate::engine::{Reader, value};
 use crate::source::{self, Discover, Error, Inputs, Remote, Result, Session};
 
-/// Renders a source. With the same answers and the `entropy` that this leaves behind, it gives the same bytes again.
+/// Renders a source. Given the same answers and `entropy` as this call leaves it, a second call returns the same bytes.
 pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entropy) -> Report {
     value::set_max_depth(inputs.limits.data_depth);
     let Environment { reader, tracker, remote, discover, mut last_seen } = environment;
@@ -40,8 +40,8 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
     let rehearsed = last_seen.rehearsed.clone().filter(|rehearsed| rehearsed.is_for(inputs));
     let inputs = if rehearsed.is_some() { &Inputs { rehearse_within: None, ..inputs.clone() } } else { inputs };
     loop {
-        let tracker = Recalling { tracker, last_seen: &last_seen, draws_as_unfinished_sync };
-        let mut reader = Restoring::new(reader, &tracker);
+        let tracker = TrackerWithHistory { tracker, last_seen: &last_seen, draws_as_unfinished_sync };
+        let mut reader = RestoringReader::new(reader, &tracker);
         let environment = Environment { discover: discover.clone(), ..Environment::new(&mut reader, &tracker, remote) };
         let mut report = rotation::render(inputs, environment, entropy, render_release);
 
@@ -55,7 +55,7 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
                 review.last_seen.await_sync(inputs, entropy, tracker.status());
             }
             report.notices.extend(rehearsed.iter().flat_map(|rehearsed| rehearsed.notices.clone()));
-            let newly_rehearsed = inputs.rehearse_within.map(|_| Rehearsed::new(inputs, &report.instability));
+            let newly_rehearsed = inputs.rehearse_within.map(|_| CachedStability::new(inputs, &report.instability));
             review.last_seen.rehearsed = rehearsed.or(newly_rehearsed);
             return Report { last_seen: review.last_seen, own_reads: review.own_reads, ..report };
         }
@@ -63,20 +63,23 @@ pub fn render(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entro
     }
 }
 
-/// The error of a render that has drawn the values of a hook which a running sync may have deleted to make it again.
+/// Returns an error if the render may have generated new values for a hook that a running sync has deleted to recreate.
 ///
-/// That sync has the values in Argo CD's cache, so the render of any other revision can wait for it.
+/// That sync has the hook's values in Argo CD's cache, so a render of any other revision can wait for it to end.
 fn wait_for_hook(hook: &ObjectId, inputs: &Inputs, tracker: &dyn Tracker, entropy: &Entropy) -> Option<Error> {
     if inputs.parameters.remember || entropy.usage().all(|usage| usage.draws == 0) {
         return None;
     }
     let status = tracker.status();
     let is_other_revision = !status.unfinished_sync.is_empty() && !status.is_unfinished(&inputs.request["revision"]);
-    (status.is_syncing && status.was_deployed && is_other_revision).then(|| {
+    if !(status.is_syncing && status.was_deployed && is_other_revision) {
+        return None;
+    }
+    Some(
         Error::new(format_args!("the hook {hook} is absent, and a sync of another revision is running"))
             .note("a render now could change the hook's generated values, so it is tried again later")
-            .help("if that sync does not end, terminate it, and sync its revision again to bring the hook back")
-    })
+            .help("if that sync does not end, terminate it, and sync its revision again to bring the hook back"),
+    )
 }
 
 /// Renders the source with its memory, if it has one.
@@ -98,7 +101,7 @@ fn render_once(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entr
         Ok(session) => session,
         Err(error) => return Report::new(Err(error)),
     };
-    let mut kept = Kept::default();
+    let mut kept = KeptObjects::default();
     let result = source::render(&mut session).and_then(|mut manifests| {
         own_objects::keep_omitted(&mut session, tracker, &mut manifests, &mut kept)?;
         let stream = manifests.into_bytes();
@@ -127,14 +130,14 @@ fn render_once(inputs: &Inputs, environment: Environment<'_>, entropy: &mut Entr
     }
 }
 
-/// All that a render can reach besides its repository.
+/// Holds everything that a render can reach besides its repository.
 pub struct Environment<'a> {
     pub reader: &'a mut dyn Reader,
     pub tracker: &'a dyn Tracker,
     pub remote: &'a mut dyn Remote,
-    /// Where `.Capabilities` comes from, if not from the inputs alone.
+    /// Supplies `.Capabilities`. If this is `None`, they come from the inputs alone.
     pub discover: Option<Discover>,
-    /// From the [`Report`] of the source's previous render.
+    /// This comes from the [`Report`] of the source's previous render.
     pub last_seen: LastSeen,
 }
 
@@ -144,26 +147,26 @@ impl<'a> Environment<'a> {
     }
 }
 
-/// What came of a render. Values from Secrets are masked in the error and the warnings.
+/// Holds the result of a render. Values from Secrets are masked in the error and the warnings.
 pub struct Report {
-    /// The manifests, as a YAML stream.
+    /// The manifests are a YAML stream.
     pub result: Result<Vec<u8>>,
-    /// Whether it has failed for a reason that will pass, though no lookup has failed.
+    /// This is true if the render failed for a temporary reason other than a failed lookup.
     pub is_blocked: bool,
     pub warnings: Vec<String>,
     pub lookups: Vec<Lookup>,
-    /// The own objects that the templates left out because they exist, and that are output as they are live.
+    /// The templates left these own objects out because they exist, so their live state was added to the output.
     pub kept: Vec<ObjectId>,
     pub mask: Mask,
     pub own_reads: OwnReads,
-    /// When a remembered certificate is next due for renewal.
+    /// The next remembered certificate is due for renewal at this time.
     pub renew_at: Option<Timestamp>,
-    /// When the first remembered certificate expires.
+    /// The first remembered certificate expires at this time.
     pub expires_at: Option<Timestamp>,
     pub notices: Vec<Notice>,
-    /// Empty unless [`Inputs::rehearse_within`] is set.
+    /// This is empty unless [`Inputs::rehearse_within`] is set.
     pub instability: Instability,
-    /// For the [`Environment`] of the source's next render.
+    /// Pass this to the [`Environment`] of the source's next render.
     pub last_seen: LastSeen,
 }
 

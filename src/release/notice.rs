@@ -1,13 +1,13 @@
-//! What a source's owner should know about its generated values.
+//! A notice tells a source's owner about a problem, such as generated values that change at every render.
 
 use serde::{Deserialize, Serialize};
 
-/// It gives one Event, and `doctor` repeats it.
+/// Each notice becomes one Event, and `doctor` repeats it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
-    /// The Event's reason, such as `UnstableOutput`.
+    /// This becomes the Event's reason, such as `UnstableOutput`.
     pub reason: String,
-    /// Values of Secrets are masked in it.
+    /// Values from Secrets are masked in the message.
     pub message: String,
 }
 

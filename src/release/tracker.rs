@@ -1,4 +1,4 @@
-//! What Argo CD knows of the Application that is being rendered.
+//! This module describes what Argo CD knows about the Application that is being rendered.
 
 use std::collections::BTreeSet;
 
@@ -6,49 +6,49 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::functions::lookup::{ObjectId, Owner};
 
-/// Tells a render which live objects are its Application's, and how that Application stands.
+/// Tells a render which live objects belong to its Application, and what that Application's status is.
 pub trait Tracker: Owner {
-    /// This may cost a request, so a render asks only when it needs the answer.
+    /// Returns the Application's status. This may cost a request, so call it only when the answer is needed.
     fn status(&self) -> &ApplicationStatus;
 
-    /// Whether this render draws the same values as the one whose output an unfinished sync applies.
+    /// Returns whether this render generates the same values as the render whose output an unfinished sync applies.
     fn draws_as_unfinished_sync(&self) -> bool {
         false
     }
 }
 
-/// The default is that of an Application which is not stored anywhere.
+/// The default value describes an Application that is not stored anywhere.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ApplicationStatus {
     pub uid: String,
     pub inventory: Inventory,
-    /// Whether more than one of its sources gives manifests.
+    /// This is true if more than one of the Application's sources produces manifests.
     pub has_several_sources: bool,
-    /// The release names that more than one of its sources with the parameter `remember` have.
+    /// Each of these release names is used by more than one source that sets `remember`.
     pub shared_memories: BTreeSet<String>,
-    /// Whether a sync of it has ever succeeded.
+    /// This is true if a sync of the Application has ever succeeded.
     pub was_deployed: bool,
-    /// Whether a sync is asked for or running.
+    /// This is true while a sync is requested or running.
     pub is_syncing: bool,
-    /// The revisions of the last sync, if it is running or has failed.
+    /// Lists the revisions of the last sync, if that sync is running or has failed.
     pub unfinished_sync: Vec<String>,
-    /// Whether this render answers a hard refresh.
+    /// This is true if a hard refresh caused the render.
     pub is_hard_refresh: bool,
 }
 
 impl ApplicationStatus {
-    /// Whether a sync may have applied only a part of the manifests.
+    /// Returns whether a sync may have applied only part of the manifests.
     pub fn is_half_synced(&self) -> bool {
         self.is_syncing || !self.unfinished_sync.is_empty()
     }
 
-    /// Whether the sync that is running or has failed is one of this revision.
+    /// Returns whether a sync of this revision is running or has failed.
     pub fn is_unfinished(&self, revision: &serde_json::Value) -> bool {
         self.unfinished_sync.iter().any(|synced| revision == synced)
     }
 }
 
-/// The objects in an Application's `status.resources`: those in its manifests, and those that it would prune.
+/// Lists the objects in an Application's `status.resources`: those in its manifests, and those that it would prune.
 ///
 /// The broker holds one for each of thousands of Applications, so it is plain text with a line for each object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,12 +67,12 @@ impl Inventory {
         self.hooks += &start_of_line(id);
     }
 
-    /// An empty inventory proves nothing: an Application that is made again starts with one, beside its old objects.
+    /// An empty inventory does not prove that nothing is deployed: a recreated Application starts with an empty one.
     pub fn is_empty(&self) -> bool {
         self.objects.is_empty() && self.hooks.is_empty()
     }
 
-    /// Whether it lists this object, and not as a hook.
+    /// Returns whether the object is listed as an ordinary resource rather than a hook.
     pub fn has(&self, id: &ObjectId) -> bool {
         self.objects.contains(&start_of_line(id))
     }
@@ -81,7 +81,7 @@ impl Inventory {
         self.hooks.contains(&start_of_line(id))
     }
 
-    /// The objects that Argo CD prunes if the manifests lack them, with their API versions. It prunes no CRD.
+    /// Returns the objects that Argo CD prunes if the manifests lack them, with their API versions. It prunes no CRD.
     pub fn prunable(&self) -> impl Iterator<Item = (ObjectId, String)> {
         let entries = self.objects.lines().filter_map(|line| {
             let parts: Vec<_> = line.split('/').map(str::to_owned).collect();

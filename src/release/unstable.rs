@@ -1,8 +1,8 @@
-//! Finding what a source without `remember` should be told: that its output changes at every render, or that it waits
-//! for an upgrade that never comes.
+//! This module detects two problems of a source without `remember`: output that changes at every render, and templates
+//! that wait for an upgrade that never comes.
 //!
-//! That a template draws a random value proves nothing: it may be a default that goes unused, or be kept by a lookup
-//! from then on. So the source is rendered again, as if its output had been deployed.
+//! A call to a random function proves nothing: the value may be an unused default, or a lookup may preserve it from
+//! then on. So the source is rendered again, as if its output had been deployed.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -12,7 +12,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::memory::Objects;
+use super::memory::IndexedObjects;
 use super::{Notice, Tracker};
 use crate::engine::functions::Entropy;
 use crate::engine::functions::lookup::{Lookups, ObjectId};
@@ -20,24 +20,24 @@ use crate::engine::value::json;
 use crate::engine::{Query, ReadError, Reader};
 use crate::source::{self, Discover, Download, Inputs, Parameters, Remote, Result, Session};
 
-/// Long enough to change every field of a date.
+/// Moving the clock by this much changes every field of a date.
 const LATER: SignedDuration = SignedDuration::from_secs(400 * 24 * 3600 + 3600 + 60 + 1);
-/// Any more are only counted.
+/// A message names at most this many items, and counts the rest.
 const MAX_NAMED: usize = 5;
 const SEPARATOR: &str = "\n---\n";
 
 #[derive(Default)]
 pub struct Instability {
-    /// A line for each object that changes at every render, with its fields.
+    /// Has one line for each object that changes at every render, naming the fields that change.
     pub changes: Vec<String>,
-    /// Why the source could not be rendered again.
+    /// Explains why the source could not be rendered again.
     pub failure: Option<String>,
-    /// The templates that ask `IsUpgrade` or `IsInstall` and also call `lookup`.
+    /// These templates use `IsUpgrade` or `IsInstall` and also call `lookup`.
     pub upgrade_lookups: Vec<String>,
 }
 
 impl Instability {
-    /// Looks into a render that has just given `output`. It reads and downloads nothing that this render has not.
+    /// Checks the render that has just produced `output`. The check makes no new reads or downloads.
     pub(super) fn find(
         session: &Session<'_>,
         tracker: &dyn Tracker,
@@ -49,7 +49,7 @@ impl Instability {
             return found;
         }
         let mask = session.context.lookups.mask();
-        match (Rehearsal { session, tracker, discover }).changes(output) {
+        match (StabilityCheck { session, tracker, discover }).changes(output) {
             Ok(changes) => found.changes = mask.apply_to_each(&changes),
             Err(error) => found.failure = Some(error.masked(mask).to_string()),
         }
@@ -77,15 +77,15 @@ impl Instability {
     }
 }
 
-/// What was found for one revision and its parameters, which spares their later renders the search.
+/// Caches the notices for one revision and its parameters, so that later renders can skip the stability check.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Rehearsed {
+pub(super) struct CachedStability {
     request: Json,
     parameters: Parameters,
     pub notices: Vec<Notice>,
 }
 
-impl Rehearsed {
+impl CachedStability {
     pub fn new(inputs: &Inputs, instability: &Instability) -> Self {
         Self { request: inputs.request.clone(), parameters: inputs.parameters.clone(), notices: instability.notices() }
     }
@@ -95,13 +95,13 @@ impl Rehearsed {
     }
 }
 
-struct Rehearsal<'a, 'render> {
+struct StabilityCheck<'a, 'render> {
     session: &'a Session<'render>,
     tracker: &'a dyn Tracker,
     discover: Option<Discover>,
 }
 
-impl Rehearsal<'_, '_> {
+impl StabilityCheck<'_, '_> {
     fn changes(&self, output: &[u8]) -> Result<Vec<String>> {
         let later = |entropy: &Entropy| entropy.rehearsal(entropy.time().checked_add(LATER).unwrap_or(entropy.time()));
         let mut entropy = later(self.session.context.entropy);
@@ -110,7 +110,7 @@ impl Rehearsal<'_, '_> {
         if changes.is_empty() || !has_found_own {
             return Ok(changes);
         }
-        // What a template does once on finding its own object, such as mend a checksum, it will not do again.
+        // A template may make a one-time change when it first finds its own object, such as correcting a checksum.
         let (third, _) = self.render_after(&second, &mut later(&entropy))?;
         Ok(self.changes_between(&second, &third))
     }
@@ -124,18 +124,19 @@ impl Rehearsal<'_, '_> {
         describe_changes(&only_in(before, after), &only_in(after, before))
     }
 
-    fn objects_in(&self, output: &[u8], is_wanted: impl Fn(&[u8]) -> bool) -> Objects {
+    fn objects_in(&self, output: &[u8], is_wanted: impl Fn(&[u8]) -> bool) -> IndexedObjects {
         let wanted = output.split_str(SEPARATOR).filter(|document| is_wanted(document));
-        Objects::parse(&bstr::join(SEPARATOR, wanted.chain([&b""[..]])), &self.session.inputs.namespace)
+        IndexedObjects::parse(&bstr::join(SEPARATOR, wanted.chain([&b""[..]])), &self.session.inputs.namespace)
     }
 
-    /// The output once these objects are deployed, and whether a lookup has found one of them.
+    /// Renders as if `deployed` had been applied. Returns the output, and whether a lookup found a deployed object.
     fn render_after(&self, deployed: &[u8], entropy: &mut Entropy) -> Result<(Vec<u8>, bool)> {
         let inputs = self.session.inputs;
         // CRDs are most of a large output, and no chart keeps a generated value in one.
         let deployed = &self.objects_in(deployed, |text| !text.contains_str("\nkind: CustomResourceDefinition\n"));
-        let mut reader = Deployed { before: &self.session.context.lookups, objects: deployed, was_asked: false };
-        let mut remote = Downloaded(self.session);
+        let mut reader =
+            SimulatedCluster { before: &self.session.context.lookups, objects: deployed, was_asked: false };
+        let mut remote = EarlierDownloads(self.session);
         let lookups = Lookups::new(&mut reader, self.tracker, inputs.limits.lookups);
         let manifests =
             source::render(&mut Session::open(inputs, lookups, &mut remote, self.discover.clone(), entropy)?)?;
@@ -143,8 +144,9 @@ impl Rehearsal<'_, '_> {
     }
 }
 
-/// An object or a field that only one side has is a template's answer to what it finds, and will not change again.
-fn describe_changes(before: &Objects, after: &Objects) -> Vec<String> {
+/// Describes the changed fields of each object. An object or field that only one side has is ignored, because it is a
+/// template's reaction to what a lookup found, and will not change again.
+fn describe_changes(before: &IndexedObjects, after: &IndexedObjects) -> Vec<String> {
     let mut fields: BTreeMap<ObjectId, Vec<String>> = BTreeMap::new();
     for change in before.changes(after).into_iter().filter(|change| change.after.is_some()) {
         let Some(written) = change.object.value.as_map().map(ObjectId::of) else { continue };
@@ -164,14 +166,14 @@ fn some_of(items: &[String], separator: &str) -> String {
     }
 }
 
-/// The cluster as the first render saw it, with an output applied to it.
-struct Deployed<'a, 'render> {
+/// Simulates the cluster as the first render saw it, with an output applied to it.
+struct SimulatedCluster<'a, 'render> {
     before: &'a Lookups<'render>,
-    objects: &'a Objects,
+    objects: &'a IndexedObjects,
     was_asked: bool,
 }
 
-impl Reader for Deployed<'_, '_> {
+impl Reader for SimulatedCluster<'_, '_> {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         let answer = self.before.earlier_answer(query).cloned().unwrap_or(Ok(None));
         let Some(rendered) = self.objects.named_by(query).and_then(|object| json::to_serde(&object.value).ok()) else {
@@ -184,16 +186,16 @@ impl Reader for Deployed<'_, '_> {
     }
 }
 
-struct Downloaded<'a, 'render>(&'a Session<'render>);
+struct EarlierDownloads<'a, 'render>(&'a Session<'render>);
 
-impl Remote for Downloaded<'_, '_> {
+impl Remote for EarlierDownloads<'_, '_> {
     fn fetch(&mut self, wanted: &Download) -> Result<Vec<u8>, String> {
         let bytes = self.0.earlier_download(wanted).ok_or_else(|| format!("it would download {}", wanted.name()))?;
         Ok(bytes.to_vec())
     }
 }
 
-/// An object as the API server would keep it.
+/// Returns the object as the API server would store it.
 fn stored(mut object: Json, query: &Query) -> Json {
     let mut added = serde_json::json!({});
     if !query.namespace.is_empty() {

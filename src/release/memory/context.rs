@@ -1,4 +1,4 @@
-//! What stands round a generated value. It tells apart the entries of a list or a file that have no name of their own.
+//! A context is the text around a generated value. It distinguishes the unnamed entries of a list or a file.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -7,21 +7,21 @@ use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::objects::Object;
+use super::objects::IndexedObject;
 use crate::engine::functions::Generated;
 
-/// So many lines above and below a value may be of its entry.
+/// Up to this many lines above and below a value may belong to its entry.
 const NEAR_LINES: usize = 3;
-/// This bounds the memory's size.
+/// Limiting the words of a context bounds the memory's size.
 const MAX_WORDS: usize = 24;
 
-/// Digests of words. They are so short that a saved state, which keeps them, gives no secret neighbour away.
+/// Holds digests of words. They are too short for a state file, which keeps them, to reveal a neighbouring secret.
 pub type Words = BTreeSet<u16>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Context {
-    /// The words of the value's line, and of the other fields of its list item.
+    /// These words come from the value's line, and from the other fields of its list item.
     #[serde(skip_serializing_if = "Words::is_empty")]
     pub entry: Words,
     #[serde(skip_serializing_if = "Words::is_empty")]
@@ -30,7 +30,7 @@ pub struct Context {
     below: Words,
 }
 
-/// The words of generated values. They are no part of a context, or a value in a wrong entry would draw others there.
+/// Holds the words of generated values. Contexts exclude them, or a value in a wrong entry would attract others there.
 pub struct GeneratedWords(HashSet<Vec<u8>>);
 
 impl GeneratedWords {
@@ -40,7 +40,7 @@ impl GeneratedWords {
         Self(forms.iter().flat_map(|text| words(text.as_bytes())).map(<[u8]>::to_vec).collect())
     }
 
-    /// The digests of all other words of these texts. Each text has a label, so that `a: x` differs from `b: x`.
+    /// Returns the digests of the words that were not generated. Each text has a label, so `a: x` differs from `b: x`.
     fn others<'a>(&self, texts: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Words {
         let labelled = texts.flat_map(|(label, text)| words(text).map(move |word| (label, word)));
         let digest = |(label, word)| {
@@ -53,7 +53,7 @@ impl GeneratedWords {
 
 impl Context {
     /// `before` and `after` are the field's text on either side of the value.
-    pub fn new(object: &Object, field: &str, [before, after]: [&[u8]; 2], generated: &GeneratedWords) -> Self {
+    pub fn new(object: &IndexedObject, field: &str, [before, after]: [&[u8]; 2], generated: &GeneratedWords) -> Self {
         let mut above = before.rsplit_str("\n");
         let mut below = after.split_str("\n");
         let start = above.next().unwrap_or_default();
@@ -72,14 +72,14 @@ impl Context {
         *self == Self::default()
     }
 
-    /// How many words the two have in common, the most telling kind first.
+    /// Counts the words that two contexts share in each of their parts, the most significant part first.
     pub fn likeness(&self, other: &Self) -> [usize; 3] {
         [(&self.entry, &other.entry), (&self.above, &other.above), (&self.below, &other.below)]
             .map(|(ours, theirs)| ours.intersection(theirs).count())
     }
 }
 
-/// A field's path without the positions of list items: `users[].password` for `users[2].password`.
+/// Removes the positions of list items from a path, so that `users[2].password` becomes `users[].password`.
 pub fn without_positions(field: &str) -> String {
     let mut path = String::new();
     let mut copied = 0;
@@ -90,7 +90,7 @@ pub fn without_positions(field: &str) -> String {
     path + &field[copied..]
 }
 
-/// Where the digits of each position start and end.
+/// Returns the start and end offsets of the digits of each list position in a path.
 fn positions(field: &str) -> impl Iterator<Item = (usize, usize)> {
     field.match_indices('[').filter_map(|(bracket, _)| {
         let (digits, _) = field[bracket + 1..].split_once(']')?;
@@ -98,8 +98,8 @@ fn positions(field: &str) -> impl Iterator<Item = (usize, usize)> {
     })
 }
 
-/// The other fields of each list item that the field is in, by their paths from that item.
-fn siblings<'a>(object: &'a Object, field: &'a str) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+/// Returns the other fields of each list item that contains `field`, with their paths relative to that item.
+fn siblings<'a>(object: &'a IndexedObject, field: &'a str) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
     positions(field).flat_map(move |(_, end)| {
         let item = &field[..=end];
         let from_item = object.fields().range(item.to_owned()..);
@@ -109,7 +109,7 @@ fn siblings<'a>(object: &'a Object, field: &'a str) -> impl Iterator<Item = (&'a
     })
 }
 
-/// The nearest lines of an entry that is indented so deep, each labelled with its distance. A `[section]` ends it too.
+/// Returns an entry's nearest lines, labelled by distance. A `[section]` or an indent below `depth` ends the entry.
 fn near<'a>(lines: impl Iterator<Item = &'a [u8]>, depth: usize) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
     const DISTANCES: [&[u8]; NEAR_LINES] = [b"1", b"2", b"3"];
     let settings = lines.filter(|line| !is_blank_or_comment(line));

@@ -1,4 +1,4 @@
-//! The memory as it is stored: gzipped JSON in one key of a Secret. Version 1 may gain optional fields only.
+//! The memory is stored as gzipped JSON in one key of a Secret. Version 1 may gain optional fields only.
 
 use std::io::{Read, Write};
 
@@ -19,7 +19,7 @@ use crate::source::{Error, Inputs, Result};
 pub const SECRET_TYPE: &str = "argocd-templating.io/memory";
 pub const DATA_KEY: &str = "memory.json.gz";
 const VERSION: u32 = 1;
-/// What the API server allows for all the data of a Secret.
+/// The API server allows this much data in one Secret.
 const MAX_BYTES: usize = 1 << 20;
 const MAX_UNPACKED_BYTES: u64 = 64 << 20;
 const MAX_NAME_BYTES: usize = 253;
@@ -30,11 +30,11 @@ const SYNC_WAVE: i32 = -1_000_000;
 #[serde(rename_all = "camelCase")]
 pub struct Memory {
     version: u32,
-    /// `.Release.Revision`. The first is the install.
+    /// Templates see this as `.Release.Revision`. Revision 1 is the install.
     pub revision: u32,
-    /// A digest of the files and parameters of this revision.
+    /// This is a digest of the revision's files and parameters.
     pub source: String,
-    /// What `now` gives in this revision.
+    /// The function `now` returns this time throughout the revision.
     pub clock: Timestamp,
     pub values: Vec<Remembered>,
     pub pins: Pins,
@@ -47,25 +47,25 @@ pub struct Remembered {
     #[serde(flatten)]
     pub generated: Generated,
     pub places: Vec<Place>,
-    pub standing: Standing,
+    pub standing: ValueState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Standing {
-    /// A template asks for it.
+pub enum ValueState {
+    /// A template generates the value.
     Drawn,
-    /// A template asks for it only to name a Job or to mark a Pod template, so the next revision draws anew.
+    /// The value only names a Job or marks a Pod template, so the next revision generates a new one.
     PerRevision,
-    /// A template asks for it, but a lookup or a value fills its place.
+    /// A template generates the value, but a lookup or a Helm value fills its place.
     Overridden,
-    /// No template asks for it, but its place is still in the output, as when a chart keeps it by `lookup`.
+    /// No template generates the value, but its place is still in the output, as when a chart keeps it by `lookup`.
     LookedUp,
-    /// It left the output in this revision.
+    /// The value left the output in the given revision.
     UnusedSince(u32),
 }
 
-impl Standing {
+impl ValueState {
     pub fn is_drawn(self) -> bool {
         matches!(self, Self::Drawn | Self::PerRevision | Self::Overridden)
     }
@@ -80,17 +80,17 @@ impl Memory {
         Self { version: VERSION, revision, source: String::new(), clock, values: Vec::new(), pins: Pins::default() }
     }
 
-    /// The error says what is wrong with the data, and quotes none of it.
+    /// Decodes a stored memory. An error says what is wrong with the data, but quotes none of it.
     pub fn unpack(packed: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
-        struct Header {
+        struct Versioned {
             version: u32,
         }
         let mut json = Vec::new();
         let unpacked = GzDecoder::new(packed).take(MAX_UNPACKED_BYTES).read_to_end(&mut json);
         unpacked.map_err(|error| format!("is damaged ({error})"))?;
         let invalid = |error: serde_json::Error| format!("is damaged (its JSON is wrong at column {})", error.column());
-        match serde_json::from_slice::<Header>(&json).map_err(invalid)?.version {
+        match serde_json::from_slice::<Versioned>(&json).map_err(invalid)?.version {
             VERSION => serde_json::from_slice(&json).map_err(invalid),
             other => Err(format!("has version {other}, which only a later release of the plugin can read")),
         }
@@ -120,13 +120,13 @@ impl Memory {
     }
 }
 
-/// The Secret that holds a source's memory. Its name does not depend on where the source's files are.
+/// Returns the query for the Secret that holds a source's memory. The name does not depend on the source's location.
 pub fn query(inputs: &Inputs) -> Query {
     let release = inputs.parameters.release_name.as_ref().unwrap_or(&inputs.name);
     Query::new("v1", "Secret", &inputs.namespace, &secret_name(&inputs.name, release))
 }
 
-/// `APPLICATION.RELEASE.memory`. Where that is no valid name or could be another pair's, a digest sets it apart.
+/// Returns `APPLICATION.RELEASE.memory`, or a name with a digest if that would be invalid or ambiguous.
 pub fn secret_name(application: &str, release: &str) -> String {
     let is_allowed = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-');
     let is_label = |text: &str| text.chars().all(is_allowed) && !text.is_empty() && text.trim_matches('-') == text;
@@ -139,7 +139,8 @@ pub fn secret_name(application: &str, release: &str) -> String {
     format!("{readable}-{digest}.memory").trim_start_matches('-').to_owned()
 }
 
-/// A server-side apply leaves no copy of the data in an annotation, which could hold only a quarter of it.
+/// Returns the manifest of the memory's Secret. It asks for a server-side apply, because a client-side apply copies the
+/// data into an annotation, which can hold only a quarter as much as a Secret.
 pub fn manifest(secret: &Query, packed: &[u8]) -> String {
     let namespace = serde_json::Value::from(secret.namespace.as_str());
     format!(

@@ -1,9 +1,9 @@
-//! The parameter `remember`: a source keeps what it generated in a Secret of its own output.
+//! This module implements the parameter `remember`: a source keeps what it generated in a Secret of its own output.
 //!
 //! A render first runs the templates with the remembered values, each offered to the call that last used it. If the
-//! source is unchanged and the values are where they were, that is all. Otherwise it finds where in the output each
-//! call's result goes (`trace`), gives each call the value that was in that place before (`matching`), and runs the
-//! templates again. Where there is no memory yet, the values come from the live Secrets (`takeover`).
+//! source is unchanged and the values are where they were, the render is done. Otherwise it finds where in the output
+//! each call's result goes (`trace`), gives each call the value that was in that place before (`matching`), and runs
+//! the templates again. If there is no memory yet, the values come from the live Secrets (`takeover`).
 
 mod context;
 mod format;
@@ -23,15 +23,15 @@ mod transient;
 use data_encoding::BASE64;
 
 use context::GeneratedWords;
-use format::{DATA_KEY, Memory, Remembered, Standing};
+use format::{DATA_KEY, Memory, Remembered, ValueState};
 pub use format::{SECRET_TYPE, query};
-pub(super) use objects::Objects;
+pub(super) use objects::IndexedObjects;
 use objects::text_at;
 use passes::{Pass, Passes};
-use place::{DISTINCT_BYTES, Part, Place};
+use place::{DISTINCT_BYTES, Place, ValuePart};
 pub use redact::redact;
 pub use rotate::{Overlay, rotate, secret_id, secrets_in};
-use trace::Offers;
+use trace::ValuesByCall;
 
 use super::{Environment, Notice, Report};
 use crate::engine::Query;
@@ -39,7 +39,7 @@ use crate::engine::functions::Entropy;
 use crate::engine::value::{Map, Value};
 use crate::source::{Error, Inputs, Result};
 
-/// A call's id may depend on a value that another call gave, so each round can put one more level right.
+/// A call's id may depend on another call's value, and each round can correct one more level of that dependency.
 const MAX_ROUNDS: usize = 8;
 
 /// Renders a source with its memory, and adds the memory to the output.
@@ -63,7 +63,7 @@ fn remember(passes: &mut Passes<'_>) -> Result<Report> {
     if pass.report.result.is_ok() {
         memory.pins = pass.pins.clone();
         if renewal::renew(&mut memory, passes.entropy)? {
-            pass = passes.run(&memory, offers_by_id(&memory.values));
+            pass = passes.run(&memory, remembered_by_call(&memory.values));
         }
         pass = assign_values(passes, &mut memory, pass)?;
     }
@@ -80,7 +80,7 @@ fn remember(passes: &mut Passes<'_>) -> Result<Report> {
     let Ok(stream) = &mut report.result else { return Ok(report) };
     memory.source = source;
     memory.pins = pins;
-    // Another release of the plugin may pack the same memory differently, which must not call for a sync.
+    // Another release of the plugin may pack the same memory differently, and that must not cause a sync.
     let packed = match stored {
         Some((before, packed)) if before == memory => packed,
         _ => memory.pack()?,
@@ -95,7 +95,7 @@ fn remember(passes: &mut Passes<'_>) -> Result<Report> {
     Ok(report)
 }
 
-/// The memory and its stored bytes, if its Secret exists.
+/// Returns the memory and its stored bytes, if its Secret exists.
 fn read(passes: &mut Passes<'_>, secret: &Query) -> Result<Option<(Memory, Vec<u8>)>> {
     if secret.namespace.is_empty() {
         return Err(Error::new(
@@ -138,26 +138,26 @@ fn assign_values(passes: &mut Passes<'_>, memory: &mut Memory, mut pass: Pass) -
         let calls = passes.trace(memory, &pass);
         let assigned = matching::assign(calls, &memory.values, &pass.output);
         let value_of = |index: &Option<usize>| Some(memory.values[(*index)?].generated.clone());
-        let offers =
+        let offered =
             calls.iter().zip(&assigned).filter_map(|(call, index)| Some((call.used.id.clone(), value_of(index)?)));
-        let offers: Offers = offers.collect();
-        if calls.iter().all(|call| offers.get(&call.used.id) == pass.offers.get(&call.used.id)) {
+        let offered: ValuesByCall = offered.collect();
+        if calls.iter().all(|call| offered.get(&call.used.id) == pass.offered.get(&call.used.id)) {
             memory.values = matching::merge(calls, &assigned, &memory.values, &pass.output, memory.revision);
             return Ok(pass);
         }
-        pass = passes.run(memory, offers);
+        pass = passes.run(memory, offered);
     }
     Err(Error::new("the parameter remember cannot tell which generated value belongs where")
         .note("where the templates put a value depends on the value itself")
         .help("give each generated value a fixed key in a Secret with a fixed name"))
 }
 
-/// Whether the pass has used the same values as the one that the memory was made from, in the same places.
+/// Returns whether the pass used the same values, in the same places, as the pass that produced the memory.
 fn is_as_remembered(pass: &Pass, memory: &Memory) -> bool {
     let drawn = memory.values.iter().filter(|value| value.standing.is_drawn());
     let words = GeneratedWords::of(pass.used.iter().map(|used| &used.generated));
     let is_in_place = |value: &Remembered| {
-        value.standing == Standing::Overridden
+        value.standing == ValueState::Overridden
             || value.places.iter().all(|place| place.holds_in_context(&pass.output, &value.generated, &words))
     };
     let used = pass.used.iter().map(|used| (&used.id, &used.generated));
@@ -166,21 +166,21 @@ fn is_as_remembered(pass: &Pass, memory: &Memory) -> bool {
         && drawn.into_iter().all(is_in_place)
 }
 
-/// The first guess: each value goes to the call that has last used it. Those in use come first in the memory.
-fn offers_by_id(values: &[Remembered]) -> Offers {
+/// Pairs each value with the call that last used it, as a first guess. Values in use come first in the memory, and win.
+fn remembered_by_call(values: &[Remembered]) -> ValuesByCall {
     values.iter().rev().map(|value| (value.call.clone(), value.generated.clone())).collect()
 }
 
-/// The values that stand in Secrets are masked as if a lookup had read them there.
+/// Masks the remembered values that are in Secrets, as if a lookup had read them there.
 fn hide_values(report: &mut Report, values: &[Remembered]) {
     let mut texts = Vec::new();
-    for value in values.iter().filter(|value| value.standing != Standing::PerRevision) {
-        let part = if value.generated.kind.is_certificate() { Part::Key } else { Part::Value };
+    for value in values.iter().filter(|value| value.standing != ValueState::PerRevision) {
+        let part = if value.generated.kind.is_certificate() { ValuePart::Key } else { ValuePart::Value };
         let Some(text) = part.of(&value.generated) else { continue };
         if value.places.iter().any(Place::is_in_secret) || value.places.is_empty() && text.len() >= DISTINCT_BYTES {
             texts.push(text.to_owned());
         }
-        // Of the changes that a template may have made to the value, these are the usual ones.
+        // A template may have transformed the value, and a change of case is the most common transformation.
         if value.places.iter().any(|place| place.is_in_secret() && place.encodings.is_none()) {
             texts.extend([text.to_lowercase(), text.to_uppercase()]);
         }

@@ -1,4 +1,4 @@
-//! Kubernetes objects as named fields, in which a generated value can be looked for.
+//! This module flattens Kubernetes objects into named fields, which can be searched for a generated value.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
@@ -15,23 +15,23 @@ use crate::source::ObjectId;
 const MAX_ENCODINGS: usize = 3;
 
 #[derive(Default)]
-pub struct Objects {
-    all: Vec<Object>,
+pub struct IndexedObjects {
+    all: Vec<IndexedObject>,
     index_by_id: HashMap<ObjectId, usize>,
     destination: String,
 }
 
-pub struct Object {
+pub struct IndexedObject {
     /// An object without a namespace counts as one in the destination's.
     pub id: ObjectId,
     pub value: Value,
     fields: OnceCell<BTreeMap<String, Layers>>,
 }
 
-/// A field's text, and then what each round of base64 decoding gives.
+/// Holds a field's text, followed by the result of each round of base64 decoding.
 pub type Layers = Vec<Vec<u8>>;
 
-impl Objects {
+impl IndexedObjects {
     /// The render has already checked that its output is YAML.
     pub fn parse(stream: &[u8], destination: &str) -> Self {
         let documents = yaml::read_all(stream, Numbers::Whole).unwrap_or_default();
@@ -53,30 +53,30 @@ impl Objects {
                 id.name = text_at(&value, &["metadata", "generateName"]);
             }
             objects.index_by_id.insert(id.clone(), objects.all.len());
-            objects.all.push(Object { id, value, fields: OnceCell::new() });
+            objects.all.push(IndexedObject { id, value, fields: OnceCell::new() });
         }
         objects
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Object> {
+    pub fn iter(&self) -> impl Iterator<Item = &IndexedObject> {
         self.all.iter()
     }
 
-    pub fn get(&self, id: &ObjectId) -> Option<&Object> {
+    pub fn get(&self, id: &ObjectId) -> Option<&IndexedObject> {
         self.index_by_id.get(id).map(|index| &self.all[*index])
     }
 
-    /// The object that a lookup by name asks for.
-    pub fn named_by(&self, query: &Query) -> Option<&Object> {
+    /// Returns the object that a lookup by name asks for.
+    pub fn named_by(&self, query: &Query) -> Option<&IndexedObject> {
         let namespace = if query.namespace.is_empty() { &self.destination } else { &query.namespace };
         let group = query.group_and_version().0.to_owned();
         self.get(&ObjectId { group, kind: query.kind.clone(), namespace: namespace.clone(), name: query.name.clone() })
     }
 
-    /// Each object that is not the same in `other`, with its fields that differ. One whose name alone has changed is
-    /// paired with the next such object of its kind.
-    pub fn changes<'a>(&'a self, other: &'a Self) -> Vec<Change<'a>> {
-        let mut renamed: Vec<&Object> = other.iter().filter(|object| self.get(&object.id).is_none()).collect();
+    /// Returns the fields that differ in `other`. An object whose id is not in `other` counts as renamed, and is paired
+    /// with the next unmatched object of its kind.
+    pub fn changes<'a>(&'a self, other: &'a Self) -> Vec<FieldChange<'a>> {
+        let mut renamed: Vec<&IndexedObject> = other.iter().filter(|object| self.get(&object.id).is_none()).collect();
         let mut changes = Vec::new();
         for (index, object) in self.all.iter().enumerate() {
             let in_same_place = other.all.get(index).filter(|counterpart| counterpart.id == object.id);
@@ -90,7 +90,7 @@ impl Objects {
             for (field, before) in object.fields() {
                 let after = counterpart.and_then(|counterpart| counterpart.fields().get(field));
                 if after != Some(before) {
-                    changes.push(Change { object, field, before, after });
+                    changes.push(FieldChange { object, field, before, after });
                 }
             }
         }
@@ -98,14 +98,14 @@ impl Objects {
     }
 }
 
-pub struct Change<'a> {
-    pub object: &'a Object,
+pub struct FieldChange<'a> {
+    pub object: &'a IndexedObject,
     pub field: &'a str,
     pub before: &'a Layers,
     pub after: Option<&'a Layers>,
 }
 
-impl Object {
+impl IndexedObject {
     pub fn is_secret(&self) -> bool {
         self.id.group.is_empty() && self.id.kind == "Secret"
     }
@@ -114,7 +114,7 @@ impl Object {
         self.value.as_map().is_some_and(|object| Treatment::of_object(object).is_hook())
     }
 
-    /// Each scalar by its path, such as `spec.containers[web].args[0]`. A Secret's `stringData` counts as `data`.
+    /// Returns each scalar by path, such as `spec.containers[web].args[0]`. A Secret's `stringData` counts as `data`.
     pub fn fields(&self) -> &BTreeMap<String, Layers> {
         self.fields.get_or_init(|| {
             let mut fields = self.scalars();

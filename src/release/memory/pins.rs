@@ -1,20 +1,20 @@
-//! The source's own objects as its lookups saw them when the revision began.
+//! Pins preserve the source's own objects as its lookups saw them when the revision began.
 //!
 //! Helm renders a revision once, before it applies anything. Argo CD renders again after the sync, when the templates
-//! would find what they have just made, and so give other checksums, leave objects out, or refuse to install twice.
+//! would find what they have just created, and so change checksums, leave objects out, or refuse to install twice.
 
 use std::collections::BTreeSet;
 
 use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
 
-use super::objects::Objects;
+use super::objects::IndexedObjects;
 use crate::engine::Query;
 use crate::engine::functions::lookup;
 use crate::engine::value::{List, Map, Numbers, Value, json};
 use crate::source::ObjectId;
 
-/// Sorted by query.
+/// The pins are sorted by query.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Pins(Vec<Pin>);
@@ -22,14 +22,14 @@ pub struct Pins(Vec<Pin>);
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Pin {
     query: Query,
-    /// The JSON of each own object that was in the answer.
+    /// Holds the JSON of each own object that was in the answer.
     shown: Vec<String>,
-    /// The namespace and name of each that was not.
+    /// Holds the namespace and name of each own object that was missing from the answer.
     absent: BTreeSet<(String, String)>,
 }
 
 impl Pins {
-    /// The `live` answer with the source's own objects as they were, and without the `memory` itself.
+    /// Returns the `live` answer with the source's own objects as they were pinned, and without the `memory` itself.
     pub fn answer(&self, query: &Query, live: Option<Vec<u8>>, memory: &Query) -> Option<Vec<u8>> {
         let pin = self.find(query).ok().map(|index| &self.0[index]);
         let is_about_memory = query.reads_secrets() && [&*memory.name, ""].contains(&&*query.name);
@@ -40,12 +40,12 @@ impl Pins {
         if let (false, [object]) = (query.name.is_empty(), shown) {
             return Some(object.clone().into_bytes());
         }
-        // An answer that cannot be read is for the lookup to report.
+        // The lookup itself reports an answer that cannot be parsed.
         let Some(answer) = live.as_deref().and_then(parse) else { return live };
         let is_hidden = |object: &Map| {
             let id = ObjectId::of(object);
-            is_about_memory && id.name == memory.name && id.namespace == memory.namespace
-                || pin.is_some_and(|pin| pin.is_absent(&id))
+            let is_memory = is_about_memory && id.name == memory.name && id.namespace == memory.namespace;
+            is_memory || pin.is_some_and(|pin| pin.is_absent(&id))
         };
         if !query.name.is_empty() {
             return if is_hidden(&answer) { None } else { live };
@@ -65,7 +65,13 @@ impl Pins {
     }
 
     /// Pins what a pass was told about the objects of its `output`, and about others that `is_own` accepts.
-    pub fn add(&mut self, query: &Query, answer: Option<&[u8]>, output: &Objects, is_own: &dyn Fn(&Map) -> bool) {
+    pub fn add(
+        &mut self,
+        query: &Query,
+        answer: Option<&[u8]>,
+        output: &IndexedObjects,
+        is_own: &dyn Fn(&Map) -> bool,
+    ) {
         let is_asked_for = |id: &&ObjectId| {
             (&*id.group, &id.kind) == (query.group_and_version().0, &query.kind)
                 && [&*id.name, ""].contains(&&*query.name)
@@ -98,7 +104,7 @@ impl Pins {
         self.0.iter().flat_map(|pin| &pin.shown).filter_map(|text| parse(text.as_bytes()))
     }
 
-    /// Whether an object that is pinned as absent exists by now.
+    /// Returns whether an object that is pinned as absent now exists.
     pub fn hide_any(&self, mut live: impl FnMut(&Query) -> Option<Vec<u8>>) -> bool {
         self.0.iter().filter(|pin| !pin.absent.is_empty()).any(|pin| {
             let Some(answer) = live(&pin.query).as_deref().and_then(parse) else { return false };
@@ -111,7 +117,7 @@ impl Pins {
         Self(showing.map(|pin| Pin { absent: BTreeSet::new(), ..pin.clone() }).collect())
     }
 
-    /// The same pins, as they would be on an install.
+    /// Returns the pins as they would be on an install, with every object absent.
     pub fn all_absent(&self) -> Self {
         let mut pins = self.clone();
         for pin in &mut pins.0 {
@@ -121,7 +127,7 @@ impl Pins {
         pins
     }
 
-    /// Replaces a text, plain or in base64, so that a chart that keeps it by lookup takes up the new one.
+    /// Replaces a text, plain or in base64, in the pins, so that a chart that keeps it by lookup gets the new one.
     pub fn replace(&mut self, old: &str, new: &str) {
         fn replace_in(value: &mut serde_json::Value, old: &str, new: &str) {
             match value {
@@ -139,7 +145,7 @@ impl Pins {
         self.edit(&mut |object| replace_in(object, old.trim(), new.trim()));
     }
 
-    /// Changes the pinned objects.
+    /// Applies `change` to each pinned object.
     pub fn edit(&mut self, change: &mut dyn FnMut(&mut serde_json::Value)) {
         for text in self.0.iter_mut().flat_map(|pin| &mut pin.shown) {
             if let Ok(mut object) = serde_json::from_str(text) {
@@ -165,7 +171,7 @@ fn is_same(live: &ObjectId, namespace: &str, name: &str) -> bool {
     live.name == name && [namespace, ""].contains(&&*live.namespace)
 }
 
-/// The API server lists objects in the order of this text.
+/// Returns the key by which the API server sorts a list.
 fn list_order(object: &Map) -> String {
     let ObjectId { namespace, name, .. } = ObjectId::of(object);
     format!("{namespace}/{name}")

@@ -1,4 +1,4 @@
-//! Where in the output a generated value stands. A value belongs to its place, however the templates change.
+//! A place says where a generated value is in the output. A value belongs to its place, however the templates change.
 
 use std::fmt;
 
@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::context::{Context, GeneratedWords, indentation, is_blank_or_comment};
-use super::objects::{Change, Layers, Object, Objects};
+use super::objects::{FieldChange, IndexedObject, IndexedObjects, Layers};
 use crate::engine::functions::Generated;
 use crate::source::ObjectId;
 
-/// A shorter text may be in the output by accident.
+/// A text shorter than this may appear in the output by accident.
 pub const DISTINCT_BYTES: usize = 8;
-/// A shorter text may be even in a field that is known to depend on it by accident.
+/// A text shorter than this may match by accident even in a field that is known to depend on it.
 pub const LIKELY_BYTES: usize = 4;
 const PEM_LINE_BYTES: usize = 64;
 const KUSTOMIZE_HASH_DIGITS: &[u8] = b"2456789bcdfghkmt";
@@ -29,13 +29,13 @@ pub struct Place {
     pub namespace: String,
     pub name: String,
     pub field: String,
-    pub part: Part,
-    /// How often base64 is applied to the value. `None` means that the field is made from it in another way.
+    pub part: ValuePart,
+    /// Counts how often base64 is applied to the value. `None` means that the field is derived from it in another way.
     pub encodings: Option<usize>,
-    /// In a field that holds a whole file, a digest of the setting's name.
+    /// If the field holds a whole file, this is a digest of the name of the setting that has the value.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub setting: String,
-    /// A digest of the lines that head that setting's section.
+    /// This is a digest of the lines that head the setting's section.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub section: String,
     #[serde(default, skip_serializing_if = "Context::is_empty")]
@@ -44,13 +44,13 @@ pub struct Place {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Part {
+pub enum ValuePart {
     Value,
-    /// The private key of a key pair.
+    /// Selects the private key of a key pair.
     Key,
 }
 
-impl Part {
+impl ValuePart {
     pub fn of(self, generated: &Generated) -> Option<&str> {
         let text = match self {
             Self::Value => &generated.value,
@@ -59,7 +59,7 @@ impl Part {
         (!text.is_empty()).then_some(text)
     }
 
-    /// What to look for. PEM is often indented, so one line that no other key or certificate has stands for it.
+    /// Returns the text to search for. PEM is often indented, so one line that is unique to the block represents it.
     pub fn needle(self, generated: &Generated) -> Option<&[u8]> {
         let text = self.of(generated)?;
         let last_full_line = text.lines().rfind(|line| line.len() == PEM_LINE_BYTES);
@@ -71,10 +71,10 @@ pub fn is_pem(text: &str) -> bool {
     text.starts_with("-----BEGIN ")
 }
 
-/// Every place that holds the value as it is, or in base64.
-pub fn search(objects: &Objects, generated: &Generated, words: &GeneratedWords) -> Vec<Place> {
+/// Returns every place that holds the value, either as it is or in base64.
+pub fn search(objects: &IndexedObjects, generated: &Generated, words: &GeneratedWords) -> Vec<Place> {
     let mut places = Vec::new();
-    for part in [Part::Value, Part::Key] {
+    for part in [ValuePart::Value, ValuePart::Key] {
         let Some(needle) = part.needle(generated).filter(|needle| needle.len() >= DISTINCT_BYTES) else { continue };
         let finder = memchr::memmem::Finder::new(needle);
         let is_pem = part.of(generated).is_some_and(is_pem);
@@ -91,7 +91,7 @@ pub fn search(objects: &Objects, generated: &Generated, words: &GeneratedWords) 
     places
 }
 
-/// The text before and after a value whose needle is at this offset.
+/// Returns the text before and after a value whose needle is at this offset.
 fn around<'a>(text: &'a [u8], offset: usize, needle: &[u8], is_pem: bool) -> [&'a [u8]; 2] {
     match is_pem {
         true => [&text[..text[..offset].rfind("-----BEGIN ").unwrap_or(offset)], b""],
@@ -102,9 +102,9 @@ fn around<'a>(text: &'a [u8], offset: usize, needle: &[u8], is_pem: bool) -> [&'
 impl Place {
     /// `around` is the field's text before and after the value.
     fn new(
-        object: &Object,
+        object: &IndexedObject,
         field: &str,
-        (part, encodings): (Part, Option<usize>),
+        (part, encodings): (ValuePart, Option<usize>),
         around @ [before, _]: [&[u8]; 2],
         words: &GeneratedWords,
     ) -> Self {
@@ -116,21 +116,21 @@ impl Place {
         Self { group, kind, namespace, name, field: field.to_owned(), part, encodings, setting, section, context }
     }
 
-    /// The place of a value that, when it was drawn anew, caused this change.
-    pub fn of_change(change: &Change<'_>, value: &[u8], words: &GeneratedWords) -> Self {
-        let &Change { object, field, before, after } = change;
+    /// Returns the place of a value, given a change that generating the value again has caused.
+    pub fn of_change(change: &FieldChange<'_>, value: &[u8], words: &GeneratedWords) -> Self {
+        let &FieldChange { object, field, before, after } = change;
         let holds = |text: &Vec<u8>| text == value || value.len() >= LIKELY_BYTES && text.contains_str(value);
         if let Some(depth) = before.iter().position(holds) {
             let around = around(&before[depth], before[depth].find(value).unwrap_or(0), value, false);
-            return Self::new(object, field, (Part::Value, Some(depth)), around, words);
+            return Self::new(object, field, (ValuePart::Value, Some(depth)), around, words);
         }
         let content = |layers: &'_ Layers| layers.get(usize::from(object.is_secret())).cloned().unwrap_or_default();
         let before = content(before);
         let after = after.map(content).unwrap_or_default();
         let common = before.iter().zip(&after).take_while(|(one, other)| one == other).count();
-        // The word in which the two part is made from the value.
+        // The first word in which the two texts differ is derived from the value.
         let start = before[..common].iter().rposition(|byte| !byte.is_ascii_alphanumeric()).map_or(0, |end| end + 1);
-        Self::new(object, field, (Part::Value, None), [&before[..start], b""], words)
+        Self::new(object, field, (ValuePart::Value, None), [&before[..start], b""], words)
     }
 
     pub fn object(&self) -> ObjectId {
@@ -138,7 +138,7 @@ impl Place {
         ObjectId { group, kind, namespace, name }
     }
 
-    /// The object's name without the hash of its content that one of Kustomize's generators has added.
+    /// Returns the object's name without the content hash that a Kustomize generator has appended.
     pub fn lasting_name(&self) -> &str {
         let is_hash = |text: &str| text.len() == 10 && text.bytes().all(|byte| KUSTOMIZE_HASH_DIGITS.contains(&byte));
         match self.name.rsplit_once('-') {
@@ -151,19 +151,19 @@ impl Place {
         self.group.is_empty() && self.kind == "Secret" && self.field.starts_with("data.")
     }
 
-    pub fn layers_in<'a>(&self, objects: &'a Objects) -> Option<&'a Layers> {
+    pub fn layers_in<'a>(&self, objects: &'a IndexedObjects) -> Option<&'a Layers> {
         objects.get(&self.object())?.fields().get(&self.field)
     }
 
-    /// Whether the field exists and, if it is known to hold the value itself, still does.
-    pub fn holds(&self, objects: &Objects, generated: &Generated) -> bool {
+    /// Returns whether the field exists and, if it is known to contain the value itself, still contains it.
+    pub fn holds(&self, objects: &IndexedObjects, generated: &Generated) -> bool {
         let Some(layers) = self.layers_in(objects) else { return false };
         let (Some(depth), Some(needle)) = (self.encodings, self.part.needle(generated)) else { return true };
         layers.get(depth).is_some_and(|text| text.contains_str(needle))
     }
 
-    /// Whether it holds the value, and in the same entry of a list or a file as before.
-    pub fn holds_in_context(&self, objects: &Objects, generated: &Generated, words: &GeneratedWords) -> bool {
+    /// Returns whether the field holds the value in the same entry of a list or a file as before.
+    pub fn holds_in_context(&self, objects: &IndexedObjects, generated: &Generated, words: &GeneratedWords) -> bool {
         let context = || {
             let text = self.layers_in(objects)?.get(self.encodings?)?;
             let needle = self.part.needle(generated)?;
@@ -178,29 +178,29 @@ impl Place {
     }
 }
 
-/// As in `Secret shop/db: data.password`.
+/// Formats a place as in `Secret shop/db: data.password`.
 impl fmt::Display for Place {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} {}/{}: {}", self.kind, self.namespace, self.name, self.field)
     }
 }
 
-/// Whether a value with these places only names Jobs or marks Pod templates. A Job with a new name is a new Job, so
-/// the rest of it may hold the value too. The same goes for a bare Pod.
+/// Returns whether a value with these places only names Jobs or marks Pod templates. A Job with a new name is a new
+/// Job, so its other fields may hold the value too. The same goes for a bare Pod.
 pub fn is_per_revision(places: &[Place]) -> bool {
     let names_job = |place: &Place| matches!(&*place.kind, "Job" | "Pod") && place.field == "metadata.name";
     let is_in_named_job = |place: &Place| places.iter().any(|job| names_job(job) && job.object() == place.object());
     !places.is_empty() && places.iter().all(|place| place.marks_pod_template() || is_in_named_job(place))
 }
 
-/// The word before the last `:` or `=` of a line.
+/// Returns the word before the last `:` or `=` of a line.
 fn setting_name(line: &[u8]) -> &[u8] {
     let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
     let before_sign = &line[..line.rfind_byteset(":=").unwrap_or(0)];
     before_sign.rsplit(|byte| !is_in_word(byte)).find(|word| !word.is_empty()).unwrap_or_default()
 }
 
-/// The lines above that are indented ever less, as in YAML, and the nearest `[section]`, as in an INI file.
+/// Returns the headings above a line: each less indented line, as in YAML, and the nearest INI `[section]`.
 fn headings(above: &[u8], line: &[u8]) -> Vec<u8> {
     let mut depth = indentation(line);
     let mut headings = Vec::new();
@@ -217,7 +217,7 @@ fn headings(above: &[u8], line: &[u8]) -> Vec<u8> {
     headings
 }
 
-/// The text round a value may be as secret as the value, and a saved state keeps the places.
+/// Hashes the text around a value, because that text may be as secret as the value, and a state file keeps the places.
 fn digest(text: &[u8]) -> String {
     if text.is_empty() { String::new() } else { HEXLOWER.encode(&Sha256::digest(text)[..4]) }
 }

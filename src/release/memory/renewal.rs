@@ -1,16 +1,16 @@
-//! Renewing remembered certificates. It works on the memory alone, because a chart that keeps a certificate by lookup
-//! may never call for it again.
+//! This module renews remembered certificates. It works on the memory alone, because a chart that keeps a certificate
+//! by lookup may never call the generating function again.
 
 use jiff::Timestamp;
 
-use super::format::{Memory, Remembered, Standing};
+use super::format::{Memory, Remembered, ValueState};
 use crate::engine::functions::certificates::Issued;
 use crate::engine::functions::{Entropy, Kind};
 use crate::release::Notice;
 use crate::source::{Error, Result};
 
-/// A remembered certificate, by its index among the values.
-struct Link {
+/// Describes a remembered certificate and its signer. `index` is its position among the memory's values.
+struct ChainLink {
     index: usize,
     issued: Issued,
     signer: Signer,
@@ -19,13 +19,13 @@ struct Link {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Signer {
     Itself,
-    /// By its index among the values.
+    /// The signer is the remembered value at this index.
     Remembered(usize),
     /// Only the template has this authority, so only its call can renew the certificate.
     Other,
 }
 
-/// Renews each key pair that is due and all that it has signed, also in the pinned objects. Says whether any was due.
+/// Renews each key pair that is due and all that it has signed, in the pinned objects too. Returns whether any was due.
 pub fn renew(memory: &mut Memory, entropy: &Entropy) -> Result<bool> {
     if !in_use(&memory.values).any(|issued| issued.is_due(entropy.time())) {
         return Ok(false);
@@ -34,7 +34,7 @@ pub fn renew(memory: &mut Memory, entropy: &Entropy) -> Result<bool> {
     let mut due = vec![false; memory.values.len()];
     for link in links.iter().rev() {
         due[link.index] |= link.issued.is_due(entropy.time()) && memory.values[link.index].standing.is_in_use();
-        // An authority that was taken over without its key can sign only as a new one.
+        // An authority that was taken over without its key cannot sign, so it must be renewed too.
         if let Signer::Remembered(signer) = link.signer {
             due[signer] |= due[link.index] && memory.values[signer].generated.key.is_none();
         }
@@ -60,28 +60,31 @@ pub fn renew(memory: &mut Memory, entropy: &Entropy) -> Result<bool> {
     Ok(true)
 }
 
-/// When the next certificate is due, and when the first expires.
+/// Returns when the next certificate is due for renewal, and when the first one expires.
 pub fn deadlines(values: &[Remembered], now: Timestamp) -> (Option<Timestamp>, Option<Timestamp>) {
     let certificates: Vec<Issued> = in_use(values).collect();
     let renew_at = certificates.iter().filter_map(Issued::renew_at).filter(|time| *time > now).min();
     (renew_at, certificates.iter().map(|issued| issued.not_after).min())
 }
 
-/// A notice for each certificate that is due, though this render has renewed all that it can.
+/// Returns a notice for each certificate that is still due after this render has renewed all that it can.
 pub fn overdue(values: &[Remembered], now: Timestamp) -> impl Iterator<Item = Notice> {
     values.iter().filter(|value| value.standing.is_in_use()).filter_map(move |value| {
         let issued = parse(value)?;
         let place = value.places.first()?;
+        if !issued.is_due(now) {
+            return None;
+        }
         let message = format!(
             "the certificate in {place} expires at {}, and cannot be renewed: the templates keep it by lookup, and the \
              memory lacks its key or its authority. Make it anew with `argocd-templating rotate`.",
             issued.not_after
         );
-        issued.is_due(now).then(|| Notice::new("NotRenewed", message))
+        Some(Notice::new("NotRenewed", message))
     })
 }
 
-/// An authority is in use for as long as a certificate that it has signed is, whether or not the output holds it.
+/// Marks an authority as in use while a certificate that it has signed is, even if the output lacks the authority.
 pub fn keep_authorities(values: &mut [Remembered]) {
     if !values.iter().any(|value| value.generated.kind.is_certificate() && !value.standing.is_in_use()) {
         return;
@@ -91,7 +94,7 @@ pub fn keep_authorities(values: &mut [Remembered]) {
             && values[link.index].standing.is_in_use()
             && !values[signer].standing.is_in_use()
         {
-            values[signer].standing = Standing::LookedUp;
+            values[signer].standing = ValueState::LookedUp;
         }
     }
 }
@@ -107,8 +110,8 @@ fn in_use(values: &[Remembered]) -> impl Iterator<Item = Issued> {
     values.iter().filter(|value| value.standing.is_in_use()).filter_map(parse)
 }
 
-/// The certificates, each after the one that has signed it.
-fn links(values: &[Remembered]) -> Vec<Link> {
+/// Returns the certificates, ordered so that each comes after its signer.
+fn links(values: &[Remembered]) -> Vec<ChainLink> {
     let mut pending: Vec<_> =
         values.iter().enumerate().filter_map(|(index, value)| Some((index, parse(value)?))).collect();
     let signer_of = |issued: &Issued| match pending.iter().find(|(_, authority)| issued.is_signed_by(authority)) {
@@ -122,7 +125,7 @@ fn links(values: &[Remembered]) -> Vec<Link> {
     }
     let signer_index =
         |index: &usize| if let Signer::Remembered(signer) = signers[*index] { Some(signer) } else { None };
-    pending
-        .sort_by_cached_key(|(index, _)| std::iter::successors(Some(*index), signer_index).take(values.len()).count());
-    pending.into_iter().map(|(index, issued)| Link { index, issued, signer: signers[index] }).collect()
+    let chain_length = |index: usize| std::iter::successors(Some(index), signer_index).take(values.len()).count();
+    pending.sort_by_cached_key(|(index, _)| chain_length(*index));
+    pending.into_iter().map(|(index, issued)| ChainLink { index, issued, signer: signers[index] }).collect()
 }

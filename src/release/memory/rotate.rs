@@ -1,7 +1,7 @@
-//! Working out what follows from changing some keys of a Secret.
+//! This module works out what else must change when some keys of a Secret change.
 //!
 //! The source is rendered twice as an install, so that it generates even what it otherwise keeps by lookup: once with
-//! the values that it has, and once with those of the keys replaced. What differs between the two is derived from them.
+//! its current values, and once with the rotated keys' values replaced. Whatever differs is derived from those keys.
 
 use std::collections::BTreeMap;
 
@@ -10,30 +10,30 @@ use data_encoding::BASE64;
 use serde_json::json;
 
 use super::format::{self, DATA_KEY, Memory};
-use super::objects::{Layers, Object, Objects};
+use super::objects::{IndexedObject, IndexedObjects, Layers};
 use super::passes::{Pass, Passes};
 use super::place::{DISTINCT_BYTES, LIKELY_BYTES, Place};
 use super::start::INSTALL;
-use super::trace::{Offers, Traced, offers_of};
-use super::{matching, offers_by_id, takeover};
+use super::trace::{TracedCall, ValuesByCall, used_by_call};
+use super::{matching, remembered_by_call, takeover};
 use crate::engine::functions::Entropy;
 use crate::engine::value::{Numbers, Value, json};
 use crate::release::Environment;
 use crate::release::rotation::{self, Changes, SecretData};
 use crate::source::{Inputs, ObjectId, Result};
 
-/// Some keys of some Secrets and ConfigMaps, each with its value.
+/// Maps Secrets and ConfigMaps to the values of some of their keys.
 pub type Overlay = BTreeMap<ObjectId, SecretData>;
 
-/// The Secrets of an output.
+/// Returns the data of the Secrets in an output.
 pub fn secrets_in(output: &[u8], destination: &str) -> Overlay {
-    let mut secrets = data_of(&Objects::parse(output, destination));
+    let mut secrets = data_of(&IndexedObjects::parse(output, destination));
     secrets.retain(|id, _| id.kind == "Secret");
     secrets
 }
 
-/// What lookups must show, the memory included, for the source to give its `output` with these changes. The new values
-/// are drawn from `seeded`.
+/// Returns what lookups must show, including the memory, for the source to render its `output` with these changes. The
+/// new values are generated from `seeded`.
 pub fn rotate<'a>(
     inputs: &'a Inputs,
     environment: Environment<'a>,
@@ -46,16 +46,16 @@ pub fn rotate<'a>(
     let stored = if inputs.parameters.remember { super::read(&mut passes, &memory_secret)? } else { None };
     let has_memory = stored.is_some();
     let mut memory = stored.map_or_else(|| Memory::new(INSTALL, entropy.time()), |(memory, _)| memory);
-    let current = Objects::parse(output, &inputs.namespace);
+    let current = IndexedObjects::parse(output, &inputs.namespace);
 
     let mut install = Memory::new(INSTALL, memory.clock);
-    install.pins = passes.run(&memory, offers_by_id(&memory.values)).pins.all_absent();
+    install.pins = passes.run(&memory, remembered_by_call(&memory.values)).pins.all_absent();
     let before = with_present_values(&mut passes, &install, &memory, &current);
     let calls = passes.trace(&install, &before);
     passes.entropy = seeded;
-    let mut after = passes.run(&install, changed_offers(calls, &before, changes));
+    let mut after = passes.run(&install, changed_values(calls, &before, changes));
 
-    // A call may refuse a chosen value and draw its own. Then only a lookup can put the chosen one in its place.
+    // A call may reject a value that the user chose, and generate its own. Then only a lookup can supply the user's.
     let given = data_of(&after.output);
     let mut accepted = changes.clone();
     for (id, changes) in &mut accepted {
@@ -63,12 +63,12 @@ pub fn rotate<'a>(
         changes.retain(|key, value| value.is_none() || value.as_ref() == given(key));
     }
     if accepted != *changes {
-        after = passes.run(&install, changed_offers(calls, &before, &accepted));
+        after = passes.run(&install, changed_values(calls, &before, &accepted));
     }
 
     let mut overlay = differences(&before, &after, &data_of(&current), changes);
     if has_memory {
-        take_up(&mut memory, &before, &after, &overlay);
+        update_memory(&mut memory, &before, &after, &overlay);
         let id = secret_id(&memory_secret.namespace, &memory_secret.name);
         overlay.insert(id, [(DATA_KEY.to_owned(), memory.pack()?)].into());
     }
@@ -79,47 +79,47 @@ pub fn secret_id(namespace: &str, name: &str) -> ObjectId {
     ObjectId { group: String::new(), kind: "Secret".into(), namespace: namespace.into(), name: name.into() }
 }
 
-/// An install in which each call gives the value that it has in the memory, or else in the `current` output.
-fn with_present_values(passes: &mut Passes<'_>, install: &Memory, memory: &Memory, current: &Objects) -> Pass {
-    let pass = passes.run(install, offers_by_id(&memory.values));
+/// Renders an install in which each call returns its value from the memory, or else from the `current` output.
+fn with_present_values(passes: &mut Passes<'_>, install: &Memory, memory: &Memory, current: &IndexedObjects) -> Pass {
+    let pass = passes.run(install, remembered_by_call(&memory.values));
     let calls = passes.trace(install, &pass);
-    let mut offers = offers_by_id(&takeover::adopt(calls, &pass.output, current));
+    let mut offered = remembered_by_call(&takeover::adopt(calls, &pass.output, current));
     for (call, index) in calls.iter().zip(matching::assign(calls, &memory.values, &pass.output)) {
         let Some(remembered) = index.map(|index| &memory.values[index].generated) else { continue };
         // A lookup may have put another value in the place of the remembered one.
-        if offers.get(&call.used.id).is_none_or(|live| live.value.trim() == remembered.value.trim()) {
-            offers.insert(call.used.id.clone(), remembered.clone());
+        if offered.get(&call.used.id).is_none_or(|live| live.value.trim() == remembered.value.trim()) {
+            offered.insert(call.used.id.clone(), remembered.clone());
         }
     }
-    passes.run(install, offers)
+    passes.run(install, offered)
 }
 
-/// The values of a pass, less those that are to be drawn anew, and with those that were chosen.
-fn changed_offers(calls: &[Traced], pass: &Pass, changes: &BTreeMap<ObjectId, Changes>) -> Offers {
+/// Returns the values of a pass, without those that must be regenerated, and with those that the user chose.
+fn changed_values(calls: &[TracedCall], pass: &Pass, changes: &BTreeMap<ObjectId, Changes>) -> ValuesByCall {
     let change_at = |place: &Place| changes.get(&place.object())?.get(place.field.strip_prefix("data.")?);
-    let chosen = Objects::new(changes.iter().map(chosen_values), "");
-    let mut offers = offers_of(&pass.used);
+    let chosen = IndexedObjects::new(changes.iter().map(chosen_values), "");
+    let mut offered = used_by_call(&pass.used);
     for call in calls {
-        // A value that has keys of its own belongs to those, and not to a URL or a file that quotes it.
+        // A value that fills whole keys belongs to those keys, and not to a URL or a file that quotes it.
         let fills = |place: &&Place| {
             let text = place.encodings.and_then(|depth| place.layers_in(&pass.output)?.get(depth));
             let value = place.part.of(&call.used.generated).map(str::as_bytes);
             place.is_in_secret() && text.zip(value).is_some_and(|(text, value)| text.trim_ascii() == value.trim_ascii())
         };
-        let mut homes: Vec<&Place> = call.places.iter().filter(fills).collect();
-        if homes.is_empty() {
-            homes.extend(&call.places);
+        let mut own_places: Vec<&Place> = call.places.iter().filter(fills).collect();
+        if own_places.is_empty() {
+            own_places.extend(&call.places);
         }
-        if homes.iter().any(|place| change_at(place) == Some(&None)) {
-            offers.remove(&call.used.id);
-        } else if homes.iter().any(|place| change_at(place).is_some()) {
-            offers.extend(offers_by_id(&takeover::adopt(std::slice::from_ref(call), &pass.output, &chosen)));
+        if own_places.iter().any(|place| change_at(place) == Some(&None)) {
+            offered.remove(&call.used.id);
+        } else if own_places.iter().any(|place| change_at(place).is_some()) {
+            offered.extend(remembered_by_call(&takeover::adopt(std::slice::from_ref(call), &pass.output, &chosen)));
         }
     }
-    offers
+    offered
 }
 
-/// A Secret that has only the chosen values.
+/// Builds a Secret that has only the values that the user chose.
 fn chosen_values((id, changes): (&ObjectId, &Changes)) -> Value {
     let data: BTreeMap<_, _> =
         changes.iter().filter_map(|(key, value)| Some((key, BASE64.encode(value.as_ref()?)))).collect();
@@ -127,7 +127,7 @@ fn chosen_values((id, changes): (&ObjectId, &Changes)) -> Value {
     json::from_serde(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}), Numbers::Whole)
 }
 
-/// The keys that were asked for or have changed with them, with their new values.
+/// Returns the new values of the requested keys, and of the keys that changed with them.
 fn differences(before: &Pass, after: &Pass, current: &Overlay, changes: &BTreeMap<ObjectId, Changes>) -> Overlay {
     let old_data = data_of(&before.output);
     let mut overlay = Overlay::new();
@@ -137,7 +137,7 @@ fn differences(before: &Pass, after: &Pass, current: &Overlay, changes: &BTreeMa
             let value = match live {
                 _ if changes.get(&id).is_some_and(|changes| changes.contains_key(&key)) => value,
                 _ if old == Some(&value) => continue,
-                // The install has not given the live text, so it lacks another value that this key is made from.
+                // The install did not reproduce the live text, so it lacks another value that this key is built from.
                 Some(live) if old != Some(live) => with_new_values(live, before, after).unwrap_or(value),
                 _ => value,
             };
@@ -151,9 +151,9 @@ fn differences(before: &Pass, after: &Pass, current: &Overlay, changes: &BTreeMa
     overlay
 }
 
-/// The text with each value that has changed replaced, or `None` if it quotes none of them.
+/// Returns the text with each changed value replaced, or `None` if it contains none of them.
 fn with_new_values(text: &[u8], before: &Pass, after: &Pass) -> Option<Vec<u8>> {
-    let new_values = offers_of(&after.used);
+    let new_values = used_by_call(&after.used);
     let mut replaced = text.to_vec();
     for old in before.used.iter().filter(|old| old.generated.value.len() >= LIKELY_BYTES) {
         if let Some(new) = new_values.get(&old.id) {
@@ -164,8 +164,8 @@ fn with_new_values(text: &[u8], before: &Pass, after: &Pass) -> Option<Vec<u8>> 
 }
 
 /// Puts the new values into the memory, and into its copies of the Secrets that lookups find.
-fn take_up(memory: &mut Memory, before: &Pass, after: &Pass, overlay: &Overlay) {
-    let new_values = offers_of(&after.used);
+fn update_memory(memory: &mut Memory, before: &Pass, after: &Pass, overlay: &Overlay) {
+    let new_values = used_by_call(&after.used);
     for old in &before.used {
         let Some(new) = new_values.get(&old.id).filter(|new| **new != old.generated) else { continue };
         for value in memory.values.iter_mut().filter(|value| value.generated == old.generated) {
@@ -178,13 +178,14 @@ fn take_up(memory: &mut Memory, before: &Pass, after: &Pass, overlay: &Overlay) 
     memory.pins.edit(&mut |object| rotation::apply(overlay, object));
 }
 
-/// The data of all Secrets and ConfigMaps.
-fn data_of(objects: &Objects) -> Overlay {
-    let data = |object: &Object| {
+/// Returns the data of all Secrets and ConfigMaps.
+fn data_of(objects: &IndexedObjects) -> Overlay {
+    let data = |object: &IndexedObject| {
         let decoded = |layers: &Layers| layers.get(usize::from(object.is_secret())).cloned().unwrap_or_default();
         let fields = object.fields().iter();
         fields.filter_map(|(path, layers)| Some((path.strip_prefix("data.")?.to_owned(), decoded(layers)))).collect()
     };
-    let has_data = |object: &&Object| object.is_secret() || object.id.group.is_empty() && object.id.kind == "ConfigMap";
+    let has_data =
+        |object: &&IndexedObject| object.is_secret() || object.id.group.is_empty() && object.id.kind == "ConfigMap";
     objects.iter().filter(has_data).map(|object| (object.id.clone(), data(object))).collect()
 }

@@ -1,22 +1,22 @@
-//! Taking the values of a running install from its live Secrets.
+//! This module takes over the values of a running install from its live Secrets.
 
 use bstr::ByteSlice;
 
-use super::format::{Remembered, Standing};
-use super::objects::Objects;
-use super::place::{Part, Place, is_pem};
-use super::trace::Traced;
+use super::format::{Remembered, ValueState};
+use super::objects::IndexedObjects;
+use super::place::{Place, ValuePart, is_pem};
+use super::trace::TracedCall;
 use crate::engine::functions::Generated;
 
-/// For each call whose value stands in a Secret of `output`, what stands at that place in `live`.
-pub fn adopt(calls: &[Traced], output: &Objects, live: &Objects) -> Vec<Remembered> {
-    let adopt_call = |call: &Traced| {
-        let read = |part: Part| {
+/// For each call whose value is in a Secret of `output`, returns the value at the same place in `live`.
+pub fn adopt(calls: &[TracedCall], output: &IndexedObjects, live: &IndexedObjects) -> Vec<Remembered> {
+    let adopt_call = |call: &TracedCall| {
+        let read = |part: ValuePart| {
             let mut places = call.places.iter().filter(|place| place.is_in_secret() && place.part == part);
             places.find_map(|place| read_at(place, part.of(&call.used.generated)?, output, live))
         };
-        let value = read(Part::Value);
-        let key = read(Part::Key);
+        let value = read(ValuePart::Value);
+        let key = read(ValuePart::Key);
         if value.is_none() && key.is_none() {
             return None;
         }
@@ -25,18 +25,18 @@ pub fn adopt(calls: &[Traced], output: &Objects, live: &Objects) -> Vec<Remember
             call: call.used.id.clone(),
             generated,
             places: call.lasting_places(),
-            standing: Standing::Drawn,
+            standing: ValueState::Drawn,
         })
     };
     calls.iter().filter_map(adopt_call).collect()
 }
 
-fn read_at(place: &Place, value: &str, output: &Objects, live: &Objects) -> Option<String> {
+fn read_at(place: &Place, value: &str, output: &IndexedObjects, live: &IndexedObjects) -> Option<String> {
     let text_in = |objects| place.layers_in(objects)?.get(place.encodings?)?.to_str().ok();
     counterpart(value, text_in(output)?, text_in(live)?).filter(|found| !found.is_empty())
 }
 
-/// What `theirs` has where `ours` has the value: the same text must stand round it, or round it on its line.
+/// Returns what `theirs` has where `ours` has `value`. The surrounding text must match, in full or on the value's line.
 fn counterpart(value: &str, ours: &str, theirs: &str) -> Option<String> {
     if is_pem(value) {
         let our_blocks = pem_blocks(ours);
@@ -65,7 +65,7 @@ fn counterpart(value: &str, ours: &str, theirs: &str) -> Option<String> {
     })
 }
 
-/// Each block without its indentation.
+/// Returns each PEM block of a text without its indentation.
 fn pem_blocks(text: &str) -> Vec<String> {
     let block = |start: usize| {
         let mut block = String::new();
@@ -80,9 +80,14 @@ fn pem_blocks(text: &str) -> Vec<String> {
     text.match_indices("-----BEGIN ").map(|(start, _)| block(start)).collect()
 }
 
-/// The places at which a sync would replace a live value with a newly generated one. Only Secrets with fixed names are
-/// read, so a value that stands in none is listed unless the install is new.
-pub fn losses<'a>(calls: &'a [Traced], output: &Objects, live: &Objects, is_running: bool) -> Vec<&'a Place> {
+/// Returns the places at which a sync would replace a live value with a newly generated one. Only Secrets with fixed
+/// names are read, so a value that is in none of those is listed unless the install is new.
+pub fn losses<'a>(
+    calls: &'a [TracedCall],
+    output: &IndexedObjects,
+    live: &IndexedObjects,
+    is_running: bool,
+) -> Vec<&'a Place> {
     let mut lost: Vec<&Place> = Vec::new();
     for call in calls.iter().filter(|call| !call.lasting_places().is_empty()) {
         let was_read = call.places.iter().any(|place| place.is_in_secret() && place.lasting_name() == place.name);

@@ -1,11 +1,11 @@
-//! Turning a live object back into a manifest.
+//! This module turns a live object back into a manifest.
 
 use crate::engine::functions::lookup::{ObjectId, section};
 use crate::engine::value::{Map, Value};
 use crate::release::hooks::{ARGO_HOOK, SKIP};
 
-/// What the cluster and Argo CD write into an object, by kind (`*` is every kind). A last key may hold a `*`.
-/// Such a field is kept only if the source sets it too.
+/// Lists the fields that the cluster and Argo CD write, by kind (`*` is every kind). A path's last key may contain a
+/// `*`. These fields are kept only if the source sets them too.
 const SET_BY_THE_CLUSTER: &[(&str, &[&str])] = &[
     ("*", &["metadata", "ownerReferences"]),
     ("*", &["metadata", "finalizers"]),
@@ -26,7 +26,7 @@ const SET_BY_THE_CLUSTER: &[(&str, &[&str])] = &[
     ("ServiceAccount", &["secrets"]),
 ];
 
-/// What no manifest should carry, and what changes with each write.
+/// These fields are always removed, because they do not belong in a manifest or change with each write.
 const BOOKKEEPING: &[&[&str]] = &[
     &["status"],
     &["metadata", "uid"],
@@ -41,7 +41,7 @@ const BOOKKEEPING: &[&[&str]] = &[
     &["metadata", "annotations", "argocd.argoproj.io/installation-id"],
 ];
 
-/// The live object without what the cluster has added. `declared` is what the source would make of it, or nil.
+/// Returns the live object without what the cluster has added. `declared` is the source's version of it, or nil.
 pub fn as_manifest(live: Map, declared: &Value) -> Value {
     let kind = ObjectId::of(&live).kind;
     for path in BOOKKEEPING {
@@ -50,14 +50,14 @@ pub fn as_manifest(live: Map, declared: &Value) -> Value {
     for (_, path) in SET_BY_THE_CLUSTER.iter().filter(|(of_kind, _)| ["*", &kind].contains(of_kind)) {
         remove(&live, path, declared);
     }
-    // Once it has gone, self-heal would run it again before any refresh could take it out of the manifests.
-    if goes_by_itself(&live.clone().into()) {
+    // Once the cluster deletes the object, self-heal would rerun it before a refresh could drop it from the manifests.
+    if is_deleted_when_done(&live.clone().into()) {
         skip(&live);
     }
     live.into()
 }
 
-/// A manifest that only keeps Argo CD from pruning the object. As under Helm, it may be edited or deleted by hand.
+/// Returns a manifest that only stops Argo CD from pruning the object. As with Helm, users may edit or delete it.
 pub fn as_orphan(live: Map) -> Value {
     let manifest = as_manifest(live, &Value::Nil);
     manifest.as_map().into_iter().for_each(skip);
@@ -68,8 +68,8 @@ fn skip(manifest: &Map) {
     section(&section(manifest, "metadata"), "annotations").insert(ARGO_HOOK, SKIP);
 }
 
-/// Whether the cluster deletes the object when its work is done.
-pub fn goes_by_itself(object: &Value) -> bool {
+/// Returns whether the cluster deletes the object when its work is done.
+pub fn is_deleted_when_done(object: &Value) -> bool {
     let Some(id) = object.as_map().map(ObjectId::of) else { return false };
     match (id.group.as_str(), id.kind.as_str()) {
         ("batch", "Job") => object.at(&["spec", "ttlSecondsAfterFinished"]).is_some_and(|ttl| !ttl.is_nil()),
@@ -78,7 +78,7 @@ pub fn goes_by_itself(object: &Value) -> bool {
     }
 }
 
-/// Removes what is at a path unless `declared` has it too, and with it any map that this leaves empty.
+/// Removes the field at `path` unless `declared` has it too, and removes any map that this leaves empty.
 fn remove(object: &Map, path: &[&str], declared: &Value) {
     match path {
         [] => {}

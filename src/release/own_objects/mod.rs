@@ -1,15 +1,14 @@
-//! Keeping the Application's own objects in the output.
+//! This module keeps the Application's own objects in the output.
 //!
-//! A template that says "create this unless it exists" leaves the object out once it does. Argo CD would prune it, the
-//! next render would make it anew, and so on for ever. So the source is rendered again as if its own objects did not
-//! exist (`search`). What only such a render gives, and the Application has deployed, is output as it is live.
+//! A template that says "create this unless it exists" has a guard, which leaves the object out once it exists. Argo CD
+//! would prune the object, the next render would recreate it, and so on for ever. So `search` renders the source again
+//! as if its own objects did not exist. A deployed object that only this render produces is output in its live state.
 
 mod live_copy;
-
-pub(super) use live_copy::goes_by_itself;
 mod search;
 
-use search::{Search, Wanted};
+pub(super) use live_copy::is_deleted_when_done;
+use search::{OmissionSearch, WantedObject};
 
 use super::Tracker;
 use super::hooks::{self, Treatment, annotations_of, outlives_its_template};
@@ -19,13 +18,13 @@ use crate::engine::yaml::Head;
 use crate::engine::{Cause, Query, yaml};
 use crate::source::{Document, Error, Manifests, Result, Session};
 
-/// Where a log of lookups says that the reads of this file were made.
+/// The log of lookups shows this as the site of the reads that this file makes.
 const SITE: &str = "keeping own objects";
 
 #[derive(Default)]
-pub struct Kept {
+pub struct KeptObjects {
     pub objects: Vec<ObjectId>,
-    /// Whether the render has failed only because a sync is half done.
+    /// This is true if the render failed only because a sync is half done.
     pub is_blocked: bool,
 }
 
@@ -34,16 +33,16 @@ pub fn keep_omitted(
     session: &mut Session<'_>,
     tracker: &dyn Tracker,
     manifests: &mut Manifests,
-    kept: &mut Kept,
+    kept: &mut KeptObjects,
 ) -> Result<()> {
-    // A source that looks nothing up must render without an account and without the broker. But a value that has
-    // switched off its only lookup may have switched off an object with the keep policy too.
+    // A source that looks nothing up must render without an account and without the broker. But a value that disables
+    // the source's only lookup may also have disabled an object with the keep policy.
     let looks_up = session.context.lookups.has_answers() || session.inputs.parameters.remember;
     let may_have_orphans = session.mentions.lookup && session.mentions.keep_policy && !session.inputs.is_offline;
     if !looks_up && (!may_have_orphans || tracker.status().has_several_sources) {
         return Ok(());
     }
-    // Of several sources, none can tell later whether an object that it lacks was its own, so Argo CD is told now.
+    // With several sources, a later render cannot tell whose a missing object was, so pruning is forbidden in advance.
     let forbids_pruning = tracker.status().has_several_sources && !session.inputs.is_offline;
     if forbids_pruning {
         let is_orphaned_later = |head: &Head| {
@@ -52,7 +51,7 @@ pub fn keep_omitted(
         };
         manifests.edit(is_orphaned_later, hooks::forbid_pruning)?;
     }
-    let mut search = Search::new(session, tracker.status(), manifests);
+    let mut search = OmissionSearch::new(session, tracker.status(), manifests);
     let wanted = search.run()?;
     let mut objects = Vec::new();
     for (id, wanted) in &wanted {
@@ -77,13 +76,13 @@ pub fn keep_omitted(
     Ok(())
 }
 
-/// The manifest of an object that is left out only because own objects exist, unless it is a hook or has gone.
+/// Returns the manifest of an object that is left out only because own objects exist, unless it is a hook or is gone.
 fn guarded(
-    search: &mut Search<'_, '_>,
+    search: &mut OmissionSearch<'_, '_>,
     tracker: &dyn Tracker,
     id: &ObjectId,
-    wanted: &Wanted,
-    kept: &mut Kept,
+    wanted: &WantedObject,
+    kept: &mut KeptObjects,
 ) -> Result<Option<Value>> {
     let api_version = wanted.declared.at(&["apiVersion"]).unwrap_or_default();
     let live = read_own(search.session, id, api_version.as_str().unwrap_or_default()).map_err(|error| {
@@ -93,19 +92,22 @@ fn guarded(
         ))
     })?;
     if let Some(live) = live {
-        return Ok((!Treatment::of_object(&live).is_hook()).then(|| live_copy::as_manifest(live, &wanted.declared)));
+        if Treatment::of_object(&live).is_hook() {
+            return Ok(None);
+        }
+        return Ok(Some(live_copy::as_manifest(live, &wanted.declared)));
     }
-    // An unfinished sync may have made a guard's object, and not yet this one that the guard covers too.
+    // One guard may cover several objects, and an unfinished sync may have created the others but not yet this one.
     let status = tracker.status();
     if !status.is_half_synced() || !status.inventory.has(id) || wanted.declared.at(&["kind"]).is_none() {
         return Ok(None);
     } else if tracker.draws_as_unfinished_sync() {
         return Ok(Some(wanted.declared.clone()));
-    } else if live_copy::goes_by_itself(&wanted.declared) {
+    } else if live_copy::is_deleted_when_done(&wanted.declared) {
         return Ok(None);
     }
     if search.has_drawn_values(wanted)? {
-        // The render of another revision can wait. A sync needs that of its own, and would fail with it.
+        // A render of another revision can wait. The sync needs the render of its own revision, and would fail with it.
         kept.is_blocked = status.is_syncing && !status.is_unfinished(&search.session.inputs.request["revision"]);
         if kept.is_blocked {
             return Err(Error::new(format_args!("the sync that is running has yet to create {id}"))
@@ -119,11 +121,11 @@ fn guarded(
     Ok(Some(wanted.declared.clone()))
 }
 
-/// The manifest of an object that the source no longer gives, if it has the policy by which Helm leaves it alone.
+/// Returns the manifest of an object that the source no longer renders, if the object has Helm's keep policy.
 fn orphan(session: &mut Session<'_>, id: &ObjectId, api_version: &str, needs_account: bool) -> Result<Option<Value>> {
     let live = match read_own(session, id, api_version) {
         Ok(live) => live,
-        // Few objects have the policy, and the removal of any other must need no right.
+        // Few objects have the keep policy, and removing any other object must not require permission to read it.
         Err(LookupError::Read(error)) if matches!(error.cause, Cause::Forbidden | Cause::Refused | Cause::BadQuery) => {
             None
         }
@@ -135,7 +137,7 @@ fn orphan(session: &mut Session<'_>, id: &ObjectId, api_version: &str, needs_acc
     Ok(live.filter(|live| outlives_its_template(annotations_of(live))).map(live_copy::as_orphan))
 }
 
-/// The object as the cluster has it, if it exists and is the Application's.
+/// Returns the live object, if it exists and belongs to the Application.
 fn read_own(session: &mut Session<'_>, id: &ObjectId, api_version: &str) -> Result<Option<Map>, LookupError> {
     let lookups = &mut session.context.lookups;
     if let Some(live) = lookups.live(id) {
@@ -144,7 +146,7 @@ fn read_own(session: &mut Session<'_>, id: &ObjectId, api_version: &str) -> Resu
     let query = Query::new(api_version, &id.kind, &id.namespace, &id.name);
     match lookups.read(&query, SITE.to_owned()) {
         Ok(Some(found)) => Ok(lookups.live(&ObjectId::of(&found))),
-        // With `remember`, templates do not see what their own revision has made. Argo CD would prune it all the same.
+        // With `remember`, templates do not see what their own revision created, but Argo CD would still prune it.
         Ok(None) => Ok(lookups.withheld(&query)?),
         Err(LookupError::Read(error)) if error.cause == Cause::UnknownKind => Ok(None),
         Err(error) => Err(error),

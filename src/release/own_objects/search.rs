@@ -1,4 +1,5 @@
-//! Finding the objects that a source leaves out only because own objects exist, by rendering it without those.
+//! This module finds the objects that a source leaves out only because own objects exist. It renders the source again
+//! with own objects hidden from lookups.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,38 +13,38 @@ use crate::release::hooks::Treatment;
 use crate::release::{ApplicationStatus, memory};
 use crate::source::{self, Error, Manifests, Result, Session};
 
-/// A source with more lookups of own objects than this is not rendered once for each on mere suspicion.
-const MOST_SUSPECTS: usize = 16;
-/// Long enough to change every field of a date.
+/// Each lookup or object gets a speculative render of its own only if there are at most this many.
+const MAX_TRIED_ALONE: usize = 16;
+/// Moving the clock by this much changes every field of a date.
 const MUCH_LATER: SignedDuration = SignedDuration::from_secs(400 * 24 * 3600 + 3600 + 60 + 1);
 
 type Ids = BTreeSet<ObjectId>;
 
-pub struct Search<'a, 'render> {
+pub struct OmissionSearch<'a, 'render> {
     pub session: &'a mut Session<'render>,
     status: &'a ApplicationStatus,
-    /// The objects of the real output, each in both of its readings.
+    /// Holds each object of the real output under two ids, with and without a namespace.
     given: Ids,
-    wanted: BTreeMap<ObjectId, Wanted>,
+    wanted: BTreeMap<ObjectId, WantedObject>,
 }
 
 #[derive(Clone, Default)]
-pub struct Wanted {
-    /// What the source would make of the object, or nil if that is not known.
+pub struct WantedObject {
+    /// This is the object as the source would render it, or nil if that is not known.
     pub declared: Value,
-    /// The own objects without which the source gives it.
+    /// The source renders the object when these own objects are hidden.
     without: Ids,
 }
 
-/// What a source gives if some own objects do not exist.
+/// Describes what a source renders if some own objects do not exist.
 #[derive(Default)]
 struct Alternative {
-    /// The objects that the real output lacks.
-    further: Vec<Value>,
+    /// These objects are missing from the real output.
+    extra: Vec<Value>,
     would_fail: bool,
 }
 
-impl<'a, 'render> Search<'a, 'render> {
+impl<'a, 'render> OmissionSearch<'a, 'render> {
     pub fn new(session: &'a mut Session<'render>, status: &'a ApplicationStatus, output: &Manifests) -> Self {
         let ids = output.heads().into_iter().map(|head| ObjectId::of_head(&head));
         let mut given: Ids = ids.flat_map(|id| id.readings(&session.inputs.namespace)).collect();
@@ -54,8 +55,9 @@ impl<'a, 'render> Search<'a, 'render> {
         Self { session, status, given, wanted: BTreeMap::new() }
     }
 
-    pub fn run(&mut self) -> Result<BTreeMap<ObjectId, Wanted>> {
-        // One render without all of them mostly settles it. It may look up more, as in `or (lookup …) (lookup …)`.
+    pub fn run(&mut self) -> Result<BTreeMap<ObjectId, WantedObject>> {
+        // One render with all own objects hidden is usually enough. That render may find more own objects, as in `or
+        // (lookup …) (lookup …)`, and is then repeated.
         let mut hidden = Ids::new();
         let mut would_fail = false;
         while self.own().len() > hidden.len() && (self.may_prune() || !self.unexplained(&self.own()).is_empty()) {
@@ -65,25 +67,26 @@ impl<'a, 'render> Search<'a, 'render> {
 
         // One guard may need another object to exist, so each lookup is also tried alone.
         let lookups: BTreeSet<Ids> = self.session.context.lookups.own_objects().values().cloned().collect();
-        let is_few = lookups.len() <= MOST_SUSPECTS;
+        let is_few = lookups.len() <= MAX_TRIED_ALONE;
         let mut tried = BTreeMap::from([(hidden, would_fail)]);
         let mut has_opaque_guard = false;
         for found in lookups {
             if self.unexplained(&found).is_empty() && !(is_few && self.may_prune()) {
                 continue;
             }
-            // Pruned, it would fail every later render. Of several sources, though, another most likely gives it.
+            // If the source fails without an object, pruning the object would fail every later render. With several
+            // sources, though, the object most likely comes from another source.
             if self.consider_once(&found, &mut tried)? && !self.status.has_several_sources {
                 for id in self.unexplained(&found) {
                     self.session.warn(format!("{id} is kept as it is, because the source fails without it"));
-                    self.wanted.insert(id, Wanted::default());
+                    self.wanted.insert(id, WantedObject::default());
                     has_opaque_guard = true;
                 }
             }
         }
 
-        // What the render after the pruning would make anew is wanted now. Each round may explain a further link of
-        // a chain of guards, and one object of a list may be guarded by itself.
+        // Keep whatever the render after the pruning would recreate. Each round may explain one more link in a chain of
+        // guards. Objects are then tried one by one, because one object of a list may have its own guard.
         loop {
             let pruned: Ids = self.unexplained(&self.own()).into_iter().collect();
             if pruned.is_empty() || tried.contains_key(&pruned) {
@@ -92,7 +95,7 @@ impl<'a, 'render> Search<'a, 'render> {
             self.consider_once(&pruned, &mut tried)?;
         }
         let pruned = self.unexplained(&self.own());
-        if pruned.len() <= MOST_SUSPECTS {
+        if pruned.len() <= MAX_TRIED_ALONE {
             for id in pruned {
                 self.consider_once(&Ids::from([id]), &mut tried)?;
             }
@@ -103,13 +106,13 @@ impl<'a, 'render> Search<'a, 'render> {
             for (id, api_version) in Vec::from_iter(self.listed_only()) {
                 self.session.warn(format!("{id} is kept as it is, because the same guard may cover it"));
                 let declared = Map::from_iter([("apiVersion", api_version.as_str())]).into();
-                self.wanted.insert(id, Wanted { declared, without: Ids::new() });
+                self.wanted.insert(id, WantedObject { declared, without: Ids::new() });
             }
         }
         Ok(self.wanted.clone())
     }
 
-    /// The objects that Argo CD would prune, with their API versions. Of several sources, none can know them.
+    /// Returns what Argo CD would prune, with API versions. With several sources this is unknown, and so empty.
     pub fn leftovers(&self) -> BTreeMap<ObjectId, String> {
         if self.status.has_several_sources {
             return BTreeMap::new();
@@ -118,12 +121,12 @@ impl<'a, 'render> Search<'a, 'render> {
         looked_up.chain(self.listed_only()).collect()
     }
 
-    /// Whether other random values and another time would change the object.
-    pub fn has_drawn_values(&mut self, wanted: &Wanted) -> Result<bool> {
+    /// Returns whether different random values and a different time would change the object.
+    pub fn has_drawn_values(&mut self, wanted: &WantedObject) -> Result<bool> {
         Ok(!self.render_anew_without(&wanted.without)?.contains(&wanted.declared))
     }
 
-    /// All own objects that lookups have found so far.
+    /// Returns all own objects that lookups have found so far.
     fn own(&self) -> Ids {
         self.session.context.lookups.own_objects().values().flatten().cloned().collect()
     }
@@ -132,14 +135,14 @@ impl<'a, 'render> Search<'a, 'render> {
         self.given.contains(id) || self.wanted.contains_key(id)
     }
 
-    /// Those of these own objects that Argo CD would prune, as things stand.
+    /// Returns the objects in `own` that Argo CD would prune, given what the search has found so far.
     fn unexplained(&self, own: &Ids) -> Vec<ObjectId> {
         let lookups = &self.session.context.lookups;
         let is_hook = |id: &ObjectId| lookups.live(id).is_some_and(|live| Treatment::of_object(&live).is_hook());
         own.iter().filter(|id| !self.is_explained(id) && !is_hook(id)).cloned().collect()
     }
 
-    /// What the Application's status lists, and this source neither gives nor is known to want.
+    /// Returns the objects in the Application's status that are neither in the output nor known to be wanted.
     fn listed_only(&self) -> impl Iterator<Item = (ObjectId, String)> {
         self.status.inventory.prunable().filter(|(id, _)| !self.is_explained(id))
     }
@@ -148,7 +151,7 @@ impl<'a, 'render> Search<'a, 'render> {
         self.status.inventory.is_empty() || self.listed_only().next().is_some()
     }
 
-    /// `tried` has the answer for each set of objects that has been considered.
+    /// Calls `consider`, unless `tried` already has its result for this set of objects.
     fn consider_once(&mut self, hidden: &Ids, tried: &mut BTreeMap<Ids, bool>) -> Result<bool> {
         if !tried.contains_key(hidden) {
             tried.insert(hidden.clone(), self.consider(hidden)?);
@@ -156,14 +159,14 @@ impl<'a, 'render> Search<'a, 'render> {
         Ok(tried[hidden])
     }
 
-    /// Notes what the source gives without these objects, and says whether it would fail.
+    /// Records what the source renders without the `hidden` objects, and returns whether that render would fail.
     fn consider(&mut self, hidden: &Ids) -> Result<bool> {
         let entropy = self.session.context.entropy.clone();
-        let Alternative { further, would_fail } = self.render_without(hidden, entropy)?;
+        let Alternative { extra, would_fail } = self.render_without(hidden, entropy)?;
         let own = self.own();
         let inventory = &self.status.inventory;
         let mut unknown = Vec::new();
-        for declared in further {
+        for declared in extra {
             let readings = self.readings(&declared);
             let is_hook = declared.as_map().is_some_and(|object| Treatment::of_object(object).is_hook());
             match readings.iter().find(|id| own.contains(id) || inventory.has(id)) {
@@ -177,7 +180,7 @@ impl<'a, 'render> Search<'a, 'render> {
         Ok(would_fail)
     }
 
-    /// An object with a random or dated name was deployed under another one, of the same shape.
+    /// Matches objects whose names contain a random part or a date to deployed objects with names of the same shape.
     fn match_drawn_names(&mut self, unknown: Vec<Value>, hidden: &Ids) -> Result<()> {
         let mut again = None;
         for declared in unknown {
@@ -195,7 +198,7 @@ impl<'a, 'render> Search<'a, 'render> {
             if others.contains(&readings[0]) {
                 continue;
             }
-            // The words of its name that the other render has too are not drawn.
+            // The words that the name has in both renders are its fixed part.
             let twins = others.iter().filter(|other| shape(other) == shape(&readings[0]));
             let fixed = twins.map(|twin| &words(twin) & &words(&readings[0])).max_by_key(BTreeSet::len);
             for id in alike.into_iter().filter(|id| fixed.iter().all(|fixed| fixed.is_subset(&words(id)))) {
@@ -206,28 +209,28 @@ impl<'a, 'render> Search<'a, 'render> {
     }
 
     fn want(&mut self, id: ObjectId, declared: Value, without: &Ids) {
-        self.wanted.entry(id).or_insert_with(|| Wanted { declared, without: without.clone() });
+        self.wanted.entry(id).or_insert_with(|| WantedObject { declared, without: without.clone() });
     }
 
     fn readings(&self, declared: &Value) -> [ObjectId; 2] {
         declared.as_map().map(ObjectId::of).unwrap_or_default().readings(&self.session.inputs.namespace)
     }
 
-    /// The further objects, with other random values and at another time.
+    /// Returns the extra objects of a render without `hidden` that has different random values and a different time.
     fn render_anew_without(&mut self, hidden: &Ids) -> Result<Vec<Value>> {
         let later = self.session.context.entropy.time().checked_add(MUCH_LATER).map_err(Error::new)?;
         // These values are only compared, and never output.
-        Ok(self.render_without(hidden, Entropy::new([0; 32], later))?.further)
+        Ok(self.render_without(hidden, Entropy::new([0; 32], later))?.extra)
     }
 
-    /// Nothing of this render is output, so it leaves no trace in the session's warnings, entropy or revision.
+    /// Renders with the `hidden` objects absent. This leaves no trace in the session's warnings, entropy or revision.
     fn render_without(&mut self, hidden: &Ids, entropy: Entropy) -> Result<Alternative> {
         let session = &mut *self.session;
         let warnings = session.context.warnings.len();
         let entropy = std::mem::replace(session.context.entropy, entropy);
         session.context.rewind();
         session.context.lookups.hide(hidden.clone());
-        // A chart may demand a password only while its Secret is absent. What it would give is wanted all the same.
+        // A chart may require a password only while its Secret is absent. The search still needs the chart's output.
         session.context.ignores_refusals = true;
         let result = match session.inputs.revision.clone() {
             Some(revision) => revision.without_adding(|| source::render(session)),
@@ -241,9 +244,8 @@ impl<'a, 'render> Search<'a, 'render> {
         match result {
             Ok(manifests) => {
                 let destination = &session.inputs.namespace;
-                let is_further =
-                    |id: ObjectId| !id.name.is_empty() && !self.given.contains(&id.readings(destination)[0]);
-                Ok(Alternative { further: manifests.objects(is_further), would_fail: session.context.refusals > 0 })
+                let is_extra = |id: ObjectId| !id.name.is_empty() && !self.given.contains(&id.readings(destination)[0]);
+                Ok(Alternative { extra: manifests.objects(is_extra), would_fail: session.context.refusals > 0 })
             }
             Err(error) if session.context.lookups.has_failed => {
                 let names = hidden.iter().map(ObjectId::to_string).collect::<Vec<_>>().join(", ");
@@ -254,12 +256,12 @@ impl<'a, 'render> Search<'a, 'render> {
     }
 }
 
-/// What stays of an id whose name has a drawn part.
+/// Returns the parts of an id that stay the same when its name has a generated part.
 fn shape(id: &ObjectId) -> (&str, &str, &str, usize) {
     (&id.group, &id.kind, &id.namespace, id.name.len())
 }
 
-/// The words of a name, each with its position.
+/// Returns the words of a name, each with its position.
 fn words(id: &ObjectId) -> BTreeSet<(usize, &str)> {
     id.name.split(['-', '.']).enumerate().collect()
 }

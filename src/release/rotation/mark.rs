@@ -1,7 +1,7 @@
-//! The mark that `rotate` leaves for renders: "while this key has that digest, give it this value".
+//! `rotate` leaves a mark that tells renders: "while this key has that digest, give it this value".
 //!
-//! It is one more data key of a live Secret. No manifest has that key, so Argo CD neither compares nor removes it, and
-//! it outlasts a rollback. It is a stored format: every later release must read version 1.
+//! The mark is an extra data key in a live Secret. No manifest has that key, so Argo CD neither compares nor removes
+//! it, and it outlasts a rollback. It is a stored format: every later release must read version 1.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,30 +12,30 @@ use sha2::{Digest, Sha256};
 
 const VERSION: u32 = 1;
 
-/// The decoded values of a Secret, by key.
+/// Maps each key of a Secret to its decoded value.
 pub type SecretData = BTreeMap<String, Vec<u8>>;
-/// The keys that are to change, each with its new value, or with `None` if that is to be drawn.
+/// Maps each key that must change to its new value, or to `None` if the value must be generated.
 pub type Changes = BTreeMap<String, Option<Vec<u8>>>;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     version: u32,
-    /// Every render draws the new values from this, so that all renders before the sync agree on them.
+    /// Every render generates the new values from this seed, so all renders before the sync agree on them.
     seed: ByteString,
-    /// By the Secret's `NAMESPACE/NAME`, and then by key.
+    /// Rotations are indexed by the Secret's `NAMESPACE/NAME`, and then by key.
     secrets: BTreeMap<String, BTreeMap<String, Rotation>>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Rotation {
-    /// The digests of the values that the key must not have again.
+    /// The key must never again have a value with one of these digests.
     replaces: BTreeSet<String>,
-    /// Absent until the drawn value has been deployed.
+    /// A generated value is absent here until it has been deployed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     value: Option<ByteString>,
 }
 
-/// It never quotes the mark, which holds values.
+/// These errors never quote the mark, because it contains secret values.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MarkError {
     #[error("its key {key} is damaged. Remove that key, and rotate again if a rotation was under way.", key = Mark::KEY)]
@@ -45,7 +45,7 @@ pub enum MarkError {
 }
 
 impl Mark {
-    /// The dot hides it where the Secret is mounted as a volume.
+    /// The leading dot hides the key's file when the Secret is mounted as a volume.
     pub const KEY: &str = ".argocd-templating.rotations";
 
     pub fn new() -> Self {
@@ -63,7 +63,7 @@ impl Mark {
         }
     }
 
-    /// `None` if there is nothing to store.
+    /// Serializes the mark, or returns `None` if there is nothing to store.
     pub fn to_json(&self) -> Option<Vec<u8>> {
         if self.secrets.is_empty() { None } else { serde_json::to_vec(self).ok() }
     }
@@ -72,7 +72,7 @@ impl Mark {
         Sha256::digest(&self.seed.0).into()
     }
 
-    /// What must change in a Secret that has, or would be given, this data.
+    /// Returns the changes that are due in a Secret that has, or would be given, this data.
     pub fn due(&self, secret: &str, data: &SecretData) -> Changes {
         let rotations = self.secrets.get(secret).into_iter().flatten();
         let due = rotations.filter(|(key, rotation)| data.get(*key).is_some_and(|value| rotation.is_due_for(value)));
@@ -82,7 +82,8 @@ impl Mark {
     /// Asks for changes to keys that the live Secret has.
     pub fn request(&mut self, secret: &str, live: &SecretData, changes: &Changes, seed: [u8; 32]) {
         let rotations = self.secrets.entry(secret.to_owned()).or_default();
-        // The new seed would draw another value for a rotation that was synced after its command had ended.
+        // A rotation may have been synced after its command ended. Record its live value now, because the new seed
+        // would generate a different one.
         for (key, rotation) in rotations.iter_mut().filter(|(_, rotation)| rotation.value.is_none()) {
             rotation.value = live.get(key).filter(|value| !rotation.is_due_for(value)).cloned().map(ByteString);
         }
@@ -93,7 +94,7 @@ impl Mark {
         self.seed = ByteString(seed.to_vec());
     }
 
-    /// Records the values that a sync has changed, derived ones too, so that they can be given again after a rollback.
+    /// Records the values that a sync has changed, derived ones too, so that they can be restored after a rollback.
     pub fn record(&mut self, secret: &str, before: &SecretData, after: &SecretData) {
         let rotations = self.secrets.entry(secret.to_owned()).or_default();
         for (key, old) in before {
@@ -103,7 +104,7 @@ impl Mark {
         }
     }
 
-    /// Takes back a request for these keys, so that they are as in the `earlier` mark.
+    /// Cancels the request for these keys by resetting them to their state in the `earlier` mark.
     pub fn withdraw<'a>(&mut self, secret: &str, keys: impl IntoIterator<Item = &'a String>, earlier: &Self) {
         let rotations = self.secrets.entry(secret.to_owned()).or_default();
         for key in keys {

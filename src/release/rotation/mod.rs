@@ -1,7 +1,7 @@
-//! The render's side of `rotate`.
+//! This module applies the rotations that `rotate` has requested to a render.
 //!
-//! A render finds a [`Mark`] in a Secret that it reads anyway. If its output has a value that the mark replaces, it runs
-//! again, and its lookups then show the Secrets and the memory as they will be after the rotation.
+//! A render finds a [`Mark`] in a Secret that it reads anyway. If the output has a value that the mark replaces, the
+//! render runs again, with lookups that show the Secrets and the memory as they will be after the rotation.
 
 mod mark;
 
@@ -18,7 +18,7 @@ use crate::engine::functions::Entropy;
 use crate::engine::{Query, ReadError, Reader};
 use crate::source::{Discover, Error, Inputs, ObjectId, Remote};
 
-/// Calls `render`, and again for each mark that calls for a change of its output.
+/// Calls `render` once, and again for each mark that requires a change to the output.
 pub(super) fn render(
     inputs: &Inputs,
     environment: Environment<'_>,
@@ -26,16 +26,16 @@ pub(super) fn render(
     render: impl Fn(&Inputs, Environment<'_>, &mut Entropy) -> Report,
 ) -> Report {
     let Environment { reader, tracker, remote, discover, .. } = environment;
-    let reader = Rotated { reader, marks: BTreeMap::new(), overlay: Overlay::new() };
-    let mut view = View { reader, tracker, remote, discover };
-    let mut report = render(inputs, view.environment(), entropy);
-    for (holder, mark) in std::mem::take(&mut view.reader.marks) {
+    let reader = RotatingReader { reader, marks: BTreeMap::new(), overlay: Overlay::new() };
+    let mut reusable = ReusableEnvironment { reader, tracker, remote, discover };
+    let mut report = render(inputs, reusable.environment(), entropy);
+    for (holder, mark) in std::mem::take(&mut reusable.reader.marks) {
         let Ok(output) = &report.result else { break };
         let secrets = memory::secrets_in(output, &inputs.namespace);
         if !secrets.contains_key(&holder) {
             continue;
         }
-        // Going on without the mark could bring back a password that was rotated because it had leaked.
+        // Ignoring a damaged mark could bring back a password that was rotated because it had leaked.
         let mark = match Mark::parse(&mark) {
             Ok(mark) => mark,
             Err(error) => return Report { result: Err(Error::at(holder, error)), ..report },
@@ -45,20 +45,20 @@ pub(super) fn render(
             continue;
         }
         let seeded = entropy.reseeded(mark.seed());
-        let overlay = match memory::rotate(inputs, view.environment(), [entropy, &seeded], output, &changes) {
+        let overlay = match memory::rotate(inputs, reusable.environment(), [entropy, &seeded], output, &changes) {
             Ok(overlay) => overlay,
             Err(error) => return Report { result: Err(error), ..report },
         };
         for (id, data) in overlay {
-            view.reader.overlay.entry(id).or_default().extend(data);
+            reusable.reader.overlay.entry(id).or_default().extend(data);
         }
-        report = render(inputs, view.environment(), entropy);
+        report = render(inputs, reusable.environment(), entropy);
     }
     report
 }
 
-/// What a mark changes in the output. Only the memory's may speak of other Secrets than the one that holds it, or else
-/// whoever can write one Secret that a source reads could choose all its passwords.
+/// Returns the changes that a mark makes to the output. Only the memory's mark may change Secrets other than the one
+/// that holds it. Otherwise, anyone who can write one Secret that a source reads could choose all its passwords.
 fn due(inputs: &Inputs, holder: &ObjectId, mark: &Mark, secrets: Overlay) -> BTreeMap<ObjectId, Changes> {
     let memory = memory::query(inputs);
     let is_memory = inputs.parameters.remember && *holder == secret_id(&memory.namespace, &memory.name);
@@ -84,29 +84,29 @@ pub(super) fn apply(overlay: &Overlay, object: &mut Json) {
     data.extend(values.iter().map(|(key, value)| (key.clone(), encode(value).into())));
 }
 
-/// An [`Environment`] that can serve several renders.
-struct View<'a> {
-    reader: Rotated<'a>,
+/// Holds the parts of an [`Environment`], so that several renders can borrow them in turn.
+struct ReusableEnvironment<'a> {
+    reader: RotatingReader<'a>,
     tracker: &'a dyn Tracker,
     remote: &'a mut dyn Remote,
     discover: Option<Discover>,
 }
 
-impl View<'_> {
+impl ReusableEnvironment<'_> {
     fn environment(&mut self) -> Environment<'_> {
         Environment { discover: self.discover.clone(), ..Environment::new(&mut self.reader, self.tracker, self.remote) }
     }
 }
 
-/// A reader that takes the marks out of Secrets, so that no template copies one, and shows the rotated values.
-struct Rotated<'a> {
+/// Wraps a reader to show the rotated values, and to remove the marks from Secrets so that no template copies one.
+struct RotatingReader<'a> {
     reader: &'a mut dyn Reader,
-    /// The JSON of each mark, by the Secret that holds it.
+    /// Maps each Secret that holds a mark to the mark's JSON.
     marks: BTreeMap<ObjectId, Vec<u8>>,
     overlay: Overlay,
 }
 
-impl Rotated<'_> {
+impl RotatingReader<'_> {
     fn present(&mut self, object: &mut Json) {
         if object["kind"] == "Secret"
             && let Some(encoded) = object.get_mut("data").and_then(|data| data.as_object_mut()?.remove(Mark::KEY))
@@ -118,7 +118,7 @@ impl Rotated<'_> {
     }
 }
 
-impl Reader for Rotated<'_> {
+impl Reader for RotatingReader<'_> {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         let Some(text) = self.reader.read(query)? else { return Ok(None) };
         let has_mark = query.reads_secrets() && text.contains_str(Mark::KEY);
