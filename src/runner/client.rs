@@ -1,4 +1,4 @@
-//! `generate`: hands the request and the files that a stock `argocd-cmp-server` has given it to the runner.
+//! The command `generate` forwards the request and the files from a stock `argocd-cmp-server` to the runner.
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
@@ -8,27 +8,27 @@ use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
-use super::job::Answer;
+use super::job::JobAnswer;
 use super::{Capacity, JobLimits, Runner, control};
 use crate::argocd::Request;
 use crate::sidecar::protocol::ToRunner;
 use crate::sidecar::{Sockets, frame};
 use crate::source::Error;
 
-/// How often the runner says that it is still at work.
+/// The runner reports this often that it is still working.
 pub(super) const HEARTBEAT: Duration = Duration::from_millis(500);
-const LEAST_PATIENCE: Duration = Duration::from_secs(5);
+const MIN_TIMEOUT: Duration = Duration::from_secs(5);
 const CHUNK_BYTES: usize = 256 << 10;
 /// `argocd-cmp-server` unpacks each request's files into a new folder within one of this name.
 const CMP_SERVER_FOLDER: &str = "_cmp_server";
 
-/// A request. A tar archive follows it in the bodies of further frames, of which the last is empty.
+/// Starts a request. A tar archive follows in the bodies of further frames, and an empty frame ends it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Submission {
     pub request: Request,
-    /// The source's folder within the archive.
+    /// This is the source's folder within the archive.
     pub folder: PathBuf,
-    /// Without these, the runner's own limits hold.
+    /// If this is `None`, the runner's own limits apply.
     pub limits: Option<JobLimits>,
 }
 
@@ -42,20 +42,21 @@ pub(super) enum FromRunner {
     },
 }
 
-/// Renders the request in the environment. `limits` replace the runner's unless they are the defaults.
-pub fn generate(sockets: Sockets, limits: JobLimits) -> Result<Answer, Error> {
+/// Renders the request in the environment variables. `limits` replace the runner's unless they are the defaults.
+pub fn generate(sockets: Sockets, limits: JobLimits) -> Result<JobAnswer, Error> {
     let request = Request::from_environment()?;
     let working_folder = env::current_dir().map_err(|error| Error::at("the working folder", error))?;
     let (repository, folder) = split_repository(&working_folder, &request.path);
-    let submission = Submission { request, folder, limits: (limits != JobLimits::default()).then_some(limits) };
-    let patience = limits.time.max(LEAST_PATIENCE);
-    let submit = move |stream| submit(stream, &submission, &repository, patience);
+    let custom_limits = if limits == JobLimits::default() { None } else { Some(limits) };
+    let submission = Submission { request, folder, limits: custom_limits };
+    let timeout = limits.time.max(MIN_TIMEOUT);
+    let submit = move |stream| submit(stream, &submission, &repository, timeout);
     let answer = match UnixStream::connect(sockets.runner()) {
         Ok(stream) => submit(stream),
         Err(_) => with_own_runner(sockets, limits, submit),
     };
     answer.map_err(|error| match error.kind() {
-        ErrorKind::WouldBlock => Error::new(format_args!("the runner has not answered for {patience:?} (--max-time)"))
+        ErrorKind::WouldBlock => Error::new(format_args!("the runner has not answered for {timeout:?} (--max-time)"))
             .help("check that its container is running, and has processor time to spare"),
         ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => {
             Error::new("the runner ended during the render").help("see the log of its container")
@@ -68,27 +69,27 @@ fn submit(
     mut stream: UnixStream,
     submission: &Submission,
     repository: &Path,
-    patience: Duration,
-) -> io::Result<Answer> {
-    stream.set_read_timeout(Some(patience))?;
-    stream.set_write_timeout(Some(patience))?;
+    timeout: Duration,
+) -> io::Result<JobAnswer> {
+    stream.set_read_timeout(Some(timeout))?;
+    stream.set_write_timeout(Some(timeout))?;
     frame::write(&mut stream, &ToRunner::Generate, &[])?;
     frame::write(&mut stream, submission, &[])?;
     pack(repository, BufWriter::with_capacity(CHUNK_BYTES, Chunks(&stream)))?;
     frame::write(&mut stream, &(), &[])?;
     loop {
         if let (FromRunner::Answer { error, warnings }, manifests) = frame::read(&mut stream)? {
-            return Ok(Answer { result: error.map_or(Ok(manifests), Err), warnings });
+            return Ok(JobAnswer { result: error.map_or(Ok(manifests), Err), warnings });
         }
     }
 }
 
-/// Where no runner listens, this process is one for a single job. That job waits for no other, and nothing is kept.
+/// Runs a single job in this process, for when no runner is listening. The job waits for no other, and nothing is kept.
 fn with_own_runner(
     sockets: Sockets,
     limits: JobLimits,
-    submit: impl FnOnce(UnixStream) -> io::Result<Answer> + Send + 'static,
-) -> io::Result<Answer> {
+    submit: impl FnOnce(UnixStream) -> io::Result<JobAnswer> + Send + 'static,
+) -> io::Result<JobAnswer> {
     let state = tempfile::tempdir()?;
     let (client, server) = UnixStream::pair()?;
     server.set_nonblocking(true)?;
@@ -138,7 +139,7 @@ impl Write for Chunks<'_> {
     }
 }
 
-/// The top of what Argo CD has sent, and the source's folder within it.
+/// Returns the top folder of what Argo CD has sent, and the source's folder within it.
 ///
 /// The source's path alone does not tell the top, because Argo CD may have sent only a part of the repository.
 fn split_repository(working_folder: &Path, source_path: &str) -> (PathBuf, PathBuf) {

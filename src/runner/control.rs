@@ -1,4 +1,4 @@
-//! The runner's own socket, which takes the requests of the broker and of `generate`.
+//! This module serves the runner's own socket, which takes requests from the broker and from `generate`.
 
 use std::collections::HashSet;
 use std::io;
@@ -11,17 +11,17 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
 use super::Runner;
-use super::child::Format;
+use super::child::ManifestFormat;
 use super::client::{FromRunner, HEARTBEAT, Submission};
-use super::job::{self, Answer, Job};
+use super::job::{self, Job, JobAnswer};
 use super::upload::{self, Packing};
 use crate::refresh::RenderId;
 use crate::sidecar::frame;
 use crate::sidecar::protocol::ToRunner;
 use crate::source::Error;
 
-/// The broker has heard of a render by this time after its source was kept.
-const RECORDING_TIME: Duration = Duration::from_secs(30);
+/// `Retain` spares sources younger than this, because the broker may not have heard of their renders yet.
+const GRACE_PERIOD: Duration = Duration::from_secs(30);
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 pub async fn serve(runner: Arc<Runner>, mut stream: UnixStream) -> io::Result<()> {
@@ -37,7 +37,7 @@ pub async fn serve(runner: Arc<Runner>, mut stream: UnixStream) -> io::Result<()
         ToRunner::Forget(ids) => forget(&runner, stream, move |id, _| ids.contains(&id)).await,
         ToRunner::Retain(ids) => {
             let wanted: HashSet<_> = ids.into_iter().collect();
-            forget(&runner, stream, move |id, age| age > RECORDING_TIME && !wanted.contains(&id)).await
+            forget(&runner, stream, move |id, age| age > GRACE_PERIOD && !wanted.contains(&id)).await
         }
         ToRunner::Status => frame::send(&mut stream, &runner.status(), &[]).await,
     }
@@ -66,11 +66,11 @@ async fn generate(runner: &Arc<Runner>, mut stream: UnixStream) -> io::Result<()
 
     let mut answer = pin!(async {
         match Job::new(request, &folder, limits.unwrap_or(runner.limits)) {
-            Ok(job) => job::render(runner, job, tree, Format::Yaml, None).await,
-            Err(error) => Answer { result: Err(error), warnings: Vec::new() },
+            Ok(job) => job::render(runner, job, tree, ManifestFormat::Yaml, None).await,
+            Err(error) => JobAnswer { result: Err(error), warnings: Vec::new() },
         }
     });
-    let Answer { result, warnings } = loop {
+    let JobAnswer { result, warnings } = loop {
         tokio::select! {
             answer = &mut answer => break answer,
             _ = stream.read_u8() => return Ok(()),

@@ -1,4 +1,4 @@
-//! The duties of process 1 in a container.
+//! This module does the work of an init process when the runner is process 1 of its container.
 
 use std::process::Command;
 use std::{env, io};

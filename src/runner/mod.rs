@@ -1,7 +1,7 @@
-//! The container that renders. It holds no credentials.
+//! The runner is the container that renders. It holds no credentials.
 //!
-//! A render goes one way. `plugin` or `control` takes the request, `upload` puts its files into the `store`, and `job`
-//! waits for a turn in the `queue`, starts a `child`, records the outcome and answers.
+//! Every render takes the same path. `plugin` or `control` takes the request, `upload` puts its files into the `store`,
+//! and `job` waits for a turn in the `queue`, starts a `child`, records the outcome and answers.
 
 pub mod child;
 pub mod client;
@@ -22,7 +22,7 @@ use std::{env, io};
 
 pub use job::JobLimits;
 pub use plugin::PLUGIN_YAML;
-use plugin::Plugin;
+use plugin::PluginServer;
 use queue::Queue;
 use relay::Relay;
 use store::Store;
@@ -37,22 +37,22 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Options {
     pub sockets: Sockets,
-    /// The folder in which the repo server looks for its plugins' sockets.
+    /// The repo server looks for its plugins' sockets in this folder.
     pub plugins_dir: PathBuf,
-    /// The folder of `plugin.yaml`, if the one that is built in is not wanted.
+    /// If this is set, the `plugin.yaml` in this folder replaces the built-in one.
     pub config_dir: Option<PathBuf>,
     pub state_dir: PathBuf,
     pub capacity: Capacity,
     pub limits: JobLimits,
-    /// How long requests are still taken after the signal to end.
+    /// The runner still accepts requests for this long after the signal to stop.
     pub drain_time: Duration,
 }
 
-/// The limits of the runner as a whole.
+/// Holds the limits of the runner as a whole.
 pub struct Capacity {
     pub renders: usize,
     pub kept_bytes: u64,
-    /// The size of one request's files, unpacked.
+    /// Limits the unpacked size of one request's files.
     pub repository_bytes: u64,
 }
 
@@ -98,7 +98,7 @@ impl Runner {
         }
     }
 
-    /// Does work that may block on the disk.
+    /// Runs work on the store in a separate thread, because it may block on the disk.
     async fn with_store<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Store) -> io::Result<T> + Send + 'static,
@@ -121,12 +121,12 @@ async fn serve(options: Options) -> io::Result<()> {
     let mut stop = StopSignals::new()?;
     let runner = Runner::new(options.sockets, &options.state_dir, &options.capacity, options.limits)?;
     warn_of_missing_parts(runner.sandbox);
-    let plugin = Arc::new(Plugin::new(Arc::clone(&runner), options.config_dir.as_deref())?);
+    let plugin = Arc::new(PluginServer::new(Arc::clone(&runner), options.config_dir.as_deref())?);
     tokio::spawn(accept(listen(&runner.sockets.runner())?, Arc::clone(&runner), control::serve));
     let plugin_socket = options.plugins_dir.join(plugin.socket_name());
     match process::bind(&plugin_socket) {
-        Ok(listener) => drop(tokio::spawn(accept(listener, plugin, Plugin::serve))),
-        // A container that ends would take the repo server from every Application, and `generate` can still be served.
+        Ok(listener) => drop(tokio::spawn(accept(listener, plugin, PluginServer::serve))),
+        // Exiting would take the repo server out of service for every Application, and `generate` can still be served.
         Err(error) => {
             let socket = plugin_socket.display();
             tracing::error!(%socket, %error, "Argo CD cannot reach the plugin: mount the repo server's volume `plugins`");

@@ -1,6 +1,6 @@
-//! Telling the broker of renders that it has not seen, as soon as it is there to be told.
+//! The relay tells the broker about the renders that it has not seen, as soon as the broker is reachable.
 //!
-//! Without this it could not tell a source that reads nothing from one whose record is lost.
+//! Without these reports, the broker could not tell a source that reads nothing from one whose record is lost.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use super::job::BrokerConnection;
 use crate::cluster::ReadError;
 use crate::sidecar::protocol::{RelayedRender, Sockets, route};
 
-/// A report that does not fit costs its Application one needless refresh.
+/// A report that does not fit in the backlog is dropped, which costs its Application one needless refresh.
 const BACKLOG: usize = 10_000;
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -39,6 +39,6 @@ impl Relay {
 async fn deliver(sockets: &Sockets, render: &mut RelayedRender, ended: Instant) -> Result<(), ReadError> {
     let mut broker = BrokerConnection::open(sockets).await?;
     render.age = ended.elapsed();
-    // What the broker refuses, it would refuse again.
+    // A refusal is not retried, because the broker would refuse the report again.
     broker.post(route::RELAYED, render).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! Receiving a request's archive. It is unpacked into the store while it arrives.
+//! This module receives a request's archive, and unpacks it into the store while it arrives.
 
 use std::io::{self, BufRead, Read};
 use std::mem;
@@ -11,7 +11,7 @@ use futures::{Stream, TryStreamExt};
 use tokio::sync::mpsc;
 
 use super::Runner;
-use super::store::Tree;
+use super::store::StoredTree;
 use crate::source::{ArchiveError, Error};
 
 /// Argo CD sends 1 KiB at a time, which is too little to wake another thread for.
@@ -24,7 +24,7 @@ pub enum Packing {
     GzippedTar,
 }
 
-/// Why a request's files are not in the store.
+/// Explains why a request's files are not in the store.
 pub enum UploadError {
     /// The same files would be refused again.
     Refused(Error),
@@ -37,7 +37,7 @@ pub async fn receive(
     runner: &Arc<Runner>,
     chunks: impl Stream<Item = Result<Bytes, Error>>,
     packing: Packing,
-) -> Result<Tree, UploadError> {
+) -> Result<StoredTree, UploadError> {
     let (sender, receiver) = mpsc::channel(BATCHES_IN_FLIGHT);
     let max_bytes = runner.max_repository_bytes;
     let unpacked = runner.with_store(move |store| {
@@ -79,7 +79,7 @@ fn explain(problem: ArchiveError) -> UploadError {
     }
 }
 
-/// The bytes that the connection's task sends, for a thread that may block.
+/// Lets a blocking thread read the bytes that the connection's task sends.
 struct Batches {
     receiver: mpsc::Receiver<Vec<u8>>,
     current: io::Cursor<Vec<u8>>,

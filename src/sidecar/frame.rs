@@ -1,4 +1,4 @@
-//! Messages on a pipe or a socket. Each is a JSON head and a body of bytes, after the length of each.
+//! This module frames messages on a pipe or a socket. A frame is two lengths, then a JSON head and a body of bytes.
 
 use std::io::{self, Read, Write};
 
@@ -18,7 +18,7 @@ pub async fn send(stream: &mut (impl AsyncWrite + Unpin), head: &impl Serialize,
     stream.write_all(body).await
 }
 
-/// Reads from a writer that is trusted.
+/// Reads a frame with no limit on its size, so the writer must be trusted.
 pub fn read<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<(T, Vec<u8>)> {
     let mut lengths = Lengths::default();
     stream.read_exact(lengths.as_flattened_mut())?;
@@ -40,7 +40,7 @@ pub async fn receive<T: DeserializeOwned>(
     Ok((serde_json::from_slice(&head)?, body))
 }
 
-/// All of a message but its body.
+/// Encodes the part of a frame that comes before its body.
 fn start(head: &impl Serialize, body: &[u8]) -> io::Result<Vec<u8>> {
     let head = serde_json::to_vec(head)?;
     let lengths: Lengths = [head.len(), body.len()].map(|length| (length as u64).to_be_bytes());

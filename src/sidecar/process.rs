@@ -1,4 +1,4 @@
-//! What the broker and the runner both need as long-lived processes.
+//! The broker and the runner share this code for logging, listening and shutting down.
 
 use std::io;
 use std::path::Path;
@@ -12,11 +12,12 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::memory;
+use super::heap;
 
-/// The longest that the renders under way are waited for, if Kubernetes has not killed the container by then.
+/// Shutdown waits at most this long for running renders, unless Kubernetes kills the container first.
 const DRAIN_TIME: Duration = Duration::from_secs(20);
-/// Covers the moment between the signals to the two containers, and that between two requests.
+/// Shutdown waits until the process has been idle this long. That covers the gap between the signals to the two
+/// containers, and the gap between two requests.
 pub const QUIET_TIME: Duration = Duration::from_millis(500);
 const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -31,7 +32,7 @@ pub fn log_as_json(level: Level) {
 /// Runs a container's main task, and does not wait for the others when it has ended.
 pub fn serve(runtime: &mut Builder, task: impl Future<Output = io::Result<()>>) -> io::Result<()> {
     let runtime = runtime.enable_all().build()?;
-    runtime.spawn(memory::keep_trimming());
+    runtime.spawn(heap::keep_trimming());
     let result = runtime.block_on(task);
     runtime.shutdown_background();
     result

@@ -1,4 +1,4 @@
-//! What the runner and the broker say to each other. Both are one binary, so none of it is public.
+//! The runner and the broker exchange these messages. Both are the same binary, so the protocol is not public.
 //!
 //! The broker speaks HTTP, and one connection is one render. The runner takes one [`super::frame`] on a connection, and
 //! answers it. Both see the end of a connection, so a peer that is killed leaves nothing behind.
@@ -13,7 +13,7 @@ use crate::argocd::{CacheEntry, Tracking};
 use crate::cluster::Query;
 use crate::refresh::{Findings, Outcome, RenderId};
 
-/// The folder that both containers mount.
+/// Locates the two sockets in the folder that both containers mount.
 #[derive(Clone, Debug)]
 pub struct Sockets(pub PathBuf);
 
@@ -27,7 +27,7 @@ impl Sockets {
     }
 }
 
-/// The broker's routes. Each takes JSON, and fails with a `ReadError`.
+/// Lists the broker's routes. Each takes JSON, and fails with a `ReadError`.
 pub mod route {
     /// Takes [`super::Open`], and answers with [`super::Admitted`].
     pub const OPEN: &str = "/open";
@@ -49,7 +49,7 @@ pub struct Open {
     pub is_trial: bool,
 }
 
-/// What the broker tells a render about its Application.
+/// Carries what the broker tells a render about its Application.
 #[derive(Serialize, Deserialize)]
 pub struct Admitted {
     pub tracking: Tracking,
@@ -63,12 +63,12 @@ pub struct Lookup {
     pub max_bytes: usize,
 }
 
-/// How a render has ended.
+/// Reports how a render has ended.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Finish {
     pub outcome: Outcome,
     pub findings: Findings,
-    /// The lookups that found an own object which the output holds.
+    /// These lookups found an own object that is in the output.
     pub own_reads: BTreeSet<Query>,
 }
 
@@ -79,38 +79,38 @@ impl Finish {
     }
 }
 
-/// A render that had no connection of its own, because it looked nothing up or the broker was away.
+/// Reports a render that had no connection of its own, because it looked nothing up or the broker was unreachable.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RelayedRender {
     pub id: RenderId,
     pub entry: CacheEntry,
     pub finish: Finish,
     pub took: Duration,
-    /// The time since it ended.
+    /// The render ended this long ago.
     pub age: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum ToRunner {
-    /// Comes from the command `generate`. The runner's own messages follow.
+    /// The command `generate` sends this. The messages in `runner::client` follow.
     Generate,
-    /// Is answered with a [`Comparison`].
+    /// The runner answers with a [`Comparison`].
     Trial(RenderId),
     Forget(Vec<RenderId>),
-    /// Forgets all sources but these, and those that the broker may not have heard of yet.
+    /// The runner forgets all sources except these and any that the broker may not have heard of yet.
     Retain(Vec<RenderId>),
-    /// Is answered with a [`RunnerStatus`].
+    /// The runner answers with a [`RunnerStatus`].
     Status,
 }
 
-/// What a trial has shown.
+/// Says how a trial's output compares with that of the earlier render.
 #[derive(Serialize, Deserialize)]
 pub enum Comparison {
     Same,
     Different {
-        /// The Application's own objects among those that were read.
+        /// Names the Application's own objects among those that were read.
         own: BTreeSet<String>,
-        /// The objects and fields of the output that differ.
+        /// Names the objects and fields of the output that differ.
         fields: Vec<String>,
     },
     Unknown,
@@ -118,18 +118,18 @@ pub enum Comparison {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct RunnerStatus {
-    /// Whether any render for Argo CD is arriving, waiting or running.
+    /// This is true while any render for Argo CD is arriving, waiting or running.
     pub has_renders: bool,
-    /// Whether it has been asked to end, and goes on serving a repo server that is ending too.
+    /// This is true once the runner has been asked to stop. It goes on serving the repo server, which is stopping too.
     pub is_draining: bool,
     pub sandbox: Sandbox,
 }
 
-/// The parts of the renders' sandbox that the kernel has.
+/// Says which parts of the render sandbox the kernel supports.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Sandbox {
     /// Landlock keeps a render from other files.
     pub landlock: bool,
-    /// A seccomp filter keeps it from the network and the broker's socket.
+    /// A seccomp filter keeps a render from the network and the broker's socket.
     pub seccomp: bool,
 }

@@ -1,4 +1,4 @@
-//! What a trial needs of the render that it repeats.
+//! A baseline is what a trial needs from the render that it repeats.
 
 use std::collections::BTreeSet;
 
@@ -13,25 +13,25 @@ use crate::source::{Error, Mask};
 
 #[derive(Serialize, Deserialize)]
 pub struct Baseline {
-    /// The clock and the random values that the render had.
+    /// Holds the clock and the random values of the original render.
     pub entropy: Entropy,
-    /// A trial spares itself the further render that finding some of these takes.
+    /// A trial reuses these notices, because finding some of them takes an extra render.
     pub notices: Vec<Notice>,
-    /// Stands for the manifests, or for the error.
+    /// This is a digest of the manifests, or of the error.
     digest: Digest,
-    /// A render that has failed has none.
+    /// A failed render has no outline.
     outline: Option<Outline>,
 }
 
-/// A render's objects as lines of JSON, or its error.
-pub type Output = Result<Vec<u8>, Error>;
+/// Holds a render's objects as lines of JSON, or its error.
+pub type JsonOutput = Result<Vec<u8>, Error>;
 
 impl Baseline {
-    pub fn new(entropy: Entropy, notices: Vec<Notice>, output: &Output, mask: &Mask) -> Self {
+    pub fn new(entropy: Entropy, notices: Vec<Notice>, output: &JsonOutput, mask: &Mask) -> Self {
         Self { entropy, notices, digest: digest(output), outline: outline(output, mask) }
     }
 
-    pub fn compare(&self, output: &Output, mask: &Mask, own: BTreeSet<String>) -> Comparison {
+    pub fn compare(&self, output: &JsonOutput, mask: &Mask, own: BTreeSet<String>) -> Comparison {
         if digest(output) == self.digest {
             return Comparison::Same;
         }
@@ -45,11 +45,11 @@ impl Baseline {
     }
 }
 
-fn digest(output: &Output) -> Digest {
+fn digest(output: &JsonOutput) -> Digest {
     output.as_ref().map_or_else(|error| Digest::of(&error.message()), |lines| Digest::of_bytes(lines))
 }
 
-fn outline(output: &Output, mask: &Mask) -> Option<Outline> {
+fn outline(output: &JsonOutput, mask: &Mask) -> Option<Outline> {
     let lines = str::from_utf8(output.as_ref().ok()?).ok()?;
     Some(Outline::of(lines.lines(), |texts| mask.apply_to_each(texts)))
 }

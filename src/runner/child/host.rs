@@ -1,4 +1,4 @@
-//! The world outside a render's repository, as the child gets it through its one channel.
+//! This module gives the child its lookups, downloads and Application status through its one channel to the runner.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 
 use serde::de::DeserializeOwned;
 
-use super::protocol::{Call, FromChild};
+use super::protocol::{BrokerCall, FromChild};
 use crate::cluster::{Cause, Query, ReadError, Reader};
 use crate::engine::value::{Map, Numbers, Value, json};
 use crate::release::{ApplicationStatus, Tracker};
@@ -17,7 +17,7 @@ use crate::sidecar::frame;
 use crate::sidecar::protocol::{Admitted, Lookup};
 use crate::source::{Download, Mask, ObjectId, Owner, Remote};
 
-/// The pipes to the runner.
+/// Holds the pipes to and from the runner.
 pub struct Channel {
     input: RefCell<BufReader<File>>,
     output: File,
@@ -39,19 +39,19 @@ impl Channel {
     }
 }
 
-pub struct Host<'a> {
+pub struct RenderHost<'a> {
     channel: &'a Channel,
     job: &'a Job,
-    /// Gives the memory that the rendering thread holds.
+    /// Returns how much memory the rendering thread holds.
     held_bytes: fn() -> usize,
-    /// Is asked for when the broker is first needed, so most renders never ask.
+    /// Admission is requested when the broker is first needed, so most renders never request it.
     admitted: OnceCell<Result<Admitted, ReadError>>,
     unknown_status: ApplicationStatus,
     secrets: RefCell<Mask>,
     own_objects: RefCell<BTreeSet<String>>,
 }
 
-impl<'a> Host<'a> {
+impl<'a> RenderHost<'a> {
     pub fn new(channel: &'a Channel, job: &'a Job, held_bytes: fn() -> usize) -> Self {
         Self {
             channel,
@@ -68,33 +68,33 @@ impl<'a> Host<'a> {
         self.admitted.get().is_some()
     }
 
-    /// Why the broker was not there when it was needed.
-    pub fn absence(&self) -> Option<&ReadError> {
+    /// Returns the error if the render needed the broker, and the broker was unreachable or refused it.
+    pub fn admission_error(&self) -> Option<&ReadError> {
         self.admitted.get()?.as_ref().err()
     }
 
-    /// The Application's own objects among those that were read, named as watches name them.
+    /// Returns the Application's own objects among those that were read, named as watches name them.
     pub fn own_objects(&self) -> BTreeSet<String> {
         self.own_objects.take()
     }
 
     fn admitted(&self) -> Result<&Admitted, ReadError> {
-        let admit = || serde_json::from_slice(&self.exchange(Call::Admit)?).map_err(broken);
+        let admit = || serde_json::from_slice(&self.exchange(BrokerCall::Admit)?).map_err(broken);
         self.admitted.get_or_init(admit).as_ref().map_err(Clone::clone)
     }
 
-    fn call(&self, call: Call) -> Result<Vec<u8>, ReadError> {
+    fn call(&self, call: BrokerCall) -> Result<Vec<u8>, ReadError> {
         self.admitted()?;
         self.exchange(call)
     }
 
-    fn exchange(&self, call: Call) -> Result<Vec<u8>, ReadError> {
+    fn exchange(&self, call: BrokerCall) -> Result<Vec<u8>, ReadError> {
         self.channel.send(&FromChild::Call { call, held_bytes: (self.held_bytes)() }, &[]).map_err(broken)?;
         let (error, body): (Option<ReadError>, _) = self.channel.receive().map_err(broken)?;
         error.map_or(Ok(body), Err)
     }
 
-    /// Whether any part of a query is the value of a Secret that has been read.
+    /// Returns whether any part of a query is a value from a Secret that has been read.
     fn is_secret(&self, query: &Query) -> bool {
         let Query { api_version, kind, namespace, name, selector } = query;
         let mut parts = vec![api_version.as_str(), kind, name, selector];
@@ -119,19 +119,22 @@ fn broken(cause: impl std::fmt::Display) -> ReadError {
     ReadError::new(Cause::Unreachable, format!("the runner does not answer ({cause})"))
 }
 
-impl Reader for &Host<'_> {
+impl Reader for &RenderHost<'_> {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         let max_bytes = self.job.limits.answer_bytes;
-        let answer =
-            self.call(Call::Lookup(Lookup { query: query.clone(), is_secret: self.is_secret(query), max_bytes }))?;
+        let answer = self.call(BrokerCall::Lookup(Lookup {
+            query: query.clone(),
+            is_secret: self.is_secret(query),
+            max_bytes,
+        }))?;
         if query.reads_secrets() {
             self.learn_secrets(&answer);
         }
-        Ok(Some(answer).filter(|answer| !answer.is_empty()))
+        Ok(if answer.is_empty() { None } else { Some(answer) })
     }
 }
 
-impl Owner for Host<'_> {
+impl Owner for RenderHost<'_> {
     fn owns(&self, object: &Map) -> bool {
         let is_own = self.admitted().is_ok_and(|admitted| admitted.tracking.owns(object));
         if is_own {
@@ -142,14 +145,14 @@ impl Owner for Host<'_> {
     }
 }
 
-impl Tracker for Host<'_> {
+impl Tracker for RenderHost<'_> {
     fn status(&self) -> &ApplicationStatus {
         self.admitted().map_or(&self.unknown_status, |admitted| admitted.tracking.status())
     }
 }
 
-impl Remote for &Host<'_> {
+impl Remote for &RenderHost<'_> {
     fn fetch(&mut self, wanted: &Download) -> Result<Vec<u8>, String> {
-        self.call(Call::Download(wanted.clone())).map_err(|error| error.message)
+        self.call(BrokerCall::Download(wanted.clone())).map_err(|error| error.message)
     }
 }

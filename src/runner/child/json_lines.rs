@@ -1,6 +1,6 @@
-//! A render's YAML stream as the JSON objects that Argo CD would make of it.
+//! This module converts a render's YAML stream to the JSON objects that Argo CD would make of it.
 //!
-//! The repo server takes either. With JSON it is spared one pass of its own parser, which is far slower than ours.
+//! The repo server accepts either format. JSON saves one pass of its YAML parser, which is far slower than ours.
 
 use bstr::ByteSlice;
 
@@ -9,7 +9,7 @@ use crate::engine::value::{Numbers, Value};
 use crate::engine::yaml;
 use crate::source::Error;
 
-/// Gives one line for each document that is not empty.
+/// Returns one line of JSON for each document that is not empty.
 pub fn convert(stream: &[u8]) -> Result<Vec<u8>, Error> {
     let mut lines = Vec::with_capacity(stream.len());
     for document in split(stream)? {
@@ -23,7 +23,7 @@ pub fn convert(stream: &[u8]) -> Result<Vec<u8>, Error> {
     Ok(lines)
 }
 
-/// Cuts as Kubernetes does: at each line that starts with `---`, whatever YAML would make of that line.
+/// Splits the stream as Kubernetes does: at each line that starts with `---`, whatever that line means in YAML.
 fn split(stream: &[u8]) -> Result<Vec<&[u8]>, Error> {
     let line_starts = stream.find_iter("\n---").map(|position| position + 1);
     let separators = stream.starts_with(b"---").then_some(0).into_iter().chain(line_starts);

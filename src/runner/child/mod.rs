@@ -1,4 +1,4 @@
-//! The process that does one job's rendering. All that a tenant has written is parsed here, under the limits.
+//! The child process renders one job. Everything that a tenant has written is parsed here, under the job's limits.
 
 mod baseline;
 mod host;
@@ -11,8 +11,10 @@ use std::sync::Arc;
 use std::{env, fs, io, iter};
 
 use baseline::Baseline;
-use host::{Channel, Host};
-pub(super) use protocol::{Assignment, Call, Conclusion, Files, Format, FromChild, Purpose};
+use host::{Channel, RenderHost};
+pub(super) use protocol::{
+    BrokerCall, ChildAssignment, Conclusion, FromChild, JobPurpose, ManifestFormat, SnapshotFiles,
+};
 use serde_json::value::to_raw_value;
 
 use super::job::Job;
@@ -22,30 +24,30 @@ use crate::refresh::Findings;
 use crate::release::{self, Environment, LastSeen, Notice, Report};
 use crate::source::{Error, Inputs, Repository, Snapshot};
 
-/// Trials leave the processor to real renders.
+/// Trials run at a lower priority than real renders.
 const TRIAL_NICENESS: i32 = 5;
-/// Finding unstable output takes up to two more renders, which must not bring a render near its time limit. So only
-/// a source that could be rendered this often within the limit is looked into.
+/// Finding unstable output takes up to two more renders, which must not bring a render near its time limit. So a source
+/// is checked only if it could be rendered this many times within the limit.
 const RENDERS_WITHIN_LIMIT: u32 = 6;
 
 pub struct Child {
     channel: Channel,
-    assignment: Assignment,
+    assignment: ChildAssignment,
 }
 
 impl Child {
     /// Takes the runner's assignment, and enters the sandbox. Call this before any thread is started.
     pub fn start() -> io::Result<Self> {
-        // The runner holds a child to its time, so none may outlive it.
+        // The runner enforces the time limit, so no child may outlive the runner.
         #[cfg(target_os = "linux")]
         rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
         let channel = Channel::open()?;
-        let (assignment, _): (Assignment, _) = channel.receive()?;
-        if let Purpose::Trial(_) = assignment.purpose {
-            // A trial that could not lower its priority would still be right.
+        let (assignment, _): (ChildAssignment, _) = channel.receive()?;
+        if let JobPurpose::Trial(_) = assignment.purpose {
+            // Failure is ignored, because a trial at normal priority still gives the right result.
             let _ = rustix::process::nice(TRIAL_NICENESS);
         }
-        let Files { index, blocks, .. } = &assignment.files;
+        let SnapshotFiles { index, blocks, .. } = &assignment.files;
         sandbox::enter(iter::once(index).chain(blocks), env::temp_dir())?;
         Ok(Self { channel, assignment })
     }
@@ -54,9 +56,9 @@ impl Child {
         self.assignment.job.limits.source.memory_bytes
     }
 
-    /// Renders, and tells the runner what came of it. `held_bytes` gives the memory that the calling thread holds.
+    /// Renders, and sends the result to the runner. `held_bytes` returns how much memory the calling thread holds.
     pub fn run(self, held_bytes: fn() -> usize) -> io::Result<()> {
-        let Assignment { job, files, purpose, last_seen } = &self.assignment;
+        let ChildAssignment { job, files, purpose, last_seen } = &self.assignment;
         let snapshot = Arc::new(Snapshot::open(&fs::read(&files.index)?, files.blocks.clone(), &job.top)?);
         let repository = Repository::from_snapshot(Arc::clone(&snapshot));
         let folder: PathBuf = repository.top().components().chain(job.folder.components()).collect();
@@ -64,14 +66,14 @@ impl Child {
         self.channel.send(&FromChild::Described(facts), &[])?;
 
         let baseline: Option<Baseline> = match purpose {
-            Purpose::Trial(baseline) => Some(serde_json::from_str(baseline.get())?),
-            Purpose::Answer(_) => None,
+            JobPurpose::Trial(baseline) => Some(serde_json::from_str(baseline.get())?),
+            JobPurpose::Answer(_) => None,
         };
         let mut entropy = baseline.as_ref().map_or_else(Entropy::fresh, |baseline| baseline.entropy.clone());
         let last_seen = last_seen.as_ref().map_or(Ok(LastSeen::default()), |json| serde_json::from_str(json.get()))?;
-        let host = Host::new(&self.channel, job, held_bytes);
+        let host = RenderHost::new(&self.channel, job, held_bytes);
         let advice = advice_on_size(job, files, &snapshot);
-        let rehearse_within = baseline.is_none().then_some(job.limits.time / RENDERS_WITHIN_LIMIT);
+        let rehearse_within = if baseline.is_none() { Some(job.limits.time / RENDERS_WITHIN_LIMIT) } else { None };
         let mut report = match job.request.inputs(repository.root().into(), folder, job.limits.source) {
             Ok(inputs) => {
                 render(&Inputs { snapshot: Some(snapshot), rehearse_within, ..inputs }, &host, last_seen, &mut entropy)
@@ -105,27 +107,27 @@ impl Child {
                 Some(to_raw_value(&Baseline::new(entropy, report.notices.clone(), &output, &report.mask))?);
         }
         let manifests = match (purpose, &output, &report.result) {
-            (Purpose::Answer(Format::JsonLines), Ok(lines), _) => lines.as_slice(),
-            (Purpose::Answer(Format::Yaml), Ok(_), Ok(stream)) => stream,
+            (JobPurpose::Answer(ManifestFormat::JsonLines), Ok(lines), _) => lines.as_slice(),
+            (JobPurpose::Answer(ManifestFormat::Yaml), Ok(_), Ok(stream)) => stream,
             _ => &[],
         };
         self.channel.send(&FromChild::Concluded(Box::new(conclusion)), manifests)
     }
 }
 
-fn render(inputs: &Inputs, host: &Host<'_>, last_seen: LastSeen, entropy: &mut Entropy) -> Report {
+fn render(inputs: &Inputs, host: &RenderHost<'_>, last_seen: LastSeen, entropy: &mut Entropy) -> Report {
     let mut reader = host;
     let mut remote = host;
     let environment = Environment { last_seen, ..Environment::new(&mut reader, host, &mut remote) };
     let mut report = release::render(inputs, environment, entropy);
-    // A render that has done without the broker's word on its Application may have left something out.
-    if let Some(absence) = host.absence() {
-        report.result = report.result.and(Err(Error::new(absence)));
+    // A render that could not get its Application's status from the broker may have left objects out.
+    if let Some(admission_error) = host.admission_error() {
+        report.result = report.result.and(Err(Error::new(admission_error)));
     }
     report
 }
 
-fn advice_on_size(job: &Job, files: &Files, snapshot: &Snapshot) -> Option<Notice> {
+fn advice_on_size(job: &Job, files: &SnapshotFiles, snapshot: &Snapshot) -> Option<Notice> {
     let archive = Archive {
         bytes: files.git_bytes + snapshot.bytes_under(Path::new("")),
         git_bytes: files.git_bytes,
@@ -135,7 +137,7 @@ fn advice_on_size(job: &Job, files: &Files, snapshot: &Snapshot) -> Option<Notic
     Some(Notice { reason: "LargeRepository".into(), message: archive.advice()? })
 }
 
-/// What the broker is to know of a render. The runner adds the error.
+/// Returns the findings that the broker needs from a render. The runner adds the error.
 fn findings(report: &Report) -> Findings {
     Findings {
         renew_at: report.renew_at,

@@ -1,4 +1,4 @@
-//! The runner's end of the broker's socket.
+//! This module is the runner's client for the broker's socket.
 
 use std::fmt::Display;
 use std::mem;
@@ -12,11 +12,11 @@ use serde::Serialize;
 use tokio::net::UnixStream;
 
 use crate::cluster::{Cause, ReadError};
-use crate::runner::child::Call;
+use crate::runner::child::BrokerCall;
 use crate::sidecar::Sockets;
 use crate::sidecar::protocol::{Finish, Open, route};
 
-/// What the broker has answered, which may be a refusal.
+/// Holds the broker's answer, which may be a refusal.
 type Reply = Result<Bytes, ReadError>;
 
 pub struct BrokerConnection(SendRequest<Full<Bytes>>);
@@ -24,32 +24,33 @@ pub struct BrokerConnection(SendRequest<Full<Bytes>>);
 impl BrokerConnection {
     pub async fn open(sockets: &Sockets) -> Result<Self, ReadError> {
         let path = sockets.broker();
-        let stream = UnixStream::connect(&path).await.map_err(|error| away(format!("{}: {error}", path.display())))?;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(away)?;
+        let stream =
+            UnixStream::connect(&path).await.map_err(|error| no_answer(format!("{}: {error}", path.display())))?;
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(no_answer)?;
         tokio::spawn(connection);
         Ok(Self(sender))
     }
 
-    /// Fails if the connection does.
+    /// Sends a message. The outer error means that the connection failed, and the inner one comes from the broker.
     pub async fn post(&mut self, route: &str, message: &impl Serialize) -> Result<Reply, ReadError> {
-        let body = serde_json::to_vec(message).map_err(away)?;
+        let body = serde_json::to_vec(message).map_err(no_answer)?;
         let request =
             Request::post(route).header(header::HOST, "broker").header(header::CONTENT_TYPE, "application/json");
-        self.0.ready().await.map_err(away)?;
-        let response = self.0.send_request(request.body(body.into()).map_err(away)?).await.map_err(away)?;
+        self.0.ready().await.map_err(no_answer)?;
+        let response = self.0.send_request(request.body(body.into()).map_err(no_answer)?).await.map_err(no_answer)?;
         let status = response.status();
-        let body = response.collect().await.map_err(away)?.to_bytes();
+        let body = response.collect().await.map_err(no_answer)?.to_bytes();
         if status.is_success() {
             return Ok(Ok(body));
         }
-        Ok(Err(serde_json::from_slice(&body).unwrap_or_else(|_| away(format!("status {status}")))))
+        Ok(Err(serde_json::from_slice(&body).unwrap_or_else(|_| no_answer(format!("status {status}")))))
     }
 }
 
-/// One render's dealings with the broker, under the identity that the runner has from Argo CD.
+/// Tracks one render's connection to the broker, under the identity that the runner got from Argo CD.
 ///
-/// It is opened when it is first needed, so most renders never open it. It is never opened again, because the broker
-/// would then know only a part of what the render has read.
+/// The connection opens when it is first needed, so most renders never open it. It is never reopened, because the
+/// broker would then know only part of what the render has read.
 pub enum BrokerLink {
     Unused,
     /// The broker could not be reached, and knows nothing of the render.
@@ -58,9 +59,9 @@ pub enum BrokerLink {
         connection: BrokerConnection,
         admitted: Bytes,
     },
-    /// The render was stopped during a call. The broker takes the closed connection for a blocked render.
+    /// The render was stopped during a call. The broker treats the closed connection as a blocked render.
     Interrupted,
-    /// The broker has gone away, with what it knew of the render.
+    /// The connection broke, and what the broker knew of the render is lost.
     Lost(ReadError),
 }
 
@@ -69,21 +70,21 @@ impl BrokerLink {
         !matches!(self, Self::Unused)
     }
 
-    pub async fn call(&mut self, sockets: &Sockets, identity: &Open, call: &Call) -> Reply {
+    pub async fn call(&mut self, sockets: &Sockets, identity: &Open, call: &BrokerCall) -> Reply {
         if !self.was_needed() {
-            // This is what remains if the render is stopped before the broker has answered.
-            *self = Self::Unreachable(away("it is too slow"));
+            // This state remains if the render is stopped before the broker has answered.
+            *self = Self::Unreachable(no_answer("it is too slow"));
             *self = Self::open(sockets, identity).await.unwrap_or_else(Self::Unreachable);
         }
         match (call, &*self) {
-            (Call::Admit, Self::Open { admitted, .. }) => Ok(admitted.clone()),
-            (Call::Admit, _) => Err(self.failure()),
-            (Call::Lookup(lookup), _) => self.post(route::LOOKUP, lookup).await,
-            (Call::Download(download), _) => self.post(route::DOWNLOAD, download).await,
+            (BrokerCall::Admit, Self::Open { admitted, .. }) => Ok(admitted.clone()),
+            (BrokerCall::Admit, _) => Err(self.failure()),
+            (BrokerCall::Lookup(lookup), _) => self.post(route::LOOKUP, lookup).await,
+            (BrokerCall::Download(download), _) => self.post(route::DOWNLOAD, download).await,
         }
     }
 
-    /// Tells the broker how the render has ended, and says whether the broker has a record of it.
+    /// Tells the broker how the render has ended, and returns whether the broker has a record of it.
     pub async fn finish(&mut self, finish: &Finish) -> Result<bool, ReadError> {
         match self {
             Self::Unused | Self::Unreachable(_) => Ok(false),
@@ -115,12 +116,12 @@ impl BrokerLink {
     fn failure(&self) -> ReadError {
         match self {
             Self::Unreachable(error) | Self::Lost(error) => error.clone(),
-            Self::Unused | Self::Open { .. } | Self::Interrupted => away("the connection was closed"),
+            Self::Unused | Self::Open { .. } | Self::Interrupted => no_answer("the connection was closed"),
         }
     }
 }
 
-pub fn away(cause: impl Display) -> ReadError {
+pub fn no_answer(cause: impl Display) -> ReadError {
     let fix = "Check that the broker container of the repo server's pod is running, and mounts the same socket folder \
                as the runner. The Application is rendered again when it is back.";
     ReadError::new(Cause::Unreachable, format!("the broker does not answer ({cause})\n{fix}"))

@@ -1,4 +1,4 @@
-//! A job from its place in the queue to the end of its child.
+//! This module runs a job, from its wait in the queue to the end of its child process.
 
 use std::pin::pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -9,16 +9,16 @@ use bytes::Bytes;
 use super::broker::BrokerLink;
 use super::process::ChildProcess;
 use super::stop::Stop;
-use super::stopwatch::{Activity, Budget, Stopwatch, TICK, Wait};
+use super::stopwatch::{JobActivity, Stopwatch, TICK, TimeBudget, Wait};
 use crate::argocd::{CacheEntry, Overridden};
 use crate::cluster::ReadError;
 use crate::refresh::RenderId;
 use crate::runner::Runner;
-use crate::runner::child::{Assignment, Call, Conclusion, FromChild};
-use crate::runner::queue::{Claimant, Turn};
+use crate::runner::child::{BrokerCall, ChildAssignment, Conclusion, FromChild};
+use crate::runner::queue::{Turn, TurnRequester};
 use crate::sidecar::protocol::Open;
 
-/// A render that waits this long for another cluster or a download lets others have its turn meanwhile.
+/// A render that waits this long for another cluster or a download gives up its turn while it waits.
 const SLOW_ANSWER: Duration = Duration::from_millis(100);
 /// Turns also bound the container's memory, so a render that holds more than this keeps its turn.
 const SMALL_BYTES: usize = 32 << 20;
@@ -27,17 +27,21 @@ pub struct Execution<'a> {
     runner: &'a Runner,
     pub identity: Open,
     pub broker: BrokerLink,
-    /// Whether the broker has failed a call, which it may answer on another day.
-    pub was_hindered: bool,
+    /// This is true if a call to the broker has failed. The same call may succeed later.
+    pub has_failed_call: bool,
 }
 
 impl<'a> Execution<'a> {
     pub fn new(runner: &'a Runner, id: RenderId, entry: CacheEntry, is_trial: bool) -> Self {
-        Self { runner, identity: Open { id, entry, is_trial }, broker: BrokerLink::Unused, was_hindered: false }
+        Self { runner, identity: Open { id, entry, is_trial }, broker: BrokerLink::Unused, has_failed_call: false }
     }
 
-    /// Gives the child's conclusion and its manifests.
-    pub async fn run(&mut self, assignment: &Assignment, budget: Budget) -> Result<(Conclusion, Vec<u8>), Stop> {
+    /// Runs the job, and returns the child's conclusion and its manifests.
+    pub async fn run(
+        &mut self,
+        assignment: &ChildAssignment,
+        budget: TimeBudget,
+    ) -> Result<(Conclusion, Vec<u8>), Stop> {
         let stopwatch = SharedStopwatch(Mutex::new(Stopwatch::start(budget, Instant::now())));
         tokio::select! {
             biased;
@@ -48,7 +52,7 @@ impl<'a> Execution<'a> {
 
     async fn supervise(
         &mut self,
-        assignment: &Assignment,
+        assignment: &ChildAssignment,
         stopwatch: &SharedStopwatch,
     ) -> Result<(Conclusion, Vec<u8>), Stop> {
         let mut turn = self.wait_for_turn(stopwatch).await?;
@@ -59,43 +63,45 @@ impl<'a> Execution<'a> {
 
         // A child that ends before its first message could not read the files that may override the request.
         self.identity.entry.overridden = Some(Overridden::Parameters);
-        let FromChild::Described(facts) = while_held(&turn, child.receive()).await??.0 else { return Err(confused()) };
+        let FromChild::Described(facts) = while_held(&turn, child.receive()).await??.0 else {
+            return Err(out_of_order());
+        };
         self.identity.entry.learn(facts);
 
         loop {
             let (call, held_bytes) = match while_held(&turn, child.receive()).await?? {
                 (FromChild::Call { call, held_bytes }, _) => (call, held_bytes),
                 (FromChild::Concluded(conclusion), manifests) => return Ok((*conclusion, manifests)),
-                (FromChild::Described(_), _) => return Err(confused()),
+                (FromChild::Described(_), _) => return Err(out_of_order()),
             };
-            stopwatch.switch(Activity::Waiting(Wait::Broker));
+            stopwatch.switch(JobActivity::Waiting(Wait::Broker));
             let (reply, has_stepped_aside) = self.ask_broker(&call, held_bytes, &turn).await?;
             if has_stepped_aside {
                 turn = self.wait_for_turn(stopwatch).await?;
             }
-            stopwatch.switch(Activity::Rendering);
-            self.was_hindered |= reply.is_err();
+            stopwatch.switch(JobActivity::Rendering);
+            self.has_failed_call |= reply.is_err();
             child.send(&reply.as_ref().err(), reply.as_deref().unwrap_or_default()).await?;
         }
     }
 
     async fn wait_for_turn(&self, stopwatch: &SharedStopwatch) -> Result<Turn, Stop> {
         let project = &self.identity.entry.project;
-        stopwatch.switch(Activity::Waiting(Wait::Turn));
+        stopwatch.switch(JobActivity::Waiting(Wait::Turn));
         let turn =
-            self.runner.queue.turn(Claimant { project: project.clone(), is_trial: self.identity.is_trial }).await;
-        stopwatch.switch(Activity::Rendering);
+            self.runner.queue.turn(TurnRequester { project: project.clone(), is_trial: self.identity.is_trial }).await;
+        stopwatch.switch(JobActivity::Rendering);
         turn.ok_or_else(|| Stop::Refused { project: project.clone() })
     }
 
-    /// Gives the reply, and whether the turn was given up while waiting for it.
+    /// Returns the broker's reply, and whether the job gave up its turn while waiting.
     async fn ask_broker(
         &mut self,
-        call: &Call,
+        call: &BrokerCall,
         held_bytes: usize,
         turn: &Turn,
     ) -> Result<(Result<Bytes, ReadError>, bool), Stop> {
-        let is_far = matches!(call, Call::Download(_)) || self.identity.entry.cluster.is_some();
+        let is_far = matches!(call, BrokerCall::Download(_)) || self.identity.entry.cluster.is_some();
         let mut reply = pin!(while_held(turn, self.broker.call(&self.runner.sockets, &self.identity, call)));
         if let Ok(reply) = tokio::time::timeout(SLOW_ANSWER, &mut reply).await {
             return Ok((reply?, false));
@@ -112,15 +118,15 @@ async fn while_held<T>(turn: &Turn, work: impl Future<Output = T>) -> Result<T, 
     }
 }
 
-fn confused() -> Stop {
+fn out_of_order() -> Stop {
     Stop::Crashed("the render's process sent a message out of order".into())
 }
 
-/// The stopwatch, which the job switches while its timer reads it.
+/// Shares a stopwatch between the job, which switches its activity, and the timer, which reads it.
 struct SharedStopwatch(Mutex<Stopwatch>);
 
 impl SharedStopwatch {
-    fn switch(&self, activity: Activity) {
+    fn switch(&self, activity: JobActivity) {
         self.lock().switch(activity, Instant::now());
     }
 

@@ -1,4 +1,4 @@
-//! One job, which is the same for a request of Argo CD's, for `generate` and for a trial. Its outcome is decided here.
+//! This module runs one job and decides its outcome, whether the job is for Argo CD, for `generate` or for a trial.
 
 mod broker;
 mod execution;
@@ -16,12 +16,12 @@ use execution::Execution;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use stop::Stop;
-use stopwatch::{Budget, TICK};
+use stopwatch::{TICK, TimeBudget};
 use tokio::sync::oneshot;
 
 use super::Runner;
-use super::child::{Assignment, Conclusion, Files, Format, Purpose};
-use super::store::{SourceId, Tree};
+use super::child::{ChildAssignment, Conclusion, JobPurpose, ManifestFormat, SnapshotFiles};
+use super::store::{SourceId, StoredTree};
 use super::upload::UploadError;
 use crate::argocd::{CacheEntry, Digest, Request};
 use crate::refresh::{Outcome, RenderId};
@@ -30,22 +30,22 @@ use crate::source::{ArchiveError, Error, Limits};
 
 /// A child is stopped this long before the caller's deadline, so that its outcome can still be recorded and answered.
 const CLOSING_TIME: Duration = Duration::from_millis(500);
-/// The longest that the broker may take to record a render.
+/// The broker may take at most this long to record a render.
 const RECORDING_TIME: Duration = Duration::from_secs(20);
-/// Nobody waits for a trial, and real renders go before it.
-const TRIAL_PATIENCE: Duration = Duration::from_secs(70);
-/// An error is stored in its record, and in its Application's status.
+/// A trial may wait this long, because no request depends on it and real renders go first.
+const MAX_TRIAL_WAIT: Duration = Duration::from_secs(70);
+/// Errors are truncated, because they are stored in the record and in the Application's status.
 const RECORDED_ERROR_BYTES: usize = 1000;
 const MAX_ERROR_BYTES: usize = 32 << 10;
 
-/// All that a render starts from, apart from its files.
+/// Holds everything that a render starts from, apart from its files.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub id: RenderId,
     pub request: Request,
-    /// The folder of the repository at which the archive begins. It is empty unless Argo CD has sent only a part.
+    /// The archive begins at this folder of the repository. The path is empty unless Argo CD has sent only a part.
     pub top: PathBuf,
-    /// The source's folder within the archive.
+    /// This is the source's folder within the archive.
     pub folder: PathBuf,
     pub limits: JobLimits,
 }
@@ -53,7 +53,7 @@ pub struct Job {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobLimits {
     pub time: Duration,
-    /// The size of one lookup's answer.
+    /// Limits the size of one lookup's answer.
     pub answer_bytes: usize,
     pub source: Limits,
 }
@@ -64,12 +64,12 @@ impl Default for JobLimits {
     }
 }
 
-pub struct Answer {
+pub struct JobAnswer {
     pub result: Result<Vec<u8>, Error>,
     pub warnings: Vec<String>,
 }
 
-/// What is kept beside a source's files. The runner passes on what the child has written without reading it.
+/// This state is stored beside a kept source's files. The runner passes on the child's JSON without parsing it.
 #[derive(Serialize, Deserialize)]
 struct KeptState {
     job: Job,
@@ -89,7 +89,7 @@ impl Job {
         Ok(Self { id, request, top: top.map(Path::to_owned).unwrap_or_default(), folder, limits })
     }
 
-    fn check_links(&self, tree: Tree) -> Result<Arc<Tree>, UploadError> {
+    fn check_links(&self, tree: StoredTree) -> Result<Arc<StoredTree>, UploadError> {
         match tree.outermost_link {
             Some((levels, link)) if levels > self.top.components().count() => {
                 let problem = ArchiveError::LeavesRoot(self.top.join(link));
@@ -116,10 +116,10 @@ fn names_of(path: &Path) -> PathBuf {
 pub(super) async fn render(
     runner: &Arc<Runner>,
     job: Job,
-    tree: Result<Tree, UploadError>,
-    format: Format,
+    tree: Result<StoredTree, UploadError>,
+    format: ManifestFormat,
     deadline: Option<Instant>,
-) -> Answer {
+) -> JobAnswer {
     let (mut sender, receiver) = oneshot::channel();
     let runner = Arc::clone(runner);
     tokio::spawn(async move {
@@ -127,31 +127,34 @@ pub(super) async fn render(
         let tree = tree.and_then(|tree| job.check_links(tree));
         let (answer, tree) = render_until(sender.closed(), &runner, job, tree, format, deadline).await;
         let _ = sender.send(answer);
-        // Files that are not kept are deleted here, where nobody waits for it.
+        // Files that are not kept are deleted here, after the answer has been sent.
         tokio::task::spawn_blocking(|| drop(tree));
     });
-    receiver.await.unwrap_or_else(|_| Answer { result: Err(Error::new("the runner is ending")), warnings: Vec::new() })
+    receiver
+        .await
+        .unwrap_or_else(|_| JobAnswer { result: Err(Error::new("the runner is ending")), warnings: Vec::new() })
 }
 
 async fn render_until(
     cancelled: impl Future<Output = ()>,
     runner: &Arc<Runner>,
     job: Job,
-    tree: Result<Arc<Tree>, UploadError>,
-    format: Format,
+    tree: Result<Arc<StoredTree>, UploadError>,
+    format: ManifestFormat,
     deadline: Option<Instant>,
-) -> (Answer, Option<Arc<Tree>>) {
+) -> (JobAnswer, Option<Arc<StoredTree>>) {
     let started = Instant::now();
     let mut execution = Execution::new(runner, job.id, CacheEntry::new(&job.request), false);
     let files = tree.as_ref().ok().cloned();
     let rendered = async {
         let tree = tree.map_err(Stop::NoFiles)?;
         let last_seen = last_seen(runner, &execution.identity.entry).await;
-        let assignment = Assignment { job, files: Files::of(&tree), purpose: Purpose::Answer(format), last_seen };
+        let assignment =
+            ChildAssignment { job, files: SnapshotFiles::of(&tree), purpose: JobPurpose::Answer(format), last_seen };
         let time = assignment.job.limits.time;
         let deadline = deadline.map(|deadline| deadline.checked_sub(CLOSING_TIME + TICK).unwrap_or(deadline));
         let (mut conclusion, manifests) = tokio::select! {
-            ended = execution.run(&assignment, Budget { rendering: time, waiting: time, deadline }) => ended?,
+            ended = execution.run(&assignment, TimeBudget { rendering: time, waiting: time, deadline }) => ended?,
             () = cancelled => return Err(Stop::Cancelled),
         };
         if let Some(baseline) = conclusion.baseline.take() {
@@ -160,10 +163,10 @@ async fn render_until(
         }
         Ok((conclusion, manifests))
     };
-    let (mut answer, mut finish) = conclude(rendered.await, execution.was_hindered);
+    let (mut answer, mut finish) = conclude(rendered.await, execution.has_failed_call);
 
     let is_recorded = report(&mut execution, &finish, deadline).await.unwrap_or_else(|error| {
-        // Nobody would watch what these manifests were made from.
+        // The render must fail, because the broker would not watch the objects that it read.
         if answer.result.is_ok() {
             finish.findings.error = Some(error.to_string());
             answer.result = Err(error);
@@ -199,15 +202,19 @@ async fn try_trial(runner: &Arc<Runner>, id: RenderId) -> io::Result<Comparison>
     let sealed = Arc::clone(&source);
     let KeptState { job, baseline, last_seen } = runner.with_store(move |_| sealed.state()).await?;
     let mut execution = Execution::new(runner, id, CacheEntry::new(&job.request), true);
-    let budget = Budget { rendering: job.limits.time, waiting: TRIAL_PATIENCE, deadline: None };
-    let assignment =
-        Assignment { job, files: Files::of(&source.tree), purpose: Purpose::Trial(baseline.clone()), last_seen };
+    let budget = TimeBudget { rendering: job.limits.time, waiting: MAX_TRIAL_WAIT, deadline: None };
+    let assignment = ChildAssignment {
+        job,
+        files: SnapshotFiles::of(&source.tree),
+        purpose: JobPurpose::Trial(baseline.clone()),
+        last_seen,
+    };
 
     let ended = execution.run(&assignment, budget).await;
     let (mut conclusion, _) = ended.map_err(|stop| io::Error::other(stop.to_string()))?;
     let comparison = conclusion.comparison.take().unwrap_or(Comparison::Unknown);
     let last_seen = conclusion.last_seen.take();
-    let (_, finish) = conclude(Ok((conclusion, Vec::new())), execution.was_hindered);
+    let (_, finish) = conclude(Ok((conclusion, Vec::new())), execution.has_failed_call);
     report(&mut execution, &finish, None).await.map_err(io::Error::other)?;
 
     let has_seen_more = last_seen.as_deref().map(RawValue::get) != assignment.last_seen.as_deref().map(RawValue::get);
@@ -219,13 +226,13 @@ async fn try_trial(runner: &Arc<Runner>, id: RenderId) -> io::Result<Comparison>
 }
 
 /// Decides the outcome. A failure is worth another try unless the source itself is to blame.
-fn conclude(ended: Result<(Conclusion, Vec<u8>), Stop>, was_hindered: bool) -> (Answer, Finish) {
+fn conclude(ended: Result<(Conclusion, Vec<u8>), Stop>, has_failed_call: bool) -> (JobAnswer, Finish) {
     let (result, warnings, mut finish) = match ended {
         Err(stop) => (Err(Error::new(&stop)), Vec::new(), Finish::new(stop.outcome())),
         Ok((Conclusion { error, is_blocked, warnings, findings, own_reads, .. }, manifests)) => {
             let outcome = match error {
                 None => Outcome::Rendered,
-                Some(_) if is_blocked || was_hindered => Outcome::Blocked,
+                Some(_) if is_blocked || has_failed_call => Outcome::Blocked,
                 Some(_) => Outcome::Failed,
             };
             (error.map_or(Ok(manifests), Err), warnings, Finish { outcome, findings, own_reads })
@@ -233,7 +240,7 @@ fn conclude(ended: Result<(Conclusion, Vec<u8>), Stop>, was_hindered: bool) -> (
     };
     finish.findings.error = result.as_ref().err().map(|error| shortened(error, RECORDED_ERROR_BYTES));
     let result = result.map_err(|error| Error::new(shortened(&error, MAX_ERROR_BYTES)));
-    (Answer { result, warnings }, finish)
+    (JobAnswer { result, warnings }, finish)
 }
 
 fn shortened(error: &Error, max_bytes: usize) -> String {
@@ -244,15 +251,15 @@ fn shortened(error: &Error, max_bytes: usize) -> String {
     }
 }
 
-/// Waits for the broker to record the render, and says whether the broker knows of it.
+/// Waits for the broker to record the render, and returns whether the broker knows of it.
 async fn report(execution: &mut Execution<'_>, finish: &Finish, deadline: Option<Instant>) -> Result<bool, Error> {
     let left = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
-    let patience = RECORDING_TIME.min(left.saturating_sub(TICK));
-    let finished = tokio::time::timeout(patience, execution.broker.finish(finish)).await;
-    finished.unwrap_or_else(|_| Err(broker::away("it has not recorded the render in time"))).map_err(Error::new)
+    let timeout = RECORDING_TIME.min(left.saturating_sub(TICK));
+    let finished = tokio::time::timeout(timeout, execution.broker.finish(finish)).await;
+    finished.unwrap_or_else(|_| Err(broker::no_answer("it has not recorded the render in time"))).map_err(Error::new)
 }
 
-/// What the last render of the same source saw of its own objects.
+/// Returns the own objects that the previous render of the same source saw.
 async fn last_seen(runner: &Arc<Runner>, entry: &CacheEntry) -> Option<Box<RawValue>> {
     if entry.is_uploaded() {
         return None;
@@ -261,7 +268,7 @@ async fn last_seen(runner: &Arc<Runner>, entry: &CacheEntry) -> Option<Box<RawVa
     runner.with_store(move |_| source.state::<KeptState>()).await.ok()?.last_seen
 }
 
-async fn keep(runner: &Arc<Runner>, entry: &CacheEntry, tree: Arc<Tree>, state: KeptState) {
+async fn keep(runner: &Arc<Runner>, entry: &CacheEntry, tree: Arc<StoredTree>, state: KeptState) {
     if entry.is_uploaded() {
         return;
     }
@@ -272,7 +279,7 @@ async fn keep(runner: &Arc<Runner>, entry: &CacheEntry, tree: Arc<Tree>, state: 
     }
 }
 
-fn log(entry: &CacheEntry, answer: &Answer) {
+fn log(entry: &CacheEntry, answer: &JobAnswer) {
     let application = &entry.application;
     for warning in &answer.warnings {
         tracing::info!(%application, warning, "a render has a warning");

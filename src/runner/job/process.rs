@@ -1,4 +1,4 @@
-//! A job's child process, as the runner sees it.
+//! This module starts a job's child process, exchanges messages with it, and cleans up after it.
 
 use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
@@ -16,7 +16,7 @@ use super::stop::Stop;
 use crate::runner::child::FromChild;
 use crate::sidecar::frame;
 
-const MAX_LAST_WORDS_BYTES: u64 = 4 << 10;
+const MAX_STDERR_BYTES: u64 = 4 << 10;
 /// The programs that a child has started end a moment after it, and may write a file until then.
 const STRAGGLER_TIME: Duration = Duration::from_secs(1);
 
@@ -25,8 +25,8 @@ pub struct ChildProcess {
     input: ChildStdin,
     output: BufReader<ChildStdout>,
     max_message_bytes: usize,
-    /// Is taken only when this is dropped.
-    remains: Option<(Child, TempDir)>,
+    /// This is `Some` until `drop` takes it.
+    resources: Option<(Child, TempDir)>,
 }
 
 impl ChildProcess {
@@ -40,7 +40,7 @@ impl ChildProcess {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(ErrorKind::BrokenPipe)?;
-        Ok(Self { input, output: BufReader::new(output), max_message_bytes, remains: Some((child, scratch)) })
+        Ok(Self { input, output: BufReader::new(output), max_message_bytes, resources: Some((child, scratch)) })
     }
 
     pub async fn send(&mut self, head: &impl Serialize, body: &[u8]) -> Result<(), Stop> {
@@ -59,13 +59,13 @@ impl ChildProcess {
     }
 
     async fn cause_of_end(&mut self) -> Stop {
-        let Some((child, _)) = &mut self.remains else { return Stop::Killed };
-        let mut last_words = Vec::new();
+        let Some((child, _)) = &mut self.resources else { return Stop::Killed };
+        let mut stderr_text = Vec::new();
         if let Some(stderr) = child.stderr.take() {
-            let _ = stderr.take(MAX_LAST_WORDS_BYTES).read_to_end(&mut last_words).await;
+            let _ = stderr.take(MAX_STDERR_BYTES).read_to_end(&mut stderr_text).await;
         }
-        let last_words = String::from_utf8_lossy(&last_words);
-        match (child.wait().await, last_words.trim()) {
+        let stderr_text = String::from_utf8_lossy(&stderr_text);
+        match (child.wait().await, stderr_text.trim()) {
             (Ok(status), _) if matches!(status.signal(), Some(libc::SIGKILL | libc::SIGTERM)) => Stop::Killed,
             (Ok(status), "") => Stop::Crashed(format!("the render's process has ended ({status})")),
             (_, message) => Stop::Crashed(message.trim_start_matches("error: ").to_owned()),
@@ -75,7 +75,7 @@ impl ChildProcess {
 
 impl Drop for ChildProcess {
     fn drop(&mut self) {
-        let Some((mut child, scratch)) = self.remains.take() else { return };
+        let Some((mut child, scratch)) = self.resources.take() else { return };
         let _ = child.start_kill();
         tokio::spawn(async move {
             let _ = child.wait().await;

@@ -1,4 +1,4 @@
-//! Why a job has ended without its child's conclusion, and whether that is worth another try.
+//! This module describes why a job ended without its child's conclusion, and whether a retry is worthwhile.
 
 use std::time::Duration;
 use std::{fmt, io};
@@ -16,7 +16,7 @@ pub enum Stop {
     Refused {
         project: String,
     },
-    /// It was slow, and another project needed its turn.
+    /// The render was slow, and another project needed its turn.
     Revoked,
     OutOfTime(Duration),
     HeldUp(Wait, Duration),
@@ -27,7 +27,7 @@ pub enum Stop {
     /// The caller no longer waits for the answer.
     Cancelled,
     NotStarted(io::Error),
-    /// The child has ended by itself, as it does at its limit on memory, with this message.
+    /// The child exited with this message, as it does when it reaches its memory limit.
     Crashed(String),
     Killed,
 }

@@ -1,4 +1,4 @@
-//! Where a job's time goes, which tells a runaway render from one that was held up.
+//! The stopwatch tracks where a job's time goes, to distinguish a runaway render from one that was kept waiting.
 
 use std::time::{Duration, Instant};
 
@@ -6,18 +6,18 @@ use super::stop::Stop;
 
 /// The stopwatch is read this often while its job runs.
 pub const TICK: Duration = Duration::from_millis(100);
-/// A longer time between two readings means that the runner itself stood still.
+/// A longer gap between two readings means that the runner itself was stalled.
 const STALL: Duration = Duration::from_secs(2);
-/// A render that Argo CD's deadline stops after this much time of its own is unlikely to finish on another day.
-const FAIR_CHANCE: Duration = Duration::from_secs(40);
+/// If Argo CD's deadline stops a render that has run this long, not counting waits, a retry is unlikely to finish.
+const AMPLE_RENDER_TIME: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Activity {
+pub enum JobActivity {
     Rendering,
     Waiting(Wait),
 }
 
-/// What a job can be held up by.
+/// Names what a job is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wait {
     Turn,
@@ -25,42 +25,42 @@ pub enum Wait {
     Runner,
 }
 
-/// The time that a job may take.
+/// Limits the time that a job may take.
 #[derive(Clone, Copy)]
-pub struct Budget {
+pub struct TimeBudget {
     pub rendering: Duration,
     pub waiting: Duration,
-    /// When the caller needs its answer.
+    /// The caller needs its answer by this time.
     pub deadline: Option<Instant>,
 }
 
 pub struct Stopwatch {
-    budget: Budget,
-    activity: Activity,
+    budget: TimeBudget,
+    activity: JobActivity,
     read_at: Instant,
     rendered: Duration,
-    /// The time spent on each kind of [`Wait`], which is the index.
+    /// Holds the time spent on each kind of [`Wait`], indexed by that enum.
     waited: [Duration; 3],
 }
 
 impl Stopwatch {
-    pub fn start(budget: Budget, now: Instant) -> Self {
-        let activity = Activity::Waiting(Wait::Turn);
+    pub fn start(budget: TimeBudget, now: Instant) -> Self {
+        let activity = JobActivity::Waiting(Wait::Turn);
         Self { budget, activity, read_at: now, rendered: Duration::ZERO, waited: Default::default() }
     }
 
-    pub fn switch(&mut self, activity: Activity, now: Instant) {
+    pub fn switch(&mut self, activity: JobActivity, now: Instant) {
         let lap = now.duration_since(self.read_at);
         match self.activity {
             _ if lap > STALL => self.waited[Wait::Runner as usize] += lap,
-            Activity::Rendering => self.rendered += lap,
-            Activity::Waiting(wait) => self.waited[wait as usize] += lap,
+            JobActivity::Rendering => self.rendered += lap,
+            JobActivity::Waiting(wait) => self.waited[wait as usize] += lap,
         }
         self.activity = activity;
         self.read_at = now;
     }
 
-    /// Why the job must stop now, if it must.
+    /// Updates the totals, and returns the reason if the job must stop now.
     pub fn read(&mut self, now: Instant) -> Option<Stop> {
         self.switch(self.activity, now);
         let waits = [Wait::Turn, Wait::Broker, Wait::Runner].map(|wait| (wait, self.waited[wait as usize]));
@@ -78,7 +78,7 @@ impl Stopwatch {
         Some(if waited > self.rendered / 10 {
             Stop::HeldUp(longest, time)
         } else {
-            Stop::Deadline { rendered: self.rendered, may_pass_later: self.rendered < FAIR_CHANCE }
+            Stop::Deadline { rendered: self.rendered, may_pass_later: self.rendered < AMPLE_RENDER_TIME }
         })
     }
 }
@@ -88,16 +88,16 @@ mod tests {
     use super::*;
     use crate::refresh::Outcome;
 
-    const BROKER: Activity = Activity::Waiting(Wait::Broker);
-    const TURN: Activity = Activity::Waiting(Wait::Turn);
-    const FROZEN: Activity = Activity::Waiting(Wait::Runner);
+    const BROKER: JobActivity = JobActivity::Waiting(Wait::Broker);
+    const TURN: JobActivity = JobActivity::Waiting(Wait::Turn);
+    const FROZEN: JobActivity = JobActivity::Waiting(Wait::Runner);
 
-    /// Spends seconds on each activity in turn, and gives the outcome and the message of the first stop.
-    fn stop(limit: u64, deadline: u64, activities: &[(Activity, u64)]) -> Option<(Outcome, String)> {
+    /// Spends the given seconds on each activity in turn, and returns the outcome and the message of the first stop.
+    fn stop(limit: u64, deadline: u64, activities: &[(JobActivity, u64)]) -> Option<(Outcome, String)> {
         let mut now = Instant::now();
         let limit = Duration::from_secs(limit);
         let deadline = Some(now + Duration::from_secs(deadline));
-        let mut stopwatch = Stopwatch::start(Budget { rendering: limit, waiting: limit, deadline }, now);
+        let mut stopwatch = Stopwatch::start(TimeBudget { rendering: limit, waiting: limit, deadline }, now);
         for &(activity, seconds) in activities {
             let (readings, lap) = if activity == FROZEN { (1, seconds) } else { (seconds, 1) };
             if activity != FROZEN {
@@ -115,7 +115,7 @@ mod tests {
 
     #[test]
     fn only_a_renders_own_time_makes_it_fail() {
-        use Activity::Rendering;
+        use JobActivity::Rendering;
         let cases: [(u64, u64, &[_], _, _); 8] = [
             (50, 60, &[(BROKER, 1), (Rendering, 99)], Outcome::Failed, "runaway loop"),
             (120, 60, &[(BROKER, 1), (Rendering, 99)], Outcome::Failed, "Argo CD's deadline"),

@@ -1,4 +1,4 @@
-//! Making the repo server's requests acceptable to the `h2` crate.
+//! This module rewrites the repo server's requests so that the `h2` crate accepts them.
 //!
 //! Go's gRPC client gives the socket's path as a request's `:authority`, with `%2F` for each slash. `h2` refuses a `%`
 //! there, and has no setting for it. So the value is overwritten on its way in. Nothing reads it.
@@ -13,7 +13,7 @@ const READ_BYTES: usize = 64 << 10;
 const HEADERS_FRAME: u8 = 1;
 const PADDED_FLAG: u8 = 0x08;
 const PRIORITY_FLAG: u8 = 0x20;
-/// The place of `:authority` in the static table of HPACK (RFC 7541).
+/// This is the index of `:authority` in the static table of HPACK (RFC 7541).
 const AUTHORITY_INDEX: usize = 1;
 const HUFFMAN_FLAG: u8 = 0x80;
 
@@ -36,21 +36,21 @@ pub async fn copy(mut client: impl AsyncRead + Unpin, mut server: impl AsyncWrit
     }
 }
 
-/// Gives the length of the frame with which `bytes` begin, or `None` if more of it is needed.
+/// Rewrites the frame at the start of `bytes` and returns its length, or `None` if more bytes are needed.
 fn rewrite_frame(bytes: &mut [u8]) -> Option<usize> {
     let (&mut [high, middle, low, kind, flags, ..], rest) = bytes.split_first_chunk_mut::<FRAME_HEADER_BYTES>()?;
     let length = u32::from_be_bytes([0, high, middle, low]) as usize;
     if kind == HEADERS_FRAME {
         let payload = rest.get_mut(..length)?;
         let start = usize::from(flags & PADDED_FLAG != 0) + 5 * usize::from(flags & PRIORITY_FLAG != 0);
-        // What cannot be read here is left for `h2` to refuse.
+        // A header block that cannot be parsed here is left for `h2` to refuse.
         payload.get_mut(start..).and_then(overwrite_authority);
     }
     Some(FRAME_HEADER_BYTES + length)
 }
 
-/// The new value has as many bytes as the encoded one, so no length changes. It is no longer than the decoded one, so
-/// the server's table of headers holds all that the client expects it to.
+/// Overwrites `:authority` in a header block. The new value has as many bytes as the encoded one, so no length changes.
+/// It is no longer than the decoded one, so the server's header table holds all that the client expects it to.
 fn overwrite_authority(block: &mut [u8]) -> Option<()> {
     let mut position = 0;
     loop {

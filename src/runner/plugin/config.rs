@@ -1,4 +1,4 @@
-//! `plugin.yaml`, which gives the plugin its name, its version and its parameters.
+//! This module reads `plugin.yaml`, which gives the plugin its name, its version and its parameters.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -48,7 +48,7 @@ impl Config {
         serde_yaml::from_str(text).map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
     }
 
-    /// The name by which an Application asks for the plugin.
+    /// Returns the name by which an Application asks for the plugin.
     pub fn full_name(&self) -> String {
         match &self.spec.version {
             Some(version) => format!("{}-{version}", self.metadata.name),

@@ -1,4 +1,4 @@
-//! The messages of Argo CD's plugin protocol, with the fields that are used here.
+//! This module defines the messages of Argo CD's plugin protocol, with only the fields that the plugin uses.
 
 use std::collections::BTreeMap;
 
@@ -23,10 +23,10 @@ pub enum Part {
 
 #[derive(Message)]
 pub struct Header {
-    /// The source's folder within the archive.
+    /// This is the source's folder within the archive.
     #[prost(string, tag = "2")]
     pub app_rel_path: String,
-    /// The SHA-256 of the archive, in hexadecimal.
+    /// This is the SHA-256 of the archive, in hexadecimal.
     #[prost(string, tag = "3")]
     pub checksum: String,
     #[prost(message, repeated, tag = "5")]
@@ -49,7 +49,7 @@ pub struct File {
 
 #[derive(Message)]
 pub struct ManifestResponse {
-    /// Each is one object as JSON.
+    /// Each manifest is one object as JSON.
     #[prost(bytes = "bytes", repeated, tag = "1")]
     pub manifests: Vec<Bytes>,
 }
@@ -60,7 +60,7 @@ pub struct ParametersAnnouncementResponse {
     pub announcements: Vec<Announcement>,
 }
 
-/// A parameter, as `plugin.yaml` describes it and Argo CD's web interface shows it.
+/// Describes a parameter, as `plugin.yaml` declares it and Argo CD's web interface shows it.
 #[derive(Clone, Message, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Announcement {

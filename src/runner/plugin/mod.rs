@@ -1,4 +1,4 @@
-//! Argo CD's plugin protocol: the four gRPC calls that the repo server makes on a Unix socket.
+//! This module serves Argo CD's plugin protocol: the four gRPC calls that the repo server makes on a Unix socket.
 
 mod authority;
 mod config;
@@ -26,7 +26,7 @@ use tonic::{Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use super::Runner;
-use super::child::Format;
+use super::child::ManifestFormat;
 use super::job::{self, Job};
 use super::upload::{self, Packing};
 use crate::argocd::Request;
@@ -37,14 +37,14 @@ const SERVICE: &str = "/plugin.ConfigManagementPluginService/";
 const MAX_MESSAGE_BYTES: usize = 100 << 20;
 const PIPE_BYTES: usize = 256 << 10;
 
-pub struct Plugin {
+pub struct PluginServer {
     runner: Arc<Runner>,
     config: Config,
 }
 
 type HttpResponse = http::Response<tonic::body::Body>;
 
-impl Plugin {
+impl PluginServer {
     pub fn new(runner: Arc<Runner>, config_dir: Option<&Path>) -> io::Result<Self> {
         Ok(Self { runner, config: Config::read(config_dir)? })
     }
@@ -95,7 +95,8 @@ impl Plugin {
         let tree = upload::receive(&self.runner, chunks, Packing::GzippedTar).await;
         let request = Request::from_variables(env.into_iter().map(|variable| (variable.name, variable.value)))?;
         let job = Job::new(request, Path::new(&app_rel_path), self.runner.limits)?;
-        let lines = Bytes::from(job::render(&self.runner, job, tree, Format::JsonLines, deadline).await.result?);
+        let lines =
+            Bytes::from(job::render(&self.runner, job, tree, ManifestFormat::JsonLines, deadline).await.result?);
         let manifests = bstr::ByteSlice::lines(&*lines).map(|line| lines.slice_ref(line)).collect();
         Ok(ManifestResponse { manifests })
     }
@@ -112,7 +113,7 @@ where
 {
     let service = tower::service_fn(|request: tonic::Request<_>| {
         let result = handle(request.into_inner());
-        // Argo CD tries again on some other codes, and holds a worker of its controller meanwhile.
+        // Argo CD retries on some codes other than `Unknown`, which ties up a worker of its controller.
         async { result.await.map(Response::new).map_err(|error| Status::unknown(error.message())) }
     });
     Grpc::new(ProstCodec::default())
@@ -121,7 +122,7 @@ where
         .await
 }
 
-/// Argo CD takes an answer that comes before its last chunk for a failure.
+/// Reads the whole request before responding, because Argo CD treats an answer before its last chunk as a failure.
 async fn after_all<T>(mut parts: Streaming<AppStreamRequest>, response: T) -> Result<T, Error> {
     while parts.try_next().await.map_err(not_received)?.is_some() {}
     Ok(response)

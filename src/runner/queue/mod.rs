@@ -1,19 +1,19 @@
-//! Waiting for a turn to render. The rules are in `order`.
+//! The queue makes jobs wait for a turn to render. The rules are in `scheduler`.
 
-mod order;
+mod scheduler;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-pub use order::{Claimant, SLOW};
-use order::{Order, Ticket};
+pub use scheduler::{SLOW, TurnRequester};
+use scheduler::{Scheduler, TurnId};
 use tokio::sync::{Notify, oneshot};
 
-/// Renders turn slow with no event, so those who wait look again this often.
+/// No event signals that a render has become slow, so waiting jobs check the queue this often.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-pub struct Queue(Arc<Mutex<Order<Waiter>>>);
+pub struct Queue(Arc<Mutex<Scheduler<Waiter>>>);
 
 /// A waiter whose sender is dropped has been refused.
 struct Waiter {
@@ -21,24 +21,24 @@ struct Waiter {
     revoked: Arc<Notify>,
 }
 
-/// The right to render, until it is dropped.
+/// Grants the right to render until it is dropped.
 pub struct Turn {
     queue: Queue,
-    ticket: Ticket,
+    turn_id: TurnId,
     revoked: Arc<Notify>,
 }
 
 impl Queue {
     pub fn new(turns: usize) -> Self {
-        Self(Arc::new(Mutex::new(Order::new(turns))))
+        Self(Arc::new(Mutex::new(Scheduler::new(turns))))
     }
 
-    /// Gives `None` if the project's turns are held by slow renders.
+    /// Waits for a turn. Returns `None` if the project's turns are held by slow renders.
     ///
-    /// Giving up the wait is safe: a turn that nobody takes is dropped, and so passed on.
-    pub async fn turn(&self, claimant: Claimant) -> Option<Turn> {
+    /// Cancelling the wait is safe: a turn that nobody takes is dropped, and so passed on.
+    pub async fn turn(&self, requester: TurnRequester) -> Option<Turn> {
         let (sender, mut receiver) = oneshot::channel();
-        self.order().wait(claimant, Waiter { turn: Some(sender), revoked: Arc::default() });
+        self.scheduler().wait(requester, Waiter { turn: Some(sender), revoked: Arc::default() });
         loop {
             self.review();
             if let Ok(turn) = tokio::time::timeout(REVIEW_INTERVAL, &mut receiver).await {
@@ -49,38 +49,38 @@ impl Queue {
 
     fn review(&self) {
         let now = Instant::now();
-        let mut order = self.order();
-        order.retain_waiters(|waiter| waiter.turn.as_ref().is_some_and(|sender| !sender.is_closed()));
+        let mut scheduler = self.scheduler();
+        scheduler.retain_waiters(|waiter| waiter.turn.as_ref().is_some_and(|sender| !sender.is_closed()));
         let mut granted = Vec::new();
-        while let Some((ticket, waiter)) = order.next(now) {
-            let turn = Turn { queue: self.clone(), ticket, revoked: Arc::clone(&waiter.revoked) };
+        while let Some((turn_id, waiter)) = scheduler.next(now) {
+            let turn = Turn { queue: self.clone(), turn_id, revoked: Arc::clone(&waiter.revoked) };
             granted.push((waiter.turn.take(), turn));
         }
-        order.refuse(now);
-        if let Some(waiter) = order.revoke(now) {
+        scheduler.refuse(now);
+        if let Some(waiter) = scheduler.revoke(now) {
             waiter.revoked.notify_one();
         }
         // A turn that is not taken is dropped, which needs the lock.
-        drop(order);
+        drop(scheduler);
         for (sender, turn) in granted {
             drop(sender.map(|sender| sender.send(turn)));
         }
     }
 
-    fn order(&self) -> MutexGuard<'_, Order<Waiter>> {
+    fn scheduler(&self) -> MutexGuard<'_, Scheduler<Waiter>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Turn {
-    /// Ends when another project needs this turn.
+    /// Completes when another project needs this turn.
     pub async fn revoked(&self) {
         self.revoked.notified().await;
     }
 
-    /// Lets another render have the turn, and says whether it has. This render then needs a new turn to go on.
+    /// Tries to release the turn, and returns whether it did. If so, the render needs a new turn to continue.
     pub fn step_aside(&self) -> bool {
-        let has_stepped_aside = self.queue.order().step_aside(self.ticket);
+        let has_stepped_aside = self.queue.scheduler().step_aside(self.turn_id);
         self.queue.review();
         has_stepped_aside
     }
@@ -88,7 +88,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.queue.order().end(self.ticket);
+        self.queue.scheduler().end(self.turn_id);
         self.queue.review();
     }
 }
@@ -101,11 +101,11 @@ mod tests {
 
     #[tokio::test]
     async fn a_waiter_that_gives_up_costs_no_turn() {
-        let claimant = |project: &str| Claimant { project: project.into(), is_trial: false };
+        let requester = |project: &str| TurnRequester { project: project.into(), is_trial: false };
         let queue = Queue::new(1);
-        let first = queue.turn(claimant("a")).await;
-        assert!(queue.turn(claimant("b")).now_or_never().is_none());
+        let first = queue.turn(requester("a")).await;
+        assert!(queue.turn(requester("b")).now_or_never().is_none());
         drop(first);
-        assert!(queue.turn(claimant("c")).now_or_never().flatten().is_some());
+        assert!(queue.turn(requester("c")).now_or_never().flatten().is_some());
     }
 }

@@ -1,7 +1,7 @@
-//! The sources of past renders, and the room that they take.
+//! This module keeps the sources of past renders, and tracks the disk space that they take.
 //!
-//! A source's state holds its random values and copies of Secrets. It is too large to hold in memory for thousands, so
-//! it is encrypted on disk, with a key that is in memory alone. A runner that restarts begins with nothing.
+//! A source's state holds its random values and copies of Secrets. Thousands of states would not fit in RAM, so each is
+//! encrypted on disk, with a key that exists only in RAM. A runner that restarts begins with nothing.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -14,11 +14,11 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{StoredFile, Tree};
+use super::{StoredFile, StoredTree};
 use crate::argocd::CacheEntry;
 use crate::refresh::RenderId;
 
-/// What is the same in all renders of one source of one Application, whatever the revision and the values.
+/// Identifies one source of one Application across all its renders, whatever the revision and the values.
 #[derive(Clone, PartialEq)]
 pub struct SourceId([String; 6]);
 
@@ -30,7 +30,7 @@ impl SourceId {
 }
 
 pub struct KeptSource {
-    pub tree: Arc<Tree>,
+    pub tree: Arc<StoredTree>,
     source_id: SourceId,
     state: StoredFile,
     key: [u8; 32],
@@ -40,7 +40,7 @@ pub struct KeptSource {
 impl KeptSource {
     pub(super) fn seal(
         source_id: SourceId,
-        tree: Arc<Tree>,
+        tree: Arc<StoredTree>,
         state: &impl Serialize,
         write: impl FnOnce(&[u8]) -> io::Result<StoredFile>,
     ) -> io::Result<Self> {
@@ -80,14 +80,14 @@ fn nonce() -> Nonce {
 }
 
 #[derive(Default)]
-pub(super) struct Kept {
+pub(super) struct KeptSources {
     sources: HashMap<RenderId, Arc<KeptSource>>,
-    /// How many sources use each file, so that one which is shared counts once.
+    /// Counts the sources that use each file, so that a shared file's size is added only once.
     users: HashMap<PathBuf, usize>,
     bytes: u64,
 }
 
-impl Kept {
+impl KeptSources {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }

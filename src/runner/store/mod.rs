@@ -1,7 +1,7 @@
-//! The runner's disk: the files of the renders under way, the sources that are kept for trials, and scratch folders.
+//! The store manages the runner's disk: the files of running renders, the sources kept for trials, and scratch folders.
 //!
-//! A repository is an index and a few blocks, each named by its content, so requests and kept sources share what is
-//! equal. A file is deleted when the last of them lets go of it. Every method may block on the disk.
+//! A repository is an index and a few blocks, each identified by its content, so requests and kept sources share equal
+//! files. A file is deleted when its last user drops it. Every method may block on the disk.
 
 mod kept;
 #[cfg(test)]
@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 use std::{fs, iter};
 
-use kept::Kept;
+use kept::KeptSources;
 pub use kept::{KeptSource, SourceId};
 use rustix::fs::{StatVfs, statvfs};
 use serde::Serialize;
@@ -25,9 +25,9 @@ use tempfile::{NamedTempFile, TempDir, TempPath};
 use crate::refresh::RenderId;
 use crate::source::{self, ArchiveError};
 
-/// The room that is left free for the renders under way, unless that is over a quarter of the disk.
+/// This much space is left free for running renders, or a quarter of the disk if that is less.
 const RESERVE_BYTES: u64 = 512 << 20;
-/// What even a tiny file takes on disk.
+/// Even a tiny file takes this much space on disk.
 const PAGE_BYTES: u64 = 4096;
 
 pub struct Store {
@@ -35,36 +35,36 @@ pub struct Store {
     blocks_folder: PathBuf,
     scratch_folder: PathBuf,
     max_kept_bytes: u64,
-    /// Kept sources give way when less than this is free.
+    /// Kept sources are evicted when less space than this is free.
     reserve_bytes: u64,
     by_content: Mutex<HashMap<[u8; 32], Weak<StoredFile>>>,
-    kept: Mutex<Kept>,
+    kept: Mutex<KeptSources>,
 }
 
-/// A file that is deleted when this is dropped.
+/// The file is deleted when this value is dropped.
 pub struct StoredFile {
     pub path: TempPath,
     bytes: u64,
 }
 
-/// The files of one request.
-pub struct Tree {
+/// Holds the files of one request.
+pub struct StoredTree {
     pub index: Arc<StoredFile>,
     pub blocks: Vec<Arc<StoredFile>>,
-    /// The size of the files in `.git`, which are left out.
+    /// This is the size of the files in `.git`, which are not stored.
     pub git_bytes: u64,
-    /// The link that leads furthest above the archive's top, and by how many folders.
+    /// Holds the symlink that points furthest above the archive's top, with the number of levels that it climbs.
     pub outermost_link: Option<(usize, PathBuf)>,
 }
 
-impl Tree {
+impl StoredTree {
     fn files(&self) -> impl Iterator<Item = &Arc<StoredFile>> {
         iter::once(&self.index).chain(&self.blocks)
     }
 }
 
 impl Store {
-    /// Deletes what an earlier runner has left, since its scratch files can hold the values of Secrets.
+    /// Creates an empty store. It deletes what an earlier runner left, since scratch files can hold Secret values.
     pub fn new(state_dir: &Path, max_kept_bytes: u64) -> io::Result<Self> {
         let empty_folder = |name: &str| {
             let folder = std::path::absolute(state_dir.join(name))?;
@@ -87,23 +87,29 @@ impl Store {
         })
     }
 
-    pub fn unpack(&self, tar: impl Read, max_bytes: u64) -> Result<Tree, ArchiveError> {
+    pub fn unpack(&self, tar: impl Read, max_bytes: u64) -> Result<StoredTree, ArchiveError> {
         let mut blocks = Vec::new();
         let unpacked = source::unpack(tar, max_bytes, &mut |block| {
             blocks.push(self.share(&self.blocks_folder, block)?);
             Ok(())
         })?;
         let index = self.share(&self.kept_folder, &unpacked.index).map_err(ArchiveError::NotStored)?;
-        Ok(Tree { index, blocks, git_bytes: unpacked.git_bytes, outermost_link: unpacked.outermost_link })
+        Ok(StoredTree { index, blocks, git_bytes: unpacked.git_bytes, outermost_link: unpacked.outermost_link })
     }
 
-    /// A folder for one render to write in.
+    /// Creates a folder for one render to write in.
     pub fn scratch(&self) -> io::Result<TempDir> {
         TempDir::new_in(&self.scratch_folder)
     }
 
-    /// Keeps a render's files with what a trial needs besides, at the cost of the oldest sources if need be.
-    pub fn keep(&self, id: RenderId, source_id: SourceId, tree: Arc<Tree>, state: &impl Serialize) -> io::Result<()> {
+    /// Keeps a render's files and the state that a trial needs, evicting the oldest sources if necessary.
+    pub fn keep(
+        &self,
+        id: RenderId,
+        source_id: SourceId,
+        tree: Arc<StoredTree>,
+        state: &impl Serialize,
+    ) -> io::Result<()> {
         if tree.files().map(|file| file.bytes).sum::<u64>() > self.max_kept_bytes {
             return Err(io::Error::other("it is larger than --max-kept"));
         }
@@ -113,7 +119,7 @@ impl Store {
         Ok(())
     }
 
-    /// Replaces the state of a source, unless that has been forgotten meanwhile.
+    /// Replaces the state of a source, unless the source has been forgotten meanwhile.
     pub fn update(&self, id: RenderId, earlier: &KeptSource, state: &impl Serialize) -> io::Result<()> {
         let source = earlier.with_state(state, |bytes| self.write(&self.kept_folder, bytes))?;
         let mut kept = lock(&self.kept);
@@ -127,7 +133,7 @@ impl Store {
         lock(&self.kept).get(id)
     }
 
-    /// The source of the last render before this one.
+    /// Returns the most recently kept source with this id.
     pub fn newest(&self, source_id: &SourceId) -> Option<Arc<KeptSource>> {
         lock(&self.kept).newest(source_id)
     }
@@ -135,11 +141,11 @@ impl Store {
     /// Forgets the sources that `is_unwanted` picks, given each one's age.
     pub fn forget(&self, is_unwanted: impl Fn(RenderId, Duration) -> bool) {
         let unwanted = lock(&self.kept).remove_where(is_unwanted);
-        // Their files are deleted here, where that holds up no other render.
+        // The files are deleted here, after the lock is released, so that no other render waits.
         drop(unwanted);
     }
 
-    /// The file with this content, which is written only if there is none yet.
+    /// Returns the stored file with this content, and writes it only if there is none yet.
     fn share(&self, folder: &Path, content: &[u8]) -> io::Result<Arc<StoredFile>> {
         let digest: [u8; 32] = Sha256::digest(content).into();
         if let Some(known) = lock(&self.by_content).get(&digest).and_then(Weak::upgrade) {
@@ -147,7 +153,7 @@ impl Store {
         }
         let file = Arc::new(self.write(folder, content)?);
         let mut by_content = lock(&self.by_content);
-        // Another request may have written the same meanwhile.
+        // Another request may have written the same content meanwhile.
         if let Some(known) = by_content.get(&digest).and_then(Weak::upgrade) {
             return Ok(known);
         }
@@ -165,7 +171,7 @@ impl Store {
             let written = NamedTempFile::new_in(folder).and_then(|mut file| file.write_all(content).map(|()| file));
             match written {
                 Ok(file) => return Ok(StoredFile { path: file.into_temp_path(), bytes }),
-                // A quota, or a lack of inodes, shows only now.
+                // An exceeded quota or a lack of inodes shows only when a write fails.
                 Err(error) if is_full(&error) && self.evict_oldest() => {}
                 Err(error) => return Err(error),
             }
@@ -173,7 +179,7 @@ impl Store {
     }
 
     fn is_short_of(&self, bytes: u64) -> bool {
-        // A file system with no fixed size reports none.
+        // A file system without a fixed size reports zero blocks.
         let is_short = |disk: StatVfs| disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < bytes + self.reserve_bytes;
         statvfs(&self.kept_folder).is_ok_and(is_short)
     }

@@ -1,7 +1,7 @@
 use super::*;
 use crate::argocd::{CacheEntry, Digest};
 
-fn tree(store: &Store, files: impl IntoIterator<Item = (String, String)>) -> Arc<Tree> {
+fn tree(store: &Store, files: impl IntoIterator<Item = (String, String)>) -> Arc<StoredTree> {
     let mut tar = tar::Builder::new(Vec::new());
     for (name, text) in files {
         let mut header = tar::Header::new_gnu();

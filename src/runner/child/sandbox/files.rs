@@ -1,4 +1,4 @@
-//! The Landlock rules.
+//! This module sets up the Landlock rules.
 
 use std::path::PathBuf;
 use std::{env, io};
@@ -8,15 +8,15 @@ use landlock::{
     path_beneath_rules,
 };
 
-/// An older kernel enforces as much of this as it knows.
+/// An older kernel enforces the parts of this ABI that it supports.
 const NEWEST_ABI: ABI = ABI::V6;
 
-/// What it takes to start a program that is linked dynamically, or a script that stands in for one.
+/// These paths are needed to start a dynamically linked program, or a script that stands in for one.
 const SYSTEM: [&str; 7] = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache"];
 /// A statically linked build cannot look up glibc's `getrandom`, and so reads these.
 const RANDOMNESS: [&str; 2] = ["/dev/random", "/dev/urandom"];
 
-/// Says whether the kernel has Landlock.
+/// Applies the rules to the calling thread, and returns whether the kernel supports Landlock.
 pub fn restrict<'a>(source: impl Iterator<Item = &'a PathBuf>, scratch: PathBuf) -> io::Result<bool> {
     let path = env::var_os("PATH").unwrap_or_default();
     let kustomize = env::split_paths(&path).map(|folder| folder.join("kustomize")).filter(|path| path.is_file());

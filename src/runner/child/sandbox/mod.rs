@@ -1,7 +1,7 @@
-//! What the kernel lets a child and the programs that it starts do, should one of them be taken over.
+//! The sandbox limits what a child and the programs that it starts can do if one of them is compromised.
 //!
-//! Landlock leaves them their own source, their scratch folder and the system's programs. A seccomp filter leaves them
-//! no way to open a socket. So their only way out is the channel that the runner has bound to the job.
+//! Landlock restricts them to their own source, their scratch folder and the system's programs. A seccomp filter stops
+//! them from opening a socket. So their only way out is the channel that the runner has bound to the job.
 
 #[cfg(target_os = "linux")]
 mod files;
@@ -17,7 +17,7 @@ use crate::sidecar::protocol::Sandbox;
 
 /// Confines the calling thread, and all that it starts from now on, as far as the kernel can.
 ///
-/// It may read the files in `source`, and do anything in the folder `scratch`.
+/// The thread may then read the files in `source`, and work freely in the folder `scratch`.
 #[cfg_attr(not(target_os = "linux"), expect(unused))]
 pub fn enter<'a>(source: impl Iterator<Item = &'a PathBuf>, scratch: PathBuf) -> io::Result<Sandbox> {
     let mut sandbox = Sandbox::default();

@@ -1,11 +1,11 @@
-//! Giving memory back to the system. Left alone, glibc keeps what the busiest moment took, once for each thread.
+//! This module returns free memory to the system. Otherwise glibc keeps the peak allocation of each thread.
 
 use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 
-/// Call this before any thread is started. Only glibc's first heap can be trimmed whole, and the others grow by a
-/// system call for each page.
+/// Makes glibc use one heap for all threads. Call this before any thread is started. Only glibc's first heap can be
+/// trimmed whole, and the others grow by a system call for each page.
 pub fn use_one_heap() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[expect(unsafe_code)]
