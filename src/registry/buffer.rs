@@ -1,4 +1,4 @@
-//! Memory for downloads, with a bound on all of them together.
+//! This module holds downloads in memory, with one limit on all of them together.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,18 +8,18 @@ use bytes::Bytes;
 use super::Problem;
 
 #[derive(Clone)]
-pub struct Budget {
+pub struct MemoryBudget {
     max_bytes: usize,
     held_bytes: Arc<AtomicUsize>,
 }
 
-/// Counts against its budget until the last copy of its bytes is dropped.
+/// A buffer counts against its budget until the last copy of its bytes is dropped.
 pub struct Buffer {
     content: Vec<u8>,
-    budget: Budget,
+    budget: MemoryBudget,
 }
 
-impl Budget {
+impl MemoryBudget {
     pub fn new(max_bytes: usize) -> Self {
         Self { max_bytes, held_bytes: Arc::default() }
     }
@@ -39,7 +39,7 @@ impl Buffer {
     }
 
     pub fn push(&mut self, chunk: &[u8]) -> Result<(), Problem> {
-        let Budget { max_bytes, held_bytes } = &self.budget;
+        let MemoryBudget { max_bytes, held_bytes } = &self.budget;
         let grow = |held: usize| (held + chunk.len() <= *max_bytes).then_some(held + chunk.len());
         held_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).map_err(|_| Problem::Busy(*max_bytes))?;
         self.content.extend_from_slice(chunk);
@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn bytes_count_until_their_last_copy_is_dropped() {
-        let budget = Budget::new(4);
+        let budget = MemoryBudget::new(4);
         let mut first = budget.buffer();
         first.push(b"abc").unwrap();
         let copy = first.into_bytes().slice(1..);

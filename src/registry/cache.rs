@@ -1,4 +1,4 @@
-//! What has been downloaded, up to a size. What was used longest ago goes first.
+//! This module caches downloads up to a total size, and evicts the least recently used first.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -11,7 +11,7 @@ use bytes::Bytes;
 use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
-/// Counted for each entry, so that many tiny ones are bounded too.
+/// Each entry counts as this many extra bytes, so that many tiny entries are bounded too.
 const OVERHEAD: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,20 +24,20 @@ impl Key {
     }
 }
 
-pub struct Cache {
+pub struct DownloadCache {
     capacity: usize,
-    entries: Mutex<HashMap<Key, Cached>>,
-    /// Where archives are kept instead, so that they outlive the process.
+    entries: Mutex<HashMap<Key, CachedDownload>>,
+    /// If a folder is set, archives are kept there instead of in memory, so that they outlive the process.
     pub folder: Option<PathBuf>,
 }
 
-struct Cached {
+struct CachedDownload {
     content: Bytes,
     stored: Instant,
     used: Instant,
 }
 
-impl Cache {
+impl DownloadCache {
     pub fn new(capacity: usize) -> Self {
         Self { capacity, entries: Mutex::default(), folder: None }
     }
@@ -54,14 +54,14 @@ impl Cache {
             return;
         }
         let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
-        entries.insert(key, Cached { content, stored: Instant::now(), used: Instant::now() });
+        entries.insert(key, CachedDownload { content, stored: Instant::now(), used: Instant::now() });
         let sizes = entries.iter().map(|(key, entry)| (*key, entry.used, entry.content.len())).collect();
         for key in overflow(sizes, self.capacity) {
             entries.remove(&key);
         }
     }
 
-    /// The caller checks the digest: a file may have been changed.
+    /// Returns a cached archive. The caller must check its digest, because a file may have been changed.
     pub fn archive(&self, key: Key) -> Option<Bytes> {
         let Some(folder) = &self.folder else { return self.get(key, Duration::MAX) };
         let path = file_for(folder, key);
@@ -119,7 +119,7 @@ mod tests {
     fn neither_memory_nor_the_folder_outgrows_the_capacity() {
         let folder = tempfile::tempdir().unwrap();
         for folder in [None, Some(folder.path().to_owned())] {
-            let cache = Cache { folder, ..Cache::new(2 * (10 + OVERHEAD)) };
+            let cache = DownloadCache { folder, ..DownloadCache::new(2 * (10 + OVERHEAD)) };
             let keys = ["a", "b", "c"].map(|name| Key::of(&[name]));
             keys.iter().for_each(|key| cache.put_archive(*key, vec![0; 10].into()));
             assert_eq!(keys.iter().filter_map(|key| cache.archive(*key)).count(), 2);

@@ -1,4 +1,4 @@
-//! Fetching a chart: choosing its version, checking its digest and caching it.
+//! This module fetches a chart: it chooses the version, checks the digest and caches the archive.
 
 use std::time::Duration;
 
@@ -9,17 +9,17 @@ use url::Url;
 
 use super::cache::Key;
 use super::credentials::Access;
-use super::http::{Client, Request};
+use super::http::{HttpClient, HttpRequest};
 use super::location::{self, shown};
 use super::{Downloader, Problem, Requester, oci, repository};
 use crate::engine::functions::semver::{Constraint, Version};
 use crate::source::RemoteChart;
 
-/// How long an index or a manifest is believed about an exact version, which should never change.
+/// A cached index or manifest is trusted this long for an exact version, whose content should never change.
 pub const PINNED_FOR: Duration = Duration::from_secs(300);
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
-/// The packaged chart.
+/// Downloads the packaged chart.
 pub async fn fetch(downloader: &Downloader, wanted: &RemoteChart, requester: Requester<'_>) -> Result<Bytes, Problem> {
     check_permission(wanted, requester)?;
     let credentials = &downloader.options.credentials;
@@ -38,7 +38,8 @@ pub async fn fetch(downloader: &Downloader, wanted: &RemoteChart, requester: Req
     oci::fetch(&ChartServer::new(downloader, credentials.access_from_index(&chart).await?), &chart, &tag).await
 }
 
-/// Argo CD spells a Helm registry without its scheme, and an OCI source with the chart's name at its end.
+/// Checks that the project permits the repository in any of its spellings. Argo CD writes a Helm registry without its
+/// scheme, and an OCI source with the chart's name at its end.
 fn check_permission(wanted: &RemoteChart, requester: Requester<'_>) -> Result<(), Problem> {
     let RemoteChart { repository, name, .. } = wanted;
     let mut spellings = vec![repository.clone()];
@@ -48,19 +49,19 @@ fn check_permission(wanted: &RemoteChart, requester: Requester<'_>) -> Result<()
     if spellings.iter().any(|url| (requester.permits)(url)) { Ok(()) } else { Err(requester.refusal(repository)) }
 }
 
-/// A repository or a registry, as it is seen with one set of credentials.
+/// A chart server is a repository or a registry, as seen with one set of credentials.
 pub struct ChartServer<'a> {
-    pub client: Client<'a>,
+    pub client: HttpClient<'a>,
     pub downloader: &'a Downloader,
 }
 
 impl<'a> ChartServer<'a> {
     fn new(downloader: &'a Downloader, access: Access) -> Self {
-        Self { client: Client::new(access, &downloader.budget), downloader }
+        Self { client: HttpClient::new(access, &downloader.budget), downloader }
     }
 
-    /// Whoever lacks the credentials, or names another URL, gets another key. So a cached or shared answer goes only
-    /// to those who could have fetched it, even if they know its digest.
+    /// Builds a cache key that depends on the credentials and the URL. So a cached or shared answer goes only to those
+    /// who could have fetched it, even if others know its digest.
     pub fn key(&self, kind: &str, url: &Url, detail: &str) -> Key {
         Key::of(&[kind, &self.client.access.identity, url.as_str(), detail])
     }
@@ -75,8 +76,8 @@ impl<'a> ChartServer<'a> {
         shared.map_err(|problem| problem.with_login_advice(&self.client.access.how_to_log_in))
     }
 
-    /// Only an archive with a digest is cached.
-    pub async fn archive(&self, request: Request, digest: Option<&str>) -> Result<Bytes, Problem> {
+    /// Downloads an archive, and caches it only if it has a digest.
+    pub async fn archive(&self, request: HttpRequest, digest: Option<&str>) -> Result<Bytes, Problem> {
         let Downloader { cache, options, .. } = self.downloader;
         let url = request.url.clone();
         let key = self.key("archive", &url, digest.unwrap_or_default());
@@ -115,12 +116,12 @@ fn has_digest(content: &[u8], digest: &str) -> bool {
     digest.trim_start_matches("sha256:").eq_ignore_ascii_case(&sha256(content))
 }
 
-/// Whether `version` names one version in full, and is not a range such as `1.2`.
+/// Returns whether `version` names one version in full, and is not a range such as `1.2`.
 pub fn is_pinned(version: &str) -> bool {
     Version::parse(version).is_ok_and(|parsed| parsed.to_string() == version.trim_start_matches('v'))
 }
 
-/// The one that is spelled as `wanted`, or else the highest that meets it as a constraint.
+/// Chooses the version that is spelled exactly as `wanted`, or else the highest that meets `wanted` as a constraint.
 pub fn choose<'a, T>(offered: &'a [T], version_of: impl Fn(&T) -> &str, wanted: &str) -> Result<&'a T, Problem> {
     if let Some(exact) = offered.iter().find(|each| !wanted.is_empty() && version_of(each) == wanted) {
         return Ok(exact);

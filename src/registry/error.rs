@@ -1,5 +1,5 @@
-//! Why a download failed. A message never quotes a password, or the body of an answer: the broker can reach servers
-//! that the reader of the message cannot.
+//! These errors say why a download failed. A message never quotes a password or a response body, because the broker can
+//! reach servers that the reader of the message cannot.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ impl Error {
         Self { subject, problem }
     }
 
-    /// Whether the project does not permit the download.
+    /// Returns whether the download failed because the project does not permit it.
     pub fn is_refusal(&self) -> bool {
         self.problem.is_refusal()
     }
@@ -74,7 +74,7 @@ pub(super) enum Problem {
 }
 
 impl Problem {
-    /// A shared download fails with advice for whoever started it, which may name another project.
+    /// Replaces the login advice. A shared download fails with advice for whoever started it, perhaps another project.
     pub fn with_login_advice(self, advice: &str) -> Self {
         match self {
             Self::Denied { url, status, .. } => Self::Denied { url, status, fix: advice.to_owned() },

@@ -1,4 +1,4 @@
-//! HTTP requests whose answers are bounded, and whose credentials stay where they belong.
+//! This HTTP client limits the size of each response, and sends credentials only to the URLs that they are meant for.
 
 use std::error::Error;
 use std::sync::OnceLock;
@@ -10,27 +10,27 @@ use reqwest::header::{ACCEPT, AsHeaderName, CONTENT_LENGTH, LOCATION, RETRY_AFTE
 use reqwest::{RequestBuilder, StatusCode};
 use url::Url;
 
-use super::buffer::Budget;
+use super::buffer::MemoryBudget;
 use super::credentials::{Access, Login};
 use super::location::{is_within, shown};
 use super::{Problem, tls};
 
 pub const MAX_REDIRECTS: usize = 10;
-/// The pauses before each further try of a request that a busy server has turned down. They are those of Helm.
+/// These are the pauses before each retry of a request that a busy server has turned down. They match Helm's.
 const PAUSES: [Duration; 5] =
     [Duration::from_millis(250), Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2), MAX_PAUSE];
 const MAX_PAUSE: Duration = Duration::from_secs(3);
 
-/// Lives for one download, so that no connection or certificate store is kept while nothing is fetched.
-pub struct Client<'a> {
+/// A client lives for one download, so that no connection or certificate store is kept while nothing is fetched.
+pub struct HttpClient<'a> {
     pub access: Access,
-    budget: &'a Budget,
+    budget: &'a MemoryBudget,
     /// The first pool connects without the client certificate, and the second with it.
     pools: [OnceLock<reqwest::Client>; 2],
 }
 
 #[derive(Clone)]
-pub struct Request {
+pub struct HttpRequest {
     pub url: Url,
     pub accept: &'static str,
     pub login: Option<Login>,
@@ -38,22 +38,22 @@ pub struct Request {
     pub scope: Option<Url>,
 }
 
-pub struct Response<'a> {
+pub struct HttpResponse<'a> {
     inner: reqwest::Response,
-    client: &'a Client<'a>,
+    client: &'a HttpClient<'a>,
 }
 
-impl<'a> Client<'a> {
-    pub fn new(access: Access, budget: &'a Budget) -> Self {
+impl<'a> HttpClient<'a> {
+    pub fn new(access: Access, budget: &'a MemoryBudget) -> Self {
         Self { access, budget, pools: Default::default() }
     }
 
-    /// A request to a chart repository, with the credentials for it.
-    pub fn request(&self, url: Url) -> Request {
-        Request { url, accept: "*/*", login: self.access.login.clone(), scope: self.access.scope.clone() }
+    /// Builds a request to a chart repository, with the credentials for it.
+    pub fn request(&self, url: Url) -> HttpRequest {
+        HttpRequest { url, accept: "*/*", login: self.access.login.clone(), scope: self.access.scope.clone() }
     }
 
-    pub async fn send(&self, request: Request) -> Result<Response<'_>, Problem> {
+    pub async fn send(&self, request: HttpRequest) -> Result<HttpResponse<'_>, Problem> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send_once(&request, &url).await?;
@@ -66,7 +66,7 @@ impl<'a> Client<'a> {
     }
 
     /// Sends a request to its own URL, or to one that it was redirected to. A further redirect is not followed.
-    pub async fn send_once(&self, request: &Request, url: &Url) -> Result<Response<'_>, Problem> {
+    pub async fn send_once(&self, request: &HttpRequest, url: &Url) -> Result<HttpResponse<'_>, Problem> {
         let in_scope = request.scope.as_ref().is_some_and(|scope| is_within(url, scope));
         let login = if in_scope { request.login.as_ref() } else { None };
         let identity = if in_scope { self.access.tls.identity.as_deref() } else { None };
@@ -81,13 +81,13 @@ impl<'a> Client<'a> {
         self.perform(url, identity, get).await
     }
 
-    /// A redirect is not followed.
-    pub async fn post_form(&self, url: &Url, form: &[(&str, &str)]) -> Result<Response<'_>, Problem> {
+    /// Posts a form, and does not follow a redirect.
+    pub async fn post_form(&self, url: &Url, form: &[(&str, &str)]) -> Result<HttpResponse<'_>, Problem> {
         self.perform(url, None, |client| client.post(url.clone()).form(form)).await
     }
 
-    /// An empty request with a bearer token. A redirect is not followed.
-    pub async fn post_as(&self, url: &Url, token: &str) -> Result<Response<'_>, Problem> {
+    /// Posts an empty body with a bearer token, and does not follow a redirect.
+    pub async fn post_as(&self, url: &Url, token: &str) -> Result<HttpResponse<'_>, Problem> {
         let identity = self.access.tls.identity.as_deref();
         self.perform(url, identity, |client| client.post(url.clone()).bearer_auth(token).header(CONTENT_LENGTH, 0))
             .await
@@ -98,14 +98,14 @@ impl<'a> Client<'a> {
         url: &Url,
         identity: Option<&[u8]>,
         request: impl Fn(&reqwest::Client) -> RequestBuilder,
-    ) -> Result<Response<'_>, Problem> {
+    ) -> Result<HttpResponse<'_>, Problem> {
         let client = self.pool(identity)?;
         let mut pauses = PAUSES.into_iter();
         loop {
             let inner = request(client).send().await.map_err(|error| self.explain(url, error))?;
-            let response = Response { inner, client: self };
+            let response = HttpResponse { inner, client: self };
             match pauses.next() {
-                Some(pause) if response.may_pass_later() => {
+                Some(pause) if response.is_retryable() => {
                     tokio::time::sleep(response.retry_after().unwrap_or_default().max(pause)).await;
                 }
                 _ => return Ok(response),
@@ -136,7 +136,7 @@ impl<'a> Client<'a> {
     }
 }
 
-/// An I/O error does not give the error that it wraps as its source, so it is asked for that in its own way.
+/// Finds the innermost error. An I/O error does not give the error that it wraps as its source, so it needs `get_ref`.
 fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     let inner = |error: &&'a (dyn Error + 'static)| match error.downcast_ref::<io::Error>() {
         Some(wrapper) => wrapper.get_ref().map(|wrapped| wrapped as &(dyn Error + 'static)),
@@ -145,12 +145,12 @@ fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static)
     iter::successors(Some(error), inner).last().unwrap_or(error)
 }
 
-impl Response<'_> {
+impl HttpResponse<'_> {
     pub fn status(&self) -> StatusCode {
         self.inner.status()
     }
 
-    /// Who answered, after any redirects.
+    /// Returns the URL that answered, after any redirects.
     pub fn url(&self) -> &Url {
         self.inner.url()
     }
@@ -159,7 +159,7 @@ impl Response<'_> {
         self.inner.headers().get(name)?.to_str().ok()
     }
 
-    /// Where the server sends us, if anywhere.
+    /// Returns the URL that the server redirects to, if any.
     pub fn redirection(&self) -> Result<Option<Url>, Problem> {
         let (true, Some(target)) = (self.status().is_redirection(), self.header(LOCATION)) else { return Ok(None) };
         match self.url().join(target) {
@@ -168,7 +168,7 @@ impl Response<'_> {
         }
     }
 
-    fn may_pass_later(&self) -> bool {
+    fn is_retryable(&self) -> bool {
         let status = self.status();
         status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
     }
@@ -177,7 +177,7 @@ impl Response<'_> {
         Some(Duration::from_secs(self.header(RETRY_AFTER)?.parse().ok()?).min(MAX_PAUSE))
     }
 
-    /// The body of a successful answer. `fix` says what to do about one that is over the limit.
+    /// Reads the body of a successful response. `fix` says what to do about a body that is over the limit.
     pub async fn body(mut self, limit: usize, fix: &'static str) -> Result<Bytes, Problem> {
         let source = self.url().clone();
         let status = self.status();

@@ -1,4 +1,4 @@
-//! The `index.yaml` of a chart repository, reduced to what finds an archive.
+//! This module reduces a chart repository's `index.yaml` to the fields that locate an archive.
 //!
 //! Public indexes reach tens of megabytes, of which a tenth is needed. So the reduced form is what is cached.
 
@@ -10,45 +10,46 @@ use serde_json::value::RawValue;
 
 use crate::engine::{text, yaml};
 
-/// Several times as many as the largest public indexes have.
+/// This limit is several times the number of items in the largest public indexes.
 const MAX_ITEMS: usize = 4_000_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Release {
+pub struct ChartVersion {
     pub version: String,
     pub urls: Vec<String>,
     pub digest: String,
 }
 
 #[derive(Deserialize)]
-struct Index {
-    entries: HashMap<String, Vec<Release>>,
+struct IndexFile {
+    entries: HashMap<String, Vec<ChartVersion>>,
 }
 
-/// Each chart's releases, for [`releases`] to read. The error completes a sentence about the index, and quotes nothing.
+/// Reduces an index to each chart's versions, for [`versions_of`] to read. The error completes a sentence about the
+/// index, and quotes nothing from it.
 pub fn reduce(bytes: &[u8]) -> Result<Vec<u8>, &'static str> {
     const NO_INDEX: &str = "is not the index of a chart repository";
     let text = text::decode(bytes).map_err(|_| NO_INDEX)?;
     if count_items(text.as_bytes()) > MAX_ITEMS {
         return Err("has too many entries: vendor the chart in charts/");
     }
-    let mut index: Index = yaml::read_typed(text.as_bytes()).map_err(|_| NO_INDEX)?;
-    for releases in index.entries.values_mut() {
-        // Helm passes over a release that cannot be downloaded, and uses only the first URL of the others.
-        releases.retain(|release| !release.urls.is_empty());
-        releases.iter_mut().for_each(|release| release.urls.truncate(1));
+    let mut index: IndexFile = yaml::read_typed(text.as_bytes()).map_err(|_| NO_INDEX)?;
+    for versions in index.entries.values_mut() {
+        // Helm skips a version that has no URL, and uses only the first URL of the others.
+        versions.retain(|entry| !entry.urls.is_empty());
+        versions.iter_mut().for_each(|entry| entry.urls.truncate(1));
     }
     serde_json::to_vec(&index.entries).map_err(|_| NO_INDEX)
 }
 
-/// One chart's releases, from what [`reduce`] gave.
-pub fn releases(reduced: &[u8], chart: &str) -> Vec<Release> {
+/// Reads one chart's versions from the output of [`reduce`].
+pub fn versions_of(reduced: &[u8], chart: &str) -> Vec<ChartVersion> {
     let charts: HashMap<String, &RawValue> = serde_json::from_slice(reduced).unwrap_or_default();
-    charts.get(chart).and_then(|releases| serde_json::from_str(releases.get()).ok()).unwrap_or_default()
+    charts.get(chart).and_then(|versions| serde_json::from_str(versions.get()).ok()).unwrap_or_default()
 }
 
-/// The parser's memory grows with the items of a document, and each of those follows one of these marks.
+/// Estimates a document's items, with which the parser's memory grows, by counting the marks that can precede one.
 fn count_items(text: &[u8]) -> usize {
     let in_blocks = ["- ", "? "].map(|mark| memmem::find_iter(text, mark).count());
     let lines = memchr_iter(b'\n', text).count().max(memchr_iter(b'\r', text).count());
@@ -60,7 +61,7 @@ mod tests {
     use super::*;
 
     fn versions(index: &str) -> Option<Vec<String>> {
-        Some(releases(&reduce(index.as_bytes()).ok()?, "web").into_iter().map(|release| release.version).collect())
+        Some(versions_of(&reduce(index.as_bytes()).ok()?, "web").into_iter().map(|entry| entry.version).collect())
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The URLs of repositories and charts: checking them, comparing them and showing them.
+//! This module checks, compares and displays the URLs of repositories and charts.
 
 use bstr::ByteSlice;
 use percent_encoding::percent_decode_str;
@@ -6,23 +6,23 @@ use url::{Host, Url};
 
 use super::Problem;
 
-/// A repository's URL. One with `..` is refused, since it is not where a check of its text takes it to be.
+/// Parses a repository's URL. `..` is refused, because it would lead elsewhere than a check of the text assumes.
 pub fn parse(text: &str) -> Result<Url, Problem> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "oci") && url.has_host());
     match url {
-        Some(url) if !climbs(text) && !text.contains(char::is_control) => Ok(url),
+        Some(url) if !has_parent_segment(text) && !text.contains(char::is_control) => Ok(url),
         Some(_) => Err(Problem::Invalid("a repository's URL must not contain `..` or control characters".into())),
         None => Err(Problem::Invalid("a repository is a URL that starts with https://, http:// or oci://".into())),
     }
 }
 
-/// Whether any server could take a segment of `path` for `..`.
-fn climbs(path: &str) -> bool {
+/// Returns whether any server could take a segment of `path` for `..`.
+fn has_parent_segment(path: &str) -> bool {
     let decoded: Vec<u8> = percent_decode_str(path).collect();
     decoded.split(|byte| b"/\\".contains(byte)).any(|segment| segment.starts_with_str(".."))
 }
 
-/// `oci://host/path/name`, if each segment is a name that a registry allows.
+/// Returns `oci://host/path/name`, if each segment is a name that a registry allows.
 pub fn in_registry(repository: &Url, name: &str) -> Result<Url, Problem> {
     let path = format!("{}/{name}", repository.path().trim_end_matches('/'));
     if !path.split('/').skip(1).all(is_name) {
@@ -33,13 +33,13 @@ pub fn in_registry(repository: &Url, name: &str) -> Result<Url, Problem> {
     Ok(chart)
 }
 
-/// Whether `text` can be a tag, or a segment of a repository's name.
+/// Returns whether `text` can be a tag, or a segment of a repository's name.
 pub fn is_name(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphanumeric())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
-/// The two halves of `oci://host/path/name:version`, as an index gives it.
+/// Splits `oci://host/path/name:version`, as an index gives it, into the chart's URL and its version.
 pub fn split_tag(reference: &Url) -> Result<(Url, String), Problem> {
     let untagged = || Problem::Invalid(format!("the index names {}, which has no version", shown(reference)));
     let (name, tag) = reference.path().trim_start_matches('/').rsplit_once(':').ok_or_else(untagged)?;
@@ -48,17 +48,18 @@ pub fn split_tag(reference: &Url) -> Result<(Url, String), Problem> {
     Ok((in_registry(&registry, name)?, tag.replace('_', "+")))
 }
 
-/// Whether `url` is `prefix` or lies below it. `/team-a` is no prefix of `/team-ab`.
+/// Returns whether `url` is `prefix` or lies below it. `/team-a` is no prefix of `/team-ab`.
 pub fn is_within(url: &Url, prefix: &Url) -> bool {
     let rest = url.path().strip_prefix(prefix.path().trim_end_matches('/'));
-    is_same_server(url, prefix) && rest.is_some_and(|rest| (rest.is_empty() || rest.starts_with('/')) && !climbs(rest))
+    is_same_server(url, prefix)
+        && rest.is_some_and(|rest| (rest.is_empty() || rest.starts_with('/')) && !has_parent_segment(rest))
 }
 
 pub fn is_same_server(left: &Url, right: &Url) -> bool {
     left.scheme() == right.scheme() && authority(left) == authority(right)
 }
 
-/// The host, with the port unless that is the scheme's own.
+/// Returns the host, with the port unless that is the scheme's default.
 pub fn authority(url: &Url) -> String {
     url[url::Position::BeforeHost..url::Position::AfterPort].to_ascii_lowercase()
 }
@@ -72,12 +73,12 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// Without the user, the password and the query, which may hold a signature.
+/// Formats a URL for messages, without the user, the password and the query, which may hold a signature.
 pub fn shown(url: &Url) -> String {
     format!("{}://{}{}", url.scheme(), authority(url), url.path())
 }
 
-/// As [`shown`], but for text that need not be a URL, and with its spelling kept.
+/// Works like [`shown`] on text that need not be a URL, and keeps its spelling.
 pub fn shown_text(text: &str) -> String {
     let text = text.split('?').next().unwrap_or_default();
     match (text.split_once("://"), text.rsplit_once('@')) {

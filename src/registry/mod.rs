@@ -1,4 +1,4 @@
-//! Downloads of every kind: charts from repositories and OCI registries, single files, and Git repositories.
+//! This module downloads charts from repositories and OCI registries, single files, and Git repositories.
 
 mod buffer;
 mod cache;
@@ -17,13 +17,13 @@ mod user;
 
 use std::time::Duration;
 
-use buffer::Budget;
+use buffer::MemoryBudget;
 use bytes::Bytes;
-use cache::{Cache, Key};
+use cache::{DownloadCache, Key};
 pub use credentials::{BrokerFiles, Credentials, GitHubApp, StoredLogin};
 pub use error::Error;
 use error::Problem;
-use http::{Client, MAX_REDIRECTS};
+use http::{HttpClient, MAX_REDIRECTS};
 use sharing::InFlight;
 use tokio::sync::Semaphore;
 use url::Url;
@@ -41,20 +41,20 @@ pub struct Options {
     pub deadline: Duration,
 }
 
-/// Whom a download is for.
+/// A requester is the project that a download is for, with its permissions and logins.
 #[derive(Clone, Copy)]
 pub struct Requester<'a> {
     pub project: &'a str,
-    /// Whether a repository or a file may be fetched from this URL.
+    /// Returns whether a repository or a file may be fetched from this URL.
     pub permits: &'a (dyn Fn(&str) -> bool + Sync),
-    /// The login that the project may use for a repository's URL.
+    /// Returns the login that the project may use for a repository's URL.
     pub login_for: &'a (dyn Fn(&str) -> Option<StoredLogin> + Sync),
 }
 
 pub struct Downloader {
     options: Options,
-    cache: Cache,
-    budget: Budget,
+    cache: DownloadCache,
+    budget: MemoryBudget,
     downloads: InFlight<Result<Bytes, Problem>>,
     git: git::Fetches,
     /// Parsing an index takes a multiple of its size, so one is parsed at a time.
@@ -64,8 +64,8 @@ pub struct Downloader {
 impl Downloader {
     pub fn new(options: Options) -> Self {
         Self {
-            cache: Cache::new(options.cache_bytes),
-            budget: Budget::new(options.memory_bytes),
+            cache: DownloadCache::new(options.cache_bytes),
+            budget: MemoryBudget::new(options.memory_bytes),
             downloads: InFlight::default(),
             git: git::Fetches::default(),
             index_parser: Semaphore::new(1),
@@ -73,7 +73,8 @@ impl Downloader {
         }
     }
 
-    /// Each URL is permitted before it is contacted, and gets only the credentials that the requester may use.
+    /// Downloads `wanted`. Each URL is permitted before it is contacted, and gets only the credentials that the
+    /// requester may use.
     pub async fn fetch(&self, wanted: &Download, requester: Requester<'_>) -> Result<Bytes, Error> {
         let download = async {
             match wanted {
@@ -87,7 +88,7 @@ impl Downloader {
         fetched.unwrap_or(Err(Problem::TimedOut(deadline))).map_err(|problem| Error::new(wanted, problem))
     }
 
-    /// As under Kustomize, a file is fetched without credentials. Each URL that it redirects to must be permitted too.
+    /// Fetches a file without credentials, as Kustomize does. Each URL that it redirects to must be permitted too.
     async fn file(&self, address: &str, max_bytes: usize, requester: Requester<'_>) -> Result<Bytes, Problem> {
         let web_url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let first = web_url.ok_or_else(|| Problem::Invalid("this is not an http:// or https:// URL".into()))?;
@@ -97,7 +98,7 @@ impl Downloader {
                 requester.check(url.as_str())?;
                 let access =
                     self.options.credentials.anonymous(&url, "a file is fetched without credentials: commit it");
-                let client = Client::new(access, &self.budget);
+                let client = HttpClient::new(access, &self.budget);
                 let response = client.send_once(&client.request(url.clone()), &url).await?;
                 match response.redirection()? {
                     Some(next) => url = next,

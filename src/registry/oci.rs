@@ -1,4 +1,4 @@
-//! OCI registries: tags, a manifest, and the layer that is the chart.
+//! This module fetches a chart from an OCI registry: it lists tags, reads a manifest and downloads the chart's layer.
 //!
 //! These few requests go through our own client, because it bounds every answer and keeps credentials in scope.
 
@@ -14,7 +14,7 @@ use url::Url;
 use super::Problem;
 use super::chart::{ChartServer, PINNED_FOR, check_digest, choose, is_pinned};
 use super::credentials::Login;
-use super::http::{Request, Response};
+use super::http::{HttpRequest, HttpResponse};
 use super::location::{authority, is_loopback, is_name, is_same_server, shown};
 use crate::engine::functions::semver::{Constraint, Version};
 
@@ -23,10 +23,10 @@ const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar
 const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 const NO_REGISTRY: &str = "check that this is a registry";
 const MAX_TAGS: usize = 100_000;
-/// How many manifests are searched for the chart when a tag is an image index.
+/// At most this many manifests are searched for the chart when a tag is an image index.
 const MAX_MANIFESTS: usize = 32;
 
-/// `chart` is `oci://host/path/name`, and `version` is a tag, a digest or a range.
+/// Downloads a packaged chart. `chart` is `oci://host/path/name`, and `version` is a tag, a digest or a range.
 pub async fn fetch(server: &ChartServer<'_>, chart: &Url, version: &str) -> Result<Bytes, Problem> {
     let cache = &server.downloader.cache;
     let key = server.key("release", chart, version);
@@ -51,10 +51,10 @@ fn is_digest(text: &str) -> bool {
     text.strip_prefix("sha256:").is_some_and(is_name)
 }
 
-/// One repository of a registry, and the login that it accepts.
+/// This talks to one repository of a registry, and keeps the login that the registry accepts.
 struct Registry<'a> {
     server: &'a ChartServer<'a>,
-    /// `https://host/v2/`
+    /// The root has the form `https://host/v2/`.
     root: Url,
     name: &'a str,
     login: Option<Login>,
@@ -79,10 +79,10 @@ impl<'a> Registry<'a> {
         Ok(registry)
     }
 
-    /// Credentials are given only when the registry itself asks for them, which it may do for some names alone.
-    async fn get(&mut self, url: Url, accept: &'static str) -> Result<Response<'a>, Problem> {
+    /// Sends a GET request, with credentials only once the registry itself asks, which it may do for some names only.
+    async fn get(&mut self, url: Url, accept: &'static str) -> Result<HttpResponse<'a>, Problem> {
         let client = &self.server.client;
-        let response = client.send(Request { accept, ..self.request(url.clone()) }).await?;
+        let response = client.send(HttpRequest { accept, ..self.request(url.clone()) }).await?;
         let asks = response.status() == StatusCode::UNAUTHORIZED && is_same_server(response.url(), &self.root);
         if !asks || self.login.is_some() {
             return Ok(response);
@@ -93,12 +93,12 @@ impl<'a> Registry<'a> {
             (given @ Some(Login::Token(_)), _) | (given, None) => given.clone(),
             (given, Some(service)) => Some(Login::Token(self.token(service, given.clone()).await?)),
         };
-        client.send(Request { accept, ..self.request(url) }).await
+        client.send(HttpRequest { accept, ..self.request(url) }).await
     }
 
     async fn token(&self, service: TokenService, login: Option<Login>) -> Result<String, Problem> {
         #[derive(Deserialize)]
-        struct Grant {
+        struct TokenResponse {
             token: Option<String>,
             access_token: Option<String>,
         }
@@ -120,16 +120,16 @@ impl<'a> Registry<'a> {
             client.post_form(&url, &fields).await?
         } else {
             url.query_pairs_mut().extend_pairs(fields).extend_pairs(scopes.iter().map(|scope| ("scope", scope)));
-            client.send(Request { scope: Some(url.clone()), url, accept: "*/*", login }).await?
+            client.send(HttpRequest { scope: Some(url.clone()), url, accept: "*/*", login }).await?
         };
-        let grant: Grant = document(response).await?;
+        let grant: TokenResponse = document(response).await?;
         grant.token.or(grant.access_token).ok_or_else(|| invalid("the registry's token service gave no token"))
     }
 
-    /// The tags that are versions in full. In a tag, `_` stands for `+`.
+    /// Lists the tags that are complete versions. In a tag, `_` stands for `+`.
     async fn versions(&mut self) -> Result<Vec<String>, Problem> {
         #[derive(Deserialize)]
-        struct Page {
+        struct TagPage {
             tags: Option<Vec<String>>,
         }
         let mut versions = Vec::new();
@@ -138,7 +138,7 @@ impl<'a> Registry<'a> {
             let response = self.get(url, "*/*").await?;
             let link = response.header(LINK).and_then(|link| link.split(['<', '>']).nth(1));
             next = link.and_then(|link| response.url().join(link).ok());
-            let tags = document::<Page>(response).await?.tags.into_iter().flatten().map(|tag| tag.replace('_', "+"));
+            let tags = document::<TagPage>(response).await?.tags.into_iter().flatten().map(|tag| tag.replace('_', "+"));
             versions.extend(tags.filter(|tag| Version::parse(tag).is_ok_and(|version| version.to_string() == *tag)));
             if versions.len() > MAX_TAGS {
                 return Err(Problem::Invalid(format!("it has more than {MAX_TAGS} versions: name one in full")));
@@ -147,12 +147,12 @@ impl<'a> Registry<'a> {
         Ok(versions)
     }
 
-    /// The digest of the layer that is the chart.
+    /// Returns the digest of the layer that holds the chart.
     async fn find_layer(&mut self, version: &str) -> Result<String, Problem> {
         if is_pinned(version) || is_digest(version) {
             return self.layer_of(version).await;
         }
-        // Helm takes `1.2` for a tag. Where there is no such tag, it is also a range.
+        // Helm treats `1.2` as a tag. If the registry lacks that tag, it is tried as a range.
         let may_be_tag = Version::parse(version).is_ok() || Constraint::parse(version).is_err();
         if may_be_tag && is_name(&version.replace('+', "_")) {
             match self.layer_of(version).await {
@@ -203,12 +203,12 @@ impl<'a> Registry<'a> {
         self.root.join(&format!("{}/{path}", self.name)).map_err(|_| invalid("the name is not valid"))
     }
 
-    fn request(&self, url: Url) -> Request {
-        Request { url, accept: "*/*", login: self.login.clone(), scope: Some(self.root.clone()) }
+    fn request(&self, url: Url) -> HttpRequest {
+        HttpRequest { url, accept: "*/*", login: self.login.clone(), scope: Some(self.root.clone()) }
     }
 }
 
-async fn document<T: DeserializeOwned>(response: Response<'_>) -> Result<T, Problem> {
+async fn document<T: DeserializeOwned>(response: HttpResponse<'_>) -> Result<T, Problem> {
     let url = response.url().clone();
     parse(&url, &response.body(MAX_DOCUMENT_BYTES, NO_REGISTRY).await?)
 }
@@ -229,7 +229,8 @@ struct TokenService {
     scopes: String,
 }
 
-/// The scopes of the challenge win, since a registry behind a proxy may know the repository by another name.
+/// Returns the scopes to ask for. Those of the challenge win, since a registry behind a proxy may know the repository
+/// by another name.
 fn pull_scopes(challenged: &str, repository: &str) -> Vec<String> {
     let mut scopes: Vec<_> = challenged.split_whitespace().map(str::to_owned).collect();
     if scopes.is_empty() {

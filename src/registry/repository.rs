@@ -1,4 +1,4 @@
-//! Chart repositories: a web server with an `index.yaml`.
+//! This module finds a chart in a chart repository, which is a web server with an `index.yaml`.
 
 use std::time::Duration;
 
@@ -7,15 +7,15 @@ use url::Url;
 
 use super::Problem;
 use super::chart::{ChartServer, PINNED_FOR, choose, is_pinned};
-use super::index::{self, Release};
+use super::index::{self, ChartVersion};
 use super::location::shown;
 use crate::source::RemoteChart;
 
 const MAX_INDEX_BYTES: usize = 128 << 20;
-/// How long an index is believed about a range: enough for the dependencies of one render to share it.
+/// A cached index is trusted this long for a range, which lets the dependencies of one render share it.
 const RANGE_FOR: Duration = Duration::from_secs(10);
 
-/// Where the archive is, and its digest if the index gives one.
+/// Returns the archive's URL, and its digest if the index gives one.
 pub async fn find(
     server: &ChartServer<'_>,
     repository: &Url,
@@ -26,13 +26,13 @@ pub async fn find(
     let cache = &server.downloader.cache;
     let max_age = if is_pinned(&wanted.version) { PINNED_FOR } else { RANGE_FOR };
     let download = async { download_index(server, &url).await.inspect(|index| cache.put(key, index.clone())) };
-    // A release that the cached index lacks may have been published since.
-    let release = match cache.get(key, max_age).map(|index| release(&index, wanted)) {
-        Some(Ok(release)) => release,
-        Some(Err(_)) | None => release(&server.share(key, download).await?, wanted)?,
+    // A version that the cached index lacks may have been published since.
+    let entry = match cache.get(key, max_age).map(|index| choose_version(&index, wanted)) {
+        Some(Ok(entry)) => entry,
+        Some(Err(_)) | None => choose_version(&server.share(key, download).await?, wanted)?,
     };
-    let archive = resolve(repository, release.urls.first().ok_or(Problem::NoChart)?)?;
-    Ok((archive, (!release.digest.is_empty()).then_some(release.digest)))
+    let archive = resolve(repository, entry.urls.first().ok_or(Problem::NoChart)?)?;
+    Ok((archive, (!entry.digest.is_empty()).then_some(entry.digest)))
 }
 
 async fn download_index(server: &ChartServer<'_>, url: &Url) -> Result<Bytes, Problem> {
@@ -43,15 +43,16 @@ async fn download_index(server: &ChartServer<'_>, url: &Url) -> Result<Bytes, Pr
     reduced.map(Bytes::from).map_err(|problem| Problem::Invalid(format!("{} {problem}", shown(url))))
 }
 
-fn release(index: &[u8], wanted: &RemoteChart) -> Result<Release, Problem> {
-    let releases = index::releases(index, &wanted.name);
-    if releases.is_empty() {
+fn choose_version(index: &[u8], wanted: &RemoteChart) -> Result<ChartVersion, Problem> {
+    let versions = index::versions_of(index, &wanted.name);
+    if versions.is_empty() {
         return Err(Problem::NoChart);
     }
-    choose(&releases, |release| &release.version, &wanted.version).cloned()
+    choose(&versions, |entry| &entry.version, &wanted.version).cloned()
 }
 
-/// A relative URL starts from the repository as a folder, and keeps its query, which may be a token.
+/// Resolves a URL of the index. A relative one starts from the repository as a folder, and keeps the repository's
+/// query, which may be a token.
 fn resolve(repository: &Url, reference: &str) -> Result<Url, Problem> {
     if let Ok(absolute) = Url::parse(reference) {
         return Ok(absolute);

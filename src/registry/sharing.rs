@@ -1,4 +1,4 @@
-//! Lets renders that want the same thing at the same time share one download.
+//! This module lets renders that want the same thing at the same time share one download.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 
 use super::cache::Key;
 
-/// The downloads that are under way. It keeps no result once all who waited for it have it.
+/// This tracks the downloads that are under way. A result is dropped once every caller that waited for it has it.
 pub struct InFlight<T>(Mutex<HashMap<Key, Weak<OnceCell<T>>>>);
 
 impl<T> Default for InFlight<T> {

@@ -1,4 +1,4 @@
-//! HTTP clients with a repository's TLS settings.
+//! This module builds HTTP clients with a repository's TLS settings.
 
 use std::error::Error as StdError;
 use std::sync::{Arc, OnceLock};
@@ -18,9 +18,10 @@ use rustls_platform_verifier::Verifier;
 use super::credentials::Access;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// `identity` is a client certificate and its key, in PEM. Without a proxy in `access`, the environment's is used.
+/// Builds a client that uses the proxy in `access`, or else the environment's. `identity` is a client certificate and
+/// its key, in PEM.
 pub fn client(access: &Access, identity: Option<&[u8]>) -> Result<Client, Box<dyn StdError>> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let trust = Trust {
@@ -42,7 +43,7 @@ pub fn client(access: &Access, identity: Option<&[u8]>) -> Result<Client, Box<dy
         .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(SILENCE_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
         .tls_backend_preconfigured(tls);
     if let Some(proxy) = &access.proxy {
         let url = Proxy::all(&proxy.url).map_err(reqwest::Error::without_url)?;
@@ -58,7 +59,7 @@ struct Trust {
     authorities: Vec<CertificateDer<'static>>,
     skip_verification: bool,
     provider: Arc<CryptoProvider>,
-    /// Loaded at first use, so that an image without the system's certificates can still use plain HTTP.
+    /// The verifier is loaded at first use, so that an image without system certificates can still use plain HTTP.
     system: OnceLock<Option<Verifier>>,
 }
 

@@ -1,4 +1,4 @@
-//! Downloads for a person at a terminal, with their own Helm credentials.
+//! This module downloads for a user at a terminal, with their own Helm credentials.
 
 use std::convert::Infallible;
 use std::env;
@@ -18,7 +18,7 @@ const DEADLINE: Duration = Duration::from_secs(600);
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 const CLEAR_LINE: &str = "\r\x1b[K";
 
-/// Costs nothing until a download is asked for.
+/// Downloads with the user's credentials. It costs nothing until the first download.
 pub struct UserRemote(Downloader);
 
 impl UserRemote {

@@ -1,4 +1,4 @@
-//! The registries that the user has logged in to, with Helm or else with Docker. Both keep them in Docker's format.
+//! This module finds the user's registry logins: Helm's, or else Docker's. Both are stored in Docker's format.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -16,19 +16,19 @@ use crate::registry::location::authority;
 
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 
-/// Go writes an empty map as `null`.
+/// This mirrors Docker's `config.json`. The maps are optional because Go writes an empty map as `null`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Configuration {
-    auths: Option<BTreeMap<String, Stored>>,
+    auths: Option<BTreeMap<String, StoredAuth>>,
     creds_store: Option<String>,
     cred_helpers: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Stored {
-    /// `username:password` in base64.
+struct StoredAuth {
+    /// This holds `username:password` in base64.
     auth: String,
     #[serde(alias = "Username")]
     username: String,
@@ -60,7 +60,7 @@ pub async fn access(chart: &Url) -> Result<Access, Problem> {
     Ok(access)
 }
 
-/// The name that a host's login is stored under. Old files have URLs for names.
+/// Returns the name that a host's login is stored under. Old files have URLs for names.
 fn server_name(host_or_url: &str) -> &str {
     let address = host_or_url.split_once("://").map_or(host_or_url, |(_, address)| address);
     match address.split('/').next().unwrap_or_default() {
@@ -78,8 +78,8 @@ impl Configuration {
         }
         let program = format!("docker-credential-{helper}");
         let answer = ask(&program, server).await.map_err(|error| format!("cannot run {program} ({error})"))?;
-        // A helper that knows no such server says so in words.
-        Ok(serde_json::from_slice(&answer).ok().and_then(Stored::into_login))
+        // A helper that does not know the server answers in plain text, not JSON.
+        Ok(serde_json::from_slice(&answer).ok().and_then(StoredAuth::into_login))
     }
 }
 
@@ -93,7 +93,7 @@ async fn ask(program: &str, server: &str) -> std::io::Result<Vec<u8>> {
     Ok(helper.wait_with_output().await?.stdout)
 }
 
-impl Stored {
+impl StoredAuth {
     fn into_login(self) -> Option<Login> {
         let pair = BASE64.decode(self.auth.as_bytes()).ok().and_then(|pair| String::from_utf8(pair).ok());
         let (username, password) =

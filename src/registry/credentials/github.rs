@@ -1,4 +1,4 @@
-//! Logging in to GitHub as an App: its key signs a claim, which is exchanged for a short-lived password.
+//! This module logs in to GitHub as an App: the App's key signs a JWT, which is exchanged for a short-lived password.
 
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use url::Url;
 
 use super::{Login, Problem};
-use crate::registry::http::{Client, Request, Response};
+use crate::registry::http::{HttpClient, HttpRequest, HttpResponse};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
@@ -28,22 +28,22 @@ impl GitHubApp {
         Url::parse(&format!("{root}/{path}")).map_err(|_| invalid("the GitHub App's API is not a URL"))
     }
 
-    pub(super) async fn password(&self, client: &Client<'_>, repository: &Url) -> Result<String, Problem> {
-        let claim = self.signed_claim().ok_or_else(|| invalid("the GitHub App's key is not an RSA key in PEM"))?;
+    pub(super) async fn password(&self, client: &HttpClient<'_>, repository: &Url) -> Result<String, Problem> {
+        let jwt = self.signed_jwt().ok_or_else(|| invalid("the GitHub App's key is not an RSA key in PEM"))?;
         let mut installation = self.installation.clone();
         if matches!(installation.as_str(), "" | "0") {
             let name = repository.path().trim_matches('/').trim_end_matches(".git");
             let url = self.api(&format!("repos/{name}/installation"))?;
-            let request = Request { login: Some(Login::Token(claim.clone())), ..client.request(url) };
+            let request = HttpRequest { login: Some(Login::Token(jwt.clone())), ..client.request(url) };
             installation = answer(client.send(request).await?).await?["id"].as_u64().unwrap_or_default().to_string();
         }
         let url = self.api(&format!("app/installations/{installation}/access_tokens"))?;
-        let grant = answer(client.post_as(&url, &claim).await?).await?;
+        let grant = answer(client.post_as(&url, &jwt).await?).await?;
         grant["token"].as_str().map(str::to_owned).ok_or_else(|| invalid("GitHub gave the App no token"))
     }
 
-    /// A JSON Web Token. It is dated back, in case our clock is ahead of GitHub's.
-    fn signed_claim(&self) -> Option<String> {
+    /// Signs a JSON Web Token, which is backdated in case our clock is ahead of GitHub's.
+    fn signed_jwt(&self) -> Option<String> {
         let der = pem::parse(&self.private_key).ok()?.into_contents();
         let key = RsaKeyPair::from_der(&der).or_else(|_| RsaKeyPair::from_pkcs8(&der)).ok()?;
         let now = jiff::Timestamp::now().as_second();
@@ -55,7 +55,7 @@ impl GitHubApp {
     }
 }
 
-async fn answer(response: Response<'_>) -> Result<Json, Problem> {
+async fn answer(response: HttpResponse<'_>) -> Result<Json, Problem> {
     let body = response.body(MAX_ANSWER_BYTES, "check the GitHub App's API").await?;
     serde_json::from_slice(&body).map_err(|_| invalid("the GitHub App's API does not answer as GitHub does"))
 }

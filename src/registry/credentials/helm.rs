@@ -1,4 +1,4 @@
-//! The chart repositories that the user has added to Helm.
+//! This module reads the chart repositories that the user has added to Helm.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -7,19 +7,19 @@ use std::{env, fs, io};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Access, Login, Problem, Tls};
+use super::{Access, Login, Problem, TlsSettings};
 use crate::engine::{text, yaml};
 use crate::registry::location::is_within;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct File {
-    repositories: Vec<Repository>,
+struct RepositoriesFile {
+    repositories: Vec<RepositoryEntry>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Repository {
+struct RepositoryEntry {
     name: String,
     url: String,
     username: String,
@@ -38,20 +38,20 @@ pub fn url_of(name: &str) -> Result<String, Problem> {
 }
 
 pub fn access(url: &Url) -> Result<Access, Problem> {
-    let is_it =
-        |added: &Repository| added.url.parse().is_ok_and(|added| is_within(url, &added) && is_within(&added, url));
-    let added = repositories()?.into_iter().find(is_it).unwrap_or_default();
+    let has_same_url =
+        |added: &RepositoryEntry| added.url.parse().is_ok_and(|added| is_within(url, &added) && is_within(&added, url));
+    let added = repositories()?.into_iter().find(has_same_url).unwrap_or_default();
     let read = |path: &str| match path {
         "" => Ok(Vec::new()),
         _ => read_text(Path::new(path))?.ok_or_else(|| unreadable(Path::new(path), &"no such file")),
     };
     let identity = [read(&added.cert_file)?, read(&added.key_file)?].join(&b'\n');
-    let Repository { username, password, .. } = added;
+    let RepositoryEntry { username, password, .. } = added;
     Ok(Access {
         login: (!username.is_empty() || !password.is_empty()).then_some(Login::Password { username, password }),
         // As in Helm, the credentials may be sent to any path of the repository's server.
         scope: url.join("/").ok(),
-        tls: Tls {
+        tls: TlsSettings {
             authorities: read(&added.ca_file)?,
             identity: (!added.cert_file.is_empty()).then_some(identity),
             skip_verification: added.skip_verification,
@@ -62,16 +62,16 @@ pub fn access(url: &Url) -> Result<Access, Problem> {
     })
 }
 
-fn repositories() -> Result<Vec<Repository>, Problem> {
+fn repositories() -> Result<Vec<RepositoryEntry>, Problem> {
     let Some(path) = file("HELM_REPOSITORY_CONFIG", "repositories.yaml") else { return Ok(Vec::new()) };
     let Some(text) = read_text(&path)? else { return Ok(Vec::new()) };
     let invalid = |error: yaml::Error| {
         malformed(&path, error.position().map_or(1, |position| position.line), "Helm's list of repositories, in YAML")
     };
-    Ok(yaml::read_typed::<File>(&text).map_err(invalid)?.repositories)
+    Ok(yaml::read_typed::<RepositoriesFile>(&text).map_err(invalid)?.repositories)
 }
 
-/// Where Helm keeps a file of its configuration, unless `variable` names another place.
+/// Returns the path of one of Helm's configuration files. The environment variable `variable` overrides it.
 pub fn file(variable: &str, name: &str) -> Option<PathBuf> {
     let usual = if cfg!(target_os = "macos") { "Library/Preferences" } else { ".config" };
     let configuration = || path_in("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(usual)));
@@ -83,7 +83,7 @@ pub fn path_in(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-/// In UTF-8, however it was saved. `None` if there is no such file.
+/// Reads a text file and converts it to UTF-8. Returns `None` if the file does not exist.
 pub fn read_text(path: &Path) -> Result<Option<Vec<u8>>, Problem> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -96,7 +96,7 @@ fn unreadable(path: &Path, reason: &dyn Display) -> Problem {
     Problem::Invalid(format!("cannot read {}: {reason}", path.display()))
 }
 
-/// A parser's message could quote a password, so only its line is told.
+/// Reports a malformed file by line number only, because the parser's message could quote a password.
 pub fn malformed(path: &Path, line: usize, expected: &str) -> Problem {
     unreadable(path, &format_args!("line {line}: expected {expected}"))
 }

@@ -1,4 +1,4 @@
-//! Where credentials come from: an administrator for the broker, and the user's own Helm and Git for `render`.
+//! This module finds credentials: an administrator's for the broker, and the user's Helm and Git logins for `render`.
 
 mod docker;
 mod github;
@@ -14,35 +14,35 @@ pub use stored::StoredLogin;
 use stored::web_url;
 use url::Url;
 
-use super::buffer::Budget;
-use super::http::Client;
+use super::buffer::MemoryBudget;
+use super::http::HttpClient;
 use super::{Problem, Requester};
 
 pub enum Credentials {
     Broker(BrokerFiles),
-    /// What `helm repo add` and `helm registry login` have stored, and whatever Git finds by itself.
+    /// Uses what `helm repo add` and `helm registry login` have stored, and whatever Git finds by itself.
     User,
 }
 
-/// What an administrator mounts into the broker. Each is read for each download, and may be absent.
+/// An administrator mounts these paths into the broker. Each is read anew for each download, and may be absent.
 pub struct BrokerFiles {
-    /// A folder of logins for charts, by URL prefix and project.
+    /// This folder holds logins for charts, by URL prefix and project.
     pub logins: Option<PathBuf>,
-    /// A folder with a file for each host name, which holds the certificates to trust for it.
+    /// This folder has a file for each host name, which holds the certificates to trust for that host.
     pub authorities: PathBuf,
     pub known_hosts: PathBuf,
 }
 
-/// How to talk to one repository. It holds secrets, and so has no `Debug`.
+/// These settings say how to connect to one repository. They hold secrets, so the type has no `Debug`.
 #[derive(Default)]
 pub(super) struct Access {
     pub login: Option<Login>,
-    /// The URLs of a chart repository that may see the login and the client certificate.
+    /// Only URLs within this one may see the login and the client certificate.
     pub scope: Option<Url>,
-    pub tls: Tls,
+    pub tls: TlsSettings,
     pub plain_http: bool,
     pub proxy: Option<Proxy>,
-    /// The same for all who may share cached answers.
+    /// Requests with the same identity may share cached answers.
     pub identity: String,
     pub how_to_log_in: String,
     pub how_to_trust: &'static str,
@@ -50,21 +50,21 @@ pub(super) struct Access {
 
 pub(super) struct Proxy {
     pub url: String,
-    /// The hosts that are reached directly, written as in `NO_PROXY`.
+    /// These hosts are reached directly. They are written as in `NO_PROXY`.
     pub exceptions: String,
 }
 
-/// What the `git` program is given for one repository.
+/// The `git` program is given these settings and credentials for one repository.
 #[derive(Default)]
 pub(super) struct GitAccess {
-    /// Names and values, as for `git config`.
+    /// Each pair is a name and a value, as for `git config`.
     pub settings: Vec<(String, String)>,
     /// Each of these is written as an argument of `ssh -o`.
     pub ssh_options: Vec<&'static str>,
     pub environment: Vec<(&'static str, String)>,
-    /// They are written to Git's working folder.
+    /// These files are written to Git's working folder.
     pub files: Vec<(&'static str, Vec<u8>)>,
-    /// Follows Git's own message when it fails.
+    /// This advice follows Git's own message when Git fails.
     pub advice: String,
 }
 
@@ -75,21 +75,21 @@ pub(super) enum Login {
         password: String,
     },
     Token(String),
-    /// Exchanged for a token at a registry's token service.
+    /// A registry's token service exchanges this for an access token.
     RefreshToken(String),
 }
 
 #[derive(Default)]
-pub(super) struct Tls {
+pub(super) struct TlsSettings {
     /// These certificate authorities, in PEM, are trusted besides the system's.
     pub authorities: Vec<u8>,
-    /// A client certificate and its key, in PEM.
+    /// This holds a client certificate and its key, in PEM.
     pub identity: Option<Vec<u8>>,
     pub skip_verification: bool,
 }
 
 impl Credentials {
-    /// The URL that `@name` or `alias:name` stands for. Any other text is returned as it is.
+    /// Returns the URL that `@name` or `alias:name` stands for. Any other text is returned as it is.
     pub(super) fn resolve_alias(&self, repository: &str) -> Result<String, Problem> {
         match (repository.strip_prefix('@').or_else(|| repository.strip_prefix("alias:")), self) {
             (None, _) => Ok(repository.to_owned()),
@@ -113,7 +113,8 @@ impl Credentials {
         Ok(files.with_authorities(mounted.or_else(stored).unwrap_or_else(missing), url))
     }
 
-    /// For a registry that an index points to. No project has permitted that URL, so the broker does not log in there.
+    /// Finds the credentials for a registry that an index points to. No project has permitted that URL, so the broker
+    /// does not log in there.
     pub(super) async fn access_from_index(&self, chart: &Url) -> Result<Access, Problem> {
         match self {
             Self::User => docker::access(chart).await,
@@ -135,7 +136,7 @@ impl Credentials {
         &self,
         url: &str,
         login: Option<StoredLogin>,
-        budget: &Budget,
+        budget: &MemoryBudget,
     ) -> Result<GitAccess, Problem> {
         let Self::Broker(files) = self else { return Ok(GitAccess::default()) };
         let mut git = GitAccess {
@@ -153,7 +154,7 @@ impl Credentials {
         let Some(mut login) = login else { return Ok(git) };
         if let (Some(app), Some(repository)) = (&login.github_app, web_url(url)) {
             let api = app.api("")?;
-            let client = Client::new(files.with_authorities(login.access(&api), &api), budget);
+            let client = HttpClient::new(files.with_authorities(login.access(&api), &api), budget);
             login.password = app.password(&client, &repository).await?;
         }
         login.add_to_git(&mut git, url)?;

@@ -1,4 +1,4 @@
-//! The credentials that an administrator mounts into the broker: YAML files, each a list of entries.
+//! This module reads the logins that an administrator mounts into the broker, as YAML files that each hold a list.
 
 use std::fs;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Access, Login, Problem, Tls};
+use super::{Access, Login, Problem, TlsSettings};
 use crate::engine::text;
 use crate::registry::location::{self, is_within};
 
@@ -14,7 +14,7 @@ use crate::registry::location::{self, is_within};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct MountedLogin {
     url: String,
-    /// Names, or `*` for all.
+    /// These projects may use the login. `*` stands for all projects.
     projects: Vec<String>,
     username: Option<String>,
     password: Option<String>,
@@ -44,7 +44,7 @@ pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Option<
             (None, None) => None,
         },
         scope: Some(prefix),
-        tls: Tls {
+        tls: TlsSettings {
             authorities: entry.ca.unwrap_or_default().into(),
             identity: entry.cert.zip(entry.key).map(|(cert, key)| format!("{cert}\n{key}").into()),
             skip_verification: false,
@@ -56,7 +56,7 @@ pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Option<
     }))
 }
 
-/// A missing folder is an optional Secret that does not exist. Hidden files are the kubelet's.
+/// Reads every login in the folder, which is missing if its optional Secret is. Hidden files belong to the kubelet.
 fn read_folder(folder: &Path) -> Result<Vec<(Url, MountedLogin)>, String> {
     let listing = match fs::read_dir(folder) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -74,7 +74,7 @@ fn read_folder(folder: &Path) -> Result<Vec<(Url, MountedLogin)>, String> {
     Ok(entries)
 }
 
-/// Tenants see these errors, so they quote nothing from the file.
+/// Parses one file of logins. Tenants see the errors, so they quote nothing from the file.
 fn parse(text: &[u8]) -> Result<Vec<(Url, MountedLogin)>, String> {
     let text = text::decode(text).map_err(|_| "it is not text")?;
     let lists = serde_yaml::Deserializer::from_str(&text).map(Option::<Vec<MountedLogin>>::deserialize);

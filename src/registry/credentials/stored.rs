@@ -1,20 +1,20 @@
-//! A login that the requester brings along, and what it means to the HTTP client and to Git.
+//! This module turns a login that the requester supplies into settings for the HTTP client and for Git.
 
 use data_encoding::BASE64;
 use serde::Serialize;
 use url::Url;
 
 use super::github::GitHubApp;
-use super::{Access, GitAccess, Login, Problem, Proxy, Tls};
+use super::{Access, GitAccess, Login, Problem, Proxy, TlsSettings};
 use crate::registry::location::authority;
 
 /// Answers Git's question for a password from the environment, where no other user's process can see it.
 const CREDENTIAL_HELPER: &str = r#"!f() { printf 'username=%s\npassword=%s\n' "$LOGIN_NAME" "$LOGIN_PASSWORD"; }; f"#;
 
-/// Empty fields are unset. It holds secrets, and so has no `Debug`.
+/// An empty field counts as unset. A login holds secrets, so the type has no `Debug`.
 #[derive(Clone, Default, Serialize)]
 pub struct StoredLogin {
-    /// Where an administrator finds it, for messages.
+    /// This tells an administrator, in messages, where to find the login.
     pub origin: String,
     pub username: String,
     pub password: String,
@@ -24,7 +24,7 @@ pub struct StoredLogin {
     pub client_certificate: String,
     pub client_key: String,
     pub github_app: Option<GitHubApp>,
-    /// It asks for a cloud provider's own way to log in.
+    /// The login asks for a cloud provider's own authentication, which is not supported.
     pub is_unsupported: bool,
     /// Neither the server's certificate nor its SSH key is checked.
     pub insecure: bool,
@@ -56,7 +56,7 @@ impl StoredLogin {
             login,
             // As in Helm, the credentials may be sent to any path of the repository's server.
             scope: url.join("/").ok(),
-            tls: Tls {
+            tls: TlsSettings {
                 authorities: Vec::new(),
                 identity: (!self.client_certificate.is_empty()).then(|| identity.into()),
                 skip_verification: self.insecure,
@@ -115,12 +115,14 @@ impl StoredLogin {
         if !self.bearer_token.is_empty() {
             return Some(format!("Bearer {}", self.bearer_token));
         }
+        if !self.force_basic_auth || self.password.is_empty() {
+            return None;
+        }
         let pair = format!("{}:{}", self.username, self.password);
-        (self.force_basic_auth && !self.password.is_empty())
-            .then(|| format!("Basic {}", BASE64.encode(pair.as_bytes())))
+        Some(format!("Basic {}", BASE64.encode(pair.as_bytes())))
     }
 
-    /// The same for equal logins.
+    /// Returns a text that is the same for equal logins.
     pub(in crate::registry) fn fingerprint(&self) -> String {
         serde_json::json!(self).to_string()
     }

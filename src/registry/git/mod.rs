@@ -1,4 +1,4 @@
-//! Remote bases: one revision of a Git repository with its submodules, as tar archives.
+//! This module fetches a remote base: one revision of a Git repository with its submodules, as tar archives.
 //!
 //! Git fetches into a bare repository and archives from there. Nothing is checked out, so no file that a server sends
 //! can become a hook, a link or a setting of the Git that holds the credentials.
@@ -21,30 +21,30 @@ use crate::source::{Checkout, is_disguised};
 
 /// The limit is for each project, so that one project's slow servers hold up no other.
 const FETCHES_AT_ONCE: usize = 4;
-/// A repository can be its own submodule, in ever new revisions.
+/// A repository can be its own submodule in ever new revisions, so the number of submodules needs a limit.
 const MAX_REPOSITORIES: usize = 200;
 const MAX_LISTING_BYTES: usize = 64 << 20;
 
-/// The fetches that are under way.
+/// This tracks the Git fetches that are under way, to share them and to limit them for each project.
 #[derive(Default)]
 pub struct Fetches {
-    snapshots: InFlight<Result<Snapshot, Problem>>,
+    archives: InFlight<Result<ModuleArchive, Problem>>,
     turns: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
 
-/// A repository, and the folder of the base in which its files belong.
+/// A module is one repository of a remote base: the top one or a submodule.
 #[derive(Clone)]
-struct Part {
+struct Module {
     url: String,
     revision: String,
-    /// Empty, or with a final slash.
+    /// The module's files belong in this folder of the base. It is empty or ends in a slash.
     prefix: String,
 }
 
 #[derive(Clone)]
-struct Snapshot {
+struct ModuleArchive {
     archive: Bytes,
-    submodules: Vec<Part>,
+    submodules: Vec<Module>,
 }
 
 pub async fn fetch(
@@ -53,63 +53,63 @@ pub async fn fetch(
     max_bytes: usize,
     requester: Requester<'_>,
 ) -> Result<Bytes, Problem> {
-    let whole = Part { url: checkout.url.clone(), revision: checkout.revision.clone(), prefix: String::new() };
-    let snapshot = shared_snapshot(downloader, &whole, max_bytes, requester).await?;
-    if !checkout.submodules || snapshot.submodules.is_empty() {
-        return Ok(snapshot.archive);
+    let whole = Module { url: checkout.url.clone(), revision: checkout.revision.clone(), prefix: String::new() };
+    let fetched = fetch_shared(downloader, &whole, max_bytes, requester).await?;
+    if !checkout.submodules || fetched.submodules.is_empty() {
+        return Ok(fetched.archive);
     }
-    let Snapshot { archive, submodules: mut waiting } = snapshot;
+    let ModuleArchive { archive, submodules: mut waiting } = fetched;
     let mut archives = downloader.budget.buffer();
     archives.push(&archive)?;
     drop(archive);
     for _ in 0..MAX_REPOSITORIES {
-        let Some(part) = waiting.pop() else { return Ok(archives.into_bytes()) };
-        let snapshot = shared_snapshot(downloader, &part, max_bytes.saturating_sub(archives.len()), requester).await;
-        let snapshot =
-            snapshot.map_err(|problem| Problem::Submodule { url: shown_text(&part.url), problem: problem.into() })?;
-        archives.push(&snapshot.archive)?;
-        waiting.extend(snapshot.submodules);
+        let Some(module) = waiting.pop() else { return Ok(archives.into_bytes()) };
+        let fetched = fetch_shared(downloader, &module, max_bytes.saturating_sub(archives.len()), requester).await;
+        let fetched =
+            fetched.map_err(|problem| Problem::Submodule { url: shown_text(&module.url), problem: problem.into() })?;
+        archives.push(&fetched.archive)?;
+        waiting.extend(fetched.submodules);
     }
     Err(Problem::Invalid(format!("it has more than {MAX_REPOSITORIES} submodules")))
 }
 
-async fn shared_snapshot(
+async fn fetch_shared(
     downloader: &Downloader,
-    part: &Part,
+    module: &Module,
     max_bytes: usize,
     requester: Requester<'_>,
-) -> Result<Snapshot, Problem> {
-    if is_disguised(&part.url) {
+) -> Result<ModuleArchive, Problem> {
+    if is_disguised(&module.url) {
         return Err(Problem::Invalid("this is not a plain URL".into()));
     }
-    requester.check(&part.url)?;
-    let login = (requester.login_for)(&part.url);
+    requester.check(&module.url)?;
+    let login = (requester.login_for)(&module.url);
     let identity = login.as_ref().map(StoredLogin::fingerprint).unwrap_or_default();
     let turns = downloader.git.turns_of(requester.project);
     let download = async {
         let _turn = turns.acquire().await;
-        let access = downloader.options.credentials.for_git(&part.url, login, &downloader.budget).await?;
-        snapshot(downloader, part, &access, max_bytes).await
+        let access = downloader.options.credentials.for_git(&module.url, login, &downloader.budget).await?;
+        fetch_module(downloader, module, &access, max_bytes).await
     };
-    let Part { url, revision, prefix } = part;
+    let Module { url, revision, prefix } = module;
     let key = Key::of(&[requester.project, &identity, url, revision, prefix, &max_bytes.to_string()]);
-    downloader.git.snapshots.share(key, download).await
+    downloader.git.archives.share(key, download).await
 }
 
-async fn snapshot(
+async fn fetch_module(
     downloader: &Downloader,
-    part: &Part,
+    module: &Module,
     access: &GitAccess,
     max_bytes: usize,
-) -> Result<Snapshot, Problem> {
-    let git = Git::init(&part.url, access, downloader).await?;
-    git.fetch(&part.revision, max_bytes).await?;
-    let prefix = format!("--prefix={}", part.prefix);
+) -> Result<ModuleArchive, Problem> {
+    let git = Git::init(&module.url, access, downloader).await?;
+    git.fetch(&module.revision, max_bytes).await?;
+    let prefix = format!("--prefix={}", module.prefix);
     let archive = git.run(&["archive", "--format=tar", &prefix, "FETCH_HEAD"], max_bytes).await?;
-    Ok(Snapshot { archive, submodules: submodules(&git, part).await? })
+    Ok(ModuleArchive { archive, submodules: submodules(&git, module).await? })
 }
 
-async fn submodules(git: &Git<'_>, parent: &Part) -> Result<Vec<Part>, Problem> {
+async fn submodules(git: &Git<'_>, parent: &Module) -> Result<Vec<Module>, Problem> {
     let text = async |arguments: &[&str]| {
         let output = git.run(arguments, MAX_LISTING_BYTES).await?;
         Ok::<_, Problem>(String::from_utf8_lossy(&output).into_owned())
@@ -123,23 +123,23 @@ async fn submodules(git: &Git<'_>, parent: &Part) -> Result<Vec<Part>, Problem> 
 }
 
 /// Joins the URLs in `.gitmodules` with the commits that the tree has at their paths.
-fn list_submodules(parent: &Part, settings: &str, tree: &str) -> Vec<Part> {
+fn list_submodules(parent: &Module, settings: &str, tree: &str) -> Vec<Module> {
     let settings: HashMap<_, _> = settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
     let names: HashMap<_, _> =
         settings.iter().filter_map(|(key, path)| Some((*path, key.strip_suffix(".path")?))).collect();
     let links = tree.split('\0').filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'));
-    let part = |(commit, path): (&str, &str)| {
+    let submodule = |(commit, path): (&str, &str)| {
         let setting = |field: &str| settings.get(format!("{}.{field}", names.get(path)?).as_str()).copied();
         if setting("update") == Some("none") {
             return None;
         }
         let url = resolve(&parent.url, setting("url")?);
-        Some(Part { url, revision: commit.to_owned(), prefix: format!("{}{path}/", parent.prefix) })
+        Some(Module { url, revision: commit.to_owned(), prefix: format!("{}{path}/", parent.prefix) })
     };
-    links.filter_map(part).collect()
+    links.filter_map(submodule).collect()
 }
 
-/// A submodule's URL that starts with `./` or `../` is relative to its parent's.
+/// Resolves a submodule's URL, which is relative to its parent's if it starts with `./` or `../`.
 fn resolve(parent: &str, mut url: &str) -> String {
     if !url.starts_with("./") && !url.starts_with("../") {
         return url.to_owned();

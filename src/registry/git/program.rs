@@ -1,4 +1,4 @@
-//! Running the `git` program on a temporary bare repository, within bounds.
+//! This module runs the `git` program on a temporary bare repository, with limits on memory and size.
 
 use std::convert::Infallible;
 use std::fs::{self, Permissions};
@@ -13,18 +13,18 @@ use rustix::process::{Pid, WaitOptions, waitpgid};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStderr, ChildStdout};
 
-use crate::registry::buffer::Budget;
+use crate::registry::buffer::MemoryBudget;
 use crate::registry::credentials::GitAccess;
 use crate::registry::{Downloader, Problem};
 use crate::source::{Scratch, describe_io};
 
-/// Each Git process may take this part of the memory for downloads, besides what any program needs.
+/// Each Git process may use the download memory divided by this number, besides what any program needs.
 const SHARE_OF_MEMORY: usize = 4;
 const MEASURE_EVERY: Duration = Duration::from_millis(100);
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// Inside a Git hook these name the user's own repository.
+/// These variables are removed, because inside a Git hook they name the user's own repository.
 const INHERITED: [&str; 4] = ["GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
 const SETTINGS: [&str; 5] = [
@@ -40,11 +40,11 @@ const SETTINGS: [&str; 5] = [
 pub struct Git<'a> {
     url: &'a str,
     access: &'a GitAccess,
-    budget: &'a Budget,
-    /// Holds the repository, and beside it the files of `access`.
+    budget: &'a MemoryBudget,
+    /// This folder holds the repository, and beside it the files of `access`.
     scratch: Scratch,
-    /// It comes last, so that it is dropped when the programs have been ended.
-    _orphans: Orphans,
+    /// This field comes last, so that it is dropped after the programs have been killed.
+    _reaper: OrphanReaper,
 }
 
 impl<'a> Git<'a> {
@@ -52,12 +52,13 @@ impl<'a> Git<'a> {
         let scratch = Scratch::create(downloader.options.memory_bytes / SHARE_OF_MEMORY);
         let scratch = scratch.map_err(|error| Problem::Invalid(error.to_string()))?;
         prepare_folder(scratch.root(), access).map_err(cannot_run)?;
-        let git = Self { url, access, budget: &downloader.budget, _orphans: Orphans(scratch.process_group()), scratch };
+        let git =
+            Self { url, access, budget: &downloader.budget, _reaper: OrphanReaper(scratch.process_group()), scratch };
         git.run(&["init", "--quiet", "--bare", "--template="], CHUNK_BYTES).await?;
         Ok(git)
     }
 
-    /// Makes `FETCH_HEAD` that revision. Git has no limit on what it receives, so that is measured as it arrives.
+    /// Fetches a revision as `FETCH_HEAD`. Git has no limit on what it receives, so the folder is measured meanwhile.
     pub async fn fetch(&self, revision: &str, max_bytes: usize) -> Result<(), Problem> {
         let arguments =
             ["fetch", "--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", self.url, revision];
@@ -67,7 +68,7 @@ impl<'a> Git<'a> {
         }
     }
 
-    /// What the command prints.
+    /// Runs a Git command and returns its standard output.
     pub async fn run(&self, arguments: &[&str], max_bytes: usize) -> Result<Bytes, Problem> {
         let mut child = self.scratch.start(self.command().args(arguments)).map_err(cannot_run)?;
         let pipes = child.stdout.take().zip(child.stderr.take());
@@ -94,7 +95,7 @@ impl<'a> Git<'a> {
         Ok(output)
     }
 
-    /// Git keeps our environment, which on a laptop has the user's credentials.
+    /// Prepares a Git command. It inherits our environment, which on a laptop has the user's credentials.
     fn command(&self) -> Command {
         let mut command = self.scratch.command("git");
         command.env("GIT_DIR", self.scratch.root().join("repository"));
@@ -106,7 +107,7 @@ impl<'a> Git<'a> {
         command.env("GIT_TERMINAL_PROMPT", "0").env("SSH_ASKPASS_REQUIRE", "force");
         command.envs(self.access.environment.iter().cloned());
         command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]));
-        // These may hold secrets, and any process can read a command line.
+        // The settings go into the environment, as they may hold secrets and any process can read a command line.
         for (index, (name, value)) in self.access.settings.iter().enumerate() {
             command.env(format!("GIT_CONFIG_KEY_{index}"), name).env(format!("GIT_CONFIG_VALUE_{index}"), value);
             command.env("GIT_CONFIG_COUNT", (index + 1).to_string());
@@ -127,17 +128,18 @@ impl<'a> Git<'a> {
     }
 }
 
-/// A Git that is given up must stop writing before its folder is removed.
+/// A cancelled Git must stop writing before its folder is removed.
 impl Drop for Git<'_> {
     fn drop(&mut self) {
         self.scratch.end_programs();
     }
 }
 
-/// The broker is the first process of its container, so it inherits the helpers of a Git that was ended.
-struct Orphans(Pid);
+/// Reaps a process group when dropped. As the first process of its container, the broker inherits the helper processes
+/// of a Git that was killed.
+struct OrphanReaper(Pid);
 
-impl Drop for Orphans {
+impl Drop for OrphanReaper {
     fn drop(&mut self) {
         let group = self.0;
         _ = thread::Builder::new().spawn(move || while waitpgid(group, WaitOptions::empty()).is_ok() {});
@@ -161,7 +163,7 @@ fn cannot_run(error: io::Error) -> Problem {
     Problem::Invalid(format!("cannot run `git`: {}", describe_io(&error)))
 }
 
-/// The start of what Git says. The rest is read too, so that Git is not blocked.
+/// Returns the start of Git's standard error. The rest is drained, so that Git is not blocked.
 async fn read_message(mut stderr: impl AsyncRead + Unpin) -> io::Result<String> {
     let mut message = Vec::new();
     (&mut stderr).take(MAX_MESSAGE_BYTES as u64).read_to_end(&mut message).await?;
@@ -169,7 +171,7 @@ async fn read_message(mut stderr: impl AsyncRead + Unpin) -> io::Result<String> 
     Ok(String::from_utf8_lossy(&message).trim().to_owned())
 }
 
-/// Git adds and removes files meanwhile, so those that cannot be read are passed over.
+/// Adds up the sizes of a folder's files. Git adds and removes files meanwhile, so unreadable ones are skipped.
 fn size_of_folder(folder: &Path) -> u64 {
     let size = |entry: fs::DirEntry| match entry.metadata() {
         Ok(metadata) if metadata.is_dir() => size_of_folder(&entry.path()),
