@@ -1,4 +1,4 @@
-//! The parameter `valuesFrom`: values that ConfigMaps and Secrets hold.
+//! This module implements the parameter `valuesFrom`, which takes values from ConfigMaps and Secrets.
 
 use data_encoding::BASE64;
 use serde::Deserialize;
@@ -25,12 +25,12 @@ pub fn apply(session: &mut Session<'_>, values: &Map) -> Result<Targets> {
     Ok(targets)
 }
 
-/// The fields that entries have set by `targetPath`, with their values, until a later layer sets the very field.
+/// This remembers each field that was set by `targetPath`, with its value, until a later layer sets that same field.
 #[derive(Default)]
 pub struct Targets(Vec<(String, Vec<u8>)>);
 
 impl Targets {
-    /// Call this after each later layer. A layer replaces a list whole, and so drops the fields that it does not name.
+    /// Sets the fields again that a layer has dropped by replacing a whole list. Call this after each later layer.
     pub fn restore(&mut self, values: &Map) -> Result<()> {
         for (path, text) in std::mem::take(&mut self.0) {
             match values::presence(values, &path).map_err(Error::new)? {
@@ -44,7 +44,7 @@ impl Targets {
     }
 }
 
-/// An entry, as in Flux's HelmRelease.
+/// This mirrors an entry of `valuesFrom`, as in Flux's HelmRelease.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an entry with a kind and a name")]
 struct Reference {
@@ -121,7 +121,7 @@ impl Reference {
         }
     }
 
-    /// A parser's message may quote any part of the text, so of a Secret only the position is told.
+    /// Explains a value that cannot be parsed. For a Secret it gives only the line, as the parser may quote any text.
     fn unreadable(&self, error: Error, place: &str, text: &[u8]) -> Error {
         let error = if self.kind == Kind::Secret {
             let position = yaml::read_values(text).err().and_then(|error| error.position());

@@ -1,4 +1,4 @@
-//! Why a render failed.
+//! This module defines the error of a failed render.
 
 use std::fmt::Display;
 
@@ -8,12 +8,12 @@ use crate::engine::functions::lookup::Mask;
 use crate::engine::template;
 use crate::engine::value::TooDeep;
 
-/// What failed, where, and how to fix it, ready to print.
+/// An error is ready to print: it says what failed, where, and how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     message: String,
-    /// The parts of the message that come from the repository, which a mask leaves readable.
+    /// These parts of the message come from the repository, so the mask leaves them readable.
     #[serde(skip)]
     public: Vec<String>,
 }
@@ -37,12 +37,12 @@ impl Error {
         Self { message: message.to_string(), public: Vec::new() }
     }
 
-    /// An error in a file, parameter or flag.
+    /// Creates an error in a file, parameter or flag.
     pub fn at(place: impl Display, problem: impl Display) -> Self {
         Self::new(format_args!("{place}: {problem}"))
     }
 
-    /// As [`Self::at`], for a place that is certainly not made from a Secret's value.
+    /// Works like [`Self::at`], but the mask leaves `place` readable, so it must not be made from a Secret's value.
     pub fn in_file(place: impl Display, problem: impl Display) -> Self {
         Self { public: vec![place.to_string()], ..Self::at(place, problem) }
     }
@@ -57,7 +57,7 @@ impl Error {
         Self { message: format!("{}\nnote: {fact}", self.message.trim_end()), ..self }
     }
 
-    /// The error without the values of Secrets.
+    /// Returns the error with the values of Secrets hidden.
     pub fn masked(&self, mask: &Mask) -> Self {
         Self::new(mask.apply_except(&self.message, &self.public))
     }

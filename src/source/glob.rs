@@ -1,4 +1,4 @@
-//! Helm's two dialects of glob: that of `.Files.Glob`, and that of `.helmignore`.
+//! This module implements Helm's two dialects of glob: that of `.Files.Glob`, and that of `.helmignore`.
 //!
 //! Both compile to a small automaton, so that no pattern takes more time than its length times the name's.
 
@@ -7,25 +7,25 @@ use std::str::Chars;
 
 #[derive(Debug)]
 pub struct Glob {
-    steps: Vec<Step>,
-    /// The longest text that every match contains. Most names lack it, and need no run of the automaton.
+    steps: Vec<GlobStep>,
+    /// This is the longest text that every match contains. Most names lack it, and need no run of the automaton.
     required: String,
 }
 
 #[derive(Debug)]
-enum Step {
+enum GlobStep {
     Character(char),
-    /// `?`: any character but `/`.
+    /// `?` matches any one character but `/`.
     One,
     Class {
         negated: bool,
         ranges: Vec<(char, char)>,
     },
-    /// `*`: any characters but `/`.
+    /// `*` matches any characters but `/`.
     Segment,
-    /// `**`
+    /// `**` matches any characters.
     Anything,
-    /// Goes on both with the next step and with the one at this position.
+    /// Continues both with the next step and with the step at this position.
     Fork(usize),
     Jump(usize),
 }
@@ -44,12 +44,12 @@ impl Glob {
                 ('{', _) => open.push(Alternatives::open(&mut steps)),
                 (',', Some(alternatives)) => alternatives.add(&mut steps),
                 ('}', Some(_)) => open.pop()?.close(&mut steps),
-                ('*', _) if pattern.next_if_eq(&'*').is_some() => steps.push(Step::Anything),
-                ('*', _) => steps.push(Step::Segment),
-                ('?', _) => steps.push(Step::One),
+                ('*', _) if pattern.next_if_eq(&'*').is_some() => steps.push(GlobStep::Anything),
+                ('*', _) => steps.push(GlobStep::Segment),
+                ('?', _) => steps.push(GlobStep::One),
                 ('[', _) => steps.push(files_class(&mut pattern)?),
-                ('\\', _) => steps.extend(pattern.next().map(Step::Character)),
-                _ => steps.push(Step::Character(character)),
+                ('\\', _) => steps.extend(pattern.next().map(GlobStep::Character)),
+                _ => steps.push(GlobStep::Character(character)),
             }
         }
         while let Some(alternatives) = open.pop() {
@@ -65,35 +65,35 @@ impl Glob {
         let mut steps = Vec::new();
         while let Some(character) = pattern.next() {
             steps.push(match character {
-                '*' => Step::Segment,
-                '?' => Step::One,
+                '*' => GlobStep::Segment,
+                '?' => GlobStep::One,
                 '[' => ignoring_class(&mut pattern)?,
-                '\\' => Step::Character(pattern.next()?),
-                _ => Step::Character(character),
+                '\\' => GlobStep::Character(pattern.next()?),
+                _ => GlobStep::Character(character),
             });
         }
         Some(Self::new(steps))
     }
 
-    fn new(steps: Vec<Step>) -> Self {
+    fn new(steps: Vec<GlobStep>) -> Self {
         let mut runs = vec![String::new()];
         // The steps before this position belong to alternatives, of which a match needs only one.
         let mut optional_until = 0;
         for (position, step) in steps.iter().enumerate() {
-            if let Step::Fork(target) | Step::Jump(target) = step {
+            if let GlobStep::Fork(target) | GlobStep::Jump(target) = step {
                 optional_until = optional_until.max(*target);
             }
             match (step, runs.last_mut()) {
-                (Step::Character(character), Some(run)) if position >= optional_until => run.push(*character),
+                (GlobStep::Character(character), Some(run)) if position >= optional_until => run.push(*character),
                 _ => runs.push(String::new()),
             }
         }
         Self { steps, required: runs.into_iter().max_by_key(String::len).unwrap_or_default() }
     }
 
-    /// The text that every match starts with.
+    /// Returns the text that every match starts with.
     pub fn prefix(&self) -> String {
-        let literal = |step: &Step| if let Step::Character(character) = step { Some(*character) } else { None };
+        let literal = |step: &GlobStep| if let GlobStep::Character(character) = step { Some(*character) } else { None };
         self.steps.iter().map_while(literal).collect()
     }
 
@@ -109,7 +109,8 @@ impl Glob {
             next.fill(false);
             for (position, step) in self.steps.iter().enumerate().filter(|(position, _)| reached[*position]) {
                 if step.accepts(character) {
-                    next[position + usize::from(!matches!(step, Step::Segment | Step::Anything))] = true;
+                    let repeats = matches!(step, GlobStep::Segment | GlobStep::Anything);
+                    next[if repeats { position } else { position + 1 }] = true;
                 }
             }
             self.follow_empty_steps(&mut next);
@@ -118,24 +119,24 @@ impl Glob {
         reached[self.steps.len()]
     }
 
-    /// One pass is enough, because forks and jumps only lead forward.
+    /// Marks the steps that are reached without a character. One pass is enough, as forks and jumps only lead forward.
     fn follow_empty_steps(&self, reached: &mut [bool]) {
         for (position, step) in self.steps.iter().enumerate() {
             match step {
                 _ if !reached[position] => {}
-                Step::Segment | Step::Anything => reached[position + 1] = true,
-                Step::Fork(other) => {
+                GlobStep::Segment | GlobStep::Anything => reached[position + 1] = true,
+                GlobStep::Fork(other) => {
                     reached[position + 1] = true;
                     reached[*other] = true;
                 }
-                Step::Jump(target) => reached[*target] = true,
+                GlobStep::Jump(target) => reached[*target] = true,
                 _ => {}
             }
         }
     }
 }
 
-impl Step {
+impl GlobStep {
     fn accepts(&self, character: char) -> bool {
         match self {
             Self::Character(wanted) => character == *wanted,
@@ -149,35 +150,35 @@ impl Step {
     }
 }
 
-/// A `{…}` whose end has not come yet.
+/// This tracks a `{…}` that is not yet closed.
 struct Alternatives {
-    /// The step before the latest alternative, which becomes a fork if there is another.
+    /// This is the step before the latest alternative. It becomes a fork if another alternative follows.
     latest: usize,
-    /// The steps after the earlier alternatives, which will jump to the end.
+    /// These steps follow the earlier alternatives, and will jump to the end.
     exits: Vec<usize>,
 }
 
 impl Alternatives {
-    fn open(steps: &mut Vec<Step>) -> Self {
-        steps.push(Step::Jump(steps.len() + 1));
+    fn open(steps: &mut Vec<GlobStep>) -> Self {
+        steps.push(GlobStep::Jump(steps.len() + 1));
         Self { latest: steps.len() - 1, exits: Vec::new() }
     }
 
-    fn add(&mut self, steps: &mut Vec<Step>) {
+    fn add(&mut self, steps: &mut Vec<GlobStep>) {
         self.exits.push(steps.len());
-        steps.push(Step::Jump(0));
-        steps[self.latest] = Step::Fork(steps.len());
+        steps.push(GlobStep::Jump(0));
+        steps[self.latest] = GlobStep::Fork(steps.len());
         self.latest = Self::open(steps).latest;
     }
 
-    fn close(self, steps: &mut [Step]) {
+    fn close(self, steps: &mut [GlobStep]) {
         for exit in self.exits {
-            steps[exit] = Step::Jump(steps.len());
+            steps[exit] = GlobStep::Jump(steps.len());
         }
     }
 }
 
-fn files_class(pattern: &mut Pattern<'_>) -> Option<Step> {
+fn files_class(pattern: &mut Pattern<'_>) -> Option<GlobStep> {
     let negated = pattern.next_if_eq(&'!').is_some();
     let mut ranges = Vec::new();
     if pattern.clone().nth(1) == Some('-') {
@@ -193,10 +194,10 @@ fn files_class(pattern: &mut Pattern<'_>) -> Option<Step> {
             ranges.push(pattern.next().map(|character| (character, character))?);
         }
     }
-    if ranges.is_empty() { None } else { Some(Step::Class { negated, ranges }) }
+    if ranges.is_empty() { None } else { Some(GlobStep::Class { negated, ranges }) }
 }
 
-fn ignoring_class(pattern: &mut Pattern<'_>) -> Option<Step> {
+fn ignoring_class(pattern: &mut Pattern<'_>) -> Option<GlobStep> {
     let member = |pattern: &mut Pattern<'_>| match pattern.next()? {
         '-' | ']' => None,
         '\\' => pattern.next(),
@@ -208,7 +209,7 @@ fn ignoring_class(pattern: &mut Pattern<'_>) -> Option<Step> {
         let low = member(pattern)?;
         ranges.push((low, if pattern.next_if_eq(&'-').is_some() { member(pattern)? } else { low }));
         if pattern.next_if_eq(&']').is_some() {
-            return Some(Step::Class { negated, ranges });
+            return Some(GlobStep::Class { negated, ranges });
         }
     }
 }

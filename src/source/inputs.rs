@@ -1,4 +1,4 @@
-//! What a render is given.
+//! This module defines the inputs of a render.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -9,53 +9,54 @@ use serde::{Deserialize, Serialize};
 
 use super::{Parameters, Revision, Snapshot, Variables};
 
-/// A source, and all that decides its manifests apart from the cluster, the clock and randomness.
+/// The inputs are a source and all that decides its manifests, apart from the cluster, the clock and randomness.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inputs {
     /// No path in the source may lead out of this folder.
     pub repository: PathBuf,
-    /// The repository's files, if they are not on disk.
+    /// This holds the repository's files if they are not on disk.
     #[serde(skip)]
     pub snapshot: Option<Arc<Snapshot>>,
-    /// The source's folder, or a packaged chart. Like `repository`, it is absolute or starts at the working directory.
+    /// This path names the source's folder or a packaged chart. Like `repository`, it is absolute or starts at the
+    /// working directory.
     pub folder: PathBuf,
-    /// The Application's name, without its namespace.
+    /// This is the Application's name, without its namespace.
     pub name: String,
-    /// The destination namespace.
+    /// This is the destination namespace.
     pub namespace: String,
     pub kube_version: Option<String>,
-    /// Added to those that Helm knows, as `group/version` or `group/version/Kind`.
+    /// These APIs are added to those that Helm knows. Each is `group/version` or `group/version/Kind`.
     pub api_versions: Vec<String>,
-    /// Whether there is no cluster at all, as under `helm template`.
+    /// An offline render has no cluster at all, as under `helm template`.
     #[serde(skip)]
     pub is_offline: bool,
     pub parameters: Parameters,
     pub variables: Variables,
     pub flags: ValueFlags,
-    /// What the function `argocd` returns.
+    /// The template function `argocd` returns this value.
     pub request: serde_json::Value,
     pub limits: Limits,
     /// A render without `remember` that ends within this time is run again, to see whether its output is stable.
     #[serde(skip)]
     pub rehearse_within: Option<Duration>,
-    /// Set for each pass of a source that remembers. Any other render is an install, as under `helm template`.
+    /// This is set for each pass of a source with `remember`. Any other render is an install, as under `helm template`.
     #[serde(skip)]
     pub revision: Option<Revision>,
 }
 
 impl Inputs {
-    /// The version of Kubernetes that templates see: the parameter's, or else the destination's.
+    /// Returns the version of Kubernetes that templates see: the parameter's, or else the destination's.
     pub fn effective_kube_version(&self) -> Option<&str> {
         self.parameters.kube_version.as_deref().or(self.kube_version.as_deref())
     }
 
-    /// The APIs that templates see besides Helm's own: the parameter's, or else the destination's.
+    /// Returns the APIs that templates see besides Helm's own: the parameter's, or else the destination's.
     pub fn effective_api_versions(&self) -> &[String] {
         if self.parameters.api_versions.is_empty() { &self.api_versions } else { &self.parameters.api_versions }
     }
 }
 
-/// Helm's flags for values. They come from a user's own command line, so their files may be anywhere.
+/// These are Helm's flags for values. They come from a user's own command line, so their files may be anywhere.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ValueFlags {
     pub files: Vec<PathBuf>,
@@ -64,26 +65,26 @@ pub struct ValueFlags {
     pub set_string: Vec<String>,
     pub set_file: Vec<String>,
     pub set_literal: Vec<String>,
-    /// The files that have been read. A pipe can be read only once, and a source may be rendered several times.
+    /// This caches the files' contents, as a pipe can be read only once and a source may be rendered several times.
     #[serde(skip)]
     pub contents: Arc<Mutex<HashMap<PathBuf, Vec<u8>>>>,
 }
 
-/// The limits that the renderer holds itself. Time and memory are its caller's to limit.
+/// The renderer enforces these limits itself. Its caller must limit the renderer's own time and memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     /// A program that a render starts, such as Kustomize, may use this much memory.
     pub memory_bytes: usize,
     pub output_bytes: usize,
-    /// The size of a chart with its subcharts, unpacked.
+    /// A chart with its subcharts may be this large when unpacked.
     pub chart_bytes: usize,
-    /// How many distinct lookups a render may make.
+    /// A render may make this many distinct lookups.
     pub lookups: usize,
-    /// How deeply calls of `include` with one name may nest.
+    /// Calls of `include` with one name may nest this deep.
     pub include_depth: usize,
-    /// How deeply `template` actions may nest.
+    /// `template` actions may nest this deep.
     pub template_depth: usize,
-    /// How deeply data and expressions may nest.
+    /// Data and expressions may nest this deep.
     pub data_depth: usize,
 }
 

@@ -1,4 +1,4 @@
-//! Telling what kind of source a folder is, from its parameters and its files.
+//! This module decides what kind of source a folder is, from its parameters and its files.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,8 +13,8 @@ use super::session::Session;
 use super::{Parameters, RemoteChart, text};
 use crate::engine::yaml;
 
-pub enum Kind {
-    /// A folder or a packaged chart in the repository.
+pub enum SourceKind {
+    /// The chart is a folder or an archive in the repository.
     Chart(PathBuf),
     RemoteChart(RemoteChart),
     Kustomize(Box<Overrides>),
@@ -22,9 +22,9 @@ pub enum Kind {
     Plain,
 }
 
-impl Kind {
-    /// A parameter decides. One whose fields are all empty leaves that to the files, so that a template for many
-    /// Applications can serve folders of every kind.
+impl SourceKind {
+    /// Decides by the parameters first. A parameter whose fields are all empty leaves the decision to the files, so
+    /// that a template for many Applications can serve folders of every kind.
     pub fn of(session: &Session<'_>) -> Result<Self> {
         let Session { repository, folder, .. } = session;
         let parameters = &session.inputs.parameters;
@@ -65,7 +65,7 @@ fn check_one_kind(Parameters { chart, kustomize, directory, .. }: &Parameters) -
     }
 }
 
-/// Reads a parameter that is a YAML map. A mistyped field would otherwise go unnoticed, and change what is deployed.
+/// Reads a parameter that is a YAML map, and refuses unknown fields, as a typo would silently change what is deployed.
 fn parse<T: Default + Serialize + DeserializeOwned>(name: &str, text: &str) -> Result<Option<T>> {
     if text.is_empty() {
         return Ok(None);
@@ -83,7 +83,7 @@ fn parse<T: Default + Serialize + DeserializeOwned>(name: &str, text: &str) -> R
     }
 }
 
-fn named_chart(session: &Session<'_>, fields: &BTreeMap<String, String>) -> Result<Kind> {
+fn named_chart(session: &Session<'_>, fields: &BTreeMap<String, String>) -> Result<SourceKind> {
     let invalid = |problem: &str| {
         Error::at("the parameter chart", problem)
             .help("write `map: {repoURL: https://charts.example.com, name: web, version: 1.2.3}`")
@@ -99,13 +99,13 @@ fn named_chart(session: &Session<'_>, fields: &BTreeMap<String, String>) -> Resu
             // A URL without a scheme is a registry, as in an Application's `repoURL`.
             let is_registry = !url.contains("://") && !url.starts_with('@') && !url.starts_with("alias:");
             let repository = if is_registry { format!("oci://{url}") } else { url.to_owned() };
-            Ok(Kind::RemoteChart(RemoteChart {
+            Ok(SourceKind::RemoteChart(RemoteChart {
                 repository,
                 name: name.to_owned(),
                 version: field("version").to_owned(),
             }))
         }
-        (path, _, _) if fields.len() == 1 => Ok(Kind::Chart(session.path_of(path))),
+        (path, _, _) if fields.len() == 1 => Ok(SourceKind::Chart(session.path_of(path))),
         _ => Err(invalid("a path names a chart in this repository, and goes with no other field")),
     }
 }

@@ -1,4 +1,4 @@
-//! A render's documents, and the stream that Argo CD reads.
+//! This module collects a render's documents, and writes the stream that Argo CD reads.
 
 use bstr::ByteSlice;
 
@@ -13,9 +13,9 @@ pub struct Manifests {
     documents: Vec<Document>,
 }
 
-/// A piece of output. It stays the text that it was: only its head is read.
+/// A document is one piece of the output. It keeps its original text, and only its head is parsed.
 pub struct Document {
-    /// The name of the file that gave it, which may be empty.
+    /// This names the file that produced the document, and may be empty.
     source: String,
     text: Str,
     /// A file from `crds/` has no head, because it is not parsed and may hold several documents.
@@ -64,7 +64,7 @@ impl Manifests {
         }
     }
 
-    /// The head of each object that Argo CD will see. The CRDs in `crds/` are large, and are passed over.
+    /// Returns the head of each object that Argo CD will see. The CRDs in `crds/` are large, and are skipped.
     pub fn heads(&self) -> Vec<Head> {
         let heads = self.documents.iter().flat_map(|document| match document.head() {
             Some(head) if head.has_items => heads_in(&document.text, |_| true),
@@ -74,7 +74,7 @@ impl Manifests {
         heads.collect()
     }
 
-    /// The objects that Argo CD will see, of those that `is_wanted`. Files of `crds/` are passed over.
+    /// Returns the objects that Argo CD will see and that `is_wanted` accepts. Files of `crds/` are skipped.
     pub fn objects(&self, is_wanted: impl Fn(ObjectId) -> bool) -> Vec<Value> {
         let may_hold = |head: &Head| head.has_items || is_wanted(ObjectId::of_head(head));
         let documents = self.documents.iter().filter(|document| document.head().is_some_and(may_hold));
@@ -97,7 +97,7 @@ impl Manifests {
         Ok(())
     }
 
-    /// Each document follows a separator, so that Argo CD never takes the stream for JSON.
+    /// Writes the stream. Each document follows a separator, so that Argo CD never takes the stream for JSON.
     pub fn into_bytes(self) -> Vec<u8> {
         let size = self.documents.iter().map(|document| document.source.len() + document.text.len() + 16).sum();
         let mut stream = Vec::with_capacity(size);
@@ -127,10 +127,8 @@ impl Document {
             let error = error.below(lines_before);
             // A Secret gets no excerpt: its values may not be in the mask, and anyone who sees the Application sees its
             // errors.
-            match piece.lines().any(|line| line.contains_str("kind") && line.contains_str("Secret")) {
-                true => Error::at(place(source), error),
-                false => text::yaml_error(place(source), output, &error),
-            }
+            let is_secret = piece.lines().any(|line| line.contains_str("kind") && line.contains_str("Secret"));
+            if is_secret { Error::at(place(source), error) } else { text::yaml_error(place(source), output, &error) }
         })?;
         Ok(Self { source: source.to_owned(), text: output.share(piece), head: Some(head) })
     }
@@ -157,7 +155,7 @@ impl Document {
     }
 }
 
-/// The head of each object in a YAML stream, of the documents whose text `may_hold` one that is of interest.
+/// Returns the head of each object in a YAML stream. Documents whose text `may_hold` rejects are not parsed.
 pub fn heads_in(stream: &[u8], may_hold: impl Fn(&str) -> bool) -> Vec<Head> {
     let head_of = |object: &Value| yaml::head(&yaml::write(object).ok()?).ok();
     let pieces = split(stream).into_iter().filter(|piece| may_hold(&piece.to_str_lossy()));
@@ -169,7 +167,7 @@ pub fn heads_in(stream: &[u8], may_hold: impl Fn(&str) -> bool) -> Vec<Head> {
     heads.collect()
 }
 
-/// The objects in a YAML stream, with the items of a list in its place.
+/// Returns the objects in a YAML stream, with each list replaced by its items.
 fn objects_in(stream: &[u8]) -> Vec<Value> {
     let values = yaml::read_all(stream, Numbers::Whole).unwrap_or_default().into_iter();
     values.flat_map(|value| items(&value).unwrap_or_else(|| vec![value])).collect()
@@ -181,7 +179,7 @@ fn lacking_field(object: &Value) -> Option<&'static str> {
     ["apiVersion", "kind"].into_iter().find(|field| !has(&[field])).or((!is_named).then_some("metadata.name"))
 }
 
-/// The objects that Argo CD takes in place of a list.
+/// Returns the items that Argo CD takes in place of a list, or `None` if the object is no list.
 fn items(object: &Value) -> Option<Vec<Value>> {
     match object.at(&["items"])? {
         Value::List(items) => Some(items.to_vec()),
@@ -190,7 +188,7 @@ fn items(object: &Value) -> Option<Vec<Value>> {
     }
 }
 
-/// Cuts at each line that starts with `---` or is `...`, and leaves out directives such as `%YAML 1.1`.
+/// Splits at each line that starts with `---` or is `...`, and leaves out directives such as `%YAML 1.1`.
 fn split(output: &[u8]) -> Vec<&[u8]> {
     let mut pieces = Vec::new();
     let mut start = 0;

@@ -1,4 +1,4 @@
-//! From a folder of files to manifests.
+//! This module turns a folder of files into manifests.
 
 mod chart;
 mod cluster_values;
@@ -39,19 +39,19 @@ pub use variables::Variables;
 pub use crate::engine::functions::lookup::{Mask, ObjectId, Owner};
 
 use chart::Package;
-use kind::Kind;
+use kind::SourceKind;
 
 /// Runs the source's templates once.
 pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
-    match Kind::of(session)? {
-        Kind::Chart(path) => chart::render_source(session, Package::Path(&path)),
-        Kind::RemoteChart(wanted) => {
+    match SourceKind::of(session)? {
+        SourceKind::Chart(path) => chart::render_source(session, Package::Path(&path)),
+        SourceKind::RemoteChart(wanted) => {
             let name = format!("{}.tgz", wanted.name);
             let archive = session.download(&Download::Chart(wanted))?;
             chart::render_source(session, Package::Archive { name: &name, bytes: &archive })
         }
-        Kind::Kustomize(overrides) => kustomize::render(session, &overrides),
-        Kind::Directory(directory) => directory.render(session),
-        Kind::Plain => plain::render(session),
+        SourceKind::Kustomize(overrides) => kustomize::render(session, &overrides),
+        SourceKind::Directory(directory) => directory.render(session),
+        SourceKind::Plain => plain::render(session),
     }
 }

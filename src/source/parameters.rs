@@ -1,4 +1,4 @@
-//! The parameters of `source.plugin.parameters`.
+//! This module reads the parameters in an Application's `source.plugin.parameters`.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,7 @@ pub struct Parameters {
     pub cluster: Option<String>,
 }
 
-/// A parameter's value, in one of the three shapes that Argo CD has.
+/// A parameter's value has one of the three shapes that Argo CD knows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParameterValue {
     String(String),
@@ -48,15 +48,15 @@ pub enum Shape {
     Map,
 }
 
-/// A parameter's name, and where its value goes.
+/// This ties a parameter's name to the field of [`Parameters`] that takes its value.
 pub struct Parameter {
     pub name: &'static str,
-    field: Field,
+    field: ParameterField,
 }
 
-enum Field {
+enum ParameterField {
     Text(fn(&mut Parameters) -> &mut String),
-    /// Empty text leaves it unset.
+    /// Empty text leaves the field unset.
     Name(fn(&mut Parameters) -> &mut Option<String>),
     Switch(fn(&mut Parameters) -> &mut bool),
     Array(fn(&mut Parameters) -> &mut Vec<String>),
@@ -64,29 +64,32 @@ enum Field {
 }
 
 pub const PARAMETERS: &[Parameter] = &[
-    Parameter { name: "chart", field: Field::Map(|all| &mut all.chart) },
-    Parameter { name: "kustomize", field: Field::Text(|all| &mut all.kustomize) },
-    Parameter { name: "directory", field: Field::Text(|all| &mut all.directory) },
-    Parameter { name: "valueFiles", field: Field::Array(|all| &mut all.value_files) },
-    Parameter { name: "ignoreMissingValueFiles", field: Field::Switch(|all| &mut all.ignore_missing_value_files) },
-    Parameter { name: "valuesFrom", field: Field::Text(|all| &mut all.values_from) },
-    Parameter { name: "values", field: Field::Text(|all| &mut all.values) },
-    Parameter { name: "valuesTemplate", field: Field::Text(|all| &mut all.values_template) },
-    Parameter { name: "set", field: Field::Map(|all| &mut all.set) },
-    Parameter { name: "setString", field: Field::Map(|all| &mut all.set_string) },
-    Parameter { name: "setFile", field: Field::Map(|all| &mut all.set_file) },
-    Parameter { name: "expandVariables", field: Field::Switch(|all| &mut all.expand_variables) },
-    Parameter { name: "releaseName", field: Field::Name(|all| &mut all.release_name) },
-    Parameter { name: "releaseNamespace", field: Field::Name(|all| &mut all.release_namespace) },
-    Parameter { name: "kubeVersion", field: Field::Name(|all| &mut all.kube_version) },
-    Parameter { name: "apiVersions", field: Field::Array(|all| &mut all.api_versions) },
-    Parameter { name: "remember", field: Field::Switch(|all| &mut all.remember) },
-    Parameter { name: "skipCrds", field: Field::Switch(|all| &mut all.skip_crds) },
-    Parameter { name: "skipSchemaValidation", field: Field::Switch(|all| &mut all.skip_schema_validation) },
-    Parameter { name: "include", field: Field::Array(|all| &mut all.include) },
-    Parameter { name: "exclude", field: Field::Array(|all| &mut all.exclude) },
-    Parameter { name: "verbatim", field: Field::Array(|all| &mut all.verbatim) },
-    Parameter { name: "cluster", field: Field::Name(|all| &mut all.cluster) },
+    Parameter { name: "chart", field: ParameterField::Map(|all| &mut all.chart) },
+    Parameter { name: "kustomize", field: ParameterField::Text(|all| &mut all.kustomize) },
+    Parameter { name: "directory", field: ParameterField::Text(|all| &mut all.directory) },
+    Parameter { name: "valueFiles", field: ParameterField::Array(|all| &mut all.value_files) },
+    Parameter {
+        name: "ignoreMissingValueFiles",
+        field: ParameterField::Switch(|all| &mut all.ignore_missing_value_files),
+    },
+    Parameter { name: "valuesFrom", field: ParameterField::Text(|all| &mut all.values_from) },
+    Parameter { name: "values", field: ParameterField::Text(|all| &mut all.values) },
+    Parameter { name: "valuesTemplate", field: ParameterField::Text(|all| &mut all.values_template) },
+    Parameter { name: "set", field: ParameterField::Map(|all| &mut all.set) },
+    Parameter { name: "setString", field: ParameterField::Map(|all| &mut all.set_string) },
+    Parameter { name: "setFile", field: ParameterField::Map(|all| &mut all.set_file) },
+    Parameter { name: "expandVariables", field: ParameterField::Switch(|all| &mut all.expand_variables) },
+    Parameter { name: "releaseName", field: ParameterField::Name(|all| &mut all.release_name) },
+    Parameter { name: "releaseNamespace", field: ParameterField::Name(|all| &mut all.release_namespace) },
+    Parameter { name: "kubeVersion", field: ParameterField::Name(|all| &mut all.kube_version) },
+    Parameter { name: "apiVersions", field: ParameterField::Array(|all| &mut all.api_versions) },
+    Parameter { name: "remember", field: ParameterField::Switch(|all| &mut all.remember) },
+    Parameter { name: "skipCrds", field: ParameterField::Switch(|all| &mut all.skip_crds) },
+    Parameter { name: "skipSchemaValidation", field: ParameterField::Switch(|all| &mut all.skip_schema_validation) },
+    Parameter { name: "include", field: ParameterField::Array(|all| &mut all.include) },
+    Parameter { name: "exclude", field: ParameterField::Array(|all| &mut all.exclude) },
+    Parameter { name: "verbatim", field: ParameterField::Array(|all| &mut all.verbatim) },
+    Parameter { name: "cluster", field: ParameterField::Name(|all| &mut all.cluster) },
 ];
 
 impl Parameters {
@@ -110,14 +113,14 @@ impl Parameters {
         // Argo CD drops an empty array or map on the way, so an empty value cannot tell its shape.
         let value = if value.is_empty() { parameter.shape().empty() } else { value };
         match (&parameter.field, value) {
-            (Field::Text(field), ParameterValue::String(text)) => *field(self) = text,
-            (Field::Name(field), ParameterValue::String(text)) => {
+            (ParameterField::Text(field), ParameterValue::String(text)) => *field(self) = text,
+            (ParameterField::Name(field), ParameterValue::String(text)) => {
                 let name = text.trim();
                 *field(self) = (!name.is_empty()).then(|| name.to_owned());
             }
-            (Field::Switch(field), ParameterValue::String(text)) => *field(self) = switch(name, &text)?,
-            (Field::Array(field), ParameterValue::Array(items)) => *field(self) = items,
-            (Field::Map(field), ParameterValue::Map(entries)) => *field(self) = entries,
+            (ParameterField::Switch(field), ParameterValue::String(text)) => *field(self) = switch(name, &text)?,
+            (ParameterField::Array(field), ParameterValue::Array(items)) => *field(self) = items,
+            (ParameterField::Map(field), ParameterValue::Map(entries)) => *field(self) = entries,
             _ => {
                 let (shape, example) = match parameter.shape() {
                     Shape::String => ("a string", "string: …"),
@@ -139,9 +142,9 @@ impl Parameter {
 
     pub fn shape(&self) -> Shape {
         match self.field {
-            Field::Text(_) | Field::Name(_) | Field::Switch(_) => Shape::String,
-            Field::Array(_) => Shape::Array,
-            Field::Map(_) => Shape::Map,
+            ParameterField::Text(_) | ParameterField::Name(_) | ParameterField::Switch(_) => Shape::String,
+            ParameterField::Array(_) => Shape::Array,
+            ParameterField::Map(_) => Shape::Map,
         }
     }
 }
@@ -179,7 +182,7 @@ fn unknown(name: &str) -> Error {
     let lower_case = name.to_lowercase();
     let likeness = |known: &str| strsim::jaro_winkler(&lower_case, &known.to_lowercase());
     let nearest = match name {
-        // Fields of `source.helm` that go by another name here.
+        // These fields of `source.helm` go by another name here.
         "parameters" => "set",
         "fileParameters" => "setFile",
         "namespace" => "releaseNamespace",

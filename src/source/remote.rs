@@ -1,34 +1,34 @@
-//! What a source takes from other repositories.
+//! This module describes the downloads that a source needs from other repositories.
 
 use serde::{Deserialize, Serialize};
 
-/// The way to everything that is not in the source's repository.
+/// A render fetches everything that is not in the source's repository through this trait.
 pub trait Remote {
-    /// The bytes that were asked for, or an error that is ready to print.
+    /// Returns the bytes that were asked for, or an error that is ready to print.
     fn fetch(&mut self, wanted: &Download) -> Result<Vec<u8>, String>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Download {
-    /// Answered with the packaged chart.
+    /// Asks for a packaged chart.
     Chart(RemoteChart),
-    /// Answered with the file's content.
+    /// Asks for a file's content.
     File { url: String, max_bytes: usize },
-    /// Answered with one tar archive for the repository and one for each submodule, back to back.
+    /// Asks for one tar archive of the repository and one of each submodule, back to back.
     Base { checkout: Checkout, max_bytes: usize },
 }
 
-/// A chart in a chart repository or an OCI registry.
+/// This names a chart in a chart repository or an OCI registry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RemoteChart {
-    /// A URL (`https://`, `oci://`), or the name of a configured repository (`@name`, `alias:name`).
+    /// This is a URL (`https://`, `oci://`), or the name of a configured repository (`@name`, `alias:name`).
     pub repository: String,
     pub name: String,
-    /// A version or a constraint. Empty is the latest.
+    /// This is a version or a constraint. An empty one means the latest version.
     pub version: String,
 }
 
-/// One revision of a Git repository.
+/// This names one revision of a Git repository.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Checkout {
     pub url: String,
@@ -37,7 +37,7 @@ pub struct Checkout {
 }
 
 impl Download {
-    /// What messages call it. It may hold a password, if the source spells one out.
+    /// Returns the download's name for messages. The name may hold a password, if the source spells one out.
     pub fn name(&self) -> &str {
         match self {
             Self::Chart(chart) => &chart.name,
@@ -46,13 +46,13 @@ impl Download {
     }
 }
 
-/// Whether Git or a server would resolve a URL to another than the one that a glob has permitted.
+/// Returns whether Git or a server could resolve a URL to another one than the URL that a glob has permitted.
 pub fn is_disguised(url: &str) -> bool {
     let is_dots = |segment: &str| matches!(segment.to_ascii_lowercase().replace("%2e", ".").as_str(), "." | "..");
     url.contains(['#', '\\']) || url.contains(char::is_control) || url.split(['/', ':']).any(is_dots)
 }
 
-/// Downloads nothing.
+/// Refuses every download, for `--offline`.
 pub struct NoDownloads;
 
 impl Remote for NoDownloads {

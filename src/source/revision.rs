@@ -1,4 +1,4 @@
-//! A remembering source's revision, and the digest by which the next render tells whether the source has changed.
+//! A source with `remember` has a revision, whose digest tells the next render whether the source has changed.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,10 +11,10 @@ use sha2::{Digest, Sha256};
 use super::Inputs;
 use crate::engine::template::actions;
 
-/// Its clones add to one digest.
+/// All clones of a revision add to the same digest.
 #[derive(Clone, Debug)]
 pub struct Revision {
-    /// The first is the install.
+    /// Revision 1 is the install.
     pub number: u32,
     parts: Arc<Mutex<BTreeSet<[u8; 32]>>>,
 }
@@ -45,7 +45,7 @@ impl Revision {
         result
     }
 
-    /// It does not depend on the order of the reads.
+    /// Returns the digest of all that was added, which does not depend on the order of the reads.
     pub fn digest(&self) -> String {
         let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
         HEXLOWER.encode(&parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize()[..16])
@@ -56,7 +56,7 @@ fn is_unset(parameter: &Json) -> bool {
     [json!(null), json!(false), json!(""), json!([]), json!({})].contains(parameter)
 }
 
-/// Whether a template asks `IsUpgrade` or `IsInstall` and also calls `lookup`, comments and strings aside.
+/// Returns whether a template reads `IsUpgrade` or `IsInstall` and also calls `lookup`, outside comments and strings.
 pub(super) fn looks_up_by_revision(text: &[u8]) -> bool {
     if !text.contains_str(".Release.Is") {
         return false;

@@ -1,4 +1,4 @@
-//! The state of one render, which every kind of source shares.
+//! A session holds the state of one render, for every kind of source.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
@@ -20,21 +20,21 @@ use crate::engine::value::Str;
 pub struct Session<'a> {
     pub inputs: &'a Inputs,
     pub repository: Repository,
-    /// The real path of the source's folder, or of the folder that holds a packaged chart.
+    /// This is the real path of the source's folder, or of the folder that holds a packaged chart.
     pub folder: PathBuf,
     pub packaged_chart: Option<PathBuf>,
     pub remote: &'a mut dyn Remote,
-    /// The functions' state: lookups, the clock and randomness.
+    /// The template functions keep their state here: lookups, the clock and randomness.
     pub context: Context<'a>,
     pub capabilities: Capabilities,
     verbatim: Globs,
-    /// The templates that ask whether this is an upgrade, and also call `lookup`.
+    /// These templates ask whether the release is an upgrade, and also call `lookup`.
     pub upgrade_lookups: BTreeSet<String>,
     pub mentions: Mentions,
     downloads: HashMap<Download, Str>,
 }
 
-/// What the text of any template has, also in a branch that is not taken.
+/// This records which words occur in the text of any template, even in a branch that is not taken.
 #[derive(Clone, Copy, Default)]
 pub struct Mentions {
     pub lookup: bool,
@@ -93,13 +93,13 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Something from another repository. It is fetched once, however often the source is rendered.
+    /// Downloads from another repository. Each download is fetched once, however often the source is rendered.
     pub fn download(&mut self, wanted: &Download) -> Result<Str> {
         if let Some(archive) = self.downloads.get(wanted) {
             return Ok(archive.clone());
         }
         let archive = self.remote.fetch(wanted).map_err(Error::new)?;
-        // Of a remote base, only the files that the build reads count.
+        // For a remote base, only the files that the build reads are added to the revision.
         if let (Some(revision), Download::Chart(_) | Download::File { .. }) = (&self.inputs.revision, wanted) {
             revision.add(wanted.name().as_bytes(), &archive);
         }
@@ -115,13 +115,13 @@ impl<'a> Session<'a> {
         Ok(self.download(&wanted)?.to_vec())
     }
 
-    /// A path in a parameter starts at the source's folder, or with `/` at the repository's root.
+    /// Resolves a path from a parameter, which starts at the source's folder, or with `/` at the repository's root.
     pub fn path_of(&self, written: &str) -> PathBuf {
         let base = if written.starts_with('/') { self.repository.root() } else { &self.folder };
         base.join(written.trim_start_matches('/'))
     }
 
-    /// Whether the parameter `verbatim` matches a file's path from the repository's root, or from the source's folder.
+    /// Returns whether `verbatim` matches a file's path from the repository's root or the source's folder.
     pub fn is_verbatim(&self, shown: &str) -> bool {
         let from_folder = shown.strip_prefix(&format!("{}/", self.repository.show(&self.folder)));
         self.verbatim.matches(shown) || from_folder.is_some_and(|name| self.verbatim.matches(name))
@@ -144,7 +144,7 @@ impl<'a> Session<'a> {
         self.context.warn(warning.into());
     }
 
-    /// A file that the user named on the command line. It may be anywhere, and `-` is standard input.
+    /// Reads a file that the user named on the command line. It may be anywhere, and `-` is standard input.
     pub fn read_users_file(&mut self, path: &Path) -> Result<Str> {
         let mut contents = self.inputs.flags.contents.lock().unwrap_or_else(PoisonError::into_inner);
         if !contents.contains_key(path) {
@@ -167,7 +167,7 @@ impl<'a> Session<'a> {
         self.context.lookups.mask_mut().exempt(file_name);
     }
 
-    /// A template's error, with the object whose absence is its likely cause.
+    /// Converts a template's error, and names the missing object that is its likely cause.
     pub fn explain(&self, error: template::Error) -> Error {
         let lookups = &self.context.lookups;
         let error = error.without_secret_excerpt(|text| lookups.mask().occurs_in(text.as_bytes()));

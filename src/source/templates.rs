@@ -1,4 +1,4 @@
-//! Templates outside a chart: those of a plain folder, of a Kustomize tree, and of values.
+//! This module runs the templates outside a chart: those of a plain folder, of a Kustomize tree, and of values.
 
 use std::cell::OnceCell;
 use std::path::Path;
@@ -16,7 +16,7 @@ use crate::engine::value::{Map, Str, Value};
 
 const BASE_PATH: &str = ".";
 
-/// A file's name as errors give it, and its text in UTF-8.
+/// A template file has the name that errors give it, and its text in UTF-8.
 #[derive(Clone)]
 pub struct TemplateFile {
     pub name: String,
@@ -34,18 +34,18 @@ impl TemplateFile {
     }
 }
 
-/// Templates that share their `define`s and their context.
-pub struct Templates {
+/// The templates of a set share their `define`s and their context.
+pub struct TemplateSet {
     parsed: template::Templates,
     top: Map,
-    /// Why `.Files` could not be filled, once a template has used it.
+    /// This holds the reason why `.Files` could not be filled, once a template has used it.
     files_error: Rc<OnceCell<Error>>,
     /// These names move to [`Session::upgrade_lookups`] when a template runs.
     upgrade_lookups: Vec<String>,
     mentions: Mentions,
 }
 
-impl Templates {
+impl TemplateSet {
     pub fn new(session: &mut Session<'_>, folder: &Path, values: Map) -> Result<Self> {
         let release = session.release();
         session.context.lookups.set_release(&release.name, &release.namespace);
@@ -95,8 +95,8 @@ impl Templates {
         self.execute(session, &file.name)
     }
 
-    /// Renders a file that leaves nothing behind for the next, such as its `define`s.
-    pub fn render_apart(&mut self, session: &mut Session<'_>, file: &TemplateFile) -> Result<Vec<u8>> {
+    /// Renders a file in a copy of the set, so that its `define`s do not reach the next file.
+    pub fn render_isolated(&mut self, session: &mut Session<'_>, file: &TemplateFile) -> Result<Vec<u8>> {
         // A chart rendered since `new` will have set its own release.
         let release = session.release();
         session.context.lookups.set_release(&release.name, &release.namespace);
@@ -110,14 +110,14 @@ impl Templates {
         .render(session, file)
     }
 
-    /// What `.` is at the top of the named file.
+    /// Returns the value of `.` at the top of the named file.
     pub fn context(&self, name: &str) -> Map {
         self.top.insert("Template", objects::template(name, BASE_PATH));
         self.top.clone()
     }
 }
 
-/// `.Files`, which is read when a template first looks into it, since a folder can be a whole repository.
+/// Builds `.Files`, which is read only when a template first looks into it, since a folder can be a whole repository.
 fn lazy_files(session: &Session<'_>, folder: &Path, failure: Rc<OnceCell<Error>>) -> Map {
     let repository = session.repository.clone();
     let folder = folder.to_owned();

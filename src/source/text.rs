@@ -1,4 +1,4 @@
-//! Files as people save them, and errors that point into them.
+//! This module decodes text files, and builds errors that point into them.
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
@@ -10,13 +10,13 @@ pub use crate::engine::text::is_utf16;
 use crate::engine::text::{self, with_line_feeds};
 use crate::engine::{template, yaml};
 
-/// A file's text in UTF-8, with no byte order mark, and with line feeds alone.
+/// Returns a file's text in UTF-8, with no byte order mark, and with line feeds alone.
 pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Vec<u8>> {
     let text = text::decode(&bytes).map_err(|error| Error::in_file(name, error))?;
     Ok(with_line_feeds(&text).into_owned().into())
 }
 
-/// As [`decode`], but what stands between `{{` and `}}` is left alone, so that string literals keep their bytes.
+/// Works like [`decode`], but leaves the text between `{{` and `}}` alone, so that string literals keep their bytes.
 pub fn decode_template(name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
     let text = text::decode(bytes).map_err(|error| Error::in_file(name, error))?;
     if let Cow::Borrowed(unchanged) = with_line_feeds(&text) {
@@ -37,17 +37,17 @@ pub fn utf16_error(place: impl Display) -> Error {
     Error::in_file(place, "this file is in UTF-16, which Helm cannot read").help("save it as UTF-8")
 }
 
-/// Whether a name ends in a dot and `extension`, in either case.
+/// Returns whether a name ends in a dot and `extension`, ignoring case.
 pub fn has_extension(name: &str, extension: &str) -> bool {
     name.rsplit_once('.').is_some_and(|(_, found)| found.eq_ignore_ascii_case(extension))
 }
 
-/// What follows the last `/`.
+/// Returns what follows the last `/`.
 pub fn base_name(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
-/// A YAML error with the lines that lead up to it.
+/// Reports a YAML error with the lines that lead up to it.
 pub fn yaml_error(place: impl Display, text: &[u8], error: &yaml::Error) -> Error {
     match error.position() {
         _ if is_utf16(text) => utf16_error(place),
@@ -56,8 +56,8 @@ pub fn yaml_error(place: impl Display, text: &[u8], error: &yaml::Error) -> Erro
     }
 }
 
-/// The line with this number and the two before it, each on a new line. A long line is left out, not cut: half of a
-/// Secret's value would slip past the mask.
+/// Returns the line with this number and the two before it, each on a new line. A long line is left out, not cut,
+/// because the mask would not recognise half of a Secret's value.
 pub fn excerpt(text: &[u8], number: usize) -> String {
     const MAX_WIDTH: usize = 240;
     let mut excerpt = String::new();

@@ -1,10 +1,10 @@
-//! The variables that parameters can name, such as `$ARGOCD_APP_NAME`.
+//! This module expands the variables that parameters can name, such as `$ARGOCD_APP_NAME`.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// They are given with the render, and never come from the process's environment.
+/// The variables are given with the render, and never come from the process's environment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Variables(pub BTreeMap<String, String>);
 
@@ -25,13 +25,13 @@ impl Variables {
         expanded + rest
     }
 
-    /// Whether the text names one of the variables.
+    /// Returns whether the text names one of the variables.
     pub fn occur_in(&self, text: &str) -> bool {
         text.split('$').skip(1).any(|after| split_name(after).0.is_some_and(|name| self.0.contains_key(name)))
     }
 }
 
-/// The name that follows a dollar sign, if one does, and the text after it.
+/// Returns the name that follows a dollar sign, if one does, and the text after it.
 fn split_name(text: &str) -> (Option<&str>, &str) {
     if let Some(braced) = text.strip_prefix('{') {
         let (name, rest) = braced.split_once('}').unwrap_or(("", braced));

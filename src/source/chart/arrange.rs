@@ -1,15 +1,15 @@
-//! Putting a chart's output in Helm's order: CRDs, objects by kind, then hooks by kind.
+//! This module puts a chart's output in Helm's order: CRDs, objects by kind, then hooks by kind.
 
 use bstr::ByteSlice;
 
 use super::Options;
-use super::execute::Output;
+use super::execute::ChartOutput;
 use crate::engine::value::Str;
 use crate::source::error::Result;
 use crate::source::manifests::{Document, Manifests};
 use crate::source::text;
 
-/// Helm's order of installation. Kinds that are not listed come last, by name.
+/// Helm installs kinds in this order. Kinds that are not listed come last, by name.
 const KINDS: &str = "
     PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy PodDisruptionBudget ServiceAccount
     Secret SecretList ConfigMap StorageClass PersistentVolume PersistentVolumeClaim CustomResourceDefinition
@@ -17,7 +17,7 @@ const KINDS: &str = "
     Service DaemonSet Pod ReplicationController ReplicaSet Deployment HorizontalPodAutoscaler StatefulSet Job CronJob
     IngressClass Ingress APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration";
 
-pub fn arrange(output: Output, options: &Options) -> Result<Manifests> {
+pub fn arrange(output: ChartOutput, options: &Options) -> Result<Manifests> {
     let mut manifests = Manifests::default();
     if options.include_crds {
         for (name, content) in output.crds {
@@ -49,7 +49,7 @@ pub fn arrange(output: Output, options: &Options) -> Result<Manifests> {
     Ok(manifests)
 }
 
-/// Helm drops a hook for an event that it does not know.
+/// Returns whether hooks for this event are kept. Helm drops a hook for an event that it does not know.
 fn wants(options: &Options, event: &str) -> bool {
     let event = event.trim().to_lowercase();
     match event.strip_prefix("pre-").or_else(|| event.strip_prefix("post-")) {
@@ -67,7 +67,7 @@ fn by_kind(mut documents: Vec<Document>) -> Vec<Document> {
     documents
 }
 
-/// Cuts at each `---` that starts a line, whatever follows it. White space around a cut goes with it.
+/// Splits at each `---` that starts a line, whatever follows it, and drops the white space around that separator.
 fn split(rendered: &Str) -> impl Iterator<Item = &[u8]> {
     let is_space = |character: char| matches!(character, ' ' | '\t' | '\n' | '\r' | '\x0C');
     let text = rendered.trim_start_with(char::is_whitespace);

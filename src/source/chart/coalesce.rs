@@ -1,4 +1,4 @@
-//! Filling in values from the defaults of a chart and its subcharts.
+//! This module fills in values from the defaults of a chart and its subcharts.
 //!
 //! Charts depend on how Helm does this to the letter, down to which maps end up shared between subcharts.
 
@@ -6,7 +6,7 @@ use super::load::Chart;
 use crate::engine::value::{Depth, Map, TooDeep, Value};
 use crate::source::error::{Error, Result};
 
-/// What a null that lies over a default does.
+/// This says what happens when a value is null and also has a default.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Nulls {
     /// The null removes the default, and is removed itself. Nulls among the defaults are removed too.
@@ -15,8 +15,8 @@ pub enum Nulls {
     Stay,
 }
 
-/// `given` with the defaults filled in, and each subchart's values under its name. `given` itself is not changed, but
-/// the result shares with it what the chart has nothing to add to.
+/// Returns `given` with the defaults filled in, and each subchart's values under its name. `given` is not changed, but
+/// the result shares those of its entries that the chart adds nothing to.
 pub fn with_defaults(chart: &Chart, given: &Map, nulls: Nulls) -> Result<Map> {
     let values = given.shallow_copy();
     for (key, value) in given.unsorted_entries() {

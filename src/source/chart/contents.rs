@@ -1,4 +1,4 @@
-//! The files of a chart, from a folder or from an archive.
+//! This module reads the files of a chart from a folder or from an archive.
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind, Read};
@@ -6,35 +6,35 @@ use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::ignore::Rules;
+use super::ignore::IgnoreRules;
 use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
 use crate::source::objects::without_byte_order_mark;
 use crate::source::repository::{Repository, describe};
 
-/// A file of a chart. One on disk counts against the budget only once it is needed, which a disabled subchart's never is.
-pub struct File {
-    /// The path from the chart's top folder, with `/` as its separator.
+/// A chart's file on disk counts against the budget only when it is read, which a disabled subchart's never is.
+pub struct ChartFile {
+    /// The name is the path from the chart's top folder, with `/` as its separator.
     pub name: String,
-    content: Content,
+    content: FileContent,
 }
 
-enum Content {
+enum FileContent {
     Unread(Repository, PathBuf),
     Unpacked(Str),
 }
 
-/// How much more of a chart may be read.
-pub struct Budget {
+/// This tracks how many more bytes of a chart may be read.
+pub struct SizeBudget {
     limit: usize,
     left: Cell<usize>,
 }
 
-impl File {
-    pub fn read(&self, budget: &Budget) -> Result<Str> {
+impl ChartFile {
+    pub fn read(&self, budget: &SizeBudget) -> Result<Str> {
         let content = match &self.content {
-            Content::Unpacked(content) => content.clone(),
-            Content::Unread(repository, path) => {
+            FileContent::Unpacked(content) => content.clone(),
+            FileContent::Unread(repository, path) => {
                 let bytes = repository.read_at_most(path, budget.room_for_file());
                 let bytes = bytes.map_err(|error| budget.explain(&self.name, &error))?;
                 budget.spend(bytes.len());
@@ -45,20 +45,20 @@ impl File {
     }
 }
 
-/// The files in a resolved folder, less those that its `.helmignore` hides.
-pub fn of_folder(repository: &Repository, folder: &Path) -> Result<Vec<File>> {
+/// Lists the files in a resolved folder, except those that its `.helmignore` hides.
+pub fn of_folder(repository: &Repository, folder: &Path) -> Result<Vec<ChartFile>> {
     let ignore_file = folder.join(".helmignore");
     let text = if repository.find(&ignore_file)?.is_some() { repository.read(&ignore_file)? } else { Vec::new() };
-    let rules = Rules::parse(&text).map_err(|problem| Error::at(repository.show(&ignore_file), problem))?;
+    let rules = IgnoreRules::parse(&text).map_err(|problem| Error::at(repository.show(&ignore_file), problem))?;
     let found = repository.walk(folder, &mut |entry| !rules.hide(entry.name, entry.is_folder))?;
     Ok(found
         .into_iter()
-        .map(|file| File { name: file.name, content: Content::Unread(repository.clone(), file.path) })
+        .map(|file| ChartFile { name: file.name, content: FileContent::Unread(repository.clone(), file.path) })
         .collect())
 }
 
-/// The files in a packaged chart. Nothing is written to disk, and a link counts as an empty file.
-pub fn of_archive(place: &str, archive: &[u8], budget: &Budget) -> Result<Vec<File>> {
+/// Unpacks the files of a packaged chart in memory. A link counts as an empty file.
+pub fn of_archive(place: &str, archive: &[u8], budget: &SizeBudget) -> Result<Vec<ChartFile>> {
     if !archive.starts_with(&[0x1F, 0x8B]) {
         return Err(Error::at(place, "this is not a packaged chart, which is a tar file compressed with gzip"));
     }
@@ -68,39 +68,39 @@ pub fn of_archive(place: &str, archive: &[u8], budget: &Budget) -> Result<Vec<Fi
     let files = unpack(&mut archive, budget);
     match files {
         _ if archive.into_inner().limit() == 0 => Err(budget.spent(place)),
-        Err(Unpacking::Failed(error)) => Err(Error::at(place, format_args!("the archive is damaged: {error}"))),
-        Err(Unpacking::Refused(error)) => Err(Error::at(place, error)),
+        Err(UnpackError::Failed(error)) => Err(Error::at(place, format_args!("the archive is damaged: {error}"))),
+        Err(UnpackError::Refused(error)) => Err(Error::at(place, error)),
         Ok(files) => Ok(files),
     }
 }
 
-enum Unpacking {
+enum UnpackError {
     Failed(io::Error),
     Refused(Error),
 }
 
-fn unpack(archive: &mut tar::Archive<impl Read>, budget: &Budget) -> Result<Vec<File>, Unpacking> {
+fn unpack(archive: &mut tar::Archive<impl Read>, budget: &SizeBudget) -> Result<Vec<ChartFile>, UnpackError> {
     let mut files = Vec::new();
-    for entry in archive.entries().map_err(Unpacking::Failed)? {
-        let mut entry = entry.map_err(Unpacking::Failed)?;
+    for entry in archive.entries().map_err(UnpackError::Failed)? {
+        let mut entry = entry.map_err(UnpackError::Failed)?;
         let kind = entry.header().entry_type();
         let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         if kind.is_dir() || kind.is_pax_global_extensions() || path.ends_with('/') {
             continue;
         }
         let outside = || Error::new(format_args!("the entry {path:?} lies outside the chart's folder"));
-        let name = name_in_chart(&path).ok_or_else(|| Unpacking::Refused(outside()))?;
+        let name = name_in_chart(&path).ok_or_else(|| UnpackError::Refused(outside()))?;
         let size = usize::try_from(entry.size()).ok().filter(|size| *size <= budget.room_for_file());
-        let size = size.ok_or_else(|| Unpacking::Refused(budget.explain(&name, &ErrorKind::FileTooLarge.into())))?;
+        let size = size.ok_or_else(|| UnpackError::Refused(budget.explain(&name, &ErrorKind::FileTooLarge.into())))?;
         let mut bytes = vec![0; size];
-        entry.read_exact(&mut bytes).map_err(Unpacking::Failed)?;
+        entry.read_exact(&mut bytes).map_err(UnpackError::Failed)?;
         budget.spend(size + name.len());
-        files.push(File { name, content: Content::Unpacked(bytes.into()) });
+        files.push(ChartFile { name, content: FileContent::Unpacked(bytes.into()) });
     }
     Ok(files)
 }
 
-/// An entry's path without the chart's own folder, if it stays inside.
+/// Returns an entry's path without the chart's own folder, or `None` if the path does not stay inside that folder.
 fn name_in_chart(path: &str) -> Option<String> {
     let path = path.replace('\\', "/");
     let (_, inner) =
@@ -117,7 +117,7 @@ fn name_in_chart(path: &str) -> Option<String> {
     (!is_drive).then(|| names.join("/"))
 }
 
-impl Budget {
+impl SizeBudget {
     pub fn new(limit: usize) -> Self {
         Self { limit, left: Cell::new(limit) }
     }

@@ -1,4 +1,4 @@
-//! What `dependencies` does to the subcharts: aliases, conditions, tags and `import-values`.
+//! This module applies a chart's `dependencies` to its subcharts: aliases, conditions, tags and `import-values`.
 
 use super::coalesce::{Nulls, fill, with_defaults};
 use super::load::Chart;
@@ -8,8 +8,8 @@ use crate::source::error::Result;
 use crate::source::objects::at_path;
 use crate::source::values;
 
-/// Leaves the chart with the subcharts that `given` enables, under their aliases, and with what they export.
-pub fn settle(chart: &mut Chart, given: &Map) -> Result<()> {
+/// Keeps the subcharts that `given` enables, renames them to their aliases, and imports the values that they export.
+pub fn apply(chart: &mut Chart, given: &Map) -> Result<()> {
     select(chart, given, "")?;
     import_values(chart)
 }
@@ -49,7 +49,7 @@ fn with_aliases(present: Vec<Chart>, declared: &[Dependency]) -> Vec<Chart> {
     subcharts
 }
 
-/// The first condition that is a boolean decides. Failing that, any tag that is true, then any that is false.
+/// The first condition that is a boolean decides. Failing that, any true tag enables, and else any false tag disables.
 fn is_enabled(dependency: &Dependency, values: &Map, prefix: &str) -> bool {
     let mut conditions = dependency.condition.trim().split(',').filter(|path| !path.is_empty());
     conditions.find_map(|path| at_path(values, &format!("{prefix}{path}"))?.as_bool()).unwrap_or_else(|| {
@@ -58,8 +58,8 @@ fn is_enabled(dependency: &Dependency, values: &Map, prefix: &str) -> bool {
     })
 }
 
-/// Imports come from defaults alone and lose to the parent's own. As a side effect that charts rely on, the parent's
-/// defaults come to hold those of its subcharts.
+/// Applies `import-values`. Imports come from defaults alone, and the parent's own defaults win over them. As a side
+/// effect that charts rely on, the parent's defaults come to hold those of its subcharts.
 fn import_values(chart: &mut Chart) -> Result<()> {
     chart.subcharts.iter_mut().try_for_each(import_values)?;
     let Some(declared) = &chart.metadata.dependencies else { return Ok(()) };

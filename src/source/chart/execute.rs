@@ -1,11 +1,11 @@
-//! Running the templates of a chart and its subcharts.
+//! This module runs the templates of a chart and its subcharts.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::Options;
-use super::contents::Budget;
+use super::contents::SizeBudget;
 use super::load::Chart;
 use crate::engine::functions::lookup::Definitions;
 use crate::engine::functions::{self, ocm};
@@ -17,14 +17,14 @@ use crate::source::revision::looks_up_by_revision;
 use crate::source::session::{Mentions, Session};
 use crate::source::text;
 
-/// A file's name, such as `shop/charts/db/templates/secret.yaml`, and its text.
-pub type Named = (String, Str);
+/// This pairs a file's name, such as `shop/charts/db/templates/secret.yaml`, with its text.
+pub type NamedText = (String, Str);
 
-pub struct Output {
-    /// The files in `crds/`, which are not templates.
-    pub crds: Vec<Named>,
-    /// What each template gave, by name.
-    pub rendered: Vec<Named>,
+pub struct ChartOutput {
+    /// These are the files in `crds/`, which are not templates.
+    pub crds: Vec<NamedText>,
+    /// These are the templates' outputs, sorted by name.
+    pub rendered: Vec<NamedText>,
 }
 
 pub fn execute(
@@ -33,8 +33,8 @@ pub fn execute(
     values: Map,
     capabilities: Capabilities,
     options: &Options,
-    budget: &Budget,
-) -> Result<Output> {
+    budget: &SizeBudget,
+) -> Result<ChartOutput> {
     let mut collected = Collected { budget, tops: Vec::new(), crds: Vec::new(), templates: BTreeMap::new() };
     collected.add(chart, chart.name(), values)?;
 
@@ -49,7 +49,8 @@ pub fn execute(
         top.insert("Capabilities", capabilities.clone());
     }
 
-    // Deepest first, then by name backwards. The last `define` of a name wins, and each file sees earlier `set`s.
+    // Templates run deepest first, then in reverse order of name. The last `define` of a name wins, and each file sees
+    // the `set`s of earlier files.
     let mut order: Vec<_> = collected.templates.into_iter().rev().collect();
     order.sort_by_cached_key(|(name, _)| Reverse(name.matches('/').count()));
     let mut templates = Templates::new(&functions::Library);
@@ -64,7 +65,7 @@ pub fn execute(
 
     let mut rendered = Vec::new();
     let mut size = 0;
-    for (name, Template { scope, .. }) in order {
+    for (name, ChartTemplate { scope, .. }) in order {
         if text::base_name(&name).starts_with('_') {
             continue;
         }
@@ -75,7 +76,7 @@ pub fn execute(
         };
         if name.ends_with("NOTES.txt") {
             if let Err(refusal) = check_notes(session, &name, &mut render) {
-                excuse_upgrade(session, &scope.top, &name, refusal, render)?;
+                retry_notes_as_install(session, &scope.top, &name, refusal, render)?;
             }
             continue;
         }
@@ -85,7 +86,7 @@ pub fn execute(
         rendered.push((name, Str::from(output)));
     }
     rendered.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    Ok(Output { crds: collected.crds, rendered })
+    Ok(ChartOutput { crds: collected.crds, rendered })
 }
 
 /// Runs a `NOTES.txt`. Its text is thrown away, so its lookups are not made, but charts also check their values in it.
@@ -97,14 +98,14 @@ fn check_notes(
     let refusals = session.context.refusals;
     session.context.lookups.guesses = Some(0);
     let result = render(session);
-    let has_guessed = session.context.lookups.guesses.take() != Some(0);
+    let skipped_lookups = session.context.lookups.guesses.take() != Some(0);
     let refusal = match result {
-        Err(error) if !has_guessed => return Err(error),
+        Err(error) if !skipped_lookups => return Err(error),
         Err(error) if session.context.refusals > refusals => error,
-        // Any other error after a guess is most likely about a field of an object that was not read.
+        // After a skipped lookup, any other error is most likely about a field of the object that was not read.
         Ok(_) | Err(_) => return Ok(()),
     };
-    // The chart refuses to be installed, perhaps only because of a guess. So now the lookups count.
+    // The chart refuses to be installed, perhaps only because a lookup was skipped. So run it with real lookups.
     match render(session) {
         Err(_) if std::mem::take(&mut session.context.lookups.has_failed) => {
             session.warn(format!("a lookup in {name} failed, so this check of it is ignored: {refusal}"));
@@ -114,9 +115,9 @@ fn check_notes(
     }
 }
 
-/// The notes of many charts refuse an upgrade unless it is given the passwords that the install generated. Only a source
-/// that remembers them is ever an upgrade, so what the notes would allow on an install is a mere warning.
-fn excuse_upgrade(
+/// Turns a refusal by `NOTES.txt` into a warning if the notes would allow an install. Many charts refuse an upgrade
+/// that is not given the passwords from the install, but only a source that remembers them is ever an upgrade.
+fn retry_notes_as_install(
     session: &mut Session<'_>,
     top: &Map,
     name: &str,
@@ -142,26 +143,26 @@ fn excuse_upgrade(
 }
 
 struct Collected<'a> {
-    budget: &'a Budget,
-    /// The top object of the chart and of each subchart.
+    budget: &'a SizeBudget,
+    /// This holds the top object (`.`) of the chart and of each subchart.
     tops: Vec<Map>,
-    crds: Vec<Named>,
-    templates: BTreeMap<String, Template>,
+    crds: Vec<NamedText>,
+    templates: BTreeMap<String, ChartTemplate>,
 }
 
-struct Template {
+struct ChartTemplate {
     text: Str,
-    scope: Rc<Scope>,
+    scope: Rc<ChartScope>,
 }
 
-/// What the templates of one chart have in common.
-struct Scope {
+/// The templates of one chart share this scope.
+struct ChartScope {
     top: Map,
     base_path: String,
 }
 
 impl Collected<'_> {
-    /// Returns the chart's top object.
+    /// Collects the templates and files of a chart and its subcharts, and returns the chart's top object.
     fn add(&mut self, chart: &Chart, path: &str, values: Map) -> Result<Map> {
         let top = Map::new().with_type(&VALUES);
         self.tops.push(top.clone());
@@ -178,7 +179,7 @@ impl Collected<'_> {
         }
         top.insert("Subcharts", subcharts);
 
-        let scope = Rc::new(Scope { top: top.clone(), base_path: format!("{path}/templates") });
+        let scope = Rc::new(ChartScope { top: top.clone(), base_path: format!("{path}/templates") });
         for file in &chart.parts.templates {
             if chart.metadata.is_library() && !text::base_name(&file.name).starts_with('_') {
                 continue;
@@ -192,7 +193,7 @@ impl Collected<'_> {
                 std::borrow::Cow::Borrowed(_) => saved.clone(),
                 std::borrow::Cow::Owned(prepared) => prepared.into(),
             };
-            self.templates.insert(name, Template { text, scope: scope.clone() });
+            self.templates.insert(name, ChartTemplate { text, scope: scope.clone() });
         }
         Ok(top)
     }

@@ -1,19 +1,20 @@
-//! Adding the dependencies that are not in `charts/`, as `helm dependency build` would.
+//! This module adds the dependencies that are not in `charts/`, as `helm dependency build` would.
 
 use std::path::{Path, PathBuf};
 
 use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
-use super::contents::{self, Budget};
+use super::contents::{self, SizeBudget};
 use super::load::{Chart, Lock};
 use super::metadata::{Dependency, satisfies};
 use crate::source::error::{Error, Result};
 use crate::source::session::Session;
 use crate::source::{Download, RemoteChart};
 
-/// `folders` are the chart's own and, before it, those of the charts that led to it. A packaged chart has none.
-pub fn complete(session: &mut Session<'_>, chart: &mut Chart, folders: &[PathBuf], budget: &Budget) -> Result<()> {
+/// Adds the chart's missing dependencies. `folders` ends with the chart's own folder, after those of the charts that
+/// led to it, and is empty for a packaged chart.
+pub fn complete(session: &mut Session<'_>, chart: &mut Chart, folders: &[PathBuf], budget: &SizeBudget) -> Result<()> {
     let vendored: Vec<String> = chart.subcharts.iter().map(|subchart| subchart.name().to_owned()).collect();
     if chart.metadata.dependencies().iter().all(|dependency| vendored.contains(&dependency.name)) {
         return Ok(());
@@ -35,7 +36,7 @@ pub fn complete(session: &mut Session<'_>, chart: &mut Chart, folders: &[PathBuf
     Ok(())
 }
 
-fn fetch(session: &mut Session<'_>, wanted: &Dependency, folders: &[PathBuf], budget: &Budget) -> Result<Chart> {
+fn fetch(session: &mut Session<'_>, wanted: &Dependency, folders: &[PathBuf], budget: &SizeBudget) -> Result<Chart> {
     let Dependency { name, version, repository, .. } = wanted;
     let chart = if repository.is_empty() {
         return Err(Error::new("it has no repository").help("add the chart to charts/, or give it a repository"));
@@ -57,7 +58,7 @@ fn fetch(session: &mut Session<'_>, wanted: &Dependency, folders: &[PathBuf], bu
     Ok(chart)
 }
 
-fn from_folder(session: &mut Session<'_>, path: &Path, folders: &[PathBuf], budget: &Budget) -> Result<Chart> {
+fn from_folder(session: &mut Session<'_>, path: &Path, folders: &[PathBuf], budget: &SizeBudget) -> Result<Chart> {
     let Some(parent) = folders.last() else {
         return Err(
             Error::new("a packaged chart cannot use file://").help("run `helm dependency build` before packaging")
@@ -73,7 +74,7 @@ fn from_folder(session: &mut Session<'_>, path: &Path, folders: &[PathBuf], budg
     Ok(chart)
 }
 
-/// The dependencies, with the versions of the lock file if there is one.
+/// Returns the dependencies, with the versions of the lock file if there is one.
 fn pinned(chart: &Chart) -> Result<Vec<Dependency>> {
     let mut declared = chart.metadata.dependencies().to_vec();
     let Some(lock) = &chart.parts.lock else { return Ok(declared) };
@@ -95,7 +96,7 @@ fn pinned(chart: &Chart) -> Result<Vec<Dependency>> {
     Ok(declared)
 }
 
-/// The digests that Helm 3 and 4, and Helm 2, would have written.
+/// Returns two lock digests: the one that Helm 3 and 4 would write, and the one that Helm 2 would.
 fn digests(declared: &[Dependency], lock: &Lock) -> [String; 2] {
     let mut resolved = declared.to_vec();
     for (wanted, held) in resolved.iter_mut().zip(&lock.dependencies) {

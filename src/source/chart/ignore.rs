@@ -1,28 +1,30 @@
-//! `.helmignore`, which only looks like `.gitignore`.
+//! This module applies `.helmignore`, whose rules look like those of `.gitignore` but differ.
 
 use crate::source::glob::Glob;
 use crate::source::text::base_name;
 
-pub struct Rules(Vec<Rule>);
+pub struct IgnoreRules(Vec<IgnoreRule>);
 
-struct Rule {
+struct IgnoreRule {
     /// A rule whose pattern is invalid has no glob, and matches nothing.
     glob: Option<Glob>,
-    /// The rule hides all that it does not match.
+    /// A negated rule hides everything that it does not match.
     negated: bool,
     folders_only: bool,
-    /// The glob is for the whole path, not only for its last name.
+    /// An anchored glob is matched against the whole path, not only its last name.
     anchored: bool,
 }
 
-impl Rules {
+impl IgnoreRules {
     pub fn parse(text: &[u8]) -> Result<Self, String> {
         let text = String::from_utf8_lossy(text);
         let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).zip(1..);
         let rules = lines
             .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
             .chain([("templates/.?*", 0)])
-            .map(|(line, number)| Rule::parse(line).map_err(|problem| format!("line {number}: {line:?}: {problem}")));
+            .map(|(line, number)| {
+                IgnoreRule::parse(line).map_err(|problem| format!("line {number}: {line:?}: {problem}"))
+            });
         rules.collect::<Result<_, _>>().map(Self)
     }
 
@@ -30,13 +32,14 @@ impl Rules {
         let base_name = base_name(path);
         self.0.iter().any(|rule| {
             let name = if rule.anchored { path } else { base_name };
-            ((is_folder || !rule.folders_only) && rule.glob.as_ref().is_some_and(|glob| glob.matches(name)))
-                != rule.negated
+            let applies = is_folder || !rule.folders_only;
+            let matches = applies && rule.glob.as_ref().is_some_and(|glob| glob.matches(name));
+            matches != rule.negated
         })
     }
 }
 
-impl Rule {
+impl IgnoreRule {
     fn parse(line: &str) -> Result<Self, &'static str> {
         if line.contains("**") {
             return Err("Helm does not support ** here; a pattern without / matches at any depth");
@@ -56,8 +59,8 @@ impl Rule {
     }
 }
 
-/// Whether Helm reports an invalid pattern. It only tries the pattern on `abc`, and so misses a flaw behind a part that
-/// does not match.
+/// Returns whether Helm reports an invalid pattern. Helm only tries the pattern on `abc`, and so misses a flaw behind a
+/// part that does not match.
 fn helm_notices_flaw(line: &str) -> bool {
     let sound_part = line.rmatch_indices('*').find_map(|(star, _)| Glob::for_ignoring(&line[..=star]));
     sound_part.is_none_or(|glob| glob.matches("abc"))

@@ -1,4 +1,4 @@
-//! From a chart's files to the chart and its subcharts.
+//! This module builds a chart and its subcharts from the chart's files.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -6,36 +6,36 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-use super::contents::{self, Budget, File};
+use super::contents::{self, ChartFile, SizeBudget};
 use super::metadata::{Dependency, Metadata};
 use crate::engine::value::Map;
 use crate::engine::yaml;
 use crate::source::error::{Error, Result};
 use crate::source::{text, values};
 
-/// No real chart comes near this, but an archive can be made to hold itself.
+/// No real chart nests this deep, but an archive can be made to hold itself.
 const MAX_NESTING: usize = 100;
 
-/// A chart with its subcharts. Each alias is a clone, and clones share their files and their `values`.
+/// Each alias of a subchart is a clone, and clones share their files and their `values`.
 #[derive(Clone)]
 pub struct Chart {
     pub metadata: Metadata,
-    /// The defaults. They are replaced but never changed.
+    /// These defaults may be replaced, but are never changed in place.
     pub values: Map,
-    pub parts: Rc<Parts>,
+    pub parts: Rc<ChartParts>,
     pub subcharts: Vec<Chart>,
 }
 
 #[derive(Default)]
-pub struct Parts {
-    pub templates: Vec<File>,
-    /// What `.Files` holds, `crds/` included.
-    pub files: Vec<File>,
-    pub schema: Option<File>,
+pub struct ChartParts {
+    pub templates: Vec<ChartFile>,
+    /// `.Files` holds these files, which include `crds/`.
+    pub files: Vec<ChartFile>,
+    pub schema: Option<ChartFile>,
     pub lock: Option<Lock>,
 }
 
-/// `Chart.lock` or `requirements.lock`.
+/// This mirrors `Chart.lock` or `requirements.lock`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Lock {
@@ -56,8 +56,8 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> R
 }
 
 impl Chart {
-    /// `place` is where the files are, for messages.
-    pub fn load(place: &str, files: Vec<File>, budget: &Budget) -> Result<Self> {
+    /// Loads a chart from its files. `place` says where the files are, for messages.
+    pub fn load(place: &str, files: Vec<ChartFile>, budget: &SizeBudget) -> Result<Self> {
         Loader { place, budget, nesting: 0 }.chart(files)
     }
 
@@ -72,19 +72,19 @@ impl Chart {
 
 struct Loader<'a> {
     place: &'a str,
-    budget: &'a Budget,
+    budget: &'a SizeBudget,
     nesting: usize,
 }
 
 impl Loader<'_> {
-    fn chart(&self, files: Vec<File>) -> Result<Chart> {
+    fn chart(&self, files: Vec<ChartFile>) -> Result<Chart> {
         let Some(description) = files.iter().rfind(|file| file.name == "Chart.yaml") else {
             return Err(Error::at(self.place, "there is no Chart.yaml here")
                 .help("everything in charts/ must be a chart or start with _ or a dot, and .helmignore must not hide Chart.yaml"));
         };
         let mut metadata: Metadata = self.typed(description)?;
         let is_v1 = matches!(metadata.api_version.as_str(), "" | "v1");
-        let mut parts = Parts::default();
+        let mut parts = ChartParts::default();
         let mut values = Map::new();
         let mut below = Vec::new();
         for file in files {
@@ -95,12 +95,16 @@ impl Loader<'_> {
                 "Chart.lock" => parts.lock = Some(self.typed(&file)?),
                 "requirements.lock" => {
                     parts.lock = Some(self.typed(&file)?);
-                    parts.files.extend(is_v1.then_some(file));
+                    if is_v1 {
+                        parts.files.push(file);
+                    }
                 }
                 "requirements.yaml" => {
                     metadata.dependencies =
                         self.typed::<Requirements>(&file)?.dependencies.unwrap_or(metadata.dependencies);
-                    parts.files.extend(is_v1.then_some(file));
+                    if is_v1 {
+                        parts.files.push(file);
+                    }
                 }
                 name if name.starts_with("templates/") => parts.templates.push(file),
                 name if name.starts_with("charts/") && !name.ends_with(".prov") => below.push(file),
@@ -111,9 +115,9 @@ impl Loader<'_> {
         Ok(Chart { metadata, values, parts: Rc::new(parts), subcharts: self.subcharts(below)? })
     }
 
-    /// The charts that the files under `charts/` make up.
-    fn subcharts(&self, files: Vec<File>) -> Result<Vec<Chart>> {
-        let mut entries: BTreeMap<String, Vec<File>> = BTreeMap::new();
+    /// Loads the charts that the files under `charts/` make up.
+    fn subcharts(&self, files: Vec<ChartFile>) -> Result<Vec<Chart>> {
+        let mut entries: BTreeMap<String, Vec<ChartFile>> = BTreeMap::new();
         for mut file in files {
             let path = file.name.strip_prefix("charts/").unwrap_or_default();
             let (entry, inner) = path.split_once('/').unwrap_or((path, ""));
@@ -123,7 +127,7 @@ impl Loader<'_> {
                 entry.push(file);
             }
         }
-        let subchart = |(entry, mut files): (String, Vec<File>)| {
+        let subchart = |(entry, mut files): (String, Vec<ChartFile>)| {
             let place = self.path(&format!("charts/{entry}"));
             if self.nesting == MAX_NESTING {
                 return Err(Error::at(place, format_args!("subcharts are nested more than {MAX_NESTING} deep")));
@@ -139,7 +143,7 @@ impl Loader<'_> {
         entries.into_iter().map(subchart).collect()
     }
 
-    fn typed<T: DeserializeOwned>(&self, file: &File) -> Result<T> {
+    fn typed<T: DeserializeOwned>(&self, file: &ChartFile) -> Result<T> {
         let content = file.read(self.budget)?;
         yaml::read_typed(&content).map_err(|error| text::yaml_error(self.path(&file.name), &content, &error))
     }

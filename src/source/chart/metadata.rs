@@ -1,4 +1,4 @@
-//! `Chart.yaml`, and `.Chart` made from it.
+//! This module reads `Chart.yaml` and makes `.Chart` from it.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -32,7 +32,7 @@ pub struct Metadata {
     tags: String,
 }
 
-/// An entry of `dependencies`. The digest in `Chart.lock` is computed from its serialized form.
+/// This mirrors an entry of `dependencies`. The digest in `Chart.lock` is computed from its serialized form.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Dependency {
@@ -112,7 +112,7 @@ impl Metadata {
         }
     }
 
-    /// `.Chart`
+    /// Builds `.Chart`.
     pub fn to_value(&self, is_root: bool) -> Value {
         let annotations = match &self.annotations {
             Some(annotations) => annotations.iter().map(|(key, text)| (key.as_str(), text.as_str())).collect(),
@@ -146,7 +146,7 @@ impl Metadata {
 }
 
 impl Dependency {
-    /// The name under which the parent's values and templates know it.
+    /// Returns the name under which the parent's values and templates know the subchart.
     pub fn local_name(&self) -> &str {
         if self.alias.is_empty() { &self.name } else { &self.alias }
     }
@@ -155,7 +155,7 @@ impl Dependency {
         self.name == chart.name && satisfies(&chart.version, &self.version)
     }
 
-    /// Each of `import-values` as a path in the subchart's values and a path in the parent's.
+    /// Returns each entry of `import-values` as a path in the subchart's values and a path in the parent's.
     pub fn imports(&self) -> impl Iterator<Item = (String, String)> {
         let path = |value: Option<&serde_json::Value>| {
             let value = value.map(|value| value::json::from_serde(value, Numbers::Float)).unwrap_or_default();
@@ -186,7 +186,7 @@ impl Dependency {
     }
 }
 
-/// Whether the version meets the constraint. It does not if either cannot be parsed.
+/// Returns whether the version meets the constraint. It does not if either cannot be parsed.
 pub fn satisfies(version: &str, constraint: &str) -> bool {
     Version::parse(version)
         .is_ok_and(|version| Constraint::parse(constraint).is_ok_and(|range| range.matches(&version)))

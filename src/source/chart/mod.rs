@@ -1,4 +1,4 @@
-//! Helm charts, rendered as `helm template` renders them.
+//! This module renders Helm charts as `helm template` does.
 
 mod arrange;
 mod coalesce;
@@ -14,7 +14,7 @@ mod schema;
 use std::path::{Path, PathBuf};
 
 use coalesce::Nulls;
-use contents::{Budget, File};
+use contents::{ChartFile, SizeBudget};
 use load::Chart;
 
 use super::error::{Error, Result};
@@ -27,7 +27,7 @@ use crate::engine::value::Map;
 
 #[derive(Clone, Copy)]
 pub enum Package<'a> {
-    /// The absolute path of a folder or a `.tgz` in the repository.
+    /// Holds the absolute path of a folder or a `.tgz` in the repository.
     Path(&'a Path),
     Archive {
         name: &'a str,
@@ -35,7 +35,7 @@ pub enum Package<'a> {
     },
 }
 
-/// The flags of `helm template`.
+/// These options correspond to the flags of `helm template`.
 #[derive(Clone)]
 pub struct Options {
     pub release: Release,
@@ -48,7 +48,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Those for the Application's own chart.
+    /// Returns the options for the Application's own chart.
     pub fn of(session: &Session<'_>) -> Self {
         let inputs = session.inputs;
         Self {
@@ -65,12 +65,12 @@ impl Options {
 
 /// Renders the chart that is the source, with the Application's values.
 pub fn render_source(session: &mut Session<'_>, package: Package<'_>) -> Result<Manifests> {
-    let budget = Budget::new(session.inputs.limits.chart_bytes);
+    let budget = SizeBudget::new(session.inputs.limits.chart_bytes);
     let chart = load(session, package, &budget)?;
     let repository = session.repository.clone();
     let limit = session.inputs.limits.chart_bytes;
     let files = || {
-        let budget = Budget::new(limit);
+        let budget = SizeBudget::new(limit);
         let files = open(&repository, package, &budget)?.files;
         files.into_iter().map(|file| file.read(&budget).map(|bytes| (file.name, bytes))).collect()
     };
@@ -80,33 +80,35 @@ pub fn render_source(session: &mut Session<'_>, package: Package<'_>) -> Result<
 
 /// Renders a chart that the source refers to.
 pub fn render(session: &mut Session<'_>, package: Package<'_>, given: Map, options: &Options) -> Result<Manifests> {
-    let budget = Budget::new(session.inputs.limits.chart_bytes);
+    let budget = SizeBudget::new(session.inputs.limits.chart_bytes);
     let chart = load(session, package, &budget)?;
     install(session, chart, &given, options, &budget)
 }
 
-struct Opened {
+struct OpenedPackage {
     place: String,
     folder: Option<PathBuf>,
-    files: Vec<File>,
+    files: Vec<ChartFile>,
 }
 
-fn open(repository: &Repository, package: Package<'_>, budget: &Budget) -> Result<Opened> {
+fn open(repository: &Repository, package: Package<'_>, budget: &SizeBudget) -> Result<OpenedPackage> {
     match package {
-        Package::Archive { name, bytes } => {
-            Ok(Opened { place: name.to_owned(), folder: None, files: contents::of_archive(name, bytes, budget)? })
-        }
+        Package::Archive { name, bytes } => Ok(OpenedPackage {
+            place: name.to_owned(),
+            folder: None,
+            files: contents::of_archive(name, bytes, budget)?,
+        }),
         Package::Path(path) => match (repository.resolve(path)?, repository.show(path)) {
             (real, place) if repository.is_folder(&real) => {
-                Ok(Opened { place, files: contents::of_folder(repository, &real)?, folder: Some(real) })
+                Ok(OpenedPackage { place, files: contents::of_folder(repository, &real)?, folder: Some(real) })
             }
             (real, name) => open(repository, Package::Archive { name: &name, bytes: &repository.read(&real)? }, budget),
         },
     }
 }
 
-fn load(session: &mut Session<'_>, package: Package<'_>, budget: &Budget) -> Result<Chart> {
-    let Opened { place, folder, files } = open(&session.repository, package, budget)?;
+fn load(session: &mut Session<'_>, package: Package<'_>, budget: &SizeBudget) -> Result<Chart> {
+    let OpenedPackage { place, folder, files } = open(&session.repository, package, budget)?;
     let mut chart = Chart::load(&place, files, budget)?;
     let metadata = &chart.metadata;
     if !matches!(metadata.api_version.as_str(), "v1" | "v2") {
@@ -128,7 +130,7 @@ fn install(
     mut chart: Chart,
     given: &Map,
     options: &Options,
-    budget: &Budget,
+    budget: &SizeBudget,
 ) -> Result<Manifests> {
     let release = &options.release;
     check_release_name(&release.name)?;
@@ -143,7 +145,7 @@ fn install(
         }
     }
 
-    dependencies::settle(&mut chart, given)?;
+    dependencies::apply(&mut chart, given)?;
     let values = coalesce::with_defaults(&chart, given, Nulls::Delete)?;
     if options.validate_schema {
         schema::validate(session, &chart, &values, budget)?;

@@ -1,4 +1,4 @@
-//! Our values as the JSON that the handlebars crate works on.
+//! This module converts our values to the JSON that the handlebars crate works on.
 
 use serde_json::Value as Json;
 
@@ -30,7 +30,7 @@ fn convert(value: &Value, depth: Depth) -> Result<Json, json::Error> {
     }
 }
 
-/// Lists and maps print as JSON, which is YAML too.
+/// Formats a value for the output. Lists and maps print as JSON, which is YAML too.
 pub fn to_text(data: &Json) -> String {
     match data {
         Json::Null => String::new(),

@@ -1,4 +1,4 @@
-//! A Handlebars file: its parsing by the crate, and the places in it that errors name.
+//! This module parses a Handlebars file with the handlebars crate, and finds the positions that errors name.
 
 use ::handlebars::{Template, TemplateError, TemplateErrorReason};
 
@@ -8,14 +8,14 @@ use crate::engine::{text, value};
 use crate::source::error::Error;
 use crate::source::templates::TemplateFile;
 
-pub struct File {
+pub struct HandlebarsFile {
     pub name: String,
     pub text: String,
     pub annotations: Annotations,
     line_breaks: LineBreaks,
 }
 
-impl File {
+impl HandlebarsFile {
     pub fn new(source: &TemplateFile) -> Result<Self, Error> {
         let text = text::decode(&source.text).map_err(|error| Error::at(&source.name, error))?;
         Ok(Self {
@@ -36,7 +36,7 @@ impl File {
         Site::new(&self.name, self.text.as_bytes(), offset).sharing(&self.line_breaks)
     }
 
-    /// Converts a position of the crate's. Both numbers count from 1, and the column counts characters.
+    /// Converts the crate's line and column to a byte offset. Both count from 1, and the column counts characters.
     pub fn offset(&self, line: usize, column: usize) -> usize {
         let breaks = self.line_breaks.get_or_init(|| memchr::memchr_iter(b'\n', self.text.as_bytes()).collect());
         let start = line.checked_sub(2).map_or(0, |above| breaks.get(above).map_or(self.text.len(), |end| end + 1));
@@ -93,7 +93,11 @@ impl File {
 
 fn bracket_depth(tag: &str) -> usize {
     let depths = tag.bytes().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"([{".contains(&byte))).saturating_sub(b")]}".contains(&byte).into());
+        match byte {
+            b'(' | b'[' | b'{' => *depth += 1,
+            b')' | b']' | b'}' => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
         Some(*depth)
     });
     depths.max().unwrap_or(0)

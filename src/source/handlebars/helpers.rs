@@ -1,4 +1,4 @@
-//! One render of a file, and the helpers that the crate calls during it.
+//! This module renders one file, and provides the helpers that the handlebars crate calls meanwhile.
 
 use std::cell::RefCell;
 use std::io;
@@ -10,19 +10,19 @@ use ::handlebars::{
 use send_wrapper::SendWrapper;
 use serde_json::Value as Json;
 
-use super::annotate::{ANNOTATION, CALL, Call, FIND_PARTIAL, INCLUDE, PRINT, REQUIRE, ROOT};
+use super::annotate::{ANNOTATION, CALL, FIND_PARTIAL, FunctionCall, INCLUDE, PRINT, REQUIRE, ROOT};
 use super::data;
-use super::file::File;
+use super::file::HandlebarsFile;
 use super::partials::{Partials, registered_name};
 use crate::engine::functions;
 use crate::engine::template::{Limits, Site};
 use crate::engine::value::{self, Numbers, Value, json};
 use crate::source::error::Error;
 
-/// The functions whose purpose is to deal with what is not defined.
+/// These functions accept undefined arguments, since their purpose is to deal with them.
 const LENIENT: [&str; 4] = ["default", "coalesce", "empty", "required"];
 
-/// An error names no more of the partials that led to it.
+/// An error names at most this many of the partials that led to it.
 const MAX_INCLUDES_SHOWN: usize = 10;
 
 // The crate recurses without a check, so the stack for a file's blocks and for the deepest data is reserved beforehand.
@@ -31,29 +31,29 @@ const STACK_PER_LEVEL_OF_DATA: usize = if cfg!(debug_assertions) { 2 << 10 } els
 
 type Result<T> = std::result::Result<T, RenderError>;
 
-pub struct Renderer<'a, 'state> {
-    /// The last is the one to render.
-    files: &'a [File],
+pub struct FileRenderer<'a, 'state> {
+    /// The last file is the one to render, and the others are partials.
+    files: &'a [HandlebarsFile],
     partials: &'a Partials,
     state: RefCell<&'a mut functions::Context<'state>>,
     limits: Limits,
     stack_bytes: usize,
-    /// The results of functions that the function around them has yet to take.
+    /// This stack holds the results of inner calls until the enclosing call takes them.
     results: RefCell<Vec<Value>>,
-    /// The partials that are being rendered, outermost first. After a failure, those that led to it.
+    /// These partials are being rendered, outermost first. After a failure, the ones that led to it remain here.
     inclusions: RefCell<Vec<Inclusion<'a>>>,
 }
 
 struct Inclusion<'a> {
     site: Site<'a>,
-    /// How many blocks and partials are around the partial's text.
+    /// This many blocks and partials enclose the partial's text.
     depth: usize,
     /// An inline partial has no file.
-    partial: Option<&'a File>,
+    partial: Option<&'a HandlebarsFile>,
 }
 
-impl<'a, 'state> Renderer<'a, 'state> {
-    pub fn new(files: &'a [File], partials: &'a Partials, state: &'a mut functions::Context<'state>) -> Self {
+impl<'a, 'state> FileRenderer<'a, 'state> {
+    pub fn new(files: &'a [HandlebarsFile], partials: &'a Partials, state: &'a mut functions::Context<'state>) -> Self {
         let limits = state.limits;
         let deepest = files.iter().map(|file| file.annotations.depth).max().unwrap_or(0);
         let stack_bytes = (deepest + 16) * STACK_PER_BLOCK + value::DEFAULT_MAX_DEPTH * STACK_PER_LEVEL_OF_DATA;
@@ -93,12 +93,12 @@ impl<'a, 'state> Renderer<'a, 'state> {
         stacker::maybe_grow(self.stack_bytes, self.stack_bytes * 2, work)
     }
 
-    fn main(&self) -> &'a File {
+    fn main(&self) -> &'a HandlebarsFile {
         &self.files[self.files.len() - 1]
     }
 
-    /// The file of an annotated tag, and the tag's index in that file's annotations.
-    fn annotation(&self, helper: &Helper<'_>) -> Option<(&'a File, usize)> {
+    /// Returns the file of an annotated tag, and the tag's index in that file's annotations.
+    fn annotation(&self, helper: &Helper<'_>) -> Option<(&'a HandlebarsFile, usize)> {
         let numbers = helper.hash_get(ANNOTATION)?.value();
         let number = |index: usize| usize::try_from(numbers.get(index)?.as_u64()?).ok();
         Some((self.files.get(number(0)?)?, number(1)?))
@@ -118,7 +118,7 @@ impl<'a, 'state> Renderer<'a, 'state> {
         }
     }
 
-    fn call(&self, file: &File, call: &Call, given: &[PathAndJson<'_>]) -> Result<Json> {
+    fn call(&self, file: &HandlebarsFile, call: &FunctionCall, given: &[PathAndJson<'_>]) -> Result<Json> {
         let function = call.function.as_str();
         let mut arguments = Vec::with_capacity(given.len());
         // The last argument's result is on top of the stack.
@@ -141,7 +141,7 @@ impl<'a, 'state> Renderer<'a, 'state> {
         data::to_json(&result).map_err(problem)
     }
 
-    /// The name by which the crate knows the partial. An inline partial comes before any file.
+    /// Returns the name by which the crate knows the partial. An inline partial takes precedence over any file.
     fn find_partial(&self, name: String, scope: &RenderContext<'_, '_>) -> String {
         if scope.get_partial(&name).is_some() {
             return name;
@@ -172,10 +172,10 @@ impl<'a, 'state> Renderer<'a, 'state> {
         Ok(())
     }
 
-    /// `joins_lines` says that the partial's output ended within a line where its tag needed a line break.
+    /// Ends the innermost partial. `joins_lines` says that its output ended mid-line where its tag needed a line break.
     fn leave_partial(&self, joins_lines: bool) {
         let partial = self.inclusions.borrow_mut().pop().and_then(|inclusion| inclusion.partial);
-        if let Some(File { name, text, .. }) = partial
+        if let Some(HandlebarsFile { name, text, .. }) = partial
             && joins_lines
             && !text.ends_with('\n')
         {
@@ -184,7 +184,7 @@ impl<'a, 'state> Renderer<'a, 'state> {
         }
     }
 
-    /// The error that ended the render, with its place and its likely cause.
+    /// Converts the error that ended the render, and adds its position and its likely cause.
     fn explain(&self, error: &RenderError) -> Error {
         let number = error.template_name.as_deref().and_then(|number| number.parse::<usize>().ok());
         let file = number.and_then(|number| self.files.get(number)).unwrap_or(self.main());
@@ -208,7 +208,7 @@ impl<'a, 'state> Renderer<'a, 'state> {
     }
 }
 
-struct ValueHelper<'r, 'a, 'state>(SendWrapper<&'r Renderer<'a, 'state>>);
+struct ValueHelper<'r, 'a, 'state>(SendWrapper<&'r FileRenderer<'a, 'state>>);
 
 impl HelperDef for ValueHelper<'_, '_, '_> {
     fn call_inner<'reg: 'rc, 'rc>(
@@ -225,7 +225,7 @@ impl HelperDef for ValueHelper<'_, '_, '_> {
     }
 }
 
-struct IncludeHelper<'r, 'a, 'state>(SendWrapper<&'r Renderer<'a, 'state>>);
+struct IncludeHelper<'r, 'a, 'state>(SendWrapper<&'r FileRenderer<'a, 'state>>);
 
 impl HelperDef for IncludeHelper<'_, '_, '_> {
     fn call<'reg: 'rc, 'rc>(
@@ -241,8 +241,8 @@ impl HelperDef for IncludeHelper<'_, '_, '_> {
         let include = &file.annotations.includes[index];
         renderer.enter_partial(file.site(include.offset), include.depth)?;
         renderer.with_stack(|| tag.render(registry, context, scope, output))?;
-        renderer
-            .leave_partial(include.needs_line_break && scope.get_content_produced() && !scope.get_trailine_newline());
+        let ends_mid_line = scope.get_content_produced() && !scope.get_trailine_newline();
+        renderer.leave_partial(include.needs_line_break && ends_mid_line);
         Ok(())
     }
 }
@@ -260,7 +260,7 @@ impl Output for BoundedOutput {
     }
 }
 
-/// The crate's strict mode does not check the arguments of a helper of ours.
+/// Fails if an argument is undefined. The crate's strict mode does not check the arguments of our helpers.
 fn defined<'j>(argument: &'j PathAndJson<'_>) -> Result<&'j Json> {
     if argument.is_value_missing() {
         return Err(RenderError::strict_error(argument.relative_path()));

@@ -1,6 +1,6 @@
-//! Handlebars templates, with our functions as helpers.
+//! This module renders Handlebars templates, with our functions as helpers.
 //!
-//! The handlebars crate parses and renders. It tells a helper nothing of where it was called, prints a map as `[object]`
+//! The handlebars crate parses and renders. It does not tell a helper where it was called, prints a map as `[object]`
 //! and does not bound recursion, so `annotate` routes the parsed tags concerned through the helpers in `helpers`.
 
 mod annotate;
@@ -18,18 +18,18 @@ use super::session::{Mentions, Session};
 use super::templates::TemplateFile;
 use crate::engine::functions;
 use crate::engine::value::Map;
-use file::File;
-use helpers::Renderer;
+use file::HandlebarsFile;
+use helpers::FileRenderer;
 pub use partials::PartialScope;
 use partials::Partials;
 
-/// A set of partials, with which to render files.
+/// Renders Handlebars files that share a set of partials.
 pub struct Handlebars {
     registry: ::handlebars::Handlebars<'static>,
-    /// The partials, and during a render its own file too. A file's number is its index here.
-    files: Vec<File>,
+    /// This holds the partials, and during a render the rendered file too. A file's number is its index here.
+    files: Vec<HandlebarsFile>,
     partials: Partials,
-    /// The context as JSON. It is kept from file to file, as the values may be large.
+    /// The context is kept as JSON from file to file, because the values may be large.
     context: Context,
     /// Only a template that names `Capabilities` gets them, as they may take a call to the cluster.
     needs_capabilities: bool,
@@ -58,14 +58,14 @@ impl Handlebars {
         Ok(())
     }
 
-    /// `context` is what a Go template would get as its dot. Only its `Template` may differ from call to call.
+    /// Renders a file. `context` is what a Go template would get as its dot, and only its `Template` may vary.
     pub fn render(&mut self, session: &mut Session<'_>, source: &TemplateFile, context: &Map) -> Result<Vec<u8>> {
         session.exempt_from_mask(&source.name);
         session.mentions.add(Mentions::of(&source.text));
         self.run(&mut session.context, source, context)
     }
 
-    /// Has the next render read its whole context anew.
+    /// Makes the next render convert its whole context again.
     pub fn forget_context(&mut self) {
         self.context = Context::null();
     }
@@ -74,13 +74,14 @@ impl Handlebars {
         let (file, template) = self.compile(source)?;
         self.update_context(context).map_err(|problem| Error::at(&source.name, problem))?;
         self.files.push(file);
-        let output = Renderer::new(&self.files, &self.partials, state).run(&self.registry, &template, &self.context);
+        let output =
+            FileRenderer::new(&self.files, &self.partials, state).run(&self.registry, &template, &self.context);
         self.files.pop();
         output
     }
 
-    fn compile(&mut self, source: &TemplateFile) -> Result<(File, Template)> {
-        let mut file = File::new(source)?;
+    fn compile(&mut self, source: &TemplateFile) -> Result<(HandlebarsFile, Template)> {
+        let mut file = HandlebarsFile::new(source)?;
         let mut template = file.parse()?;
         file.annotations = annotate::annotate(&mut template, &file, self.files.len())?;
         self.needs_capabilities |= file.annotations.names_capabilities;
@@ -91,7 +92,7 @@ impl Handlebars {
         for (name, value) in context.entries() {
             let name = name.to_string();
             let is_needed = match name.as_str() {
-                // Handlebars cannot call its methods, without which it is of no use.
+                // `.Files` is of no use without its methods, which Handlebars cannot call.
                 "Files" => false,
                 "Template" => true,
                 "Capabilities" if !self.needs_capabilities => false,

@@ -1,20 +1,20 @@
-//! Finding a partial's file by its name.
+//! This module finds a partial's file by its name.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-/// The numbers of the `_*.hbs` files.
+/// Maps the names of partials to the numbers of their `_*.hbs` files.
 pub struct Partials {
     scope: PartialScope,
     /// The key is a name that a file can be included by, and that file's path.
     numbers: BTreeMap<(String, String), usize>,
 }
 
-/// Which partials a template can include.
+/// The scope says which partials a template can include.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PartialScope {
     Anywhere,
-    /// Those in its own folder and in the folders above it.
+    /// A template can include the partials in its own folder and in the folders above it.
     Above,
 }
 
@@ -29,7 +29,8 @@ impl Partials {
         }
     }
 
-    /// Of several with one name, the one that shares most folders with `template` wins, then the shallowest.
+    /// Finds a partial's number. Of several partials with one name, the one that shares most folders with `template`
+    /// wins, and then the shallowest.
     pub fn find(&self, name: &str, template: &str) -> Option<usize> {
         let mut folders = folder_ends(template).rev().map(|end| &template[..end]);
         folders.find_map(|folder| self.shallowest_in(folder, name))
@@ -47,12 +48,12 @@ impl Partials {
     }
 }
 
-/// The name by which the crate knows the partial with this number.
+/// Returns the name by which the crate knows the partial with this number.
 pub fn registered_name(number: usize) -> String {
     format!("partial {number}")
 }
 
-/// `a/_b.hbs` is `b`, `_b` and `_b.hbs`, each also with `a/` before it.
+/// Returns the names of a partial: `a/_b.hbs` is `b`, `_b` and `_b.hbs`, each also with `a/` before it.
 fn names(path: &str) -> Vec<String> {
     let (folder, name) = path.split_at(folder_ends(path).next_back().unwrap_or(0));
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
@@ -60,7 +61,7 @@ fn names(path: &str) -> Vec<String> {
     folder_ends(folder).flat_map(|start| names.map(|name| [&folder[start..], name].concat())).collect()
 }
 
-/// Zero, and the offset after each `/`.
+/// Yields zero, and the offset after each `/`.
 fn folder_ends(path: &str) -> impl DoubleEndedIterator<Item = usize> {
     [0].into_iter().chain(path.match_indices('/').map(|(slash, _)| slash + 1))
 }

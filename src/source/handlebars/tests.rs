@@ -1,4 +1,4 @@
-//! Routing tags through our helpers must change no white space or scope, so the crate on its own is the judge.
+//! Routing tags through our helpers must change no white space or scope, so these tests compare with the plain crate.
 
 use proptest::prelude::*;
 use serde_json::{Value as Json, json};
@@ -12,7 +12,7 @@ use crate::engine::value::{Numbers, json};
 const TEXTS: &[&str] =
     &["", "", "a", " ", "  ", "\t", "\n", "\n", "\n  ", "b\n", " c ", "\u{a0}", "\\{{x}}", "\\\\", "}}", "\\{{{{"];
 
-/// A `?` is a place for a tilde.
+/// Each `?` marks where a tilde may go.
 const TAGS: &[&str] = &[
     "{{?@root.word?}}",
     "{{ ? @root.lines ? }}",

@@ -1,27 +1,27 @@
-//! The ways in which a kustomization spells a remote base.
+//! This module parses the ways in which a kustomization spells a remote base.
 
 use crate::source::error::{Error, Result};
 use crate::source::{Checkout, is_disguised};
 
-/// A folder of a Git repository.
+/// An address names a folder of a Git repository.
 #[derive(Debug, PartialEq, Eq)]
 pub struct GitAddress {
     pub checkout: Checkout,
     pub folder: String,
 }
 
-/// Whether Kustomize would download this where it expects a file.
+/// Returns whether Kustomize would download this where it expects a file.
 pub fn is_web(reference: &str) -> bool {
     ["http:", "https:"].iter().any(|scheme| strip_prefix(reference, scheme).is_some())
 }
 
-/// Whether this is a URL of any kind.
+/// Returns whether the reference is a URL of any kind.
 pub fn is_remote(reference: &str) -> bool {
     let reference = strip_prefix(reference, "git::").unwrap_or(reference);
     is_web(reference) || reference.contains("://") || user_length(reference) > 0 || after_github(reference).is_some()
 }
 
-/// Whether a URL can only mean a file, so that Git need not be asked.
+/// Returns whether a URL can only mean a file, so that Git need not be asked.
 pub fn is_web_file(reference: &str) -> bool {
     let path = reference.split(['?', '#']).next().unwrap_or_default().to_ascii_lowercase();
     is_web(reference) && [".yaml", ".yml", ".json"].iter().any(|extension| path.ends_with(extension))
@@ -57,7 +57,7 @@ impl GitAddress {
     }
 }
 
-/// Parts a location into all up to the end of its host, and its path.
+/// Splits a location into everything up to the end of its host, and its path.
 fn split_host(location: &str) -> Option<(String, &str)> {
     let with_scheme = |scheme| Some((scheme, strip_prefix(location, scheme)?));
     let (scheme, rest) = ["https://", "http://", "ssh://"].into_iter().find_map(with_scheme).unwrap_or(("", location));
@@ -75,7 +75,7 @@ fn split_host(location: &str) -> Option<(String, &str)> {
     Some(([scheme, user, host].concat(), path))
 }
 
-/// Parts a path into the repository and the folder in it.
+/// Splits a path into the repository and the folder in it.
 fn split_repository(path: &str) -> Option<(&str, &str)> {
     let end_of_segment = |start: usize| path[start..].find('/').map_or(path.len(), |length| start + length);
     let end = if let Some(marker) = path.find("_git/") {
@@ -90,7 +90,7 @@ fn split_repository(path: &str) -> Option<(&str, &str)> {
     Some(path.split_at(end))
 }
 
-/// The length of a leading `user@`.
+/// Returns the length of a leading `user@`.
 fn user_length(text: &str) -> usize {
     let is_name = |name: &str| {
         name.starts_with(|first: char| first.is_ascii_alphabetic())

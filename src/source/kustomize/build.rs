@@ -1,4 +1,4 @@
-//! Running `kustomize build` on the scratch copy, within the render's limits.
+//! This module runs `kustomize build` on the scratch copy, within the render's limits.
 
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
@@ -8,19 +8,19 @@ use std::{env, thread};
 use regex::Regex;
 
 use super::helm_command::{self, HelmPipes, TemplateCall};
-use super::stage::Stage;
+use super::stage::Stager;
 use super::{ROLE_VARIABLE, scratch};
 use crate::engine::yaml;
 use crate::source::error::{Error, Result};
 use crate::source::repository::describe;
 
-/// Kustomize quotes whole files in some errors.
+/// Kustomize quotes whole files in some errors, so its messages are cut at this size.
 const MAX_MESSAGE_BYTES: u64 = 16 << 10;
 
-/// The least memory that Kustomize takes for a node of YAML.
+/// Kustomize takes at least this much memory for a node of YAML.
 const BYTES_PER_NODE: usize = 1 << 10;
 
-impl Stage<'_, '_> {
+impl Stager<'_, '_> {
     /// Builds a folder of the scratch copy.
     pub fn build(&mut self, copy: &Path) -> Result<Vec<u8>> {
         let (pipes, kustomizes_ends) = HelmPipes::open().map_err(|error| scratch::failure(&error))?;
@@ -52,7 +52,7 @@ impl Stage<'_, '_> {
         let lost = |error: io::Error| Error::at("kustomize", describe(&error));
         let output = output.unwrap_or(Err(ErrorKind::BrokenPipe.into())).map_err(lost)?;
         self.session.check_output(output.len())?;
-        let messages = self.in_users_terms(&messages.unwrap_or_default());
+        let messages = self.with_user_paths(&messages.unwrap_or_default());
         let status = status.map_err(lost)?;
         if !status.success() {
             return Err(failure(&messages, &status.to_string()));
@@ -63,7 +63,7 @@ impl Stage<'_, '_> {
         Ok(output)
     }
 
-    /// Kustomize writes every alias out, and would run for long before it met the limit on memory.
+    /// Refuses YAML whose aliases expand too far. Kustomize expands them all, and would take long to run out of memory.
     pub fn check_aliases(&self, place: &str, text: &[u8]) -> Result<()> {
         yaml::check_aliases(text, BYTES_PER_NODE, self.session.inputs.limits.memory_bytes).map_err(|error| {
             Error::at(place, error).note("written out, they would take more memory than a render may (--max-memory)")
@@ -85,7 +85,7 @@ impl Stage<'_, '_> {
 
     fn kustomize(&self) -> Command {
         let mut command = self.scratch.command("kustomize");
-        // Version managers put a script in the program's place, which needs these two.
+        // Version managers replace `kustomize` with a script, which needs these two variables.
         command.env_clear().envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.env("TMPDIR", self.scratch.root()).env(ROLE_VARIABLE, helm_command::ROLE);
         command
@@ -121,7 +121,7 @@ fn read_at_most(source: impl Read, bytes: u64) -> io::Result<Vec<u8>> {
 fn read_messages(mut stderr: impl Read) -> String {
     let mut messages = read_at_most(&mut stderr, MAX_MESSAGE_BYTES).unwrap_or_default();
     if io::copy(&mut stderr, &mut io::sink()).is_ok_and(|unread| unread > 0) {
-        // Part of a Secret's value would escape the mask.
+        // Cut at white space, because the mask would not recognise a part of a Secret's value.
         messages.truncate(messages.iter().rposition(u8::is_ascii_whitespace).unwrap_or(0));
         messages.extend_from_slice(b" ...");
     }

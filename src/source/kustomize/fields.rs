@@ -1,4 +1,4 @@
-//! The fields in which Kustomize names files, found as it finds them.
+//! This module finds the fields in which Kustomize names files, matching their names as Kustomize does.
 
 use std::fmt::Write;
 
@@ -8,60 +8,60 @@ use crate::source::error::{Error, Result};
 
 pub type Fields = serde_json::Map<String, Json>;
 
-/// The way to some strings, where a list on the way stands for each of its items, and what the strings name.
-pub type Reference = (&'static [&'static str], Names);
+/// This pairs the path of a field with what its strings refer to. A list on the path stands for each of its items.
+pub type Reference = (&'static [&'static str], Referent);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Names {
-    /// A file of YAML or JSON.
+pub enum Referent {
+    /// Names a file of YAML or JSON.
     File,
     EnvFile,
-    /// `path` or `key=path`, of a file whose bytes are the data.
+    /// Names a file whose bytes are the data, as `path` or `key=path`.
     KeyedFile,
-    /// The file or URL of a patch.
+    /// Names the file or URL of a patch.
     PatchFile,
-    /// The same, but its entry is dropped if it is a template that gives nothing.
+    /// Works like `PatchFile`, but the entry is dropped if the patch is a template that renders nothing.
     Patch,
-    /// The same, or the patch itself.
+    /// Works like `Patch`, or holds the patch itself.
     PatchOrText,
-    /// No file, but the patch itself.
+    /// Holds the patch itself, and names no file.
     Text,
-    /// A file, a folder with a kustomization, or the URL of either.
+    /// Names a file, a folder with a kustomization, or the URL of either.
     Resource,
 }
 
-/// Besides these, `helm` and `plugins` have fields of their own.
+/// These fields of a kustomization name files. The modules `helm` and `plugins` handle further fields.
 pub const IN_KUSTOMIZATION: &[Reference] = &[
-    (&["resources"], Names::Resource),
-    (&["bases"], Names::Resource),
-    (&["components"], Names::Resource),
-    (&["crds"], Names::File),
-    (&["configurations"], Names::File),
-    (&["openapi", "path"], Names::File),
-    (&["configMapGenerator", "files"], Names::KeyedFile),
-    (&["configMapGenerator", "envs"], Names::EnvFile),
-    (&["configMapGenerator", "env"], Names::EnvFile),
-    (&["secretGenerator", "files"], Names::KeyedFile),
-    (&["secretGenerator", "envs"], Names::EnvFile),
-    (&["secretGenerator", "env"], Names::EnvFile),
-    (&["patches", "path"], Names::Patch),
-    (&["patches", "patch"], Names::Text),
-    (&["patchesJson6902", "path"], Names::Patch),
-    (&["patchesStrategicMerge"], Names::PatchOrText),
-    (&["replacements", "path"], Names::File),
+    (&["resources"], Referent::Resource),
+    (&["bases"], Referent::Resource),
+    (&["components"], Referent::Resource),
+    (&["crds"], Referent::File),
+    (&["configurations"], Referent::File),
+    (&["openapi", "path"], Referent::File),
+    (&["configMapGenerator", "files"], Referent::KeyedFile),
+    (&["configMapGenerator", "envs"], Referent::EnvFile),
+    (&["configMapGenerator", "env"], Referent::EnvFile),
+    (&["secretGenerator", "files"], Referent::KeyedFile),
+    (&["secretGenerator", "envs"], Referent::EnvFile),
+    (&["secretGenerator", "env"], Referent::EnvFile),
+    (&["patches", "path"], Referent::Patch),
+    (&["patches", "patch"], Referent::Text),
+    (&["patchesJson6902", "path"], Referent::Patch),
+    (&["patchesStrategicMerge"], Referent::PatchOrText),
+    (&["replacements", "path"], Referent::File),
 ];
 
-/// The references of a built-in plugin other than Helm's, or `None` for a kind that we cannot vouch for.
+/// Returns the fields that name files in a built-in plugin other than Helm's, or `None` for an unknown kind.
 pub fn in_plugin(kind: &str) -> Option<&'static [Reference]> {
     Some(match kind {
         "ConfigMapGenerator" | "SecretGenerator" => {
-            &[(&["files"], Names::KeyedFile), (&["envs"], Names::EnvFile), (&["env"], Names::EnvFile)]
+            &[(&["files"], Referent::KeyedFile), (&["envs"], Referent::EnvFile), (&["env"], Referent::EnvFile)]
         }
-        "PatchTransformer" => &[(&["path"], Names::PatchFile), (&["patch"], Names::Text)],
-        "PatchJson6902Transformer" => &[(&["path"], Names::PatchFile)],
-        "PatchStrategicMergeTransformer" => &[(&["paths"], Names::PatchOrText), (&["patches"], Names::Text)],
-        "ReplacementTransformer" => &[(&["replacements", "path"], Names::File)],
-        "ValueAddTransformer" => &[(&["targetFilePath"], Names::File)],
+        "PatchTransformer" => &[(&["path"], Referent::PatchFile), (&["patch"], Referent::Text)],
+        "PatchJson6902Transformer" => &[(&["path"], Referent::PatchFile)],
+        "PatchStrategicMergeTransformer" => &[(&["paths"], Referent::PatchOrText), (&["patches"], Referent::Text)],
+        "ReplacementTransformer" => &[(&["replacements", "path"], Referent::File)],
+        "ValueAddTransformer" => &[(&["targetFilePath"], Referent::File)],
         "AnnotationsTransformer"
         | "HashTransformer"
         | "IAMPolicyGenerator"
@@ -76,19 +76,21 @@ pub fn in_plugin(kind: &str) -> Option<&'static [Reference]> {
     })
 }
 
-/// Replaces each string at the end of `way`. Where `replace` gives `None`, the list item around the string goes.
-/// Returns whether `fields` itself is to stay.
+/// Replaces each string at `path`. Where `replace` returns `None`, the list item around the string is removed. Returns
+/// whether `fields` itself is to stay.
 pub fn rewrite(
     fields: &mut Fields,
-    way: &[&str],
+    path: &[&str],
     replace: &mut dyn FnMut(&str) -> Result<Option<String>>,
 ) -> Result<bool> {
-    let Some((name, rest)) = way.split_first() else { return Ok(true) };
+    let Some((name, rest)) = path.split_first() else { return Ok(true) };
     let Some(mut value) = take(fields, name)? else { return Ok(true) };
     let mut visit = |value: &mut Json| match value {
         Json::Object(inner) => rewrite(inner, rest, replace),
         Json::String(text) if rest.is_empty() && !text.is_empty() => {
-            Ok(replace(text)?.map(|new| *text = new).is_some())
+            let Some(new) = replace(text)? else { return Ok(false) };
+            *text = new;
+            Ok(true)
         }
         _ => Ok(true),
     };
@@ -122,7 +124,7 @@ pub fn take_as<T: serde::de::DeserializeOwned + Default>(fields: &mut Fields, na
     serde_json::from_value(value).map_err(|error| Error::at(name, error))
 }
 
-/// Go matches field names by Unicode's case folding, which also joins two other letters to `s` and `k`.
+/// Compares field names as Go does, by Unicode's case folding, which also maps two other letters to `s` and `k`.
 fn is_spelling_of(name: &str, key: &str) -> bool {
     let fold = |letter: char| match letter {
         '\u{17f}' => 's',
@@ -132,8 +134,8 @@ fn is_spelling_of(name: &str, key: &str) -> bool {
     key.chars().map(fold).eq(name.chars().map(fold))
 }
 
-/// One line of ASCII that every version of YAML reads alike. It has no `/`, because Kustomize tries an inline
-/// configuration that it cannot use as a path.
+/// Writes the fields as one line of ASCII that every version of YAML reads alike. `/` is escaped, because Kustomize
+/// treats an inline configuration that it cannot use as a path.
 pub fn to_yaml(fields: Fields) -> String {
     let mut yaml = String::new();
     for character in Json::Object(fields).to_string().chars() {
@@ -152,9 +154,9 @@ mod tests {
 
     use super::*;
 
-    fn rewritten(fields: Json, way: &[&str]) -> Result<Json> {
+    fn rewritten(fields: Json, path: &[&str]) -> Result<Json> {
         let mut fields: Fields = serde_json::from_value(fields).unwrap();
-        rewrite(&mut fields, way, &mut |text| Ok((text != "empty").then(|| text.to_uppercase())))?;
+        rewrite(&mut fields, path, &mut |text| Ok((text != "empty").then(|| text.to_uppercase())))?;
         Ok(Json::Object(fields))
     }
 

@@ -1,7 +1,7 @@
-//! `helmCharts`, rendered by our engine.
+//! This module renders a kustomization's `helmCharts` with our engine.
 //!
 //! Kustomize is left only what it alone knows how to do: each entry keeps its namespace and its inline values, and
-//! names an empty folder that stands in for the chart. The rest waits here until Kustomize calls for that folder.
+//! names an empty folder that stands in for the chart. The rest is kept here until Kustomize calls for that folder.
 
 use std::fs;
 use std::io::Read;
@@ -12,29 +12,29 @@ use serde_json::Value as Json;
 
 use super::fields::{Fields, take, take_as};
 use super::helm_command::TemplateCall;
-use super::stage::{Layer, STAGED, Stage, Tree};
+use super::stage::{Layer, STAGED, StagedRepository, Stager};
 use super::{scratch, templates};
 use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
 use crate::source::{Download, RemoteChart, chart, values};
 
-/// An entry of `helmCharts`, ready to render.
-pub struct Release {
-    tree: Tree,
-    chart: Chart,
+/// This is an entry of `helmCharts` that is ready to render.
+pub struct HelmChartEntry {
+    tree: StagedRepository,
+    chart: ChartLocation,
     options: chart::Options,
-    /// What errors call the first values file.
+    /// Errors use this name for the first values file.
     values_name: String,
-    /// The name and the text of each further values file.
+    /// Each pair is the name and the text of a further values file.
     additional_values: Vec<(String, Vec<u8>)>,
 }
 
-enum Chart {
+enum ChartLocation {
     Folder(PathBuf),
     Downloaded { name: String, archive: Str },
 }
 
-/// The fields of the deprecated `helmChartInflationGenerator` that Kustomize still heeds, and their new names.
+/// Kustomize still reads these fields of the deprecated `helmChartInflationGenerator`. Each has its new name beside it.
 const RENAMED: [(&str, &str); 7] = [
     ("chartName", "name"),
     ("chartVersion", "version"),
@@ -45,7 +45,7 @@ const RENAMED: [(&str, &str); 7] = [
     ("releaseName", "releaseName"),
 ];
 
-impl Stage<'_, '_> {
+impl Stager<'_, '_> {
     pub fn helm_charts(&mut self, layer: &Layer, kustomization: &mut Fields) -> Result<()> {
         let mut globals: Option<Fields> = take_as(kustomization, "helmGlobals")?;
         let mut entries: Option<Vec<Fields>> = take_as(kustomization, "helmCharts")?;
@@ -78,7 +78,7 @@ impl Stage<'_, '_> {
         Ok(())
     }
 
-    /// The same for a plugin's configuration, which is an entry and the globals in one.
+    /// Works like [`Self::helm_charts`] on a plugin's configuration, which is an entry and the globals in one.
     pub fn helm_generator(&mut self, layer: &Layer, configuration: &mut Fields) -> Result<()> {
         let home = redirect_home(configuration)?;
         self.release(layer, configuration, &home)
@@ -89,7 +89,7 @@ impl Stage<'_, '_> {
         let values_file: String = take_as(entry, "valuesFile")?;
         let values_path = if values_file.is_empty() { folder.join("values.yaml") } else { layer.join(&values_file)? };
         let values = match (&chart, values_path.strip_prefix(&folder)) {
-            (Chart::Downloaded { archive, .. }, Ok(inner)) => {
+            (ChartLocation::Downloaded { archive, .. }, Ok(inner)) => {
                 file_in_archive(archive, inner, self.session.inputs.limits.chart_bytes)
             }
             _ => None,
@@ -114,14 +114,19 @@ impl Stage<'_, '_> {
         scratch::write_new(&stand_in_folder.join("values.yaml"), &values)?;
         entry.insert("name".to_owned(), stand_in.into());
 
-        let release =
-            Release { tree: self.tree(), chart, options: self.options(layer, entry)?, values_name, additional_values };
+        let release = HelmChartEntry {
+            tree: self.tree(),
+            chart,
+            options: self.options(layer, entry)?,
+            values_name,
+            additional_values,
+        };
         self.releases.insert(stand_in_folder, release);
         Ok(())
     }
 
-    /// The chart, and the folder in which Kustomize would have it.
-    fn chart(&mut self, layer: &Layer, entry: &mut Fields, home: &str) -> Result<(Chart, PathBuf)> {
+    /// Finds or downloads the chart, and also returns the folder in which Kustomize would have it.
+    fn chart(&mut self, layer: &Layer, entry: &mut Fields, home: &str) -> Result<(ChartLocation, PathBuf)> {
         let name: String = take_as(entry, "name")?;
         let repository: String = take_as(entry, "repo")?;
         let mut version: String = take_as(entry, "version")?;
@@ -139,7 +144,7 @@ impl Stage<'_, '_> {
         if let Some(real) =
             self.session.repository.find(&folder)?.filter(|real| self.session.repository.is_folder(real))
         {
-            return Ok((Chart::Folder(real), folder));
+            return Ok((ChartLocation::Folder(real), folder));
         }
         if repository.is_empty() {
             return Err(Error::at(self.session.repository.show(&folder), "no chart is there")
@@ -150,7 +155,7 @@ impl Stage<'_, '_> {
         }
         let wanted = RemoteChart { repository, name: name.clone(), version };
         let archive = self.session.download(&Download::Chart(wanted))?;
-        Ok((Chart::Downloaded { name, archive }, folder))
+        Ok((ChartLocation::Downloaded { name, archive }, folder))
     }
 
     fn options(&mut self, layer: &Layer, entry: &mut Fields) -> Result<chart::Options> {
@@ -163,7 +168,7 @@ impl Stage<'_, '_> {
             (true, false) => templates::render_name(self.session, &layer.folder, name_template)?,
             (false, false) => return Err(Error::new("an entry of helmCharts has both releaseName and nameTemplate")),
         };
-        // The entry wins over the parameter `kustomize`, and that over the destination.
+        // The entry wins over the parameter `kustomize`, which wins over the destination.
         let kube_versions = [take_as(entry, "kubeVersion")?, self.overrides.kube_version.clone()];
         options.kube_version = kube_versions.into_iter().find(|version| !version.is_empty()).or(options.kube_version);
         let api_lists = [take_as(entry, "apiVersions")?, self.overrides.api_versions.clone()];
@@ -177,7 +182,7 @@ impl Stage<'_, '_> {
         Ok(options)
     }
 
-    /// What `helm template` would answer to Kustomize.
+    /// Returns what `helm template` would answer to Kustomize.
     pub fn inflate(&mut self, call: &TemplateCall) -> Result<Vec<u8>> {
         let unknown = || Error::new("kustomize asks for a chart that no kustomization names");
         let (folder, release) = self.releases.remove_entry(&call.chart_folder).ok_or_else(unknown)?;
@@ -186,7 +191,7 @@ impl Stage<'_, '_> {
         manifests
     }
 
-    fn render_release(&mut self, release: &Release, call: &TemplateCall) -> Result<Vec<u8>> {
+    fn render_release(&mut self, release: &HelmChartEntry, call: &TemplateCall) -> Result<Vec<u8>> {
         let merged_by_kustomize = fs::read(&call.values_file).map_err(|error| scratch::failure(&error))?;
         let values = values::parse(&release.values_name, &merged_by_kustomize)?;
         for (name, text) in &release.additional_values {
@@ -195,8 +200,8 @@ impl Stage<'_, '_> {
         let mut options = release.options.clone();
         options.release.namespace = call.namespace.clone().unwrap_or_else(|| "default".to_owned());
         let package = match &release.chart {
-            Chart::Folder(folder) => chart::Package::Path(folder),
-            Chart::Downloaded { name, archive } => chart::Package::Archive { name, bytes: archive },
+            ChartLocation::Folder(folder) => chart::Package::Path(folder),
+            ChartLocation::Downloaded { name, archive } => chart::Package::Archive { name, bytes: archive },
         };
         let manifests = chart::render(self.session, package, values, &options)?.into_bytes();
         self.check_aliases(&format!("the output of the release {}", options.release.name), &manifests)?;
@@ -212,7 +217,7 @@ fn redirect_home(globals: &mut Fields) -> Result<String> {
     Ok(home)
 }
 
-/// A file of a packaged chart. A damaged archive is reported when the chart is loaded.
+/// Reads one file of a packaged chart. A damaged archive is reported later, when the chart is loaded.
 fn file_in_archive(archive: &[u8], wanted: &Path, max_bytes: usize) -> Option<Vec<u8>> {
     let mut archive = tar::Archive::new(MultiGzDecoder::new(archive).take(max_bytes as u64));
     let is_wanted = |path: &Path| path.components().skip(1).eq(wanted.components());

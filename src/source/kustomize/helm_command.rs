@@ -1,4 +1,4 @@
-//! This program as Kustomize's `--helm-command`: it hands each call to the render that started Kustomize.
+//! This module acts as Kustomize's `--helm-command`, and hands each call to the render that started Kustomize.
 //!
 //! So Kustomize itself merges `valuesInline` and passes namespaces down, as its version does, while charts are
 //! rendered with the render's own lookups and entropy. The two talk through pipes that Kustomize inherits and hands
@@ -15,17 +15,17 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 pub const ROLE: &str = "helm";
 
-/// These hold the paths by which a process that has inherited the pipes opens them.
+/// These variables hold the paths by which a process that has inherited the pipes opens them.
 const CALLS_VARIABLE: &str = "ARGOCD_TEMPLATING_HELM_CALLS";
 const ANSWERS_VARIABLE: &str = "ARGOCD_TEMPLATING_HELM_ANSWERS";
 
-/// The render's ends of the pipes.
+/// The render holds these ends of the pipes.
 pub struct HelmPipes {
     calls: BufReader<PipeReader>,
     answers: PipeWriter,
 }
 
-/// The other ends of the [`HelmPipes`], which Kustomize inherits.
+/// Kustomize inherits these ends of the pipes, opposite the [`HelmPipes`].
 pub struct KustomizePipes {
     calls: PipeWriter,
     answers: PipeReader,
@@ -65,7 +65,7 @@ impl KustomizePipes {
     }
 }
 
-/// What Kustomize adds to an entry of `helmCharts`.
+/// This holds the arguments that Kustomize adds when it calls `helm template` for an entry of `helmCharts`.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct TemplateCall {
     pub chart_folder: PathBuf,
@@ -91,11 +91,13 @@ pub fn run() -> io::Result<()> {
 }
 
 impl TemplateCall {
-    /// `None` for a call that a staged entry should not have led to.
+    /// Parses a call's arguments. Returns `None` for a call that a staged entry should not have led to.
     pub fn parse(request: &[u8]) -> Option<Self> {
         let arguments: Vec<String> = serde_json::from_slice(request).ok()?;
         let mut arguments = arguments.into_iter();
-        arguments.next().filter(|command| command == "template")?;
+        if arguments.next()? != "template" {
+            return None;
+        }
         let mut call = Self::default();
         while let Some(argument) = arguments.next() {
             match argument.as_str() {

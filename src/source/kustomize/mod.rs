@@ -1,4 +1,4 @@
-//! Kustomize trees, built by the real `kustomize` program.
+//! This module builds Kustomize trees with the real `kustomize` program.
 //!
 //! The program never sees the repository. It runs on a scratch copy that holds only what the build reaches, with
 //! templates rendered, remote bases fetched, and every kustomization and plugin configuration written anew from what
@@ -28,11 +28,11 @@ use super::values::{self, BaseValues};
 use crate::engine::value::Map;
 pub use overrides::Overrides;
 pub use scratch::Scratch;
-use stage::Stage;
+use stage::Stager;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-/// Set for a copy of this program that assists a build, to the part that it plays.
+/// When a build starts a copy of this program as a helper, this variable names the helper's role.
 const ROLE_VARIABLE: &str = "ARGOCD_TEMPLATING_KUSTOMIZE_ROLE";
 
 pub fn render(session: &mut Session<'_>, overrides: &Overrides) -> Result<Manifests> {
@@ -42,7 +42,7 @@ pub fn render(session: &mut Session<'_>, overrides: &Overrides) -> Result<Manife
     let edits = overrides.edits(&session.inputs.variables);
     let values = values::gather(session, BaseValues::Folder(&Map::new()))?.values;
     let folder = session.folder.clone();
-    let mut stage = Stage::new(session, values, overrides)?;
+    let mut stage = Stager::new(session, values, overrides)?;
     let copy = stage.layer(&folder)?;
     edits.iter().try_for_each(|arguments| stage.edit(&copy, arguments))?;
     let mut manifests = Manifests::default();
@@ -54,7 +54,7 @@ pub fn is_kustomization(repository: &Repository, folder: &Path) -> bool {
     kustomizations_in(repository, folder).next().is_some()
 }
 
-/// Plays the part for which a build started this process, if one did.
+/// Runs as Kustomize's Helm command or as the janitor, if this process was started as one of them.
 pub fn run_as_assistant() -> Option<ExitCode> {
     let outcome = match env::var(ROLE_VARIABLE).ok()?.as_str() {
         helm_command::ROLE => helm_command::run(),
@@ -64,7 +64,8 @@ pub fn run_as_assistant() -> Option<ExitCode> {
     Some(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// A folder of such a name is none: people sort Flux's objects into folders by kind.
+/// Lists the kustomization files in a folder. A subfolder named `Kustomization` does not count, because people sort
+/// Flux's objects into folders by kind.
 fn kustomizations_in(repository: &Repository, folder: &Path) -> impl Iterator<Item = String> {
     let is_file =
         move |name: &String| repository.has_entry(&folder.join(name)) && !repository.is_folder(&folder.join(name));

@@ -1,4 +1,4 @@
-//! The parameter `kustomize`: changes to the source's own kustomization, with the fields of `source.kustomize`.
+//! The parameter `kustomize` changes the source's own kustomization. It has the fields of Argo CD's `source.kustomize`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -37,7 +37,7 @@ pub struct Overrides {
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Replicas {
     name: String,
-    /// A number, or a string that holds one.
+    /// The count may be written as a number or as a string.
     count: String,
 }
 
@@ -66,8 +66,8 @@ impl Overrides {
         Ok(())
     }
 
-    /// The arguments of each `kustomize edit` that applies the other fields. How those merge with what the
-    /// kustomization has differs between versions of Kustomize, so it is left to the program.
+    /// Returns the arguments of each `kustomize edit` that applies the fields which name no files. How those merge with
+    /// the kustomization's own differs between versions of Kustomize, so that is left to the program.
     pub fn edits(&self, variables: &Variables) -> Vec<Vec<String>> {
         let pairs = |entries: &BTreeMap<String, String>, expands: bool| {
             let value = |text: &String| if expands { variables.expand(text) } else { text.clone() };
@@ -96,7 +96,7 @@ impl Overrides {
     }
 }
 
-/// The operands follow `--`, so that none can be taken for a flag.
+/// Builds the arguments of one edit. The operands follow `--`, so that none can be taken for a flag.
 fn edit(command: [&str; 2], flags: &[(&str, bool)], operands: Vec<String>) -> Option<Vec<String>> {
     if operands.is_empty() {
         return None;
@@ -105,7 +105,7 @@ fn edit(command: [&str; 2], flags: &[(&str, bool)], operands: Vec<String>) -> Op
     Some(command.into_iter().chain(flags).chain(["--"]).map(str::to_owned).chain(operands).collect())
 }
 
-/// The paths that a component's glob matches, by name. Any other path or URL stands for itself.
+/// Returns the paths that a component's glob matches, sorted by name. Any other path or URL stands for itself.
 fn expand(repository: &Repository, folder: &Path, pattern: &str) -> Result<Vec<String>> {
     let Some(wildcard) = pattern.find(['*', '?', '[']) else { return Ok(vec![pattern.to_owned()]) };
     if super::address::is_remote(pattern) {

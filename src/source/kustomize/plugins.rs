@@ -1,4 +1,4 @@
-//! The entries of `generators`, `transformers` and `validators`: configurations of plugins, which name files too.
+//! This module stages the plugin configurations in `generators`, `transformers` and `validators`, which name files too.
 
 use std::path::Path;
 
@@ -7,10 +7,10 @@ use serde_json::{Value as Json, json};
 
 use super::fields::{self, Fields};
 use super::scratch::write_new;
-use super::stage::{Layer, Stage, Target, is_inline, relative};
+use super::stage::{Layer, StagedTarget, Stager, is_inline, relative};
 use crate::source::error::{Error, Result};
 
-impl Stage<'_, '_> {
+impl Stager<'_, '_> {
     pub fn plugins(&mut self, layer: &Layer, kustomization: &mut Fields) -> Result<()> {
         for list in ["generators", "transformers", "validators"] {
             fields::rewrite(kustomization, &[list], &mut |entry| self.plugin_entry(layer, entry))?;
@@ -24,18 +24,18 @@ impl Stage<'_, '_> {
             return Ok((!configurations.is_empty()).then_some(configurations));
         }
         let (name, text) = match self.target(layer, entry)? {
-            Target::File(text) => (entry.to_owned(), text),
-            Target::Folder(copy) => (format!("{entry}.built"), self.build_configurations(&copy)?),
+            StagedTarget::File(text) => (entry.to_owned(), text),
+            StagedTarget::Folder(copy) => (format!("{entry}.built"), self.build_configurations(&copy)?),
         };
         let configurations = self.configurations(layer, entry, &text)?;
         self.put(layer, &name, configurations.as_bytes()).map(Some)
     }
 
-    /// A kustomization can patch any path into the configurations that it yields, so they are built to be checked.
+    /// Builds a folder of plugin configurations in order to check them, as its kustomization can patch in any path.
     fn build_configurations(&mut self, copy: &Path) -> Result<Vec<u8>> {
         let serial = self.next_serial();
         let folder = self.scratch.root().join(format!("plugins-{serial}"));
-        // A build on its own would otherwise sort them, and drop those marked as local.
+        // Without this wrapper, the build would sort the configurations and drop those marked as local.
         let wrapper = json!({
             "resources": [relative(&folder, copy)],
             "sortOptions": {"order": "fifo"},
@@ -74,7 +74,7 @@ impl Stage<'_, '_> {
     }
 }
 
-/// Kustomize reads these as it reads resources: as YAML 1.2, in which `on` is a string, with lists opened.
+/// Parses configurations as Kustomize parses resources: as YAML 1.2, in which `on` is a string, with lists flattened.
 fn parse(text: &[u8]) -> Result<Vec<Fields>> {
     let text = crate::engine::text::decode(text).map_err(Error::new)?;
     let mut configurations = Vec::new();

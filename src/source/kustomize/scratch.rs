@@ -1,4 +1,4 @@
-//! The folder that a build works in, and the janitor that clears it away if the render dies.
+//! This module provides the folder that a build works in, and the janitor that removes it if the render dies.
 //!
 //! Rendered templates may hold Secrets, and a render that passes a limit or gets a signal runs no destructor. The
 //! janitor is another process, which notices the end of a pipe. It leads the process group of every program that the
@@ -22,11 +22,11 @@ pub const JANITOR_ROLE: &str = "janitor";
 
 const PREFIX: &str = "argocd-templating-kustomize-";
 
-/// A private folder that does not outlive this process.
+/// A scratch folder is private, and does not outlive this process.
 pub struct Scratch {
     root: PathBuf,
     janitor: Child,
-    /// What each program may take.
+    /// Each program may use this much memory.
     memory_bytes: usize,
 }
 
@@ -47,7 +47,7 @@ impl Scratch {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        // Kustomize's messages have real paths.
+        // The root is canonical because Kustomize's messages have real paths.
         let root = fs::canonicalize(folder.keep())?;
         Ok(Self { root, janitor, memory_bytes })
     }
@@ -60,21 +60,21 @@ impl Scratch {
         Pid::from_child(&self.janitor)
     }
 
-    /// A program that ends when the scratch folder goes.
+    /// Prepares a program that is killed when the scratch folder is removed.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.process_group(self.process_group().as_raw_nonzero().get()).current_dir(&self.root).stdin(Stdio::null());
         command
     }
 
-    /// Starts one of [`Self::command`], with pipes for its output and a limit on its memory.
+    /// Starts a command from [`Self::command`], with pipes for its output and a limit on its memory.
     pub fn start(&self, command: &mut Command) -> io::Result<Child> {
         let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         limit_memory(&child, self.memory_bytes);
         Ok(child)
     }
 
-    /// Ends every program that was started, with its children, and the janitor. Only dropping this may follow.
+    /// Kills every program that was started, with its children, and the janitor. Afterwards `self` may only be dropped.
     pub fn end_programs(&self) {
         _ = kill_process_group(self.process_group(), Signal::KILL);
     }

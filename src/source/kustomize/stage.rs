@@ -1,4 +1,4 @@
-//! Copying what a build reaches into the scratch folder, a kustomization at a time.
+//! This module copies the files that a build reaches into the scratch folder, one kustomization at a time.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -7,8 +7,8 @@ use std::{fs, mem};
 
 use serde_json::Value as Json;
 
-use super::fields::{self, Fields, Names, Reference};
-use super::helm::Release;
+use super::fields::{self, Fields, Reference, Referent};
+use super::helm::HelmChartEntry;
 use super::scratch::{Scratch, write_new};
 use super::{FILE_NAMES, Overrides, address, kustomizations_in, templates};
 use crate::engine::value::{Map, Numbers, json};
@@ -16,56 +16,56 @@ use crate::engine::yaml;
 use crate::source::error::{Error, Result};
 use crate::source::repository::{Repository, normalize};
 use crate::source::session::Session;
-use crate::source::templates::Templates;
+use crate::source::templates::TemplateSet;
 use crate::source::{Checkout, text};
 
-/// The folder, in a layer's copy, of what cannot be put where the repository has it.
+/// This folder, in a layer's copy, holds the files that cannot be put where the repository has them.
 pub const STAGED: &str = ".staged";
 
-/// A scratch copy in the making.
-pub struct Stage<'s, 'a> {
+/// Builds the scratch copy on which Kustomize runs.
+pub struct Stager<'s, 'a> {
     pub session: &'s mut Session<'a>,
     pub overrides: &'s Overrides,
-    renderer: templates::Renderer,
+    renderer: templates::TemplateRenderer,
     pub scratch: Scratch,
     /// Each release is keyed by the folder that stands in for its chart.
-    pub releases: HashMap<PathBuf, Release>,
-    /// Where the copy of `session.repository` begins.
+    pub releases: HashMap<PathBuf, HelmChartEntry>,
+    /// The copy of `session.repository` begins at this folder.
     copy_root: PathBuf,
-    pub remote_bases: HashMap<Checkout, Tree>,
-    /// The size of all remote bases.
+    pub remote_bases: HashMap<Checkout, StagedRepository>,
+    /// All remote bases together take this many bytes.
     pub base_bytes: usize,
     finished: HashSet<PathBuf>,
-    /// The layers that lead to the present one.
+    /// These layers are being staged, from the outermost to the present one.
     open: Vec<PathBuf>,
-    /// Paths that only the copy has, each with what the user knows it as.
-    pub aliases: Vec<(String, String)>,
+    /// Each pair is a path that only the copy has, and the name that the user knows it by.
+    pub user_paths: Vec<(String, String)>,
     serial: usize,
 }
 
-/// A repository, and where its copy begins.
+/// This pairs a repository with the folder at which its copy begins.
 #[derive(Clone)]
-pub struct Tree {
+pub struct StagedRepository {
     pub repository: Repository,
     pub copy_root: PathBuf,
 }
 
-/// A folder with a kustomization.
+/// A layer is a folder with a kustomization.
 pub struct Layer {
     pub folder: PathBuf,
     pub copy: PathBuf,
-    /// What the Helm templates that it names share, by their folder.
-    pub templates: RefCell<HashMap<PathBuf, Templates>>,
+    /// The layer's Go templates that are in one folder share their `define`s and their context.
+    pub templates: RefCell<HashMap<PathBuf, TemplateSet>>,
 }
 
-/// What an entry of `resources` or of a list of plugins leads to.
-pub enum Target {
+/// An entry of `resources` or of a list of plugins leads to one of these.
+pub enum StagedTarget {
     File(Vec<u8>),
-    /// The copy of a layer.
+    /// Holds the path of a layer's copy.
     Folder(PathBuf),
 }
 
-impl<'s, 'a> Stage<'s, 'a> {
+impl<'s, 'a> Stager<'s, 'a> {
     pub fn new(session: &'s mut Session<'a>, values: Map, overrides: &'s Overrides) -> Result<Self> {
         let scratch = Scratch::create(session.inputs.limits.memory_bytes)?;
         // ValueAddTransformer uses the name of its layer's folder.
@@ -75,7 +75,7 @@ impl<'s, 'a> Stage<'s, 'a> {
         Ok(Self {
             session,
             overrides,
-            renderer: templates::Renderer::new(values),
+            renderer: templates::TemplateRenderer::new(values),
             scratch,
             copy_root,
             releases: HashMap::new(),
@@ -83,7 +83,7 @@ impl<'s, 'a> Stage<'s, 'a> {
             base_bytes: 0,
             finished: HashSet::new(),
             open: Vec::new(),
-            aliases: vec![(format!("{root}/"), String::new()), (root, ".".to_owned())],
+            user_paths: vec![(format!("{root}/"), String::new()), (root, ".".to_owned())],
             serial: 0,
         })
     }
@@ -138,31 +138,33 @@ impl<'s, 'a> Stage<'s, 'a> {
 
     /// Copies what some fields name, and points them at the copies.
     pub fn references(&mut self, layer: &Layer, fields: &mut Fields, references: &[Reference]) -> Result<()> {
-        for (way, names) in references {
-            fields::rewrite(fields, way, &mut |reference| self.reference(layer, reference, *names))?;
+        for (path, referent) in references {
+            fields::rewrite(fields, path, &mut |reference| self.reference(layer, reference, *referent))?;
         }
         Ok(())
     }
 
-    fn reference(&mut self, layer: &Layer, reference: &str, names: Names) -> Result<Option<String>> {
-        let staged = match names {
-            Names::EnvFile => {
+    fn reference(&mut self, layer: &Layer, reference: &str, referent: Referent) -> Result<Option<String>> {
+        let staged = match referent {
+            Referent::EnvFile => {
                 let text = text::decode(reference, self.read(layer, reference)?)?;
                 self.put(layer, reference, &text)?
             }
-            Names::KeyedFile => match reference.split_once('=') {
+            Referent::KeyedFile => match reference.split_once('=') {
                 Some((key, path)) if !address::is_web(reference) => format!("{key}={}", self.raw_file(layer, path)?),
                 _ => self.raw_file(layer, reference)?,
             },
-            Names::PatchFile if address::is_web(reference) => self.remote_patch(layer, reference)?,
-            Names::File | Names::PatchFile => {
+            Referent::PatchFile if address::is_web(reference) => self.remote_patch(layer, reference)?,
+            Referent::File | Referent::PatchFile => {
                 let content = self.read(layer, reference)?;
                 self.put_yaml(layer, reference, content)?
             }
-            Names::Text => self.inline_patch(reference)?,
-            Names::PatchOrText if is_inline(reference) => self.inline_patch(reference)?,
-            Names::Patch | Names::PatchOrText if address::is_web(reference) => self.remote_patch(layer, reference)?,
-            Names::Patch | Names::PatchOrText => {
+            Referent::Text => self.inline_patch(reference)?,
+            Referent::PatchOrText if is_inline(reference) => self.inline_patch(reference)?,
+            Referent::Patch | Referent::PatchOrText if address::is_web(reference) => {
+                self.remote_patch(layer, reference)?
+            }
+            Referent::Patch | Referent::PatchOrText => {
                 let path = self.locate(layer, reference)?;
                 let content = self.content(layer, &path)?;
                 if self.is_template(&path) && templates::is_blank(&content) {
@@ -170,9 +172,9 @@ impl<'s, 'a> Stage<'s, 'a> {
                 }
                 self.put_yaml(layer, reference, content)?
             }
-            Names::Resource => match self.target(layer, reference)? {
-                Target::File(content) => self.put_yaml(layer, reference, content)?,
-                Target::Folder(copy) => relative(&layer.copy, &copy),
+            Referent::Resource => match self.target(layer, reference)? {
+                StagedTarget::File(content) => self.put_yaml(layer, reference, content)?,
+                StagedTarget::Folder(copy) => relative(&layer.copy, &copy),
             },
         };
         Ok(Some(staged))
@@ -183,7 +185,8 @@ impl<'s, 'a> Stage<'s, 'a> {
         self.put(layer, reference, &content)
     }
 
-    /// Of a file in UTF-16, or with carriage returns alone, Kustomize would take the first document and drop the rest.
+    /// Writes a YAML file into the copy, in UTF-8 with line feeds. Of a file in UTF-16, or with carriage returns alone,
+    /// Kustomize would take the first document and drop the rest.
     fn put_yaml(&mut self, layer: &Layer, reference: &str, as_saved: Vec<u8>) -> Result<String> {
         let text = text::decode(reference, as_saved)?;
         self.check_aliases(reference, &text)?;
@@ -199,7 +202,7 @@ impl<'s, 'a> Stage<'s, 'a> {
         self.check_aliases("an inline patch", patch.as_bytes()).map(|()| patch.to_owned())
     }
 
-    /// The content of a file of the repository, rendered if it is a template.
+    /// Reads a file of the repository, and renders it if it is a template.
     pub fn read(&mut self, layer: &Layer, reference: &str) -> Result<Vec<u8>> {
         let path = self.locate(layer, reference)?;
         self.content(layer, &path)
@@ -217,7 +220,7 @@ impl<'s, 'a> Stage<'s, 'a> {
         templates::is_template(path) && !self.session.is_verbatim(&self.session.repository.show(path))
     }
 
-    /// The path that a reference names, or failing that the template of that name.
+    /// Returns the path that a reference names, or failing that the template of that name.
     fn locate(&self, layer: &Layer, reference: &str) -> Result<PathBuf> {
         let repository = &self.session.repository;
         for spelling in templates::spellings(reference) {
@@ -229,26 +232,26 @@ impl<'s, 'a> Stage<'s, 'a> {
         Err(Error::at(repository.show(&layer.join(reference)?), "no such file or folder"))
     }
 
-    pub fn target(&mut self, layer: &Layer, reference: &str) -> Result<Target> {
+    pub fn target(&mut self, layer: &Layer, reference: &str) -> Result<StagedTarget> {
         let path = match self.locate(layer, reference) {
             Err(_) if address::is_remote(reference) => return self.remote_target(reference),
             located => located?,
         };
         let real = self.session.repository.resolve(&path)?;
         if self.session.repository.is_folder(&real) {
-            self.layer(&real).map(Target::Folder)
+            self.layer(&real).map(StagedTarget::Folder)
         } else {
-            self.content(layer, &path).map(Target::File)
+            self.content(layer, &path).map(StagedTarget::File)
         }
     }
 
-    /// The repository that paths are confined to at present.
-    pub fn tree(&self) -> Tree {
-        Tree { repository: self.session.repository.clone(), copy_root: self.copy_root.clone() }
+    /// Returns the repository that paths are confined to at present.
+    pub fn tree(&self) -> StagedRepository {
+        StagedRepository { repository: self.session.repository.clone(), copy_root: self.copy_root.clone() }
     }
 
-    /// Does some work with all paths confined to another repository.
-    pub fn within<T>(&mut self, tree: Tree, work: impl FnOnce(&mut Self) -> T) -> T {
+    /// Runs `work` with all paths confined to another repository.
+    pub fn within<T>(&mut self, tree: StagedRepository, work: impl FnOnce(&mut Self) -> T) -> T {
         let repository = mem::replace(&mut self.session.repository, tree.repository);
         let copy_root = mem::replace(&mut self.copy_root, tree.copy_root);
         let outcome = work(self);
@@ -259,8 +262,8 @@ impl<'s, 'a> Stage<'s, 'a> {
 
     /// Writes a file into a layer's copy, and returns the path by which the layer is to name it.
     ///
-    /// A file from elsewhere in the repository is put below the layer as well. That lets Kustomize keep its own
-    /// restriction on loading, as a second fence.
+    /// A file from elsewhere in the repository is put below the layer as well. That lets Kustomize keep its own load
+    /// restriction, as a second safeguard.
     pub fn put(&mut self, layer: &Layer, reference: &str, content: &[u8]) -> Result<String> {
         let natural = normalize(&layer.copy.join(reference));
         let name = natural.file_name().and_then(|name| name.to_str()).unwrap_or("file");
@@ -275,7 +278,7 @@ impl<'s, 'a> Stage<'s, 'a> {
         let name = if address::is_web(reference) { "download.yaml" } else { name };
         let staged = format!("{STAGED}/{}/{name}", self.next_serial());
         write_new(&layer.copy.join(&staged), content)?;
-        self.aliases.push((staged.clone(), reference.to_owned()));
+        self.user_paths.push((staged.clone(), reference.to_owned()));
         Ok(staged)
     }
 
@@ -284,14 +287,14 @@ impl<'s, 'a> Stage<'s, 'a> {
         self.serial
     }
 
-    /// A message of Kustomize's, with the user's paths in place of ours.
-    pub fn in_users_terms(&self, message: &str) -> String {
-        self.aliases.iter().fold(message.to_owned(), |message, (ours, theirs)| message.replace(ours, theirs))
+    /// Replaces the scratch copy's paths in a message from Kustomize with the paths that the user knows.
+    pub fn with_user_paths(&self, message: &str) -> String {
+        self.user_paths.iter().fold(message.to_owned(), |message, (ours, theirs)| message.replace(ours, theirs))
     }
 }
 
 impl Layer {
-    /// Where a reference points. As in Kustomize, `..` is taken before any link is followed.
+    /// Returns the path that a reference points to. As in Kustomize, `..` is resolved before any link is followed.
     pub fn join(&self, reference: &str) -> Result<PathBuf> {
         if address::is_web(reference) {
             return Err(Error::at(reference, "this field cannot name a URL").help(
@@ -306,7 +309,7 @@ impl Layer {
     }
 }
 
-/// Whether a field that takes either holds YAML and not a path.
+/// Returns whether a field that takes either YAML or a path holds YAML.
 pub fn is_inline(reference: &str) -> bool {
     !address::is_web(reference) && (reference.contains('\n') || reference.trim_start().starts_with('{'))
 }
@@ -320,10 +323,10 @@ pub fn parse(text: &[u8]) -> Result<Fields> {
     }
 }
 
-/// The way between two normal paths. It starts with a dot, so that Kustomize cannot take it for a URL.
+/// Returns the relative path between two normalized paths. It starts with a dot, so that Kustomize sees no URL in it.
 pub fn relative(from: &Path, to: &Path) -> String {
     let shared = from.components().zip(to.components()).take_while(|(ours, theirs)| ours == theirs).count();
     let up = from.components().skip(shared).map(|_| Component::ParentDir);
-    let way: PathBuf = up.chain(to.components().skip(shared)).collect();
-    if way.starts_with("..") { way.display().to_string() } else { format!("./{}", way.display()) }
+    let path: PathBuf = up.chain(to.components().skip(shared)).collect();
+    if path.starts_with("..") { path.display().to_string() } else { format!("./{}", path.display()) }
 }

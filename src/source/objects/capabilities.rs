@@ -1,4 +1,4 @@
-//! `.Capabilities`: the versions of Kubernetes, of its APIs and of Helm.
+//! This module implements `.Capabilities`: the versions of Kubernetes, of its APIs and of Helm.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -8,38 +8,38 @@ use crate::engine::functions::lookup::Definitions;
 use crate::engine::value::{Element, List, Method, Object, Parameter, Str, Type, Value};
 use crate::source::error::{Error, Result};
 
-/// What a cluster says of itself.
+/// A cluster reports this version and these APIs.
 #[derive(Clone)]
 pub struct Served {
     pub kube_version: Option<String>,
-    /// Each `group/version` and each `group/version/Kind`.
+    /// This lists each `group/version` and each `group/version/Kind`.
     pub api_versions: Vec<String>,
 }
 
-/// Asks a cluster. An error is ready to print.
+/// Asks a cluster for its version and APIs. An error is ready to print.
 pub type Discover = Rc<dyn Fn() -> Result<Served, String>>;
 
-/// A cluster is asked only when a template first looks, so that a source that does not care needs no cluster.
+/// The cluster is asked only when a template first reads `.Capabilities`, so that other sources need no cluster.
 #[derive(Clone)]
 pub struct Capabilities {
     kube_version: Option<KubeVersion>,
     added_apis: Vec<String>,
-    /// Whether the added APIs take the place of the cluster's.
+    /// If set, the added APIs take the place of the cluster's.
     hides_served_apis: bool,
     definitions: Rc<Definitions>,
-    cluster: Option<Rc<Cluster>>,
+    cluster: Option<Rc<LazyDiscovery>>,
     api_versions: OnceCell<List>,
 }
 
-struct Cluster {
+struct LazyDiscovery {
     discover: Discover,
     answer: OnceCell<Result<Served, String>>,
 }
 
 impl Capabilities {
-    /// A version that is given wins over the cluster's. APIs are added to the cluster's, or without one to Helm's.
+    /// A version that is given wins over the cluster's. APIs are added to the cluster's, or to Helm's if there is none.
     pub fn new(kube_version: Option<&str>, api_versions: &[String], discover: Option<Discover>) -> Result<Self> {
-        let cluster = discover.map(|discover| Rc::new(Cluster { discover, answer: OnceCell::new() }));
+        let cluster = discover.map(|discover| Rc::new(LazyDiscovery { discover, answer: OnceCell::new() }));
         let base = Self {
             kube_version: None,
             added_apis: Vec::new(),
@@ -51,7 +51,7 @@ impl Capabilities {
         base.with(kube_version, api_versions)
     }
 
-    /// The same cluster, with another version if one is given, and with these APIs added.
+    /// Returns a copy for the same cluster, with another version if one is given, and with these as its added APIs.
     pub fn with(&self, kube_version: Option<&str>, api_versions: &[String]) -> Result<Self> {
         let given = kube_version.filter(|version| !version.is_empty()).map(KubeVersion::parse).transpose()?;
         Ok(Self {
@@ -68,7 +68,7 @@ impl Capabilities {
         self.hides_served_apis = true;
     }
 
-    /// The same cluster, once these CRDs have been applied.
+    /// Returns the capabilities that the cluster has once these CRDs have been applied.
     pub fn with_definitions(self, definitions: Rc<Definitions>) -> Self {
         Self { definitions, api_versions: OnceCell::new(), ..self }
     }
@@ -77,7 +77,7 @@ impl Capabilities {
         Value::object(self.clone())
     }
 
-    /// The version without a provider's suffix, to compare with a chart's `kubeVersion`.
+    /// Returns the version without a provider's suffix, to compare with a chart's `kubeVersion`.
     pub fn plain_version(&self) -> Str {
         self.kube_version().plain
     }
@@ -158,7 +158,7 @@ struct KubeVersion {
 }
 
 impl KubeVersion {
-    /// Two or more numbers, with anything after them: `1.34`, `v1.33.4-gke.1245000`, `1.30+`.
+    /// Parses two or more numbers, with anything after them: `1.34`, `v1.33.4-gke.1245000`, `1.30+`.
     fn parse(text: &str) -> Result<Self> {
         let bare = text.trim_start().strip_prefix('v').unwrap_or(text.trim_start());
         let end = bare.find(|character: char| !character.is_ascii_digit() && character != '.').unwrap_or(bare.len());
@@ -218,11 +218,11 @@ impl Object for KubeVersion {
     }
 }
 
-/// The Helm whose dialect this is.
+/// Templates see the version of Helm whose dialect the engine follows.
 struct HelmVersion;
 
 impl HelmVersion {
-    /// Each field's name in Go, its name in JSON, and its value.
+    /// Each row has a field's name in Go, its name in JSON, and its value.
     const FIELDS: [(&str, &str, &str); 5] = [
         ("Version", "version", "v4.2.0"),
         ("GitCommit", "git_commit", "3e5ed4bb52cdc2b6984150f9ae4b97fd441b52f9"),
@@ -258,7 +258,7 @@ fn has(versions: &Value, arguments: &[Value]) -> Result<Value, String> {
     Ok(found.into())
 }
 
-/// What `helm template` assumes of every cluster, in its order.
+/// `helm template` assumes that every cluster has these APIs, in this order.
 const HELMS_APIS: &str = "
     v1
     admissionregistration.k8s.io/v1 admissionregistration.k8s.io/v1alpha1 admissionregistration.k8s.io/v1beta1

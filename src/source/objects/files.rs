@@ -1,4 +1,4 @@
-//! `.Files`: a map from names to bytes, with methods.
+//! This module implements `.Files`, a map from names to bytes that has methods.
 
 use bstr::ByteSlice;
 use data_encoding::BASE64;
@@ -64,7 +64,7 @@ fn lines(files: &Value, arguments: &[Value]) -> Result<Value, String> {
     Ok(List::of_strings(text.split_str("\n").map(|line| content.share(line))).into())
 }
 
-/// The `data` of a ConfigMap or Secret, with the files' base names as keys.
+/// Writes the `data` of a ConfigMap or Secret, with the files' base names as keys.
 fn as_data(files: &Value, encode: fn(Str) -> Str) -> Value {
     let entries = receiver(files).entries().into_iter().filter_map(|(name, file)| {
         let base_name = name.rsplit_str("/").next().map(|base_name| name.share(base_name))?;

@@ -1,4 +1,4 @@
-//! Helm's built-in objects: `.Values`, `.Release`, `.Template`, `.Files` and `.Capabilities`.
+//! This module provides Helm's built-in objects: `.Values`, `.Release`, `.Template`, `.Files` and `.Capabilities`.
 
 mod capabilities;
 mod files;
@@ -9,7 +9,7 @@ pub use files::{FILES, without_byte_order_mark};
 use crate::engine::value::{Element, Map, Method, Parameter, Str, Type, Value};
 use crate::engine::yaml;
 
-/// The type of `.Values` and of the top object. Its methods hide keys of the same name.
+/// `.Values` and the top object have this type. Its methods hide keys of the same name.
 pub static VALUES: Type = Type {
     name: "common.Values",
     element: Element::Any,
@@ -42,12 +42,12 @@ impl Release {
     }
 }
 
-/// `.Template`
+/// Builds `.Template`.
 pub fn template(name: &str, base_path: &str) -> Map {
     Map::from_iter([("Name", name), ("BasePath", base_path)]).with_type(&VALUES)
 }
 
-/// What lies at a path of keys with dots between them.
+/// Returns the value at a path of keys with dots between them.
 pub fn at_path(values: &Map, path: &str) -> Option<Value> {
     path.split('.').try_fold(Value::from(values.clone()), |value, key| value.as_map()?.get(key))
 }

@@ -1,4 +1,4 @@
-//! The parameter `directory`: a folder of finished manifests, in which only `*.gotmpl` and `*.hbs` are templates.
+//! The parameter `directory` selects a folder of finished manifests, where only `*.gotmpl` and `*.hbs` are templates.
 //!
 //! Which files count, and which are passed over, follows the rules of an Application's `source.directory`.
 
@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::selection::{Role, Selection};
+use super::selection::{FileSelection, Role};
 use super::{FolderTemplates, default_values, json_as_yaml};
 use crate::engine::value::{Map, Numbers, Str, Value};
 use crate::engine::{self, yaml};
 use crate::source::Glob;
 use crate::source::error::{Error, Result};
 use crate::source::manifests::{Document, Manifests};
-use crate::source::repository::Found;
+use crate::source::repository::FoundFile;
 use crate::source::session::Session;
 use crate::source::templates::TemplateFile;
 use crate::source::text::{base_name, has_extension};
@@ -30,7 +30,7 @@ pub struct Directory {
     include: String,
     exclude: String,
     disable_extension_filter: bool,
-    /// It has no effect, since a Jsonnet file is an error.
+    /// This field has no effect, since a Jsonnet file is an error.
     jsonnet: Jsonnet,
 }
 
@@ -58,7 +58,7 @@ impl Directory {
         let values = if has_templates { default_values(session)? } else { Map::new() };
         let given = values::gather(session, BaseValues::Folder(&values))?;
         values::merge(&values, &given.values)?;
-        let is_needed = |(found, role): &(Found, Role)| {
+        let is_needed = |(found, role): &(FoundFile, Role)| {
             !given.files.contains(&found.path) && (has_templates || *role == Role::Verbatim)
         };
         let files = read_files(session, files.into_iter().filter(is_needed))?;
@@ -78,9 +78,9 @@ impl Directory {
         Ok(manifests)
     }
 
-    fn find_files(&self, session: &Session<'_>) -> Result<Vec<(Found, Role)>> {
+    fn find_files(&self, session: &Session<'_>) -> Result<Vec<(FoundFile, Role)>> {
         let Session { repository, folder, .. } = session;
-        let selection = Selection::new(&session.inputs.parameters)?;
+        let selection = FileSelection::new(&session.inputs.parameters)?;
         let include = glob("include", &self.include)?;
         let exclude = glob("exclude", &self.exclude)?;
         let role_of = |name: &str| {
@@ -107,7 +107,7 @@ impl Directory {
         self.disable_extension_filter || name.rsplit('.').next().is_some_and(|last| EXTENSIONS.contains(&last))
     }
 
-    fn role(&self, name: &str, selection: &Selection) -> Option<Role> {
+    fn role(&self, name: &str, selection: &FileSelection) -> Option<Role> {
         let is_shared = base_name(name).starts_with('_');
         let is_go = has_extension(name, "gotmpl") || (is_shared && has_extension(name, "tpl"));
         let is_handlebars = has_extension(name, "hbs");
@@ -132,7 +132,7 @@ fn glob(field: &str, pattern: &str) -> Result<Option<Glob>> {
     Glob::for_files(&without_separators(pattern)).map(Some).ok_or_else(invalid)
 }
 
-/// In these globs `*` also matches `/`, so each slash is replaced by a character that no name can hold.
+/// Replaces each slash with a character that no name can hold, because in a directory's globs `*` also matches `/`.
 fn without_separators(text: &str) -> String {
     text.replace('/', "\0")
 }
@@ -143,10 +143,10 @@ fn is_link(session: &Session<'_>, path: &Path) -> bool {
 
 fn read_files(
     session: &mut Session<'_>,
-    found: impl Iterator<Item = (Found, Role)>,
+    found: impl Iterator<Item = (FoundFile, Role)>,
 ) -> Result<Vec<(TemplateFile, Role)>> {
     let mut files = Vec::new();
-    for (Found { name, path }, role) in found {
+    for (FoundFile { name, path }, role) in found {
         let bytes = session.repository.read(&path)?;
         let text = engine::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
         if text.contains(SKIP_MARKER) {

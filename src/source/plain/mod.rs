@@ -1,4 +1,4 @@
-//! Plain folders: every YAML file at any depth is a template.
+//! This module renders plain folders, in which every YAML file at any depth is a template.
 
 mod directory;
 mod selection;
@@ -11,16 +11,16 @@ use serde_json::value::RawValue;
 use super::error::{Error, Result};
 use super::handlebars::{Handlebars, PartialScope};
 use super::manifests::Manifests;
-use super::repository::{Found, describe};
+use super::repository::{FoundFile, describe};
 use super::session::Session;
-use super::templates::{TemplateFile, Templates};
+use super::templates::{TemplateFile, TemplateSet};
 use super::text;
 use super::values::{self, BaseValues};
 use crate::engine::value::{Map, Numbers};
 use crate::engine::yaml::{self, Head};
 pub use directory::Directory;
 pub use selection::Globs;
-use selection::{Role, Selection, holds_values};
+use selection::{FileSelection, Role, holds_values};
 
 /// Renders the folder's files in the order of their paths.
 pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
@@ -43,16 +43,16 @@ pub fn render(session: &mut Session<'_>) -> Result<Manifests> {
     Ok(manifests)
 }
 
-/// The templates of a folder, which share their values, their `define`s and their partials.
+/// The templates of a folder share their values, their `define`s and their partials.
 struct FolderTemplates {
-    go: Templates,
+    go: TemplateSet,
     handlebars: Handlebars,
 }
 
 impl FolderTemplates {
     fn new(session: &mut Session<'_>, values: Map, files: &[(TemplateFile, Role)]) -> Result<Self> {
         let folder = session.folder.clone();
-        let mut go = Templates::new(session, &folder, values)?;
+        let mut go = TemplateSet::new(session, &folder, values)?;
         let mut handlebars = Handlebars::new(PartialScope::Anywhere);
         // As in a chart, of two `define`s the one in the shallower file wins, and then the first by name.
         let mut by_precedence: Vec<_> = files.iter().collect();
@@ -67,7 +67,7 @@ impl FolderTemplates {
         Ok(Self { go, handlebars })
     }
 
-    /// A file's YAML, or `None` if it only serves others.
+    /// Returns a file's YAML, or `None` if the file only holds `define`s or a partial.
     fn render(&mut self, session: &mut Session<'_>, file: &TemplateFile, role: Role) -> Result<Option<Vec<u8>>> {
         session.exempt_from_mask(&file.name);
         Ok(Some(match role {
@@ -81,7 +81,7 @@ impl FolderTemplates {
 }
 
 fn read_files(session: &Session<'_>, value_files: &[PathBuf]) -> Result<Vec<(TemplateFile, Role)>> {
-    let selection = Selection::new(&session.inputs.parameters)?;
+    let selection = FileSelection::new(&session.inputs.parameters)?;
     let found = session.repository.walk(&session.folder, &mut |entry| match entry.is_folder {
         true => !selection.leaves_out(entry.name),
         false => selection.role(entry.name).is_some(),
@@ -100,13 +100,14 @@ fn read_files(session: &Session<'_>, value_files: &[PathBuf]) -> Result<Vec<(Tem
     Ok(files)
 }
 
-fn read(session: &Session<'_>, found: Found) -> Result<TemplateFile> {
+fn read(session: &Session<'_>, found: FoundFile) -> Result<TemplateFile> {
     let bytes = session.repository.read_at_most(&found.path, usize::MAX);
     let bytes = bytes.map_err(|error| Error::at(&found.name, describe(&error)))?;
     TemplateFile::new(found.name, bytes)
 }
 
-/// A chart or a Kustomize tree that is taken for a plain folder would deploy its raw parts.
+/// Refuses a misspelled `Chart.yaml` or `kustomization.yaml`. Taken for a plain folder, the chart or Kustomize tree
+/// would deploy its raw parts.
 fn refuse_misnamed(file: &TemplateFile) -> Result<()> {
     let right_name = match file.name.to_ascii_lowercase().as_str() {
         "chart.yaml" | "chart.yml" => "Chart.yaml",
@@ -122,7 +123,7 @@ fn refuse_misnamed(file: &TemplateFile) -> Result<()> {
     Ok(())
 }
 
-/// `values.yaml` at the top of the folder, as in a chart.
+/// Reads `values.yaml` at the top of the folder, as in a chart.
 fn default_values(session: &Session<'_>) -> Result<Map> {
     let is_named = |name: &str| ["values.yaml", "values.yml"].iter().any(|usual| usual.eq_ignore_ascii_case(name));
     let found = session.repository.walk(&session.folder, &mut |entry| !entry.is_folder && is_named(entry.name))?;
@@ -137,7 +138,8 @@ fn default_values(session: &Session<'_>) -> Result<Map> {
     Ok(defaults)
 }
 
-/// Alert rules, dashboards, ApplicationSets and policies have `{{ }}` of their own. Such a file is YAML as it stands.
+/// Suggests the parameter `verbatim` if the file's `{{ }}` seem meant for another system. Alert rules, dashboards,
+/// ApplicationSets and policies have braces of their own, and are valid YAML as they stand.
 fn suggest_verbatim(error: Error, file: &TemplateFile) -> Error {
     if error.message().contains("--max-") {
         return error;
@@ -154,7 +156,8 @@ fn suggest_verbatim(error: Error, file: &TemplateFile) -> Error {
     error
 }
 
-/// Argo CD reads the stream as YAML, which lacks some of JSON's escapes and wants `---` between objects.
+/// Converts JSON for Argo CD, which reads the stream as YAML. YAML lacks some of JSON's escapes, and needs `---`
+/// between objects.
 fn json_as_yaml(file: &TemplateFile) -> Result<Vec<u8>> {
     let invalid = |error: serde_json::Error| Error::at(&file.name, format_args!("this is not JSON: {error}"));
     let mut stream = Vec::new();

@@ -1,4 +1,4 @@
-//! What becomes of each file in a plain folder.
+//! This module decides the role of each file in a plain folder.
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
@@ -9,8 +9,8 @@ use crate::source::error::{Error, Result};
 use crate::source::templates::TemplateFile;
 use crate::source::text::{base_name, has_extension};
 
-/// The parameters `include`, `exclude` and `verbatim`.
-pub struct Selection {
+/// A selection holds the parameters `include`, `exclude` and `verbatim`.
+pub struct FileSelection {
     include: Globs,
     exclude: Globs,
     verbatim: Globs,
@@ -19,16 +19,16 @@ pub struct Selection {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Template,
-    /// `_*`: it holds `define`s, and gives no output.
+    /// A `_*` file holds `define`s, and gives no output.
     Definitions,
     Handlebars,
-    /// `_*.hbs`
+    /// A `_*.hbs` file is a Handlebars partial.
     Partial,
     Verbatim,
     Json,
 }
 
-impl Selection {
+impl FileSelection {
     pub fn new(parameters: &Parameters) -> Result<Self> {
         Ok(Self {
             include: Globs::new("include", &parameters.include)?,
@@ -53,7 +53,8 @@ impl Selection {
         self.verbatim.matches(name)
     }
 
-    /// `include` does not apply to `_*` files, which those that it names may need.
+    /// Returns a file's role, or `None` if it is left out. `include` does not apply to `_*` files, since the included
+    /// files may need them.
     pub fn role(&self, name: &str) -> Option<Role> {
         let is = |extensions: &[&str]| extensions.iter().any(|extension| has_extension(name, extension));
         let role = match base_name(name).starts_with('_') {
@@ -68,7 +69,7 @@ impl Selection {
         self.includes(name).then_some(role)
     }
 
-    /// A mistyped glob would otherwise have Argo CD prune everything.
+    /// Fails if `include` matches no file, because a mistyped glob would have Argo CD prune everything.
     pub fn check_include(&self, mut roles: impl Iterator<Item = Role>) -> Result<()> {
         if self.include.0.is_none() || roles.any(|role| !matches!(role, Role::Definitions | Role::Partial)) {
             return Ok(());
@@ -77,7 +78,7 @@ impl Selection {
     }
 }
 
-/// Whether a file is named like `values.yaml` or `values-prod.yaml`, and is plainly not a manifest or a template.
+/// Returns whether a file is named like `values.yaml` or `values-prod.yaml`, and is plainly no manifest or template.
 pub fn holds_values(file: &TemplateFile) -> bool {
     let is_values = |document: &Value| {
         let marks = ["apiVersion", "kind", "metadata"].into_iter().filter(|key| document.at(&[key]).is_some());

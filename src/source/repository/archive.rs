@@ -1,4 +1,4 @@
-//! From a tar archive to the index and the blocks of a snapshot, in one pass and with no file written for a file.
+//! This module turns a tar archive into a snapshot's index and blocks, in one pass and without extracting files.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -9,22 +9,22 @@ use std::sync::Arc;
 use prost::Message;
 use tar::EntryType;
 
-use super::snapshot::{Content, Extent, Index, Item};
+use super::snapshot::{FileExtent, IndexItem, ItemContent, SnapshotIndex};
 use super::{Repository, Snapshot};
 
 const MAX_BLOCK_BYTES: usize = 1 << 20;
-/// A block also ends after one file in so many, chosen by its path. A commit then changes only the blocks near it.
+/// A block also ends after about one file in this many, chosen by its path. A commit then changes only nearby blocks.
 const FILES_PER_BLOCK: u32 = 64;
-/// What each file and folder counts as on top of its size, so that very many empty ones are bounded too.
+/// Each file and folder counts as this many extra bytes, so that very many empty ones are bounded too.
 const BYTES_PER_ITEM: u64 = 1 << 10;
 const MAX_PATH_BYTES: usize = 4 << 10;
 
-/// What an archive held, apart from the blocks.
+/// This describes what an archive held, apart from the blocks.
 pub struct Unpacked {
     pub index: Vec<u8>,
-    /// The size of the files in `.git`, which are left out.
+    /// The files in `.git`, which are left out, have this size in all.
     pub git_bytes: u64,
-    /// The link that leads furthest above the archive's top, and by how many folders.
+    /// This names the link that leads furthest above the archive's top, and says by how many folders.
     pub outermost_link: Option<(usize, PathBuf)>,
 }
 
@@ -69,7 +69,7 @@ pub fn unpack(
 }
 
 impl Repository {
-    /// The files of a tar archive, in memory. They seem to be at `root`, an absolute path that is this one's alone.
+    /// Reads a tar archive into memory. Its files appear under `root`, an absolute path that no other repository uses.
     pub fn from_tar(tar: impl Read, root: &Path) -> Result<Self, ArchiveError> {
         let mut blocks = Vec::new();
         let unpacked = unpack(tar, u64::MAX, &mut |block| {
@@ -84,7 +84,7 @@ struct Builder<'a> {
     store: &'a mut dyn FnMut(&[u8]) -> io::Result<()>,
     max_bytes: u64,
     /// The items are keyed by their folder and name.
-    items: BTreeMap<(Vec<u8>, Vec<u8>), Option<Content>>,
+    items: BTreeMap<(Vec<u8>, Vec<u8>), Option<ItemContent>>,
     block: Vec<u8>,
     block_starts: Vec<u64>,
     stored_bytes: u64,
@@ -106,7 +106,7 @@ impl Builder<'_> {
                 EntryType::Directory => None,
                 EntryType::Regular => Some(self.add_file(&path, entry.size(), &mut entry)?),
                 EntryType::Symlink => Some(self.add_link(&path, &entry.link_name()?.unwrap_or_default())?),
-                // Git has nothing else, and Argo CD passes over it too.
+                // Git stores no other kind of entry, and Argo CD skips other kinds too.
                 _ => continue,
             };
             self.insert(&path, content)?;
@@ -122,7 +122,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn add_file(&mut self, path: &Path, size: u64, content: &mut impl Read) -> Result<Content, ArchiveError> {
+    fn add_file(&mut self, path: &Path, size: u64, content: &mut impl Read) -> Result<ItemContent, ArchiveError> {
         let offset = self.offset();
         while self.offset() < offset + size {
             let filled = self.block.len();
@@ -138,10 +138,10 @@ impl Builder<'_> {
         if checksum.sum().is_multiple_of(FILES_PER_BLOCK) {
             self.end_block()?;
         }
-        Ok(Content::File(Extent { offset, size }))
+        Ok(ItemContent::File(FileExtent { offset, size }))
     }
 
-    fn add_link(&mut self, path: &Path, target: &Path) -> Result<Content, ArchiveError> {
+    fn add_link(&mut self, path: &Path, target: &Path) -> Result<ItemContent, ArchiveError> {
         check_length(target)?;
         let mut depth = 0_usize;
         let mut above = 0;
@@ -157,18 +157,18 @@ impl Builder<'_> {
         if above > self.outermost_link.as_ref().map_or(0, |(folders, _)| *folders) {
             self.outermost_link = Some((above, path.to_owned()));
         }
-        Ok(Content::Link(target.as_os_str().as_bytes().to_vec()))
+        Ok(ItemContent::Link(target.as_os_str().as_bytes().to_vec()))
     }
 
     /// Adds an item, and the folders above it that the archive has not named.
-    fn insert(&mut self, path: &Path, content: Option<Content>) -> Result<(), ArchiveError> {
+    fn insert(&mut self, path: &Path, content: Option<ItemContent>) -> Result<(), ArchiveError> {
         let Some(key) = key_of(path) else { return Ok(()) };
         self.items.insert(key, content);
         for key in path.ancestors().skip(1).filter_map(key_of) {
             match self.items.get(&key) {
                 None => _ = self.items.insert(key, None),
                 Some(None) => break,
-                // Unpacked, it would be written wherever the link above it leads.
+                // The entry lies below a file or a link. Unpacked, it would be written wherever that link leads.
                 Some(Some(_)) => return Err(ArchiveError::LeavesRoot(path.to_owned())),
             }
         }
@@ -192,9 +192,10 @@ impl Builder<'_> {
 
     fn finish(mut self) -> Result<Unpacked, ArchiveError> {
         self.end_block()?;
-        let items = self.items.into_iter().map(|((folder, name), content)| Item { folder, name, content }).collect();
+        let items =
+            self.items.into_iter().map(|((folder, name), content)| IndexItem { folder, name, content }).collect();
         Ok(Unpacked {
-            index: Index { items, block_starts: self.block_starts }.encode_to_vec(),
+            index: SnapshotIndex { items, block_starts: self.block_starts }.encode_to_vec(),
             git_bytes: self.git_bytes,
             outermost_link: self.outermost_link,
         })
@@ -205,7 +206,7 @@ fn key_of(path: &Path) -> Option<(Vec<u8>, Vec<u8>)> {
     Some((path.parent()?.as_os_str().as_bytes().to_vec(), path.file_name()?.as_bytes().to_vec()))
 }
 
-/// A path of the archive, with nothing but names in it.
+/// Drops `.` from a path of the archive, and refuses one that is absolute or has `..`.
 fn inner_path(path: &Path) -> Result<PathBuf, ArchiveError> {
     check_length(path)?;
     let mut inner = PathBuf::with_capacity(path.as_os_str().len());

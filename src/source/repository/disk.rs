@@ -1,11 +1,11 @@
-//! A repository that is a folder on disk.
+//! This module reads a repository that is a folder on disk.
 
 use std::ffi::OsString;
 use std::fs::{self, File, FileType};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
-use super::{Files, Kind, Location, MAX_LINKS, normalize};
+use super::{FileKind, FileStore, MAX_LINKS, Resolution, normalize};
 
 #[derive(Debug)]
 pub struct Disk {
@@ -17,19 +17,21 @@ impl Disk {
         Ok(Self { root: fs::canonicalize(root)? })
     }
 
-    /// The usual case, in which the folders down to the root need no second look.
+    /// Resolves the usual path, which has no links, without looking again at the folders down to the root.
     fn find_without_links(&self, path: &Path) -> Option<PathBuf> {
         let mut real = self.root.clone();
         for component in path.strip_prefix(&self.root).ok()?.components() {
             let Component::Normal(name) = component else { return None };
             real.push(name);
-            real.symlink_metadata().ok().filter(|entry| !entry.is_symlink())?;
+            if real.symlink_metadata().ok()?.is_symlink() {
+                return None;
+            }
         }
         // Taking a path apart drops a final `/` or `/.`, with which a file's name leads nowhere.
         if real.as_os_str() == path.as_os_str() { Some(real) } else { None }
     }
 
-    /// Whether a path that leads nowhere stays inside for as far as it can be followed, and beyond.
+    /// Returns whether a path that does not exist stays inside the root, both as far as it can be followed and beyond.
     fn would_hold(&self, path: &Path) -> bool {
         let mut path = path.to_owned();
         for _ in 0..MAX_LINKS {
@@ -48,28 +50,28 @@ impl Disk {
     }
 }
 
-impl Files for Disk {
+impl FileStore for Disk {
     fn root(&self) -> &Path {
         &self.root
     }
 
-    fn locate(&self, path: &Path) -> io::Result<Location> {
+    fn locate(&self, path: &Path) -> io::Result<Resolution> {
         if let Some(real) = self.find_without_links(path) {
-            return Ok(Location::Real(real));
+            return Ok(Resolution::Real(real));
         }
         match fs::canonicalize(path) {
-            Ok(real) if real.starts_with(&self.root) => Ok(Location::Real(real)),
-            Ok(_) => Ok(Location::Outside),
-            // What lies outside gets one answer whether it exists or not.
-            Err(_) if !self.would_hold(path) => Ok(Location::Outside),
+            Ok(real) if real.starts_with(&self.root) => Ok(Resolution::Real(real)),
+            Ok(_) => Ok(Resolution::Outside),
+            // A path outside the root gets the same answer whether it exists or not.
+            Err(_) if !self.would_hold(path) => Ok(Resolution::Outside),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                Ok(Location::Nowhere)
+                Ok(Resolution::Nowhere)
             }
             Err(error) => Err(error),
         }
     }
 
-    fn kind(&self, path: &Path) -> Option<Kind> {
+    fn kind(&self, path: &Path) -> Option<FileKind> {
         Some(kind_of(path.symlink_metadata().ok()?.file_type()))
     }
 
@@ -77,7 +79,7 @@ impl Files for Disk {
         link.is_dir()
     }
 
-    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {
+    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
         let mut entries = Vec::new();
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
@@ -96,14 +98,14 @@ impl Files for Disk {
     }
 }
 
-fn kind_of(file_type: FileType) -> Kind {
+fn kind_of(file_type: FileType) -> FileKind {
     if file_type.is_dir() {
-        Kind::Folder
+        FileKind::Folder
     } else if file_type.is_file() {
-        Kind::File
+        FileKind::File
     } else if file_type.is_symlink() {
-        Kind::Link
+        FileKind::Link
     } else {
-        Kind::Special
+        FileKind::Special
     }
 }

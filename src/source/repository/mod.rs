@@ -1,4 +1,4 @@
-//! Reading files, and only those of the source's repository.
+//! This module reads files, and only those of the source's repository.
 //!
 //! A repository is a folder on disk or a snapshot of an archive. A snapshot's paths mean nothing to the operating
 //! system, so every question about a source's files has to be asked here.
@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub use archive::{ArchiveError, unpack};
 use disk::Disk;
 pub use snapshot::Snapshot;
-pub use walk::Found;
+pub use walk::FoundFile;
 
 use super::Revision;
 use super::error::{Error, Result};
@@ -26,47 +26,47 @@ use super::error::{Error, Result};
 /// A path may lead through as many symbolic links as Linux allows.
 const MAX_LINKS: usize = 40;
 
-/// A folder that no path may lead out of, whether by `..` or by a link.
+/// A repository is a folder that no path may lead out of, whether by `..` or by a link.
 #[derive(Clone, Debug)]
 pub struct Repository {
-    files: Arc<dyn Files>,
-    /// Where each file that is read is counted.
+    files: Arc<dyn FileStore>,
+    /// Each file that is read is added to this revision's digest.
     revision: Option<Revision>,
 }
 
-/// Where a repository's files are. Paths are absolute, and only `locate` follows links.
-trait Files: std::fmt::Debug + Send + Sync {
+/// A store holds a repository's files. Paths are absolute, and only `locate` follows links.
+trait FileStore: std::fmt::Debug + Send + Sync {
     fn root(&self) -> &Path;
 
-    /// The topmost folder whose files are all there.
+    /// Returns the topmost folder whose files are all there.
     fn top(&self) -> &Path {
         self.root()
     }
 
-    fn locate(&self, path: &Path) -> io::Result<Location>;
+    fn locate(&self, path: &Path) -> io::Result<Resolution>;
 
-    fn kind(&self, path: &Path) -> Option<Kind>;
+    fn kind(&self, path: &Path) -> Option<FileKind>;
 
     /// Says whether a link that cannot be followed may stand for a folder.
     fn may_lead_to_folder(&self, link: &Path) -> bool;
 
     /// Lists a folder's entries, sorted by name.
-    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Kind)>>;
+    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, FileKind)>>;
 
     fn read(&self, file: &Path, max_bytes: usize) -> io::Result<Vec<u8>>;
 }
 
-/// Where a path leads.
-enum Location {
+/// This says where a path leads.
+enum Resolution {
     Real(PathBuf),
     Nowhere,
     Outside,
-    /// Into a part of the repository that Argo CD has not sent.
+    /// The path leads into a part of the repository that Argo CD has not sent.
     NotSent,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum FileKind {
     Folder,
     File,
     Link,
@@ -83,7 +83,7 @@ impl Repository {
         Self { files: snapshot, revision: None }
     }
 
-    /// The same repository, with each file that is read counted as part of this revision.
+    /// Returns the same repository, which now adds each file that is read to this revision's digest.
     pub fn adding_to(self, revision: Option<Revision>) -> Self {
         Self { revision, ..self }
     }
@@ -92,19 +92,19 @@ impl Repository {
         self.files.root()
     }
 
-    /// The root, or the folder below it at which Argo CD began when it sent only a part of the repository.
+    /// Returns the root, or the folder below it at which Argo CD began when it sent only a part of the repository.
     pub fn top(&self) -> &Path {
         self.files.top()
     }
 
-    /// Where an absolute path really leads, or `None` if nothing is there.
+    /// Returns the real path that an absolute path leads to, or `None` if nothing is there.
     pub fn find(&self, path: &Path) -> Result<Option<PathBuf>> {
         match self.files.locate(path).map_err(|error| Error::at(self.show(path), describe(&error)))? {
-            Location::Real(real) => Ok(Some(real)),
-            Location::Nowhere => Ok(None),
-            Location::Outside => Err(Error::at(self.show(path), "this leads out of the repository")
+            Resolution::Real(real) => Ok(Some(real)),
+            Resolution::Nowhere => Ok(None),
+            Resolution::Outside => Err(Error::at(self.show(path), "this leads out of the repository")
                 .help("a source can use only its own repository's files: copy the file in")),
-            Location::NotSent => {
+            Resolution::NotSent => {
                 let problem = format!("Argo CD has sent only the folder {} of the repository", self.show(self.top()));
                 Err(Error::at(self.show(path), problem)
                     .help("add this path to the Application's annotation argocd.argoproj.io/manifest-generate-paths"))
@@ -112,31 +112,31 @@ impl Repository {
         }
     }
 
-    /// Where an absolute path really leads.
+    /// Returns the real path that an absolute path leads to, and fails if nothing is there.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf> {
         self.find(path)?.ok_or_else(|| Error::at(self.show(path), "no such file or folder"))
     }
 
-    /// Whether an absolute path leads to a folder of the repository.
+    /// Returns whether an absolute path leads to a folder of the repository.
     pub fn is_folder(&self, path: &Path) -> bool {
-        matches!(self.find(path), Ok(Some(real)) if self.files.kind(&real) == Some(Kind::Folder))
+        matches!(self.find(path), Ok(Some(real)) if self.files.kind(&real) == Some(FileKind::Folder))
     }
 
-    /// Whether a resolved folder has something of that name, if only a link that leads nowhere.
+    /// Returns whether a resolved folder has an entry of that name, even if it is a broken link.
     pub fn has_entry(&self, path: &Path) -> bool {
         self.files.kind(path).is_some()
     }
 
-    /// The bytes of the file at an absolute path.
+    /// Reads the file at an absolute path.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
         let real = self.resolve(path)?;
-        if self.files.kind(&real) != Some(Kind::File) {
+        if self.files.kind(&real) != Some(FileKind::File) {
             return Err(Error::at(self.show(path), "this is not a file"));
         }
         self.read_at_most(&real, usize::MAX).map_err(|error| Error::at(self.show(path), describe(&error)))
     }
 
-    /// The bytes of a resolved file. One over `max_bytes` gives `ErrorKind::FileTooLarge`.
+    /// Reads a resolved file. A file over `max_bytes` gives `ErrorKind::FileTooLarge`.
     pub fn read_at_most(&self, real: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
         let bytes = self.files.read(real, max_bytes)?;
         // The folder is left out, so that a move of the source starts no revision.
@@ -146,7 +146,7 @@ impl Repository {
         Ok(bytes)
     }
 
-    /// A path as messages give it: from the repository's root.
+    /// Formats a path for messages, relative to the repository's root.
     pub fn show(&self, path: &Path) -> String {
         match path.strip_prefix(self.root()) {
             Ok(inner) if inner.as_os_str().is_empty() => ".".to_owned(),
@@ -169,7 +169,7 @@ pub fn normalize(path: &Path) -> PathBuf {
     normal
 }
 
-/// An I/O error without its number.
+/// Describes an I/O error without its number.
 pub fn describe(error: &io::Error) -> String {
     match error.kind() {
         ErrorKind::NotFound => "no such file or folder".to_owned(),

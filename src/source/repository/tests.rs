@@ -72,7 +72,7 @@ fn a_part_of_a_repository_keeps_its_place_and_the_rest_names_the_annotation() {
     assert!(only_yaml.err().unwrap().message().contains("manifest-generate-paths"));
 }
 
-/// Names go in unchecked, as only a hostile archive has them.
+/// Builds an archive without checking its names, to get names that only a hostile archive has.
 fn raw_tar(entries: &[(&str, tar::EntryType, usize)]) -> Vec<u8> {
     let mut tar = tar::Builder::new(Vec::new());
     for (name, kind, size) in entries {

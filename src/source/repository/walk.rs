@@ -1,31 +1,31 @@
-//! Going through the files below a folder of a repository.
+//! This module walks the files below a folder of a repository.
 
 use std::path::{Path, PathBuf};
 
-use super::{Kind, Repository, describe};
+use super::{FileKind, Repository, describe};
 use crate::source::error::{Error, Result};
 
-/// Links to folders can make a small tree endlessly wide, so a walk follows only so many.
+/// Links to folders can make a small tree endlessly wide, so a walk follows at most this many.
 const MAX_FOLDER_LINKS: usize = 1_000;
 
-/// A file or folder that a walk came across.
-pub struct Entry<'a> {
-    /// The way from the walk's start, with `/` between the names.
+/// A walk offers each file and folder to its filter in this form.
+pub struct WalkEntry<'a> {
+    /// The name is the path from the walk's start, with `/` as its separator.
     pub name: &'a str,
     pub is_folder: bool,
 }
 
-/// A file that a walk has chosen.
-pub struct Found {
-    /// The way from the walk's start, with `/` between the names.
+/// A walk returns each file that its filter accepted in this form.
+pub struct FoundFile {
+    /// The name is the path from the walk's start, with `/` as its separator.
     pub name: String,
-    /// Where the file really is, inside the repository.
+    /// This is the file's real path, inside the repository.
     pub path: PathBuf,
 }
 
 impl Repository {
-    /// The files below a resolved folder that `wanted` accepts, depth first and by name. It follows links.
-    pub fn walk(&self, folder: &Path, wanted: &mut dyn FnMut(&Entry<'_>) -> bool) -> Result<Vec<Found>> {
+    /// Lists the files below a resolved folder that `wanted` accepts, depth first and by name. It follows links.
+    pub fn walk(&self, folder: &Path, wanted: &mut dyn FnMut(&WalkEntry<'_>) -> bool) -> Result<Vec<FoundFile>> {
         let mut walk = Walk { repository: self, wanted, found: Vec::new(), open: Vec::new(), folder_links: 0 };
         walk.folder(folder, "")?;
         Ok(walk.found)
@@ -34,9 +34,9 @@ impl Repository {
 
 struct Walk<'a> {
     repository: &'a Repository,
-    wanted: &'a mut dyn FnMut(&Entry<'_>) -> bool,
-    found: Vec<Found>,
-    /// The folders that are being walked, outermost first.
+    wanted: &'a mut dyn FnMut(&WalkEntry<'_>) -> bool,
+    found: Vec<FoundFile>,
+    /// These folders are being walked, outermost first.
     open: Vec<PathBuf>,
     folder_links: usize,
 }
@@ -50,7 +50,7 @@ impl Walk<'_> {
         for (base_name, kind) in entries {
             let name = [prefix, &base_name.to_string_lossy()].concat();
             let path = folder.join(base_name);
-            if kind == Kind::Link {
+            if kind == FileKind::Link {
                 self.link(name, &path)?;
             } else {
                 self.entry(name, path, kind)?;
@@ -70,11 +70,11 @@ impl Walk<'_> {
         let (kind, target) = match followed {
             Ok(followed) => followed,
             Err(error) => {
-                let entry = Entry { name: &name, is_folder: repository.files.may_lead_to_folder(link) };
+                let entry = WalkEntry { name: &name, is_folder: repository.files.may_lead_to_folder(link) };
                 return if (self.wanted)(&entry) { Err(error) } else { Ok(()) };
             }
         };
-        if kind == Kind::Folder && (self.wanted)(&Entry { name: &name, is_folder: true }) {
+        if kind == FileKind::Folder && (self.wanted)(&WalkEntry { name: &name, is_folder: true }) {
             self.folder_links += 1;
             if self.open.contains(&target) {
                 return Err(problem("this link leads back to a folder that holds it"));
@@ -85,17 +85,17 @@ impl Walk<'_> {
         self.entry(name, target, kind)
     }
 
-    fn entry(&mut self, name: String, path: PathBuf, kind: Kind) -> Result<()> {
-        if !(self.wanted)(&Entry { name: &name, is_folder: kind == Kind::Folder }) {
+    fn entry(&mut self, name: String, path: PathBuf, kind: FileKind) -> Result<()> {
+        if !(self.wanted)(&WalkEntry { name: &name, is_folder: kind == FileKind::Folder }) {
             return Ok(());
         }
         match kind {
-            Kind::Folder => self.folder(&path, &(name + "/")),
-            Kind::File => {
-                self.found.push(Found { name, path });
+            FileKind::Folder => self.folder(&path, &(name + "/")),
+            FileKind::File => {
+                self.found.push(FoundFile { name, path });
                 Ok(())
             }
-            Kind::Link | Kind::Special => {
+            FileKind::Link | FileKind::Special => {
                 Err(Error::at(self.repository.show(&path), "this is neither a file nor a folder"))
             }
         }

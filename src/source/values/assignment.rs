@@ -1,4 +1,4 @@
-//! The syntax of Helm's `--set` and its kin: `image.tag=v2,ports[0].name=web,hosts={a,b}`.
+//! This module parses Helm's `--set` and related flags: `image.tag=v2,ports[0].name=web,hosts={a,b}`.
 
 use serde_json::value::RawValue;
 
@@ -7,17 +7,17 @@ use crate::engine::value::{self, Depth, List, Map, Numbers, Str, TooDeep, Value}
 const MAX_INDEX: usize = 65_536;
 const MAX_DOTS: usize = 30;
 
-/// How the text after `=` is read.
+/// The syntax says how the text after `=` is read.
 pub enum Syntax<'a> {
-    /// `--set`: whole numbers, booleans and `null` get their types.
+    /// `--set` gives whole numbers, booleans and `null` their types.
     Typed,
-    /// `--set-string`
+    /// `--set-string` keeps every value a string.
     Text,
-    /// `--set-json`
+    /// `--set-json` reads each value as JSON.
     Json,
-    /// `--set-file`: the name of a file, which this function reads.
+    /// `--set-file` takes the name of a file, which this function reads.
     File(&'a mut dyn FnMut(&str) -> Result<Str, String>),
-    /// `--set-literal`: all the rest is one string, and nothing is an escape.
+    /// `--set-literal` takes all the rest as one string, with no escapes.
     Literal,
 }
 
@@ -64,12 +64,12 @@ pub fn assign_at(values: &Map, path: &str, value: Value) -> Result<()> {
     }
 }
 
-/// What values hold at a path that is written as for `--set`.
+/// This says what the values hold at a path that is written as for `--set`.
 pub enum Presence {
     Holds(Value),
-    /// A key or a list item on the way is absent. An item that is null only fills a place, and counts as absent.
+    /// A key or a list item on the path is absent. A null item only pads its list, and counts as absent.
     Absent,
-    /// Something on the way is not the map or list that the path needs.
+    /// A value on the path is not the map or list that the path needs.
     Blocked,
 }
 
@@ -79,8 +79,8 @@ pub fn presence(values: &Map, path: &str) -> Result<Presence> {
     let mut value = Value::from(values.clone());
     for step in steps {
         let inner = match (step, &value) {
-            (Step::Key(key), Value::Map(map)) => map.get(key),
-            (Step::Index(index), Value::List(list)) => list.get(index).filter(|item| !item.is_nil()).cloned(),
+            (PathStep::Key(key), Value::Map(map)) => map.get(key),
+            (PathStep::Index(index), Value::List(list)) => list.get(index).filter(|item| !item.is_nil()).cloned(),
             _ => return Ok(Presence::Blocked),
         };
         let Some(inner) = inner else { return Ok(Presence::Absent) };
@@ -89,13 +89,13 @@ pub fn presence(values: &Map, path: &str) -> Result<Presence> {
     Ok(Presence::Holds(value))
 }
 
-enum Step {
+enum PathStep {
     Key(String),
     Index(usize),
 }
 
 struct Assignment {
-    path: Vec<Step>,
+    path: Vec<PathStep>,
     value: Option<Value>,
     /// The text ended in the path, or right after a key's `=`. Helm accepts that, but then adds no item to a list.
     cut_off: bool,
@@ -117,7 +117,7 @@ impl Parser<'_, '_> {
             Syntax::Literal => std::mem::take(&mut self.rest).into(),
             Syntax::Json => self.json()?,
             _ if self.rest.is_empty() => {
-                cut_off = matches!(path.last(), Some(Step::Key(_)));
+                cut_off = matches!(path.last(), Some(PathStep::Key(_)));
                 "".into()
             }
             _ if self.rest.starts_with('{') => self.list()?,
@@ -129,8 +129,8 @@ impl Parser<'_, '_> {
         Ok(Assignment { path, value: Some(value), cut_off })
     }
 
-    /// The steps, and whether `=` followed them.
-    fn path(&mut self) -> Result<(Vec<Step>, bool)> {
+    /// Parses a path, and also returns whether `=` followed it.
+    fn path(&mut self) -> Result<(Vec<PathStep>, bool)> {
         let key_ends = if matches!(self.syntax, Syntax::Literal) { ".[=" } else { ".[=," };
         let mut path = Vec::new();
         let mut dots = 0;
@@ -142,12 +142,12 @@ impl Parser<'_, '_> {
                 Some('.') if dots == MAX_DOTS => return Err(AssignmentError::Dots),
                 Some(end) => dots += usize::from(end == '.'),
             }
-            path.push(Step::Key(key));
+            path.push(PathStep::Key(key));
             while end == Some('[') {
                 let (digits, Some(_)) = self.until("]") else { return Ok((path, false)) };
                 let index = digits.parse::<i64>().ok().and_then(|index| usize::try_from(index).ok());
                 let index = index.filter(|index| *index <= MAX_INDEX);
-                path.push(Step::Index(index.ok_or(AssignmentError::Index(digits))?));
+                path.push(PathStep::Index(index.ok_or(AssignmentError::Index(digits))?));
                 let stray;
                 (stray, end) = self.until(".[=");
                 if !stray.is_empty() {
@@ -195,7 +195,7 @@ impl Parser<'_, '_> {
         value::json::read(text.as_bytes(), Numbers::Float).map_err(|error| invalid(&error))
     }
 
-    /// The text before the first of `ends` that is not escaped, and that character.
+    /// Consumes the text up to the first of `ends` that is not escaped, and returns the text and that character.
     fn until(&mut self, ends: &str) -> (String, Option<char>) {
         let mut characters = self.rest.chars();
         let mut text = String::new();
@@ -211,12 +211,14 @@ impl Parser<'_, '_> {
     }
 
     fn skip(&mut self, character: char) -> bool {
-        self.rest.strip_prefix(character).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(character) else { return false };
+        self.rest = rest;
+        true
     }
 }
 
 fn typed(text: String) -> Value {
-    // A leading zero keeps a number text, so that `007` survives.
+    // A number with a leading zero stays a string, so that `007` survives.
     let number = if text == "0" || !text.starts_with('0') { text.parse().ok() } else { None };
     match (text.to_ascii_lowercase().as_str(), number) {
         ("true", _) => true.into(),
@@ -232,11 +234,11 @@ impl Assignment {
         self.put_in_map(values, &self.path, Depth::top())
     }
 
-    fn put_in_map(&self, map: &Map, path: &[Step], depth: Depth) -> Result<()> {
-        let [Step::Key(key), rest @ ..] = path else { return Ok(()) };
+    fn put_in_map(&self, map: &Map, path: &[PathStep], depth: Depth) -> Result<()> {
+        let [PathStep::Key(key), rest @ ..] = path else { return Ok(()) };
         let value = match (rest.first(), map.get(key)) {
             (None, _) => self.value.clone(),
-            (Some(Step::Key(_)), present @ (None | Some(Value::Map(_)))) => {
+            (Some(PathStep::Key(_)), present @ (None | Some(Value::Map(_)))) => {
                 let inner = present.as_ref().and_then(Value::as_map).cloned().unwrap_or_default();
                 depth.descend(|depth| self.put_in_map(&inner, rest, depth))?;
                 if inner.is_empty() && !self.cut_off {
@@ -244,11 +246,11 @@ impl Assignment {
                 }
                 (!inner.is_empty()).then(|| inner.into())
             }
-            (Some(Step::Index(_)), present @ (None | Some(Value::List(_)))) => {
+            (Some(PathStep::Index(_)), present @ (None | Some(Value::List(_)))) => {
                 Some(depth.descend(|depth| self.put_in_list(key, present, rest, depth))?)
             }
-            (Some(Step::Key(_)), Some(_)) => return Err(AssignmentError::Conflict(key.clone(), "map")),
-            (Some(Step::Index(_)), Some(_)) => return Err(AssignmentError::Conflict(key.clone(), "list")),
+            (Some(PathStep::Key(_)), Some(_)) => return Err(AssignmentError::Conflict(key.clone(), "map")),
+            (Some(PathStep::Index(_)), Some(_)) => return Err(AssignmentError::Conflict(key.clone(), "list")),
         };
         if let Some(value) = value
             && !key.is_empty()
@@ -258,22 +260,22 @@ impl Assignment {
         Ok(())
     }
 
-    fn put_in_list(&self, key: &str, list: Option<Value>, path: &[Step], depth: Depth) -> Result<Value> {
+    fn put_in_list(&self, key: &str, list: Option<Value>, path: &[PathStep], depth: Depth) -> Result<Value> {
         let mut items = list.as_ref().and_then(Value::as_list).cloned().map(List::into_vec).unwrap_or_default();
-        let [Step::Index(index), rest @ ..] = path else { return Ok(items.into()) };
+        let [PathStep::Index(index), rest @ ..] = path else { return Ok(items.into()) };
         let item = match (rest.first(), items.get(*index).cloned()) {
             (None, _) => self.value.clone(),
-            (Some(Step::Key(_)), present) => {
+            (Some(PathStep::Key(_)), present) => {
                 let inner = present.as_ref().and_then(Value::as_map).cloned().unwrap_or_default();
                 depth.descend(|depth| self.put_in_map(&inner, rest, depth))?;
                 (present.is_some() || !self.cut_off).then(|| inner.into())
             }
-            (Some(Step::Index(_)), present @ (None | Some(Value::Nil | Value::List(_)))) => {
+            (Some(PathStep::Index(_)), present @ (None | Some(Value::Nil | Value::List(_)))) => {
                 let was_list = matches!(present, Some(Value::List(_)));
                 let inner = depth.descend(|depth| self.put_in_list(key, present, rest, depth))?;
                 (was_list || !self.cut_off).then_some(inner)
             }
-            (Some(Step::Index(_)), Some(_)) => {
+            (Some(PathStep::Index(_)), Some(_)) => {
                 return Err(AssignmentError::Conflict(format!("{key}[{index}]"), "list"));
             }
         };

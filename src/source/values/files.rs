@@ -1,4 +1,4 @@
-//! Finding the files that the parameters `valueFiles` and `setFile` name.
+//! This module finds the files that the parameters `valueFiles` and `setFile` name.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::source::error::{Error, Result};
 use crate::source::repository::normalize;
 use crate::source::session::Session;
 
-/// What a path starts with to name a file of the chart, wherever that came from.
+/// A path with this prefix names a file of the chart, wherever the chart came from.
 const IN_CHART: &str = "$chart/";
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -26,7 +26,7 @@ pub enum ValueFile {
 pub struct Finder<'a> {
     parameter: &'static str,
     base_values: BaseValues<'a>,
-    /// They are read when a path first names one.
+    /// The chart's files are read when a path first names one.
     chart_files: Option<BTreeMap<String, Str>>,
 }
 
@@ -35,7 +35,8 @@ impl<'a> Finder<'a> {
         Self { parameter, base_values, chart_files: None }
     }
 
-    /// The files in their order, each once. One that is also named outright takes that place, not its place in a glob.
+    /// Returns the value files in order, each once. A file that is named outright takes that position, and not its
+    /// position in a glob.
     pub fn find_all(&mut self, session: &Session<'_>) -> Result<Vec<ValueFile>> {
         let parameters = &session.inputs.parameters;
         let mut groups = Vec::new();
@@ -58,7 +59,7 @@ impl<'a> Finder<'a> {
         Ok(files.filter(|file| seen.insert(*file)).cloned().collect())
     }
 
-    /// What a path means, whether or not the file is there.
+    /// Returns the file that a path means, whether or not it exists.
     pub fn locate(&self, session: &Session<'_>, written: &str) -> Result<ValueFile> {
         let variables = &session.inputs.variables;
         let expands = session.inputs.parameters.expand_variables || variables.occur_in(written);
@@ -91,7 +92,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// A URL counts as there, so that a server's outage is never taken for an optional file.
+    /// A URL always counts as existing, so that a server's outage is never taken for a missing optional file.
     fn exists(&mut self, session: &Session<'_>, file: &ValueFile) -> Result<bool> {
         Ok(match file {
             ValueFile::Repository(path) => session.repository.find(path)?.is_some(),
@@ -100,7 +101,7 @@ impl<'a> Finder<'a> {
         })
     }
 
-    /// The files that a glob matches, by name. A path without wildcards matches none.
+    /// Returns the files that a glob matches, sorted by name. A path without wildcards matches none.
     fn expand(&mut self, session: &Session<'_>, pattern: &ValueFile) -> Result<Vec<ValueFile>> {
         match pattern {
             ValueFile::Repository(path) => self.expand_in_repository(session, path),
@@ -154,7 +155,7 @@ impl<'a> Finder<'a> {
 }
 
 impl ValueFile {
-    /// What messages call it. A URL's query may hold a token.
+    /// Returns the file's name for messages. A URL's query is left out, as it may hold a token.
     pub fn name(&self, session: &Session<'_>) -> String {
         match self {
             Self::Repository(path) => session.repository.show(path),

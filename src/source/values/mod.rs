@@ -1,4 +1,4 @@
-//! The values that an Application gives its source, layer by layer.
+//! This module merges the values that an Application gives its source, layer by layer.
 
 pub mod assignment;
 mod files;
@@ -12,22 +12,22 @@ use files::{Finder, ValueFile};
 
 use super::error::{Error, Result};
 use super::session::Session;
-use super::templates::{TemplateFile, Templates};
+use super::templates::{TemplateFile, TemplateSet};
 use super::{Inputs, ValueFlags, cluster_values, text};
 use crate::engine::value::{self, Depth, Map, Numbers, Str, TooDeep, Value};
 use crate::engine::yaml;
 
-/// What the parameters and flags add up to.
+/// This holds the values that the parameters and flags add up to.
 pub struct Gathered {
     pub values: Map,
-    /// The real paths of the value files.
+    /// These are the real paths of the value files.
     pub files: Vec<PathBuf>,
 }
 
-/// The source's own values, which the Application's values override.
+/// The Application's values override these values, which are the source's own.
 #[derive(Clone, Copy)]
 pub enum BaseValues<'a> {
-    /// A chart's `values.yaml`. Helm decides how a file that is not UTF-8 is read.
+    /// The values come from a chart's `values.yaml`. A value file that is not UTF-8 is then read as Helm reads it.
     Chart {
         values: &'a Map,
         /// Reads all the chart's files, by name.
@@ -99,7 +99,7 @@ pub fn merge(values: &Map, top: &Map) -> Result<()> {
     Ok(merge_at(values, top, Depth::top())?)
 }
 
-/// A copy that shares no map with the original.
+/// Returns a copy that shares no map with the original.
 pub fn copy(values: &Map) -> Result<Map> {
     Ok(values.try_map_values(Value::deep_copy)?)
 }
@@ -134,7 +134,7 @@ impl Layers<'_> {
         let so_far = copy(defaults)?;
         merge(&so_far, &copy(&self.values)?)?;
         let folder = session.folder.clone();
-        let rendered = Templates::new(session, &folder, so_far)?.render(session, &file)?;
+        let rendered = TemplateSet::new(session, &folder, so_far)?.render(session, &file)?;
         self.add(&format!("the output of {}", file.name), &rendered)
     }
 }
@@ -163,7 +163,7 @@ fn assign_files(session: &mut Session<'_>, layers: &Layers<'_>) -> Result<()> {
     Ok(())
 }
 
-/// A comma is part of the value unless that is a `{list}`.
+/// Escapes a value's commas so that they are part of it, unless the value is a `{list}`.
 fn escape_commas(value: &str) -> String {
     if value.starts_with('{') && value.ends_with('}') {
         return value.to_owned();
@@ -171,7 +171,7 @@ fn escape_commas(value: &str) -> String {
     value.replace("\\,", ",").replace(',', "\\,")
 }
 
-/// The kinds of flag take effect in Helm's order, not in the order in which they were given.
+/// Applies the `--set` flags. Their kinds take effect in Helm's order, not in the order in which they were given.
 fn assign_flags(session: &mut Session<'_>, values: &Map, flags: &ValueFlags) -> Result<()> {
     let assign = |flag: &str, text: &str, syntax: Syntax<'_>| {
         assign(values, text, syntax).map_err(|error| Error::at(flag, error))

@@ -1,8 +1,8 @@
-//! Checking values against `values.schema.json`.
+//! This module checks values against `values.schema.json`.
 
 mod validator;
 
-use super::contents::Budget;
+use super::contents::SizeBudget;
 use super::load::Chart;
 use crate::engine::value::{Map, Value};
 use crate::source::error::{Error, Result};
@@ -10,7 +10,7 @@ use crate::source::session::Session;
 use crate::source::text;
 
 /// Checks the values of the chart and of each subchart against its own schema.
-pub fn validate(session: &mut Session<'_>, chart: &Chart, values: &Map, budget: &Budget) -> Result<()> {
+pub fn validate(session: &mut Session<'_>, chart: &Chart, values: &Map, budget: &SizeBudget) -> Result<()> {
     let mut faults = Vec::new();
     let mut pending = vec![(chart, Value::from(values.clone()))];
     while let Some((chart, values)) = pending.pop() {
@@ -23,11 +23,11 @@ pub fn validate(session: &mut Session<'_>, chart: &Chart, values: &Map, budget: 
         if text::is_utf16(&schema) {
             return Err(text::utf16_error(place));
         }
-        let verdict = validator::check(&schema, &values).map_err(|problem| Error::at(&place, problem))?;
-        for url in verdict.skipped {
+        let validation = validator::check(&schema, &values).map_err(|problem| Error::at(&place, problem))?;
+        for url in validation.skipped {
             session.warn(format!("{place} refers to {url}, which is not fetched: that part of the schema is skipped"));
         }
-        faults.extend(verdict.faults.map(|list| format!("the values do not meet {place}:\n{list}")));
+        faults.extend(validation.faults.map(|list| format!("the values do not meet {place}:\n{list}")));
     }
     if faults.is_empty() {
         return Ok(());

@@ -1,4 +1,4 @@
-//! JSON Schema by boon, the Rust counterpart of Helm's validator. It reads no file and asks no host.
+//! This module validates with boon, the Rust counterpart of Helm's JSON Schema validator. It reads no file and no URL.
 
 use std::collections::BTreeSet;
 
@@ -12,11 +12,11 @@ use crate::engine::value::{self, Value};
 
 const DRAFTS_HOST: &str = "json-schema.org";
 const LOCATION: &str = "file:///values.schema.json";
-/// Stands in for every document that is not fetched.
+/// This schema accepts anything, and stands in for every document that is not fetched.
 const ANYTHING: &str = "urn:argocd-templating:anything";
 const GO_PATTERN: &str = "pattern in Go";
 
-/// Where Helm's formats differ from boon's. boon's own `regex` cannot be replaced, so that one is renamed.
+/// These are the formats in which Helm differs from boon. boon's `regex` cannot be replaced, so ours has another name.
 const FORMATS: [Format; 4] = [
     Format { name: "idn-email", func: |_| Ok(()) },
     Format { name: "idn-hostname", func: |_| Ok(()) },
@@ -27,14 +27,14 @@ const FORMATS: [Format; 4] = [
     },
 ];
 
-pub struct Verdict {
-    /// A line for each value that is wrong.
+pub struct Validation {
+    /// This has a line for each value that is wrong.
     pub faults: Option<String>,
-    /// The remote documents that the schema refers to.
+    /// The schema refers to these remote documents, which are not fetched.
     pub skipped: BTreeSet<String>,
 }
 
-pub fn check(schema: &[u8], values: &Value) -> Result<Verdict, String> {
+pub fn check(schema: &[u8], values: &Value) -> Result<Validation, String> {
     let mut schema = serde_json::from_slice(schema).map_err(|error| format!("this is not JSON: {error}"))?;
     let values = value::json::to_serde(values).map_err(|error| error.to_string())?;
     let location = Url::parse(LOCATION).map_err(|error| error.to_string())?;
@@ -58,13 +58,14 @@ pub fn check(schema: &[u8], values: &Value) -> Result<Verdict, String> {
         let text = fault.to_string();
         text.split_once('\n').map_or(text.as_str(), |(_heading, list)| list).to_owned()
     });
-    Ok(Verdict { faults, skipped: adapter.skipped })
+    Ok(Validation { faults, skipped: adapter.skipped })
 }
 
 type Visit<'a> = dyn FnMut(&mut Object<String, Json>, &Url, &[String]) -> bool + 'a;
 
-/// Visits a schema's objects, inner ones first, each with the URL that its references start from. An object is marked
-/// if `visit` says so or if it holds a marked one, and `visit` is told under which keys it does.
+/// Visits a schema's objects, inner ones first, each with the base URL of its references. Returns whether `json` is
+/// marked: an object is marked if `visit` returns true for it, or if it holds a marked one. `visit` is given the keys
+/// that hold marked objects.
 fn each_schema(json: &mut Json, base: &Url, visit: &mut Visit<'_>) -> bool {
     match json {
         Json::Array(items) => {
@@ -84,7 +85,9 @@ fn each_schema(json: &mut Json, base: &Url, visit: &mut Visit<'_>) -> bool {
                     }
                     (_, member) => each_schema(member, base, visit),
                 };
-                marked.extend(holds_marked.then(|| key.clone()));
+                if holds_marked {
+                    marked.push(key.clone());
+                }
             }
             visit(schema, base, &marked) || !marked.is_empty()
         }
@@ -101,7 +104,7 @@ fn document_at(base: &Url, reference: &str) -> Option<Url> {
 /// Rewrites a schema so that boon judges as Helm does.
 struct Adapter<'a> {
     values: &'a Json,
-    /// The URLs that parts of the schema itself go by.
+    /// These URLs identify parts of the schema itself.
     embedded: BTreeSet<String>,
     skipped: BTreeSet<String>,
 }
@@ -129,12 +132,16 @@ impl Adapter<'_> {
         if schema.get("$schema").is_some_and(|draft| self.skip(base, draft)) {
             schema.remove("$schema");
         }
-        let reference = schema.get_mut("$ref").filter(|reference| self.skip(base, reference));
-        reference.map(|reference| *reference = ANYTHING.into()).is_some()
+        let Some(reference) = schema.get_mut("$ref") else { return false };
+        let is_skipped = self.skip(base, reference);
+        if is_skipped {
+            *reference = ANYTHING.into();
+        }
+        is_skipped
     }
 
-    /// boon divides floats, for which 0.3 is not a multiple of 0.1. So the values that are multiples in decimal are
-    /// allowed by name.
+    /// Works around boon's float division, by which 0.3 is not a multiple of 0.1. The values that are multiples in
+    /// decimal are allowed through an `enum`.
     fn allow_decimal_multiples(&self, schema: &mut Object<String, Json>) {
         let factor = schema.get("multipleOf").and_then(Json::as_f64).filter(|factor| factor.fract() > 0.0);
         let Some(factor) = factor else { return };
@@ -171,7 +178,8 @@ impl Adapter<'_> {
     }
 }
 
-/// Helm reads patterns as Go does. One that Rust reads too is left alone, so that messages quote it as it was written.
+/// Translates a pattern from Go's syntax, which Helm uses. A pattern that Rust can parse is left alone, so that
+/// messages quote it as it was written.
 fn translate(pattern: &mut String) {
     if regex_syntax::parse(pattern).is_err()
         && let Ok(translation) = regex::translate(pattern.as_bytes())
