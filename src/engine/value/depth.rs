@@ -1,11 +1,11 @@
-//! Recursion over nested values that neither a cycle nor a small stack can crash.
+//! Guards recursion over nested values, so that neither a cycle nor a small stack can crash it.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 
 pub const DEFAULT_MAX_DEPTH: usize = 10_000;
 
-/// The stack that must be free between two calls of [`with_stack`]. Unoptimised frames are far larger.
+/// This much stack must be free between two calls of [`with_stack`]. Unoptimised frames are far larger.
 const RESERVE: usize = if cfg!(debug_assertions) { 512 << 10 } else { 192 << 10 };
 /// Looking at the stack is not free, and most recursions end long before this depth.
 pub const LEVELS_PER_STACK_CHECK: usize = 16;
@@ -19,7 +19,7 @@ thread_local! {
     static POSTPONED: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// How many more levels a walk over data or expressions may go down.
+/// Counts how many more levels a walk over data or expressions may go down.
 #[derive(Clone, Copy)]
 pub struct Depth {
     remaining: usize,

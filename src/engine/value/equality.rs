@@ -1,4 +1,4 @@
-//! Go's `reflect.DeepEqual`.
+//! Implements Go's `reflect.DeepEqual`.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -6,16 +6,16 @@ use std::rc::Rc;
 use super::{Depth, List, Map, Object, TooDeep, Value};
 
 impl Value {
-    /// Whether both have the same type and the same content. So `1`, `int64(1)` and `1.0` all differ.
+    /// Tells whether both values have the same type and the same content. So `1`, `int64(1)` and `1.0` all differ.
     pub fn deep_equal(&self, other: &Self) -> Result<bool, TooDeep> {
         match (self, other) {
             (Self::String(left), Self::String(right)) => Ok(left == right),
-            _ => Comparison::default().values(self, other, Depth::top()),
+            _ => DeepEqual::default().values(self, other, Depth::top()),
         }
     }
 }
 
-/// [`Value::deep_equal`], where what is nested too deeply to tell counts as different.
+/// Compares by [`Value::deep_equal`]. Values that nest too deeply to compare count as different.
 impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
         self.deep_equal(other) == Ok(true)
@@ -23,13 +23,14 @@ impl PartialEq for Value {
 }
 
 #[derive(Default)]
-struct Comparison {
-    /// Pairs of maps or lists already met. They are taken as equal, which ends a cycle and compares a shared part once.
+struct DeepEqual {
+    /// Pairs of maps or lists that were already met are taken as equal, which ends a cycle and compares a shared part
+    /// once.
     /// A pair is two addresses and a length, since a list and a slice of it may start at the same address.
     visited: HashSet<(usize, usize, usize), foldhash::fast::FixedState>,
 }
 
-impl Comparison {
+impl DeepEqual {
     fn values(&mut self, left: &Value, right: &Value, depth: Depth) -> Result<bool, TooDeep> {
         Ok(match (left, right) {
             (Value::Nil, Value::Nil) => true,

@@ -1,4 +1,4 @@
-//! Go's slices.
+//! Implements Go's slices.
 
 use std::cell::OnceCell;
 use std::ops::{Deref, Range};
@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::depth::drop_nested;
 use super::{Str, Type, Value};
 
-/// A slice, which dereferences to `[Value]`. Its type is `[]interface {}` unless another is given.
+/// A list dereferences to `[Value]`. Its Go type is `[]interface {}` unless another is given.
 #[derive(Clone)]
 pub struct List {
     /// `None` is Go's nil slice: empty, but `null` in JSON.
@@ -23,7 +23,7 @@ struct Items {
 
 enum Values {
     Own(Vec<Value>),
-    /// A part of a list that owns its values.
+    /// Borrows a range of another list, which owns its values.
     Part(Rc<Items>, Range<usize>),
 }
 
@@ -36,12 +36,12 @@ impl List {
         Self { items: None, go_type: &Type::LIST }
     }
 
-    /// A `[]string`.
+    /// Makes a `[]string`.
     pub fn of_strings(strings: impl IntoIterator<Item = impl Into<Str>>) -> Self {
         strings.into_iter().map(|string| Value::String(string.into())).collect::<Self>().with_type(&Type::STRINGS)
     }
 
-    /// An `[]int`.
+    /// Makes an `[]int`.
     pub fn of_ints(numbers: impl IntoIterator<Item = i64>) -> Self {
         numbers.into_iter().map(Value::Int).collect::<Self>().with_type(&Type::INTS)
     }
@@ -58,7 +58,7 @@ impl List {
         self.items.is_none()
     }
 
-    /// The items, which are copied only if the list is shared.
+    /// Returns the items, which are copied only if the list is shared.
     pub fn into_vec(mut self) -> Vec<Value> {
         match self.items.as_mut().and_then(Rc::get_mut) {
             Some(Items { values: Values::Own(values), sorted }) if sorted.get().is_none() => std::mem::take(values),
@@ -66,7 +66,7 @@ impl List {
         }
     }
 
-    /// A part of the list, of the same type. As in Go, it shares the items. The range must lie within the list.
+    /// Returns a part of the list, of the same type. As in Go, it shares the items. The range must lie within the list.
     pub fn slice(&self, range: Range<usize>) -> Self {
         let Some(items) = &self.items else { return self.clone() };
         let values = match &items.values {

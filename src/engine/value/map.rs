@@ -1,4 +1,4 @@
-//! Go's maps with string keys.
+//! Implements Go's maps with string keys.
 
 use std::cell::{LazyCell, OnceCell, Ref, RefCell, RefMut};
 use std::collections::HashMap;
@@ -10,8 +10,8 @@ use super::{Str, Type, Value};
 /// Up to this many entries, a scan is faster and smaller than hashing.
 const FEW: usize = 16;
 
-/// A reference to a mutable map: clones see each other's changes. Its type is `map[string]interface {}` unless
-/// another is given.
+/// A `Map` is a reference to a mutable table, so clones see each other's changes. Its Go type is
+/// `map[string]interface {}` unless another is given.
 #[derive(Clone)]
 pub struct Map {
     table: Rc<RefCell<Table>>,
@@ -22,9 +22,9 @@ pub struct Map {
 enum Table {
     Nil,
     Few(Vec<(Str, Value)>),
-    /// A hash table, and its sorted keys. Those are cached by the first search by prefix, until the keys change.
+    /// Holds a hash table and its sorted keys. The first search by prefix caches those, until the keys change.
     Many(Hashed, OnceCell<Rc<Vec<Str>>>),
-    /// A map that is made on first use. Its table then replaces this one.
+    /// The map is made on first use, and its table then replaces this one.
     Lazy(Rc<LazyCell<Map, Box<dyn FnOnce() -> Map>>>),
 }
 
@@ -42,17 +42,18 @@ impl Map {
         })
     }
 
-    /// Go's nil map: empty, but `null` in JSON. Go refuses to insert into one; here that makes it an ordinary map.
+    /// Makes Go's nil map, which is empty, but `null` in JSON. Go refuses to insert into one; here that makes it an
+    /// ordinary map.
     pub fn nil() -> Self {
         Self::holding(Table::Nil)
     }
 
-    /// A map that `fill` makes when it is first looked into. Its entries must hold no maps: copies share them.
+    /// Makes a map that calls `fill` on first use. Its entries must hold no maps, because copies share them.
     pub fn lazy(fill: impl FnOnce() -> Self + 'static) -> Self {
         Self::holding(Table::Lazy(Rc::new(LazyCell::new(Box::new(fill)))))
     }
 
-    /// Whether this is a lazy map that nothing has looked into yet.
+    /// Tells whether this is a lazy map that nothing has looked into yet.
     pub fn is_unfilled(&self) -> bool {
         matches!(*self.table.borrow(), Table::Lazy(_))
     }
@@ -85,7 +86,7 @@ impl Map {
         Self { table: Rc::new(RefCell::new(table)), go_type: &Type::MAP }
     }
 
-    /// The same map, seen as another type, as after a conversion in Go.
+    /// Returns the same map under another type, as a conversion does in Go.
     pub fn with_type(self, go_type: &'static Type) -> Self {
         Self { go_type, ..self }
     }
@@ -98,12 +99,12 @@ impl Map {
         matches!(*self.table.borrow(), Table::Nil)
     }
 
-    /// Whether both refer to one map.
+    /// Tells whether both refer to the same table.
     pub fn is_same(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.table, &other.table)
     }
 
-    /// A number that no other living map has.
+    /// Returns a number that no other living map has.
     pub fn address(&self) -> usize {
         Rc::as_ptr(&self.table).addr()
     }
@@ -124,7 +125,7 @@ impl Map {
         self.table().get(key.as_ref()).cloned()
     }
 
-    /// As [`Self::get`], but faster for a key that is a `Str` already.
+    /// Works like [`Self::get`], but is faster for a key that is a `Str` already.
     #[inline]
     pub fn get_str(&self, key: &Str) -> Option<Value> {
         match &*self.table() {
@@ -157,14 +158,14 @@ impl Map {
         }
     }
 
-    /// A snapshot of the entries, sorted by the bytes of their keys.
+    /// Returns a snapshot of the entries, sorted by the bytes of their keys.
     pub fn entries(&self) -> Vec<(Str, Value)> {
         let mut entries = self.unsorted_entries();
         entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
         entries
     }
 
-    /// A snapshot of the entries in an order that means nothing, but is the same in every run.
+    /// Returns a snapshot of the entries, in an order that is arbitrary but the same in every run.
     pub fn unsorted_entries(&self) -> Vec<(Str, Value)> {
         match &*self.table() {
             Table::Nil | Table::Lazy(_) => Vec::new(),
@@ -173,12 +174,12 @@ impl Map {
         }
     }
 
-    /// The keys, sorted by their bytes.
+    /// Returns the keys, sorted by their bytes.
     pub fn keys(&self) -> Vec<Str> {
         self.entries().into_iter().map(|(key, _)| key).collect()
     }
 
-    /// The keys that start with `prefix`. Only the first search of a large map goes through all its keys.
+    /// Returns the keys that start with `prefix`. Only the first search of a large map goes through all its keys.
     pub fn keys_with_prefix(&self, prefix: &[u8]) -> Vec<Str> {
         let sorted = match &*self.table() {
             Table::Many(_, sorted_keys) => sorted_keys.get_or_init(|| self.keys().into()).clone(),
@@ -188,12 +189,12 @@ impl Map {
         sorted[first..].iter().take_while(|key| key.starts_with(prefix)).cloned().collect()
     }
 
-    /// A new map of the same type, which shares the nested ones.
+    /// Makes a new map of the same type, which shares the nested maps with this one.
     pub fn shallow_copy(&self) -> Self {
         Self::holding(self.table.borrow().clone()).with_type(self.go_type)
     }
 
-    /// A new map of the same type and keys, with each value converted.
+    /// Makes a new map of the same type and keys, with each value converted.
     pub fn try_map_values<E>(&self, mut convert: impl FnMut(&Value) -> Result<Value, E>) -> Result<Self, E> {
         let mut table = self.table().clone();
         let mut replace = |value: &mut Value| convert(value).map(|converted| *value = converted);

@@ -1,4 +1,4 @@
-//! Go's values, as templates see them.
+//! Models Go's values, as templates see them.
 
 mod depth;
 mod equality;
@@ -21,37 +21,37 @@ pub use object::{Method, Object};
 pub use string::Str;
 pub use types::{Element, Parameter, Type};
 
-/// What a Go `interface {}` holds. Clones are cheap, and share their maps.
+/// A value is whatever a Go `interface {}` can hold. Clones are cheap, and share their maps.
 #[derive(Clone, Debug, Default)]
 pub enum Value {
     #[default]
     Nil,
     Bool(bool),
-    /// `int`: literals, lengths and indexes.
+    /// Literals, lengths and indexes are Go's `int`.
     Int(i64),
-    /// `int64`: arithmetic, `--set`, and whole numbers in cluster objects.
+    /// Arithmetic, `--set` and whole numbers in cluster objects give an `int64`.
     Int64(i64),
     Uint64(u64),
-    /// `uint8`: an element of a string or of `Bytes`.
+    /// An element of a string or of `Bytes` is a `uint8`.
     Byte(u8),
-    /// `float64`: every number read from YAML or JSON.
+    /// Numbers in values files, and those from `fromYaml` and `fromJson`, are `float64`.
     Float(f64),
-    /// `complex128`, which only a literal can make.
+    /// Only a literal can make a `complex128`.
     Complex(f64, f64),
     String(Str),
-    /// `[]uint8`: the content of a file.
+    /// The content of a file is a `[]uint8`.
     Bytes(Rc<Str>),
     List(List),
     Map(Map),
     Object(Rc<dyn Object>),
 }
 
-/// Which type a decoder gives to numbers.
+/// Chooses the type that a decoder gives to numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Numbers {
-    /// Always `float64`, as in values files.
+    /// Every number is a `float64`, as in values files.
     Float,
-    /// `int64` where the number is whole, as in Kubernetes' unstructured objects.
+    /// A whole number is an `int64`, as in Kubernetes' unstructured objects.
     Whole,
 }
 
@@ -76,7 +76,7 @@ impl Value {
         if let Self::String(string) = self { Some(string) } else { None }
     }
 
-    /// The text of a string that is valid UTF-8.
+    /// Returns the text of a string that is valid UTF-8.
     pub fn as_str(&self) -> Option<&str> {
         self.as_string()?.to_str()
     }
@@ -94,7 +94,7 @@ impl Value {
         (&**object as &dyn std::any::Any).downcast_ref()
     }
 
-    /// The number in an integer of any kind, named types such as `time.Duration` included.
+    /// Returns the number in an integer of any kind, named types such as `time.Duration` included.
     pub fn as_integer(&self) -> Option<i128> {
         match self {
             Self::Int(number) | Self::Int64(number) => Some((*number).into()),
@@ -105,12 +105,12 @@ impl Value {
         }
     }
 
-    /// The value under a path of keys in nested maps.
+    /// Follows a path of keys through nested maps.
     pub fn at(&self, path: &[&str]) -> Option<Self> {
         path.iter().try_fold(self.clone(), |value, key| value.as_map()?.get(key))
     }
 
-    /// Whether `if` takes its first branch: the value is neither zero nor empty.
+    /// Tells whether `if` takes its first branch, which it does for a value that is neither zero nor empty.
     pub fn is_true(&self) -> bool {
         match self {
             Self::Nil => false,
@@ -128,7 +128,7 @@ impl Value {
         }
     }
 
-    /// The Go type, as `%T` prints it.
+    /// Names the Go type, as `%T` prints it.
     pub fn type_name(&self) -> &'static str {
         match self {
             Self::Nil => "<nil>",
@@ -140,7 +140,7 @@ impl Value {
         }
     }
 
-    /// The name of the Go type's `reflect.Kind`.
+    /// Names the Go type's `reflect.Kind`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Nil => "invalid",
@@ -171,7 +171,7 @@ impl Value {
         }
     }
 
-    /// A copy that shares no map with the original. Types are kept.
+    /// Makes a copy that shares no map with the original. Types are kept.
     pub fn deep_copy(&self) -> Result<Self, TooDeep> {
         self.copy_at(Depth::top())
     }

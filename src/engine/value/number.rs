@@ -1,13 +1,13 @@
-//! Numbers in Go's syntax, as `strconv` parses them.
+//! Parses numbers in Go's syntax, as `strconv` does.
 
-/// A signed integer whose prefix (`0x`, `0o`, `0b` or `0`) gives its base.
+/// Parses a signed integer whose prefix (`0x`, `0o`, `0b` or `0`) gives its base.
 pub fn parse_int(text: &[u8]) -> Option<i64> {
     let (negative, digits) = split_sign(text);
     let magnitude = i128::from(parse_uint(digits)?);
     i64::try_from(if negative { -magnitude } else { magnitude }).ok()
 }
 
-/// As [`parse_int`], without a sign.
+/// Works like [`parse_int`], but allows no sign.
 pub fn parse_uint(text: &[u8]) -> Option<u64> {
     let (base, digits) = match text {
         [b'0', b'x' | b'X', digits @ ..] => (16, digits),
@@ -24,7 +24,7 @@ pub fn parse_uint(text: &[u8]) -> Option<u64> {
     })
 }
 
-/// A decimal or hexadecimal float, `inf`, `infinity` or `nan`. One too large for a `float64` is refused.
+/// Parses a decimal or hexadecimal float, `inf`, `infinity` or `nan`. A number too large for a `float64` is refused.
 pub fn parse_float(text: &[u8]) -> Option<f64> {
     let (negative, unsigned) = split_sign(text);
     let is = |word: &str| unsigned.eq_ignore_ascii_case(word.as_bytes());
@@ -63,7 +63,7 @@ fn parse_hexadecimal_float(text: &str) -> Option<f64> {
             exponent += 4;
         }
     }
-    // Two steps, because the whole power of two may be out of range while the product is not.
+    // This scales in two steps, because the whole power of two may be out of range while the product is not.
     let exponent = exponent.clamp(-2000, 2000) as i32;
     Some(bits as f64 * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2))
 }
@@ -75,7 +75,7 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
     }
 }
 
-/// Whether each `_` stands between two digits, or between a base prefix and a digit.
+/// Tells whether each `_` stands between two digits, or between a base prefix and a digit.
 fn underscores_separate_digits(text: &[u8]) -> bool {
     let prefix = match text {
         [b'0', letter, ..] => letter.to_ascii_lowercase(),

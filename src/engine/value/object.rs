@@ -1,20 +1,20 @@
-//! Go's structs, and methods on any type.
+//! Models Go's structs, and methods on any type.
 
 use std::any::Any;
 
 use super::{Parameter, Str, Value};
 
-/// A struct, a pointer to one, or a named scalar such as `time.Duration`. Objects never change.
+/// An object is a struct, a pointer to one, or a named scalar such as `time.Duration`. Objects never change.
 pub trait Object: Any {
     /// Names the Go type as `%T` prints it. A leading `*` makes the object a pointer.
     fn type_name(&self) -> &'static str;
 
-    /// The fields under their Go names, in the order of their declaration.
+    /// Lists the fields under their Go names, in the order of their declaration.
     fn fields(&self) -> Vec<(&'static str, Value)> {
         Vec::new()
     }
 
-    /// One field, if the type has it. Only a field that is computed on demand can fail.
+    /// Returns one field, if the type has it. Only a field that is computed on demand can fail.
     fn field(&self, name: &str) -> Result<Option<Value>, String> {
         Ok(self.fields().into_iter().find(|field| field.0 == name).map(|field| field.1))
     }
@@ -23,34 +23,35 @@ pub trait Object: Any {
         &[]
     }
 
-    /// The result of `String()`, if the type itself has that method. Go's `fmt` prints it in place of the fields.
+    /// Returns the result of `String()`, if the type itself has that method. Go's `fmt` prints it instead of the
+    /// fields.
     fn to_go_string(&self) -> Option<Str> {
         None
     }
 
-    /// What an action prints. It differs from [`Self::to_go_string`] for a struct whose `String()` takes a pointer:
-    /// a template can take a field's address, and a function cannot.
+    /// Returns what an action prints. That differs from [`Self::to_go_string`] for a struct whose `String()` takes a
+    /// pointer: a template can take a field's address, and a function cannot.
     fn to_printed_string(&self) -> Option<Str> {
         self.to_go_string()
     }
 
-    /// The scalar that a named scalar type wraps.
+    /// Returns the scalar that a named scalar type wraps.
     fn underlying(&self) -> Option<Value> {
         None
     }
 
-    /// The JSON object's members in order, for a struct whose tags rename or omit fields.
+    /// Lists the JSON object's members in order. A struct whose tags rename or omit fields overrides this.
     fn json_fields(&self) -> Vec<(&'static str, Value)> {
         self.fields()
     }
 
-    /// What stands for the object in JSON and YAML instead of [`Self::json_fields`], as with `MarshalJSON`.
+    /// Returns a value to write in JSON and YAML instead of [`Self::json_fields`], as Go's `MarshalJSON` does.
     fn json_value(&self) -> Option<Value> {
         self.underlying()
     }
 }
 
-/// A method that a template may call on a value.
+/// Describes a method that a template may call on a value.
 pub struct Method {
     pub name: &'static str,
     pub parameters: &'static [Parameter],

@@ -1,4 +1,4 @@
-//! Go's strings: immutable bytes, which need not be UTF-8.
+//! Implements Go's strings, which are immutable bytes and need not be UTF-8.
 
 use std::borrow::{Borrow, Cow};
 use std::cmp::Ordering;
@@ -13,8 +13,8 @@ const INLINE: usize = 22;
 /// A window of `INLINE` bytes into this is a bit mask that keeps the start of a string and clears the rest.
 static MASKS: &[u8] = [[0xFF; INLINE], [0; INLINE]].as_flattened();
 
-/// A string that dereferences to `[u8]`. Cloning and slicing allocate nothing, and a `Vec` or `String` is taken over
-/// without a copy.
+/// A `Str` dereferences to `[u8]`. Cloning and slicing allocate nothing, and a `Vec` or `String` is taken over without
+/// a copy.
 #[derive(Clone)]
 pub struct Str(Storage);
 
@@ -43,7 +43,7 @@ impl Str {
         }
     }
 
-    /// The text, if it is valid UTF-8.
+    /// Returns the text, if it is valid UTF-8.
     pub fn to_str(&self) -> Option<&str> {
         str::from_utf8(self).ok()
     }
@@ -52,7 +52,7 @@ impl Str {
         self.as_bytes().to_str_lossy()
     }
 
-    /// The bytes in `range`, or nothing if that is out of bounds.
+    /// Returns the bytes in `range`, or an empty string if the range is out of bounds.
     #[inline]
     pub fn slice(&self, range: Range<usize>) -> Self {
         let offset = range.start;
@@ -74,7 +74,7 @@ impl Str {
         part.into()
     }
 
-    /// `part` as a `Str`, without a copy if it is borrowed from this one, as the result of a `trim` is.
+    /// Turns `part` into a `Str`. It needs no copy if it is borrowed from this string, as the result of a `trim` is.
     pub fn share(&self, part: &[u8]) -> Self {
         match part.as_ptr().addr().checked_sub(self.as_ptr().addr()) {
             Some(offset) if offset + part.len() <= self.len() => self.slice(offset..offset + part.len()),
@@ -82,7 +82,7 @@ impl Str {
         }
     }
 
-    /// The bytes, which are copied only if the string is short or shared.
+    /// Returns the bytes, which are copied only if the string is short or shared.
     pub fn into_vec(self) -> Vec<u8> {
         match self.0 {
             Storage::Shared { start: 0, length, buffer } => match Rc::try_unwrap(buffer) {

@@ -1,16 +1,16 @@
-//! The Go types of lists, maps and parameters.
+//! Describes the Go types of lists, maps and parameters.
 
 use super::{Map, Method, Str, Value};
 
-/// The type of a list or a map. Higher layers declare their own, such as `common.Values`, as statics.
+/// Describes the Go type of a list or a map. Higher layers declare their own, such as `common.Values`, as statics.
 pub struct Type {
-    /// The type's name, as `%T` prints it.
+    /// `%T` prints this name.
     pub name: &'static str,
     pub element: Element,
     pub methods: &'static [Method],
 }
 
-/// What a list or a map holds, which decides what a missing key gives.
+/// The element type of a list or a map decides what a missing key gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     Any,
@@ -26,7 +26,7 @@ impl Type {
     pub const MAP: Self = Self::plain("map[string]interface {}", Element::Any);
     pub const STRING_MAP: Self = Self::plain("map[string]string", Element::String);
 
-    /// A type without methods.
+    /// Makes a type without methods.
     pub const fn plain(name: &'static str, element: Element) -> Self {
         Self { name, element, methods: &[] }
     }
@@ -49,10 +49,10 @@ impl Element {
     }
 }
 
-/// The type of a function's or a method's parameter.
+/// Names the Go type of a function's or a method's parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parameter {
-    /// `interface {}`
+    /// Stands for `interface {}`.
     Any,
     Bool,
     Int,
@@ -60,13 +60,13 @@ pub enum Parameter {
     Uint32,
     Float,
     String,
-    /// `[]interface {}`
+    /// Stands for `[]interface {}`.
     List,
-    /// `map[string]interface {}`, and named types made from it.
+    /// Stands for `map[string]interface {}`, and accepts named types made from it.
     Map,
-    /// An [`Object`](super::Object) with this type name.
+    /// Accepts an [`Object`](super::Object) with this type name.
     Object(&'static str),
-    /// An [`Object`](super::Object) with this type name that wraps an integer. An integer literal fits too, and
+    /// Accepts an [`Object`](super::Object) with this type name that wraps an integer. An integer literal fits too, and
     /// arrives as an `Int64`.
     NamedInteger(&'static str),
 }
@@ -87,7 +87,7 @@ impl Parameter {
         }
     }
 
-    /// Whether Go could assign the value to such a parameter.
+    /// Tells whether Go could assign the value to a parameter of this type.
     #[inline]
     pub fn accepts(self, value: &Value) -> bool {
         match (self, value) {
@@ -107,7 +107,7 @@ impl Parameter {
         }
     }
 
-    /// What an untyped nil becomes, if the type can be nil.
+    /// Returns what an untyped nil becomes, if the type can be nil.
     pub fn nil(self) -> Option<Value> {
         match self {
             Self::Any => Some(Value::Nil),

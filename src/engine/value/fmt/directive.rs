@@ -1,16 +1,16 @@
 //! Reads a `printf` format. A mistake in it does not fail: Go prints a note such as `%!(NOVERB)` in its place.
 
-use super::{FormatError, Printer, Spec, characters};
+use super::{FormatError, FormatSpec, Printer, characters};
 use crate::engine::value::{Depth, Value};
 
-/// The largest width or precision.
+/// Go refuses a width or precision larger than this.
 const MAX_NUMBER: usize = 1_000_000;
 
-/// Go's `Sprintf`. It gives up once the result is longer than `limit`.
+/// Implements Go's `Sprintf`. It gives up once the result is longer than `limit`.
 pub fn sprintf(format: &[u8], arguments: &[Value], limit: usize) -> Result<Vec<u8>, FormatError> {
     let mut output = Vec::with_capacity(format.len() + 48);
     let printer = Printer { output: &mut output, limit };
-    let mut format = Format { printer, rest: format, arguments, next: 0, has_indexes: false, bad_index: false };
+    let mut format = FormatParser { printer, rest: format, arguments, next: 0, has_indexes: false, bad_index: false };
     while let Some(percent) = format.rest.iter().position(|byte| *byte == b'%') {
         format.printer.write(&format.rest[..percent]);
         format.rest = &format.rest[percent + 1..];
@@ -18,22 +18,22 @@ pub fn sprintf(format: &[u8], arguments: &[Value], limit: usize) -> Result<Vec<u
         format.printer.check_size()?;
     }
     format.printer.write(format.rest);
-    format.complain_of_unused_arguments()?;
+    format.write_unused_arguments()?;
     Ok(output)
 }
 
-struct Format<'a> {
+struct FormatParser<'a> {
     printer: Printer<'a>,
     rest: &'a [u8],
     arguments: &'a [Value],
-    /// The argument that the next verb or `*` takes.
+    /// The next verb or `*` takes the argument at this index.
     next: usize,
-    /// Whether any directive chose an argument with `[n]`.
+    /// This is true once any directive has chosen an argument with `[n]`.
     has_indexes: bool,
     bad_index: bool,
 }
 
-impl<'a> Format<'a> {
+impl<'a> FormatParser<'a> {
     fn directive(&mut self) -> Result<(), FormatError> {
         if let ([b's' | b'v', rest @ ..], Some(Value::String(string))) = (self.rest, self.arguments.get(self.next)) {
             self.printer.write(string);
@@ -51,7 +51,8 @@ impl<'a> Format<'a> {
         self.rest = &self.rest[verb.map_or(1, char::len_utf8)..];
         spec.verb = verb.unwrap_or(char::REPLACEMENT_CHARACTER);
         if matches!(spec.verb, 'v' | 'w') {
-            spec = Spec { go_syntax: spec.alternate, field_names: spec.plus, alternate: false, plus: false, ..spec };
+            spec =
+                FormatSpec { go_syntax: spec.alternate, field_names: spec.plus, alternate: false, plus: false, ..spec };
         }
         match spec.verb {
             '%' => self.printer.write("%"),
@@ -64,15 +65,15 @@ impl<'a> Format<'a> {
         Ok(())
     }
 
-    fn flags(&mut self) -> Spec {
+    fn flags(&mut self) -> FormatSpec {
         let (flags, rest) = self.rest.split_at(self.rest.iter().take_while(|byte| b"#0+- ".contains(byte)).count());
         self.rest = rest;
         let [alternate, zeros, plus, left, space] = b"#0+- ".map(|flag| flags.contains(&flag));
-        Spec { alternate, zeros, plus, left, space, ..Spec::default() }
+        FormatSpec { alternate, zeros, plus, left, space, ..FormatSpec::default() }
     }
 
     /// Reads all between the flags and the verb. An index may stand only before a `*` or the verb.
-    fn width_and_precision(&mut self, spec: &mut Spec) {
+    fn width_and_precision(&mut self, spec: &mut FormatSpec) {
         let mut after_index = self.index();
         if self.skip(b'*') {
             let width = self.take_number("%!(BADWIDTH)", i128::MIN).unwrap_or(0);
@@ -126,17 +127,17 @@ impl<'a> Format<'a> {
         self.arguments.get(self.next).inspect(|_| self.next += 1)
     }
 
-    /// The argument that a `*` stands for.
-    fn take_number(&mut self, complaint: &str, least: i128) -> Option<i128> {
+    /// Takes the argument that a `*` stands for.
+    fn take_number(&mut self, note: &str, least: i128) -> Option<i128> {
         let fits = |number: &i128| *number >= least && number.unsigned_abs() <= MAX_NUMBER as u128;
         let number = self.take_argument().and_then(Value::as_integer).filter(fits);
         if number.is_none() {
-            self.printer.write(complaint);
+            self.printer.write(note);
         }
         number
     }
 
-    fn complain_of_unused_arguments(&mut self) -> Result<(), FormatError> {
+    fn write_unused_arguments(&mut self) -> Result<(), FormatError> {
         if self.has_indexes || self.next >= self.arguments.len() {
             return Ok(());
         }
@@ -145,7 +146,7 @@ impl<'a> Format<'a> {
             if !argument.is_nil() {
                 self.printer.write(format!("{}=", argument.type_name()));
             }
-            self.printer.argument(argument, Spec::default(), Depth::top())?;
+            self.printer.argument(argument, FormatSpec::default(), Depth::top())?;
         }
         self.printer.write(")");
         Ok(())

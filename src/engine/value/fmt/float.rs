@@ -1,4 +1,4 @@
-//! Floats as `strconv.FormatFloat` lays them out.
+//! Formats floats as Go's `strconv.FormatFloat` does.
 
 use super::write_integer;
 
@@ -26,12 +26,12 @@ pub fn write_float(output: &mut Vec<u8>, number: f64, format: u8, precision: Opt
     let number = number.abs();
     match (format.to_ascii_lowercase(), precision) {
         (b'f' | b'g', None) if number < 1e6 && number as i64 as f64 == number => write_integer(output, number as i64),
-        (b'f', None) => Decimal::new(number, None).write_plain(output),
+        (b'f', None) => FloatDigits::new(number, None).write_plain(output),
         (b'f', Some(places)) => {
             output.extend_from_slice(format!("{number:.*}", places.min(EXACT_PLACES)).as_bytes());
             output.resize(output.len() + places.saturating_sub(EXACT_PLACES), b'0');
         }
-        (b'e', _) => Decimal::new(number, precision).write_scientific(output),
+        (b'e', _) => FloatDigits::new(number, precision).write_scientific(output),
         (b'b', _) => write_binary(output, number),
         (b'x', _) => write_hexadecimal(output, number, precision),
         _ => write_general(output, number, precision.map(|digits| digits.max(1))),
@@ -42,7 +42,7 @@ pub fn write_float(output: &mut Vec<u8>, number: f64, format: u8, precision: Opt
 }
 
 fn write_general(output: &mut Vec<u8>, number: f64, digits: Option<usize>) {
-    let mut decimal = Decimal::new(number, digits.map(|digits| digits - 1));
+    let mut decimal = FloatDigits::new(number, digits.map(|digits| digits - 1));
     while decimal.digits.len() > 1 && decimal.digits.ends_with(b"0") {
         decimal.digits.pop();
     }
@@ -53,13 +53,13 @@ fn write_general(output: &mut Vec<u8>, number: f64, digits: Option<usize>) {
     }
 }
 
-/// Digits with a point after the first, times a power of ten.
-struct Decimal {
+/// The number is the digits, with a point after the first, times ten to the power of `exponent`.
+struct FloatDigits {
     digits: Vec<u8>,
     exponent: i64,
 }
 
-impl Decimal {
+impl FloatDigits {
     fn new(number: f64, places: Option<usize>) -> Self {
         let text = match places {
             Some(places) => format!("{number:.*e}", places.min(EXACT_PLACES)),
@@ -95,7 +95,7 @@ impl Decimal {
     }
 }
 
-/// The integer and the power of two whose product is the number.
+/// Returns the integer and the power of two whose product is the number.
 fn mantissa_and_exponent(number: f64) -> (u64, i64) {
     let fraction = number.to_bits() & ((1 << FRACTION_BITS) - 1);
     match number.to_bits() >> FRACTION_BITS {

@@ -1,4 +1,4 @@
-//! Go's `fmt`: values as `print` and `printf` write them.
+//! Implements Go's `fmt`, which writes values for `print` and `printf`.
 
 mod directive;
 mod float;
@@ -10,7 +10,7 @@ pub use directive::sprintf;
 pub use float::write_float;
 use printer::Printer;
 pub use quote::{characters, is_printable, write_quoted};
-use scalar::Spec;
+use scalar::FormatSpec;
 
 use super::{Depth, Str, TooDeep, Value};
 
@@ -28,18 +28,18 @@ pub fn write_value(output: &mut Vec<u8>, value: &Value) -> Result<(), TooDeep> {
     write_value_within(output, value, usize::MAX).map_err(|_| TooDeep)
 }
 
-/// As [`write_value`], but gives up on a list or a map once `output` is longer than `limit`.
+/// Works like [`write_value`], but gives up on a list or a map once `output` is longer than `limit`.
 pub fn write_value_within(output: &mut Vec<u8>, value: &Value, limit: usize) -> Result<(), FormatError> {
     match value {
         Value::String(string) => output.extend_from_slice(string),
         Value::Int(number) | Value::Int64(number) => write_integer(output, *number),
         Value::Float(number) => write_float(output, *number, b'g', None),
-        _ => Printer { output, limit }.argument(value, Spec::default(), Depth::top())?,
+        _ => Printer { output, limit }.argument(value, FormatSpec::default(), Depth::top())?,
     }
     Ok(())
 }
 
-/// The value as `%v` prints it.
+/// Formats the value as `%v` prints it.
 pub fn to_string(value: &Value) -> Result<Str, TooDeep> {
     if let Value::String(string) = value {
         return Ok(string.clone());
@@ -49,7 +49,7 @@ pub fn to_string(value: &Value) -> Result<Str, TooDeep> {
     Ok(output.into())
 }
 
-/// Go's `Sprint`, which puts a space between two values if neither is a string.
+/// Implements Go's `Sprint`, which puts a space between two values if neither is a string.
 pub fn sprint(values: &[Value], limit: usize) -> Result<Vec<u8>, FormatError> {
     let mut output = Vec::new();
     let mut after_string = true;
@@ -64,7 +64,7 @@ pub fn sprint(values: &[Value], limit: usize) -> Result<Vec<u8>, FormatError> {
     Ok(output)
 }
 
-/// Go's `Sprintln`.
+/// Implements Go's `Sprintln`.
 pub fn sprintln(values: &[Value], limit: usize) -> Result<Vec<u8>, FormatError> {
     let mut output = Vec::new();
     for value in values {

@@ -1,9 +1,9 @@
-//! Any value under one `printf` directive, which applies to each element of a list, a map or a struct.
+//! Prints any value under one `printf` directive, which applies to each element of a list, a map or a struct.
 
 use std::rc::Rc;
 
 use super::FormatError;
-use super::scalar::{Spec, WrongVerb};
+use super::scalar::{FormatSpec, WrongVerb};
 use crate::engine::value::{Depth, Map, Object, Value};
 
 type Result<T = ()> = std::result::Result<T, FormatError>;
@@ -26,20 +26,20 @@ impl Printer<'_> {
     }
 
     /// Prints a value that was given to `printf` itself.
-    pub fn argument(&mut self, value: &Value, spec: Spec, depth: Depth) -> Result {
+    pub fn argument(&mut self, value: &Value, spec: FormatSpec, depth: Depth) -> Result {
         match (value, spec.verb) {
             (Value::Nil, 'v' | 'T') => spec.pad(self.output, b"<nil>"),
             (Value::Nil, verb) => self.write(format!("%!{verb}(<nil>)")),
             (_, 'T') => spec.pad(self.output, spec.truncate(value.type_name().as_bytes())),
             (_, 'p') if matches!(value.kind(), "map" | "slice" | "ptr") => spec.pad(self.output, ADDRESS),
-            (_, 'p' | 'w') => self.complain(value, spec, depth)?,
+            (_, 'p' | 'w') => self.write_wrong_verb(value, spec, depth)?,
             (Value::Bytes(bytes), _) => self.bytes("[]byte", bytes, spec, depth)?,
             _ => self.value(value, spec, depth)?,
         }
         Ok(())
     }
 
-    fn value(&mut self, value: &Value, spec: Spec, depth: Depth) -> Result {
+    fn value(&mut self, value: &Value, spec: FormatSpec, depth: Depth) -> Result {
         let printed = match value {
             Value::Bytes(bytes) => return self.bytes(value.type_name(), bytes, spec, depth),
             Value::List(list) if list.is_nil() => return self.nil(value, "[]", spec),
@@ -49,10 +49,10 @@ impl Printer<'_> {
             Value::Object(object) => return self.object(object, spec, depth),
             _ => self.scalar(value, spec),
         };
-        printed.or_else(|WrongVerb| self.complain(value, spec, depth))
+        printed.or_else(|WrongVerb| self.write_wrong_verb(value, spec, depth))
     }
 
-    fn scalar(&mut self, value: &Value, spec: Spec) -> std::result::Result<(), WrongVerb> {
+    fn scalar(&mut self, value: &Value, spec: FormatSpec) -> std::result::Result<(), WrongVerb> {
         match *value {
             Value::Nil => self.write(if spec.go_syntax { "interface {}(nil)" } else { "<nil>" }),
             Value::Bool(boolean) if matches!(spec.verb, 't' | 'v') => {
@@ -63,7 +63,7 @@ impl Printer<'_> {
             Value::Complex(real, imaginary) => spec.complex(self.output, real, imaginary)?,
             _ => {
                 let as_hexadecimal = spec.go_syntax && matches!(value, Value::Uint64(_) | Value::Byte(_));
-                let spec = if as_hexadecimal { Spec { verb: 'x', alternate: true, ..spec } } else { spec };
+                let spec = if as_hexadecimal { FormatSpec { verb: 'x', alternate: true, ..spec } } else { spec };
                 spec.integer(self.output, value.as_integer().ok_or(WrongVerb)?)?;
             }
         }
@@ -71,19 +71,19 @@ impl Printer<'_> {
     }
 
     /// Prints what Go prints for a wrong verb: `%!d(string=a)`.
-    fn complain(&mut self, value: &Value, spec: Spec, depth: Depth) -> Result {
+    fn write_wrong_verb(&mut self, value: &Value, spec: FormatSpec, depth: Depth) -> Result {
         self.write(format!("%!{}({}=", spec.verb, value.type_name()));
-        self.argument(value, Spec { verb: 'v', complaining: true, ..spec }, depth)?;
+        self.argument(value, FormatSpec { verb: 'v', in_wrong_verb: true, ..spec }, depth)?;
         self.write(")");
         Ok(())
     }
 
-    fn nil(&mut self, value: &Value, empty: &str, spec: Spec) -> Result {
+    fn nil(&mut self, value: &Value, empty: &str, spec: FormatSpec) -> Result {
         self.write(if spec.go_syntax { format!("{}(nil)", value.type_name()) } else { empty.into() });
         Ok(())
     }
 
-    fn bytes(&mut self, type_name: &str, bytes: &[u8], spec: Spec, depth: Depth) -> Result {
+    fn bytes(&mut self, type_name: &str, bytes: &[u8], spec: FormatSpec, depth: Depth) -> Result {
         if spec.verb != 'v' && spec.string(self.output, bytes).is_ok() {
             return Ok(());
         }
@@ -96,7 +96,7 @@ impl Printer<'_> {
         })
     }
 
-    /// A short cut for charts that print their whole top object, with megabytes of files in it.
+    /// This fast path serves charts that print their whole top object, with megabytes of files in it.
     fn decimal_bytes(&mut self, bytes: &[u8]) -> Result {
         self.output.push(b'[');
         for byte in bytes {
@@ -111,12 +111,12 @@ impl Printer<'_> {
         self.check_size()
     }
 
-    fn list(&mut self, type_name: &str, items: &[Value], spec: Spec, depth: Depth) -> Result {
+    fn list(&mut self, type_name: &str, items: &[Value], spec: FormatSpec, depth: Depth) -> Result {
         let brackets = Brackets { type_name, plain: ["[", "]"] };
         self.elements(brackets, items, spec, depth, |printer, item, depth| printer.value(item, spec, depth))
     }
 
-    fn map(&mut self, map: &Map, spec: Spec, depth: Depth) -> Result {
+    fn map(&mut self, map: &Map, spec: FormatSpec, depth: Depth) -> Result {
         let brackets = Brackets { type_name: map.go_type().name, plain: ["map[", "]"] };
         self.elements(brackets, &map.entries(), spec, depth, |printer, (key, value), depth| {
             printer.value(&key.clone().into(), spec, depth)?;
@@ -125,9 +125,9 @@ impl Printer<'_> {
         })
     }
 
-    fn object(&mut self, object: &Rc<dyn Object>, spec: Spec, depth: Depth) -> Result {
+    fn object(&mut self, object: &Rc<dyn Object>, spec: FormatSpec, depth: Depth) -> Result {
         if !spec.go_syntax
-            && !spec.complaining
+            && !spec.in_wrong_verb
             && let Some(text) = object.to_go_string()
             && spec.string(self.output, &text).is_ok()
         {
@@ -135,7 +135,7 @@ impl Printer<'_> {
         }
         if let Some(scalar) = object.underlying() {
             let printed = self.scalar(&scalar, spec);
-            return printed.or_else(|WrongVerb| self.complain(&Value::Object(object.clone()), spec, depth));
+            return printed.or_else(|WrongVerb| self.write_wrong_verb(&Value::Object(object.clone()), spec, depth));
         }
         let type_name = object.type_name().trim_start_matches('*');
         if type_name != object.type_name() {
@@ -154,7 +154,7 @@ impl Printer<'_> {
         &mut self,
         brackets: Brackets,
         elements: &[T],
-        spec: Spec,
+        spec: FormatSpec,
         depth: Depth,
         print: impl Fn(&mut Self, &T, Depth) -> Result,
     ) -> Result {
@@ -175,7 +175,7 @@ impl Printer<'_> {
     }
 }
 
-/// What surrounds elements: the type's name and braces under `%#v`, and else the plain pair.
+/// Under `%#v`, the type's name and braces surround the elements. Otherwise the `plain` pair does.
 struct Brackets<'a> {
     type_name: &'a str,
     plain: [&'a str; 2],

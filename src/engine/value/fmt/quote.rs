@@ -1,4 +1,4 @@
-//! Strings as Go source would spell them.
+//! Quotes strings as Go source would spell them.
 
 use unicode_general_category::{GeneralCategory, get_general_category};
 
@@ -28,18 +28,18 @@ pub(super) fn write_between(output: &mut Vec<u8>, text: &[u8], quote: char, keep
     output.push(quote as u8);
 }
 
-/// Whether the string could stand between backquotes on one line.
+/// Tells whether the string could stand between backquotes on one line.
 pub(super) fn can_backquote(text: &[u8]) -> bool {
     let fits = |character| !matches!(character, '\0'..='\x08' | '\n'..='\x1f' | '`' | '\x7f' | '\u{feff}');
     characters(text).all(|character| character.is_ok_and(fits))
 }
 
-/// The characters of a string as Go counts them: each byte that is not valid UTF-8 stands alone.
+/// Yields the characters of a string as Go counts them: each byte that is not valid UTF-8 stands alone.
 pub fn characters(text: &[u8]) -> impl Iterator<Item = Result<char, u8>> {
     text.utf8_chunks().flat_map(|chunk| chunk.valid().chars().map(Ok).chain(chunk.invalid().iter().copied().map(Err)))
 }
 
-/// Go's `unicode.IsPrint`.
+/// Implements Go's `unicode.IsPrint`.
 pub fn is_printable(character: char) -> bool {
     use GeneralCategory::*;
     if character.is_ascii() {

@@ -1,11 +1,11 @@
-//! Numbers and strings under a `printf` directive's flags, width and precision.
+//! Prints numbers and strings under a `printf` directive's flags, width and precision.
 
 use super::quote::{can_backquote, write_between};
 use super::{characters, is_printable, write_float, write_integer};
 
-/// One directive, such as `%-8.3f`.
+/// Describes one directive, such as `%-8.3f`.
 #[derive(Clone, Copy)]
-pub struct Spec {
+pub struct FormatSpec {
     pub verb: char,
     pub width: usize,
     pub precision: Option<usize>,
@@ -14,15 +14,15 @@ pub struct Spec {
     pub plus: bool,
     pub space: bool,
     pub alternate: bool,
-    /// `%+v`
+    /// `%+v` sets this flag.
     pub field_names: bool,
-    /// `%#v`
+    /// `%#v` sets this flag.
     pub go_syntax: bool,
-    /// Inside the complaint about a wrong verb, no `String()` method is called.
-    pub complaining: bool,
+    /// This is true inside the note about a wrong verb, where no `String()` method is called.
+    pub in_wrong_verb: bool,
 }
 
-impl Default for Spec {
+impl Default for FormatSpec {
     fn default() -> Self {
         Self {
             verb: 'v',
@@ -35,7 +35,7 @@ impl Default for Spec {
             alternate: false,
             field_names: false,
             go_syntax: false,
-            complaining: false,
+            in_wrong_verb: false,
         }
     }
 }
@@ -43,7 +43,7 @@ impl Default for Spec {
 /// The verb does not apply to the value's type. Nothing has been written.
 pub struct WrongVerb;
 
-impl Spec {
+impl FormatSpec {
     pub fn pad(self, output: &mut Vec<u8>, text: &[u8]) {
         if self.width == 0 {
             return output.extend_from_slice(text);
@@ -143,7 +143,7 @@ impl Spec {
         Ok(())
     }
 
-    /// Whether an integer is written as its bare digits.
+    /// Tells whether an integer is written as its bare digits.
     pub fn is_plain_decimal(self) -> bool {
         let has_flags = self.plus || self.space || self.go_syntax;
         matches!(self.verb, 'v' | 'd') && self.width == 0 && self.precision.is_none() && !has_flags
@@ -210,7 +210,7 @@ fn with_leading_zeros(digits: &str, length: usize) -> String {
     "0".repeat(length.saturating_sub(digits.len())) + digits
 }
 
-/// What `#` does to a float: it always has a point, and the general formats keep their trailing zeros.
+/// Applies the `#` flag: a float always has a point, and the general formats keep their trailing zeros.
 fn keep_point_and_zeros(text: &mut Vec<u8>, format: u8, precision: Option<usize>) {
     let marker = if format.eq_ignore_ascii_case(&b'x') { b'p' } else { b'e' };
     let mantissa_length = text.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&marker)).count();

@@ -1,4 +1,4 @@
-//! Conversions to and from `serde_json`'s values.
+//! Converts values to and from those of `serde_json`.
 
 use serde_json::Value as Json;
 
@@ -21,7 +21,7 @@ pub fn from_serde(json: &Json, numbers: Numbers) -> Value {
     })
 }
 
-/// What the value's JSON reads back as. So a whole float becomes an integer.
+/// Writes the value as JSON and reads it back. So a whole float becomes an integer.
 pub fn to_serde(value: &Value) -> Result<Json, Error> {
     serde_json::from_slice(&write(value, Style::Raw)?).map_err(|error| Error::UnsupportedValue(error.to_string()))
 }

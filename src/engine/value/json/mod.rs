@@ -1,4 +1,4 @@
-//! JSON as Go's encoding/json reads and writes it.
+//! Reads and writes JSON as Go's encoding/json does.
 
 mod bridge;
 mod read;

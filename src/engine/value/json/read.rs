@@ -1,4 +1,4 @@
-//! JSON to values.
+//! Parses JSON into values.
 
 use super::Error;
 use crate::engine::value::{Depth, Map, Numbers, Str, Value, fmt};
@@ -7,24 +7,24 @@ type Result<T> = std::result::Result<T, Error>;
 
 /// Reads one document. The last of two equal keys wins, and invalid UTF-8 becomes U+FFFD.
 pub fn read(text: &[u8], numbers: Numbers) -> Result<Value> {
-    let mut reader = Reader { text, position: 0, numbers, too_large: None };
-    let value = reader.value(Depth::top())?;
-    match (reader.next_token(), reader.too_large.take()) {
-        (Some(_), _) => Err(reader.unexpected("after top-level value")),
+    let mut parser = Parser { text, position: 0, numbers, too_large: None };
+    let value = parser.value(Depth::top())?;
+    match (parser.next_token(), parser.too_large.take()) {
+        (Some(_), _) => Err(parser.unexpected("after top-level value")),
         (None, Some(number)) => Err(Error::NumberTooLarge(number)),
         (None, None) => Ok(value),
     }
 }
 
-struct Reader<'a> {
+struct Parser<'a> {
     text: &'a [u8],
     position: usize,
     numbers: Numbers,
-    /// The first number that no float holds. Go reports it only if the syntax is sound.
+    /// Holds the first number that is too large for a float. Go reports it only if the syntax is sound.
     too_large: Option<String>,
 }
 
-impl Reader<'_> {
+impl Parser<'_> {
     fn value(&mut self, depth: Depth) -> Result<Value> {
         match self.next_token() {
             Some(b'{') => self.nested(depth, Self::object),
@@ -47,15 +47,15 @@ impl Reader<'_> {
 
     fn object(&mut self, depth: Depth) -> Result<Value> {
         let map = Map::new();
-        self.elements(b'}', "after object key:value pair", |reader| {
-            if reader.next_token() != Some(b'"') {
-                return Err(reader.unexpected("looking for beginning of object key string"));
+        self.elements(b'}', "after object key:value pair", |parser| {
+            if parser.next_token() != Some(b'"') {
+                return Err(parser.unexpected("looking for beginning of object key string"));
             }
-            let key = reader.string()?;
-            if !reader.skip_token(b':') {
-                return Err(reader.unexpected("after object key"));
+            let key = parser.string()?;
+            if !parser.skip_token(b':') {
+                return Err(parser.unexpected("after object key"));
             }
-            map.insert(key, reader.value(depth)?);
+            map.insert(key, parser.value(depth)?);
             Ok(())
         })?;
         Ok(map.into())
@@ -63,7 +63,7 @@ impl Reader<'_> {
 
     fn array(&mut self, depth: Depth) -> Result<Value> {
         let mut items = Vec::new();
-        self.elements(b']', "after array element", |reader| reader.value(depth).map(|item| items.push(item)))?;
+        self.elements(b']', "after array element", |parser| parser.value(depth).map(|item| items.push(item)))?;
         Ok(items.into())
     }
 
@@ -214,7 +214,7 @@ impl Reader<'_> {
         }
     }
 
-    /// An error inside a token, where Go takes the end of the input for a space.
+    /// Makes the error for a bad byte inside a token, where Go takes the end of the input for a space.
     fn cut_short(&self, context: &str) -> Error {
         let quoted = fmt::sprintf(b"%q", &[Value::Byte(self.peek().unwrap_or(b' '))], usize::MAX).unwrap_or_default();
         let message = format!("invalid character {} {context}", String::from_utf8_lossy(&quoted));

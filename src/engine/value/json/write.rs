@@ -1,4 +1,4 @@
-//! Values to JSON.
+//! Writes values as JSON.
 
 use super::Error;
 use crate::engine::value::{Depth, Value, fmt};
@@ -6,9 +6,9 @@ use crate::engine::value::{Depth, Value, fmt};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
     Compact,
-    /// Compact, with `<`, `>` and `&` left as they are.
+    /// The text is compact, and `<`, `>` and `&` are not escaped.
     Raw,
-    /// Indented by two spaces.
+    /// The text is indented by two spaces.
     Pretty,
 }
 
