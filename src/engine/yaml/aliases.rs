@@ -1,6 +1,6 @@
 //! Finds alias bombs in YAML that is meant for another program, which would write every alias out.
 
-use super::error::{Error, Stage};
+use super::error::{Error, YamlPhase};
 use super::syntax::{Detail, Node};
 use super::text::to_utf8;
 use super::with_parser;
@@ -22,7 +22,7 @@ pub fn check_aliases(bytes: &[u8], bytes_per_node: usize, limit: usize) -> Resul
 }
 
 fn room_after(nodes: &[Node], bytes_per_node: usize, mut room: usize) -> Result<usize, Error> {
-    // For each node so far, the size of all before it, with aliases written out.
+    // For each node so far, this holds the size of all nodes before it, with aliases written out.
     let mut before = Vec::with_capacity(nodes.len());
     let mut total = 0_usize;
     for node in nodes {
@@ -31,7 +31,7 @@ fn room_after(nodes: &[Node], bytes_per_node: usize, mut room: usize) -> Result<
             Node::Scalar(scalar, _) => bytes_per_node + (scalar.end - scalar.start) as usize,
             Node::Sequence(_) | Node::Mapping(_) => bytes_per_node,
             Node::Alias { target, .. } => {
-                let refusal = |problem| Error::new(Stage::Limit, problem).at(node.offset());
+                let refusal = |problem| Error::new(YamlPhase::Limit, problem).at(node.offset());
                 let end = match nodes[target as usize] {
                     Node::Sequence(extent) | Node::Mapping(extent) => extent.end,
                     _ => target + 1,

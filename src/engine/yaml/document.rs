@@ -1,4 +1,4 @@
-//! A parsed document, seen with its aliases followed, its merges made and its scalars resolved.
+//! Presents a parsed document with its aliases followed, its merges made and its scalars resolved.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -6,20 +6,20 @@ use std::collections::BTreeMap;
 use data_encoding::BASE64_MIME_PERMISSIVE;
 
 use super::audit::audit;
-use super::error::{Error, Stage};
+use super::error::{Error, YamlPhase};
 use super::resolve::{self, Atom};
-use super::syntax::{Node, Parser, Scalar, Style, Tag, Tree};
-use super::text::{Text, repair_utf8};
+use super::syntax::{Node, NodeTree, Parser, Scalar, ScalarStyle, Tag};
+use super::text::{NormalizedText, repair_utf8};
 use crate::engine::value::{Map, Numbers, Value, with_stack};
 
 pub struct Document<'a> {
-    pub text: &'a Text<'a>,
-    pub tree: Tree,
+    pub text: &'a NormalizedText<'a>,
+    pub tree: NodeTree,
 }
 
 impl<'a> Document<'a> {
-    /// The parser's next document, if Helm would accept it.
-    pub fn next(text: &'a Text<'a>, parser: &mut Parser<'a>) -> Result<Option<Self>, Error> {
+    /// Parses the next document, and fails if Helm would refuse it.
+    pub fn next(text: &'a NormalizedText<'a>, parser: &mut Parser<'a>) -> Result<Option<Self>, Error> {
         let tree = parser.document();
         text.check_up_to(tree.as_ref().err().map_or(0, Error::offset).max(parser.offset()))?;
         let Some(tree) = tree? else { return Ok(None) };
@@ -30,37 +30,38 @@ impl<'a> Document<'a> {
         Ok(Some(document))
     }
 
-    /// As [`Self::next`], where a text without a document counts as null.
-    pub fn first(text: &'a Text<'a>, parser: &mut Parser<'a>) -> Result<Self, Error> {
-        let null = || vec![Node::Scalar(Scalar::new(Style::Plain, 0, 0), Tag::None)];
-        Ok(Self::next(text, parser)?.unwrap_or_else(|| Self { text, tree: Tree { nodes: null(), ..Tree::default() } }))
+    /// Works like [`Self::next`], but a text without a document counts as null.
+    pub fn first(text: &'a NormalizedText<'a>, parser: &mut Parser<'a>) -> Result<Self, Error> {
+        let null = || vec![Node::Scalar(Scalar::new(ScalarStyle::Plain, 0, 0), Tag::None)];
+        Ok(Self::next(text, parser)?
+            .unwrap_or_else(|| Self { text, tree: NodeTree { nodes: null(), ..NodeTree::default() } }))
     }
 
-    pub fn root(&self) -> Item<'_> {
-        Item { document: self, index: 0 }
+    pub fn root(&self) -> NodeRef<'_> {
+        NodeRef { document: self, index: 0 }
     }
 }
 
-/// One node of a document. Recursion from it always ends, because the audit has refused cycles and alias bombs.
+/// Refers to one node of a document. Recursion from it ends, because the audit has refused cycles and alias bombs.
 #[derive(Clone, Copy)]
-pub struct Item<'a> {
+pub struct NodeRef<'a> {
     document: &'a Document<'a>,
     pub index: usize,
 }
 
-pub enum Shape<'a> {
+pub enum NodeShape<'a> {
     Atom(Atom<'a>),
     List,
     Map,
 }
 
-impl<'a> Item<'a> {
+impl<'a> NodeRef<'a> {
     #[inline]
     pub fn node(self) -> Node {
         self.document.tree.nodes[self.index]
     }
 
-    /// What an alias stands for; any other node stands for itself.
+    /// Follows an alias to its anchor's node. Any other node is its own target.
     #[inline]
     pub fn target(self) -> Self {
         match self.node() {
@@ -70,11 +71,11 @@ impl<'a> Item<'a> {
     }
 
     #[inline]
-    pub fn shape(self) -> Shape<'a> {
+    pub fn shape(self) -> NodeShape<'a> {
         match self.target().node() {
-            Node::Scalar(scalar, tag) => Shape::Atom(self.atom(scalar, tag).unwrap_or(Atom::Null)),
-            Node::Sequence(_) => Shape::List,
-            Node::Mapping(_) | Node::Alias { .. } => Shape::Map,
+            Node::Scalar(scalar, tag) => NodeShape::Atom(self.atom(scalar, tag).unwrap_or(Atom::Null)),
+            Node::Sequence(_) => NodeShape::List,
+            Node::Mapping(_) | Node::Alias { .. } => NodeShape::Map,
         }
     }
 
@@ -82,13 +83,13 @@ impl<'a> Item<'a> {
     pub fn atom(self, scalar: Scalar, tag: Tag) -> Result<Atom<'a>, Error> {
         let text = scalar.text(self.document.text);
         match tag {
-            Tag::None if scalar.style == Style::Plain => Ok(resolve::plain(&text).unwrap_or(Atom::Text(text))),
+            Tag::None if scalar.style == ScalarStyle::Plain => Ok(resolve::plain(&text).unwrap_or(Atom::Text(text))),
             Tag::None | Tag::Str | Tag::Merge => Ok(Atom::Text(text)),
             _ => tagged(text, tag).map_err(|error| error.at(scalar.start as usize)),
         }
     }
 
-    /// The index of the first node after this one and its children.
+    /// Returns the index of the first node after this one and its children.
     #[inline]
     fn end(self) -> usize {
         match self.node() {
@@ -97,7 +98,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// A list's items, or a mapping's keys and values in turn.
+    /// Yields a list's items, or a mapping's keys and values in turn.
     #[inline]
     pub fn children(self) -> impl Iterator<Item = Self> + Clone {
         let parent = self.target();
@@ -105,7 +106,7 @@ impl<'a> Item<'a> {
         std::iter::successors(child(parent.index + 1), move |previous| child(previous.end()))
     }
 
-    /// A mapping's keys and values as they are written.
+    /// Yields a mapping's keys and values as they are written.
     #[inline]
     pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
         let mut children = self.children();
@@ -114,11 +115,11 @@ impl<'a> Item<'a> {
 
     pub fn is_merge_key(self) -> bool {
         matches!(self.node(), Node::Scalar(scalar, tag)
-            if (tag == Tag::Merge || tag == Tag::None && scalar.style == Style::Plain)
+            if (tag == Tag::Merge || tag == Tag::None && scalar.style == ScalarStyle::Plain)
                 && *scalar.text(self.document.text) == *b"<<")
     }
 
-    /// For the value of a `<<`, the mappings that it brings in, the weakest first.
+    /// Returns the mappings that the value of a `<<` brings in, the lowest precedence first.
     pub fn merge_sources(self) -> Vec<Self> {
         let mut sources = if matches!(self.node(), Node::Sequence(_)) { self.children().collect() } else { vec![self] };
         sources.reverse();
@@ -136,7 +137,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// A mapping as JSON would have it: sorted, with each key once.
+    /// Returns a mapping as JSON would have it: sorted, with each key once.
     pub fn members(self) -> BTreeMap<Cow<'a, [u8]>, Self> {
         let mut members = BTreeMap::new();
         self.for_each_pair(&mut |key, value| {
@@ -147,18 +148,18 @@ impl<'a> Item<'a> {
 
     #[inline]
     pub fn key_text(self) -> Cow<'a, [u8]> {
-        if let Shape::Atom(atom) = self.shape() { atom.into_text() } else { Cow::default() }
+        if let NodeShape::Atom(atom) = self.shape() { atom.into_text() } else { Cow::default() }
     }
 
     pub fn to_value(self, numbers: Numbers) -> Value {
         match self.shape() {
-            Shape::Atom(atom) => atom_to_value(atom, numbers),
-            Shape::List => with_stack(|| {
+            NodeShape::Atom(atom) => atom_to_value(atom, numbers),
+            NodeShape::List => with_stack(|| {
                 let mut items = Vec::with_capacity(self.children().count());
                 items.extend(self.children().map(|item| item.to_value(numbers)));
                 items.into()
             }),
-            Shape::Map => with_stack(|| {
+            NodeShape::Map => with_stack(|| {
                 let map = Map::with_capacity(self.children().count() / 2);
                 self.for_each_pair(&mut |key, value| drop(map.insert(&*key.key_text(), value.to_value(numbers))));
                 map.into()
@@ -166,17 +167,17 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// The error for a node of another shape than the one wanted.
+    /// Makes the error for a node that has another shape than the one wanted.
     #[cold]
     pub fn mismatch(self, wanted: &str, go_type: &str) -> Error {
         let (found, in_json) = match self.shape() {
-            Shape::Map => ("a map", "object"),
-            Shape::List => ("a list", "array"),
-            Shape::Atom(Atom::Text(_)) => ("a string", "string"),
-            Shape::Atom(Atom::Bool(_)) => ("a boolean", "bool"),
-            Shape::Atom(_) => ("a number", "number"),
+            NodeShape::Map => ("a map", "object"),
+            NodeShape::List => ("a list", "array"),
+            NodeShape::Atom(Atom::Text(_)) => ("a string", "string"),
+            NodeShape::Atom(Atom::Bool(_)) => ("a boolean", "bool"),
+            NodeShape::Atom(_) => ("a number", "number"),
         };
-        Error::new(Stage::Shape, format!("expected {wanted}, found {found}"))
+        Error::new(YamlPhase::Shape, format!("expected {wanted}, found {found}"))
             .at(self.node().offset())
             .in_go(format!("json: cannot unmarshal {in_json} into Go value of type {go_type}"))
     }
@@ -213,7 +214,7 @@ fn tagged(text: Cow<'_, [u8]>, tag: Tag) -> Result<Atom<'_>, Error> {
         (_, Some(Atom::Text(_)) | None) => "str",
     };
     let wanted = format!("{tag:?}").to_lowercase();
-    Err(Error::new(Stage::Meaning, format!("this value is tagged !!{wanted}, but is a !!{found}"))
+    Err(Error::new(YamlPhase::Meaning, format!("this value is tagged !!{wanted}, but is a !!{found}"))
         .in_go(format!("cannot decode !!{found} `{}` as a !!{wanted}", String::from_utf8_lossy(&text))))
 }
 
@@ -223,6 +224,6 @@ fn binary(text: &[u8]) -> Result<Atom<'static>, Error> {
     let ends_at_padding = from_padding.all(|byte| matches!(byte, b'=' | b'\r' | b'\n'));
     match BASE64_MIME_PERMISSIVE.decode(text) {
         Ok(bytes) if ends_at_padding => Ok(Atom::Text(repair_utf8(&bytes).into_owned().into_bytes().into())),
-        _ => Err(Error::new(Stage::Meaning, "!!binary value contains invalid base64 data")),
+        _ => Err(Error::new(YamlPhase::Meaning, "!!binary value contains invalid base64 data")),
     }
 }

@@ -1,4 +1,4 @@
-//! Why a text could not be read, in our words and in Helm's.
+//! Explains why a text could not be read, in our words and in Helm's.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,34 +7,34 @@ use bstr::ByteSlice;
 
 use crate::engine::value::TooDeep;
 
-/// A text that is not YAML, or not of the expected shape. Its message quotes no value, which may be a secret.
+/// Reports a text that is not YAML, or not of the expected shape. The message quotes no value, which may be a secret.
 #[derive(Debug, Clone)]
-pub struct Error(Box<Details>);
+pub struct Error(Box<ErrorDetails>);
 
 #[derive(Debug, Clone)]
-struct Details {
-    stage: Stage,
+struct ErrorDetails {
+    phase: YamlPhase,
     problem: Cow<'static, str>,
     advice: &'static str,
-    /// Helm's words for the problem, where they differ from ours.
+    /// Holds Helm's words for the problem, where they differ from ours.
     go_problem: Option<String>,
-    /// Where the error showed. One past the text's length stands for the place after the last line.
+    /// The error was noticed at this offset. One past the text's length stands for the place after the last line.
     offset: Option<usize>,
-    /// Where the mistake is, if that is before the place where it showed.
+    /// Holds the offset of the mistake, if that is before the place where it was noticed.
     cause: Option<usize>,
-    position: Option<Position>,
-    /// The line as go-yaml counts it, from zero.
+    position: Option<LineColumn>,
+    /// go-yaml would report this line, counted from zero.
     go_line: usize,
 }
 
-/// A place in a text, counted from one; the column is in characters.
+/// Lines and columns count from one, and the column is in characters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Position {
+pub struct LineColumn {
     pub line: usize,
     pub column: usize,
 }
 
-impl Position {
+impl LineColumn {
     fn of(offset: usize, text: &[u8]) -> Self {
         let before = text.get(..offset).unwrap_or(text);
         let last_line = before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
@@ -42,27 +42,27 @@ impl Position {
     }
 }
 
-/// The step that failed, which decides how Helm frames its message.
+/// The phase that failed decides how Helm frames its message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(super) enum YamlPhase {
     Tokens,
     Grammar,
-    /// A mistake in the encoding, or in an anchor, a tag or a merge.
+    /// There is a mistake in the encoding, or in an anchor, a tag or a merge.
     Meaning,
-    /// Valid YAML that JSON cannot hold.
+    /// The YAML is valid, but JSON cannot hold it.
     Json,
-    /// Valid data of another shape than the reader wants.
+    /// The data is valid, but has another shape than the caller wants.
     Shape,
-    /// One of our own limits.
+    /// The text exceeds one of our own limits.
     Limit,
 }
 
 impl Error {
     #[cold]
-    pub(super) fn new(stage: Stage, problem: impl Into<Cow<'static, str>>) -> Self {
+    pub(super) fn new(phase: YamlPhase, problem: impl Into<Cow<'static, str>>) -> Self {
         let problem = problem.into();
-        Self(Box::new(Details {
-            stage,
+        Self(Box::new(ErrorDetails {
+            phase,
             problem,
             advice: "",
             go_problem: None,
@@ -75,7 +75,7 @@ impl Error {
 
     #[cold]
     pub(super) fn token(offset: usize, problem: &'static str) -> Self {
-        Self::new(Stage::Tokens, problem).at(offset)
+        Self::new(YamlPhase::Tokens, problem).at(offset)
     }
 
     /// Sets the place, unless a more exact one is known already.
@@ -106,9 +106,9 @@ impl Error {
     /// Turns the offset into a line and a column, so that only a failure pays for counting them.
     pub(super) fn locate(mut self, text: &[u8]) -> Self {
         let Some(offset) = self.0.offset else { return self };
-        let noticed = Position::of(offset, text);
+        let noticed = LineColumn::of(offset, text);
         self.0.go_line = noticed.line - 1 + usize::from(offset > text.len() && noticed.column > 1);
-        self.0.position = Some(self.0.cause.map_or(noticed, |cause| Position::of(cause, text)));
+        self.0.position = Some(self.0.cause.map_or(noticed, |cause| LineColumn::of(cause, text)));
         self
     }
 
@@ -120,16 +120,16 @@ impl Error {
         self
     }
 
-    pub fn position(&self) -> Option<Position> {
+    pub fn position(&self) -> Option<LineColumn> {
         self.0.position
     }
 
-    /// Whether the text is past a limit, which must stop a render even where Helm would carry on.
+    /// Tells whether the text is past a limit, which must stop a render even where Helm would carry on.
     pub fn is_limit(&self) -> bool {
-        self.0.stage == Stage::Limit
+        self.0.phase == YamlPhase::Limit
     }
 
-    /// What is wrong and how to mend it, without the place.
+    /// Says what is wrong and how to mend it, without the position.
     pub fn reason(&self) -> String {
         match self.0.advice {
             "" => self.0.problem.to_string(),
@@ -137,25 +137,25 @@ impl Error {
         }
     }
 
-    /// The text that Helm hands to a template for this failure. It may quote the input.
+    /// Returns the text that Helm hands to a template for this failure. It may quote the input.
     pub fn go_message(&self) -> String {
         const TO_JSON: &str = "error converting YAML to JSON";
         let problem = self.0.go_problem.as_deref().unwrap_or(&self.0.problem);
-        match (self.0.stage, self.0.go_line) {
-            (Stage::Meaning | Stage::Limit, _) | (Stage::Tokens | Stage::Grammar, 0) => {
+        match (self.0.phase, self.0.go_line) {
+            (YamlPhase::Meaning | YamlPhase::Limit, _) | (YamlPhase::Tokens | YamlPhase::Grammar, 0) => {
                 format!("{TO_JSON}: yaml: {problem}")
             }
-            (Stage::Tokens, line) => format!("{TO_JSON}: yaml: line {}: {problem}", line + 1),
-            (Stage::Grammar, line) => format!("{TO_JSON}: yaml: line {line}: {problem}"),
-            (Stage::Json, _) => format!("{TO_JSON}: {problem}"),
-            (Stage::Shape, _) => format!("error unmarshaling JSON: while decoding JSON: {problem}"),
+            (YamlPhase::Tokens, line) => format!("{TO_JSON}: yaml: line {}: {problem}", line + 1),
+            (YamlPhase::Grammar, line) => format!("{TO_JSON}: yaml: line {line}: {problem}"),
+            (YamlPhase::Json, _) => format!("{TO_JSON}: {problem}"),
+            (YamlPhase::Shape, _) => format!("error unmarshaling JSON: while decoding JSON: {problem}"),
         }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(Position { line, column }) = self.0.position {
+        if let Some(LineColumn { line, column }) = self.0.position {
             write!(formatter, "line {line}, column {column}: ")?;
         }
         formatter.write_str(&self.reason())
@@ -166,13 +166,13 @@ impl std::error::Error for Error {}
 
 impl From<TooDeep> for Error {
     fn from(too_deep: TooDeep) -> Self {
-        Self::new(Stage::Limit, too_deep.to_string())
+        Self::new(YamlPhase::Limit, too_deep.to_string())
     }
 }
 
 impl serde::de::Error for Error {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self::new(Stage::Shape, message.to_string())
+        Self::new(YamlPhase::Shape, message.to_string())
     }
 
     fn invalid_type(found: serde::de::Unexpected<'_>, expected: &dyn serde::de::Expected) -> Self {

@@ -1,10 +1,10 @@
-//! Checks a rendered manifest as Helm does, and reads the little that decides what becomes of it.
+//! Checks a rendered manifest as Helm does, and reads the few fields that decide how it is handled.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::document::{Document, Item, Shape};
+use super::document::{Document, NodeRef, NodeShape};
 use super::error::Error;
 use super::syntax::Detail;
 use super::with_parser;
@@ -17,11 +17,11 @@ pub struct Head {
     pub kind: String,
     pub name: String,
     pub namespace: String,
-    /// The annotations, sorted by key.
+    /// The annotations are sorted by key.
     pub annotations: Vec<(String, String)>,
     /// There is a key `items` at the top, as in a list of objects.
     pub has_items: bool,
-    /// Something follows the document, which Helm and Argo CD drop in silence.
+    /// More text follows the document. Helm and Argo CD silently drop that text.
     pub more: bool,
 }
 
@@ -53,7 +53,7 @@ impl Head {
     }
 }
 
-/// The fields whose types Helm insists on.
+/// Helm insists on the types of these fields.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Checked {
@@ -69,8 +69,8 @@ struct Metadata {
     annotations: BTreeMap<String, String>,
 }
 
-fn member<'a>(mapping: Item<'a>, name: &str) -> Option<Item<'a>> {
-    let Shape::Map = mapping.shape() else { return None };
+fn member<'a>(mapping: NodeRef<'a>, name: &str) -> Option<NodeRef<'a>> {
+    let NodeShape::Map = mapping.shape() else { return None };
     let mut found = None;
     mapping.for_each_pair(&mut |key, value| {
         if *key.key_text() == *name.as_bytes() {

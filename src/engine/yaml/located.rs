@@ -1,25 +1,25 @@
-//! Documents whose nodes know where they stand, for a caller that edits the text.
+//! Reads documents whose nodes know their spans, for a caller that edits the text.
 
 use std::ops::Range;
 
 use serde_json::Value as Json;
 
-use super::document::{Document, Item};
-use super::error::{Error, Stage};
+use super::document::{Document, NodeRef};
+use super::error::{Error, YamlPhase};
 use super::syntax::{Detail, Node, anchor_name};
 use super::with_parser;
 use crate::engine::value::Numbers;
 use crate::engine::value::json::to_serde;
 
-/// A node as it is written.
+/// Describes a node as it is written.
 #[derive(Debug)]
 pub struct Located {
-    /// Without its anchor and tag. An absent value has an empty span right after the node before it.
+    /// The span leaves out the anchor and tag. An absent value has an empty span right after the node before it.
     pub span: Range<usize>,
-    /// What it means, with aliases followed and merges made.
+    /// In this value, aliases are followed and merges are made.
     pub value: Json,
     pub form: Form,
-    /// A list's items, or a mapping's keys and values in turn.
+    /// The children are a list's items, or a mapping's keys and values in turn.
     pub children: Vec<Located>,
 }
 
@@ -27,17 +27,17 @@ pub struct Located {
 pub enum Form {
     Scalar,
     Alias,
-    /// A list or mapping that is held together by indentation.
+    /// The list or mapping is held together by indentation.
     Block,
-    /// A list or mapping in brackets or braces.
+    /// The list or mapping is in brackets or braces.
     Flow,
 }
 
-/// Every document of a text whose lines end in line feeds.
+/// Reads every document of a text whose lines end in line feeds.
 pub fn read_located(text: &str) -> Result<Vec<Located>, Error> {
     with_parser(text.as_bytes(), Detail::Whole, |normalized, mut parser| {
         if normalized.bytes.len() != text.len() {
-            return Err(Error::new(Stage::Meaning, "a line ends in an unusual character, such as U+2028"));
+            return Err(Error::new(YamlPhase::Meaning, "a line ends in an unusual character, such as U+2028"));
         }
         let mut documents = Vec::new();
         while let Some(document) = Document::next(normalized, &mut parser)? {
@@ -48,13 +48,13 @@ pub fn read_located(text: &str) -> Result<Vec<Located>, Error> {
 }
 
 impl Located {
-    /// A mapping's keys and values as they are written.
+    /// Yields a mapping's keys and values as they are written.
     pub fn entries(&self) -> impl Iterator<Item = (&Self, &Self)> {
         let children = if self.value.is_object() { &self.children[..] } else { &[] };
         children.as_chunks().0.iter().map(|[key, value]| (key, value))
     }
 
-    /// The key of this name and its value, if the mapping spells them out.
+    /// Returns the key of this name and its value, if the mapping has them itself and not through a merge.
     pub fn entry(&self, name: &str) -> Option<(&Self, &Self)> {
         self.entries().filter(|(key, _)| key.value == name).last()
     }
@@ -65,10 +65,10 @@ impl Located {
 }
 
 /// The conversion to JSON comes first and refuses deep nesting, which bounds the recursion.
-fn locate(text: &str, item: Item<'_>, previous_end: usize) -> Result<Located, Error> {
+fn locate(text: &str, item: NodeRef<'_>, previous_end: usize) -> Result<Located, Error> {
     let start = item.node().offset();
     let value = to_serde(&item.to_value(Numbers::Whole));
-    let value = value.map_err(|error| Error::new(Stage::Meaning, error.to_string()).at(start))?;
+    let value = value.map_err(|error| Error::new(YamlPhase::Meaning, error.to_string()).at(start))?;
     let mut children = Vec::new();
     let (form, span) = match item.node() {
         Node::Scalar(scalar, _) if scalar.start == scalar.end => (Form::Scalar, previous_end..previous_end),

@@ -1,4 +1,4 @@
-//! What an unquoted scalar means: null, a boolean, a number or text.
+//! Decides what an unquoted scalar means: null, a boolean, a number or text.
 
 use std::borrow::Cow;
 
@@ -9,14 +9,14 @@ pub enum Atom<'a> {
     Null,
     Bool(bool),
     Int(i64),
-    /// A whole number that is too large for `Int`.
+    /// Holds a whole number that is too large for `Int`.
     Uint(u64),
     Float(f64),
     Text(Cow<'a, [u8]>),
 }
 
 impl<'a> Atom<'a> {
-    /// The atom as a key, or in a field that wants text. Helm prints a float with 32 bits of precision there.
+    /// Converts to text, for a key or a field that wants text. Helm prints a float with 32 bits of precision there.
     pub fn into_text(self) -> Cow<'a, [u8]> {
         match self {
             Self::Text(text) => text,
@@ -43,7 +43,7 @@ pub fn write_number(output: &mut Vec<u8>, number: f64) {
     }
 }
 
-/// What an unquoted scalar stands for, unless it is text. Dates count as text.
+/// Resolves an unquoted scalar, or returns `None` if it is text. Dates count as text.
 #[inline]
 pub fn plain(text: &[u8]) -> Option<Atom<'static>> {
     match text {
@@ -69,7 +69,7 @@ pub fn is_not_finite(text: &[u8]) -> bool {
     not_finite(text).is_some()
 }
 
-/// Whether an unquoted key may be one that merges, or one that JSON cannot hold.
+/// Tells whether an unquoted key may be one that merges, or one that JSON cannot hold.
 #[inline]
 pub fn is_odd_key(text: &[u8]) -> bool {
     match text {
@@ -135,12 +135,13 @@ fn integer(text: &str) -> Option<Atom<'static>> {
     }
 }
 
-/// Whether go-yaml takes the text for a date, with or without a time of day.
+/// Tells whether go-yaml takes the text for a date, with or without a time of day.
 pub fn is_timestamp(text: &[u8]) -> bool {
-    Fields(text).timestamp().is_some()
+    TimestampParser(text).timestamp().is_some()
 }
 
-/// Whether the text is a number in base 60, such as `22:22`. Helm reads it as text, but quotes it for other readers.
+/// Tells whether the text is a number in base 60, such as `22:22`. Helm reads that as text, but quotes it for other
+/// readers.
 pub fn is_sexagesimal(text: &[u8]) -> bool {
     let is_grouped = |digits: &[u8]| digits.iter().all(|&byte| byte.is_ascii_digit() || byte == b'_');
     let ([b'+' | b'-', unsigned @ ..] | unsigned) = text;
@@ -154,10 +155,10 @@ pub fn is_sexagesimal(text: &[u8]) -> bool {
         && is_grouped(fraction)
 }
 
-/// What is left of a text that may be a timestamp.
-struct Fields<'a>(&'a [u8]);
+/// Holds the unread rest of a text that may be a timestamp.
+struct TimestampParser<'a>(&'a [u8]);
 
-impl Fields<'_> {
+impl TimestampParser<'_> {
     fn timestamp(mut self) -> Option<()> {
         let year = self.number(4..=4, 9999)?;
         let days = match self.after(b"-")?.number(1..=2, 12)? {

@@ -1,4 +1,5 @@
-//! What only callers see: positions, heads, typed reading and limits. Helm's own answers are in `tests/cases`.
+//! These tests cover what only callers see: positions, heads, typed reading and limits. Helm's own answers are in
+//! `tests/cases`.
 
 use std::collections::BTreeMap;
 

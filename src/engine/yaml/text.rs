@@ -1,17 +1,17 @@
-//! From the bytes of a file to text with one encoding and one kind of line break.
+//! Converts the bytes of a file to text with one encoding and one kind of line break.
 
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
 
-use super::error::{Error, Stage};
+use super::error::{Error, YamlPhase};
 
 const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
 const CONTROL_CHARACTER: &str = "control characters are not allowed";
 const CUT_OFF: &str = "incomplete UTF-8 octet sequence";
 
 /// Decodes as Helm's reader does, since its messages reach templates through `fromYaml`. Invalid UTF-8 is reported
-/// later, by [`Text::check_up_to`].
+/// later, by [`NormalizedText::check_up_to`].
 pub(super) fn to_utf8(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
     match bytes {
         [0xff, 0xfe, units @ ..] => from_utf16(units, u16::from_le_bytes).map(Cow::Owned),
@@ -21,7 +21,7 @@ pub(super) fn to_utf8(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
 }
 
 fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Vec<u8>, Error> {
-    let broken = |problem| Error::new(Stage::Meaning, problem).advise("save the file as UTF-8");
+    let broken = |problem| Error::new(YamlPhase::Meaning, problem).advise("save the file as UTF-8");
     let (pairs, []) = bytes.as_chunks() else { return Err(broken("incomplete UTF-16 character")) };
     char::decode_utf16(pairs.iter().copied().map(unit))
         .collect::<Result<String, _>>()
@@ -38,20 +38,20 @@ pub(super) fn repair_utf8(bytes: &[u8]) -> Cow<'_, str> {
     })
 }
 
-/// A YAML stream in which every line ends in LF, so that the lexer knows no other break.
-pub(super) struct Text<'a> {
+/// Holds a YAML stream in which every line ends in LF, so that the lexer needs to know no other break.
+pub(super) struct NormalizedText<'a> {
     pub bytes: Cow<'a, [u8]>,
-    /// The line and paragraph separators that were replaced, by offset: scalars keep them.
+    /// Lists the line and paragraph separators that were replaced, by offset, because scalars keep them.
     separators: Vec<(usize, &'static str)>,
-    /// The first character that YAML forbids.
+    /// Holds the offset of the first character that YAML forbids, and the message for it.
     flaw: Option<(usize, &'static str)>,
 }
 
-impl<'a> Text<'a> {
+impl<'a> NormalizedText<'a> {
     pub fn new(bytes: &'a [u8]) -> Result<Self, Error> {
         let mut text = Self { bytes: to_utf8(bytes)?, separators: Vec::new(), flaw: None };
         if text.bytes.len() >= u32::MAX as usize {
-            return Err(Error::new(Stage::Meaning, "the text is larger than 4 GiB"));
+            return Err(Error::new(YamlPhase::Meaning, "the text is larger than 4 GiB"));
         }
         text.normalize();
         Ok(text)
@@ -102,13 +102,13 @@ impl<'a> Text<'a> {
                     CONTROL_CHARACTER => "YAML is printable text: save it as UTF-8, and write binary data in base64",
                     _ => "save it as UTF-8",
                 };
-                Err(Error::new(Stage::Meaning, problem).at(flaw).advise(advice))
+                Err(Error::new(YamlPhase::Meaning, problem).at(flaw).advise(advice))
             }
             _ => Ok(()),
         }
     }
 
-    /// What the line break at `offset` adds to a scalar.
+    /// Returns what the line break at `offset` adds to a scalar.
     pub fn line_break(&self, offset: usize) -> &'static [u8] {
         let found = self.separators.binary_search_by_key(&offset, |&(offset, _)| offset);
         found.map_or("\n", |index| self.separators[index].1).as_bytes()

@@ -6,24 +6,24 @@ use std::mem::discriminant;
 use serde::de::value::{MapDeserializer, SeqDeserializer, StringDeserializer};
 use serde::de::{Deserializer, IntoDeserializer, Visitor};
 
-use super::document::{Item, Shape};
-use super::error::{Error, Stage};
+use super::document::{NodeRef, NodeShape};
+use super::error::{Error, YamlPhase};
 use super::resolve::Atom;
 use crate::engine::value::with_stack;
 
-impl<'de> Deserializer<'de> for Item<'_> {
+impl<'de> Deserializer<'de> for NodeRef<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         self.located(|| match self.shape() {
-            Shape::Atom(Atom::Null) => visitor.visit_unit(),
-            Shape::Atom(Atom::Bool(boolean)) => visitor.visit_bool(boolean),
-            Shape::Atom(Atom::Int(number)) => visitor.visit_i64(number),
-            Shape::Atom(Atom::Uint(number)) => visitor.visit_u64(number),
-            Shape::Atom(Atom::Float(number)) => visitor.visit_f64(number),
-            Shape::Atom(Atom::Text(text)) => visitor.visit_string(into_string(text)),
-            Shape::List => visitor.visit_seq(SeqDeserializer::new(self.children())),
-            Shape::Map => {
+            NodeShape::Atom(Atom::Null) => visitor.visit_unit(),
+            NodeShape::Atom(Atom::Bool(boolean)) => visitor.visit_bool(boolean),
+            NodeShape::Atom(Atom::Int(number)) => visitor.visit_i64(number),
+            NodeShape::Atom(Atom::Uint(number)) => visitor.visit_u64(number),
+            NodeShape::Atom(Atom::Float(number)) => visitor.visit_f64(number),
+            NodeShape::Atom(Atom::Text(text)) => visitor.visit_string(into_string(text)),
+            NodeShape::List => visitor.visit_seq(SeqDeserializer::new(self.children())),
+            NodeShape::Map => {
                 let members = self.members().into_iter().map(|(key, value)| (into_string(key), value));
                 visitor.visit_map(MapDeserializer::new(members))
             }
@@ -32,7 +32,7 @@ impl<'de> Deserializer<'de> for Item<'_> {
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.shape() {
-            Shape::Atom(atom) => self.located(|| visitor.visit_string(into_field_text(atom))),
+            NodeShape::Atom(atom) => self.located(|| visitor.visit_string(into_field_text(atom))),
             _ => self.deserialize_any(visitor),
         }
     }
@@ -67,7 +67,7 @@ impl<'de> Deserializer<'de> for Item<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if !matches!(self.shape(), Shape::Map | Shape::Atom(Atom::Null)) {
+        if !matches!(self.shape(), NodeShape::Map | NodeShape::Atom(Atom::Null)) {
             return Err(self.mismatch("a map", "struct"));
         }
         let mut values: Vec<Option<Self>> = vec![None; fields.len()];
@@ -81,7 +81,7 @@ impl<'de> Deserializer<'de> for Item<'_> {
                 // not fit.
                 Some(other) if !other.is_null() && discriminant(&other.shape()) != discriminant(&value.shape()) => {
                     let problem = format!("{} is given twice, in different cases and shapes", fields[index]);
-                    return Err(Error::new(Stage::Shape, problem).at(other.node().offset()));
+                    return Err(Error::new(YamlPhase::Shape, problem).at(other.node().offset()));
                 }
                 _ => values[index] = Some(value),
             }
@@ -112,7 +112,7 @@ impl<'de> Deserializer<'de> for Item<'_> {
     }
 }
 
-impl IntoDeserializer<'_, Error> for Item<'_> {
+impl IntoDeserializer<'_, Error> for NodeRef<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -120,9 +120,9 @@ impl IntoDeserializer<'_, Error> for Item<'_> {
     }
 }
 
-impl Item<'_> {
+impl NodeRef<'_> {
     pub fn is_null(self) -> bool {
-        matches!(self.shape(), Shape::Atom(Atom::Null))
+        matches!(self.shape(), NodeShape::Atom(Atom::Null))
     }
 
     fn located<T>(self, read: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {

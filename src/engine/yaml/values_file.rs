@@ -1,17 +1,17 @@
-//! Values files, which Helm cuts into documents by their lines before it parses any.
+//! Reads values files, which Helm cuts into documents by their lines before it parses any.
 
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
 
-use super::error::{Error, Stage};
+use super::error::{Error, YamlPhase};
 use super::read_map;
 use super::text::to_utf8;
 use crate::engine::value::Map;
 
 const SEPARATOR: &[u8] = b"---";
 
-/// The documents of a values file that are not empty, for the caller to merge in order.
+/// Returns the documents of a values file that are not empty, for the caller to merge in order.
 pub fn read_values(bytes: &[u8]) -> Result<Vec<Map>, Error> {
     let text = to_utf8(bytes)?;
     let mut maps = Vec::new();
@@ -25,7 +25,7 @@ pub fn read_values(bytes: &[u8]) -> Result<Vec<Map>, Error> {
     for offset in text.starts_with(SEPARATOR).then_some(0).into_iter().chain(line_starts) {
         let line = text[offset..].lines_with_terminator().next().unwrap_or_default();
         if !matches!(line[SEPARATOR.len()..].to_str_lossy().trim_start().chars().next(), None | Some('#')) {
-            return Err(Error::new(Stage::Meaning, "invalid document separator")
+            return Err(Error::new(YamlPhase::Meaning, "invalid document separator")
                 .at(offset)
                 .advise("in a values file only a comment may follow '---' on its line")
                 .locate(&text));

@@ -1,4 +1,4 @@
-//! A position in the text. It knows where its line starts and counts nothing else.
+//! A cursor tracks a position in the text and the start of its line, and counts nothing else.
 
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
@@ -7,7 +7,7 @@ pub struct Cursor<'a> {
     pub line_start: usize,
 }
 
-/// What the cursor sees past the end. YAML forbids this byte, so no text holds it.
+/// The cursor reads this byte past the end. YAML forbids it, so no text holds it.
 pub const END: u8 = 0;
 
 impl<'a> Cursor<'a> {
@@ -101,7 +101,7 @@ impl<'a> Cursor<'a> {
         self.position += memchr::memchr(b'\n', rest).unwrap_or(rest.len());
     }
 
-    /// Steps over blanks, a comment and the line break. False if the line holds anything else.
+    /// Steps over blanks, a comment and the line break. Returns false if the line holds anything else.
     pub fn finish_line(&mut self) -> bool {
         self.skip_blanks();
         if self.byte() == b'#' {
@@ -110,7 +110,7 @@ impl<'a> Cursor<'a> {
         self.eat_break() || self.byte() == END
     }
 
-    /// Whether a line that starts or ends a document begins here.
+    /// Tells whether a line that starts or ends a document begins here.
     #[inline]
     pub fn at_document_marker(&self) -> bool {
         self.column() == 0 && matches!(self.rest().first_chunk(), Some(b"---" | b"...")) && is_gap(self.ahead(3))

@@ -1,14 +1,14 @@
 //! Cuts the text into tokens, and follows its indentation.
 //!
-//! That something is a key shows only at the `:` behind it. So a token that may start a key is kept as a candidate,
-//! and is marked when the colon comes; the parser gets no token from the first open candidate on.
+//! A key is recognised only at the `:` behind it. So a token that may start a key is kept as a candidate, and is marked
+//! when the colon comes. The parser gets no token from the first open candidate on.
 
 use bstr::ByteSlice;
 
 use super::cursor::{Cursor, END, is_gap, is_name};
-use super::scalar::{self, Scalar, Style};
+use super::scalar::{self, Scalar, ScalarStyle};
 use super::tag;
-use super::tokens::{Kind, Token};
+use super::tokens::{Token, TokenKind};
 use crate::engine::yaml::error::Error;
 
 /// A key without a `?` before it is at most this many characters long.
@@ -17,29 +17,29 @@ const LONGEST_KEY: usize = 1024;
 pub struct Lexer<'a> {
     cursor: Cursor<'a>,
     pub tokens: Vec<Token>,
-    /// One more than the column of the innermost block collection; zero outside of any.
+    /// The margin is one more than the column of the innermost block collection, and zero outside of any.
     margin: usize,
     outer_margins: Vec<usize>,
-    /// How many brackets and braces are open.
+    /// Counts the brackets and braces that are open.
     flow_depth: usize,
-    /// Whether a key, or a list's dash, may start here.
+    /// This is true where a key, or a list's dash, may start.
     at_entry: bool,
-    /// The tokens that may yet turn out to start a key, in order. There is at most one for each flow depth.
+    /// These tokens may yet turn out to start a key. They are in order, with at most one for each flow depth.
     candidates: Vec<Candidate>,
-    /// The offset of the last candidate that there was.
+    /// The most recent candidate started at this offset.
     latest_candidate: usize,
-    /// How many tokens have been dropped from the front of `tokens`.
+    /// Counts the tokens that have been dropped from the front of `tokens`.
     dropped: usize,
 }
 
 #[derive(Clone, Copy)]
 struct Candidate {
-    /// The token's index, counted from the first token of the text.
+    /// The token's index is counted from the first token of the text.
     token: usize,
     offset: usize,
     line_start: usize,
     flow_depth: usize,
-    /// Whether it must be a key, because it lines up with the entries of the enclosing block.
+    /// The candidate must be a key, because it lines up with the entries of the enclosing block.
     required: bool,
 }
 
@@ -81,7 +81,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// How many tokens come before the first that a colon could still make a key.
+    /// Counts the tokens before the first that a colon could still make a key.
     #[inline]
     fn settled(&self) -> usize {
         let reach = self.cursor.line_start.max(self.cursor.position.saturating_sub(LONGEST_KEY * char::MAX_LEN_UTF8));
@@ -90,7 +90,7 @@ impl<'a> Lexer<'a> {
         held_from.saturating_sub(self.dropped).min(self.tokens.len())
     }
 
-    /// Reads a token, after those for the blocks that end before it. False at the end of the text.
+    /// Reads a token, after those for the blocks that end before it. Returns false at the end of the text.
     #[inline]
     fn step(&mut self) -> Result<bool, Error> {
         self.skip_to_token();
@@ -101,23 +101,23 @@ impl<'a> Lexer<'a> {
         self.close_blocks(self.cursor.column() + 1, start);
         match byte {
             END => return self.end().map(|()| false),
-            b'%' if self.cursor.column() == 0 => self.document_boundary(Kind::Directive)?,
-            b'-' if self.cursor.at_document_marker() => self.document_boundary(Kind::DocumentStart)?,
-            b'.' if self.cursor.at_document_marker() => self.document_boundary(Kind::DocumentEnd)?,
-            b'-' if stands_alone => self.entry_mark(Kind::Dash)?,
-            b'?' if stands_alone || in_flow => self.entry_mark(Kind::Key)?,
+            b'%' if self.cursor.column() == 0 => self.document_boundary(TokenKind::Directive)?,
+            b'-' if self.cursor.at_document_marker() => self.document_boundary(TokenKind::DocumentStart)?,
+            b'.' if self.cursor.at_document_marker() => self.document_boundary(TokenKind::DocumentEnd)?,
+            b'-' if stands_alone => self.entry_mark(TokenKind::Dash)?,
+            b'?' if stands_alone || in_flow => self.entry_mark(TokenKind::Key)?,
             b':' if stands_alone || in_flow => self.colon()?,
-            b'[' => self.open_flow(Kind::OpenBracket)?,
-            b'{' => self.open_flow(Kind::OpenBrace)?,
-            b']' => self.end_flow_entry(Kind::CloseBracket)?,
-            b'}' => self.end_flow_entry(Kind::CloseBrace)?,
-            b',' => self.end_flow_entry(Kind::Comma)?,
-            b'&' => self.named(Kind::Anchor)?,
-            b'*' => self.named(Kind::Alias)?,
+            b'[' => self.open_flow(TokenKind::OpenBracket)?,
+            b'{' => self.open_flow(TokenKind::OpenBrace)?,
+            b']' => self.end_flow_entry(TokenKind::CloseBracket)?,
+            b'}' => self.end_flow_entry(TokenKind::CloseBrace)?,
+            b',' => self.end_flow_entry(TokenKind::Comma)?,
+            b'&' => self.named(TokenKind::Anchor)?,
+            b'*' => self.named(TokenKind::Alias)?,
             b'!' => {
                 self.start_node()?;
                 tag::shorthand(&mut self.cursor)?;
-                self.tokens.push(Token::new(Kind::Tag, start));
+                self.tokens.push(Token::new(TokenKind::Tag, start));
             }
             b'|' | b'>' if !in_flow => {
                 self.drop_candidate()?;
@@ -156,7 +156,7 @@ impl<'a> Lexer<'a> {
         let start = self.cursor.position;
         let in_flow = self.flow_depth > 0;
         let mut probe = self.cursor;
-        let first_line = Scalar::new(Style::Plain, start, scalar::plain_line(&mut probe, in_flow));
+        let first_line = Scalar::new(ScalarStyle::Plain, start, scalar::plain_line(&mut probe, in_flow));
         // Most keys have their colon right behind them, and can be marked at once without becoming candidates.
         if probe.byte() == b':' && self.at_entry && self.candidates.is_empty() && probe.position - start <= LONGEST_KEY
         {
@@ -164,7 +164,7 @@ impl<'a> Lexer<'a> {
             self.tokens.push(Token { opens_block, starts_key: true, ..Token::scalar(first_line) });
             self.cursor.position = probe.position;
             self.at_entry = false;
-            self.punctuation(Kind::Colon, false);
+            self.punctuation(TokenKind::Colon, false);
             return Ok(());
         }
         self.start_node()?;
@@ -178,7 +178,7 @@ impl<'a> Lexer<'a> {
     #[inline]
     fn colon(&mut self) -> Result<(), Error> {
         let Some(key) = self.candidates.last().copied().filter(|key| self.ends_here(key)) else {
-            return self.entry_mark(Kind::Colon);
+            return self.entry_mark(TokenKind::Colon);
         };
         self.candidates.pop();
         let opens_block = self.open_block(key.offset - key.line_start);
@@ -187,7 +187,7 @@ impl<'a> Lexer<'a> {
             token.opens_block = opens_block;
         }
         self.at_entry = false;
-        self.punctuation(Kind::Colon, false);
+        self.punctuation(TokenKind::Colon, false);
         Ok(())
     }
 
@@ -200,19 +200,19 @@ impl<'a> Lexer<'a> {
         key.flow_depth == self.flow_depth && key.line_start == self.cursor.line_start && is_short()
     }
 
-    /// A `-`, a `?`, or a `:` that has no key before it on its line.
-    fn entry_mark(&mut self, kind: Kind) -> Result<(), Error> {
+    /// Reads a `-`, a `?`, or a `:` that has no key before it on its line.
+    fn entry_mark(&mut self, kind: TokenKind) -> Result<(), Error> {
         if self.flow_depth == 0 && !self.at_entry {
             return Err(self.misplaced(kind));
         }
         self.drop_candidate()?;
-        self.at_entry = self.flow_depth == 0 || kind == Kind::Dash;
+        self.at_entry = self.flow_depth == 0 || kind == TokenKind::Dash;
         let opens_block = self.open_block(self.cursor.column());
         self.punctuation(kind, opens_block);
         Ok(())
     }
 
-    fn open_flow(&mut self, kind: Kind) -> Result<(), Error> {
+    fn open_flow(&mut self, kind: TokenKind) -> Result<(), Error> {
         self.start_node()?;
         self.flow_depth += 1;
         self.at_entry = true;
@@ -220,19 +220,19 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    fn end_flow_entry(&mut self, kind: Kind) -> Result<(), Error> {
+    fn end_flow_entry(&mut self, kind: TokenKind) -> Result<(), Error> {
         self.drop_candidate()?;
-        self.at_entry = kind == Kind::Comma;
-        if kind != Kind::Comma {
+        self.at_entry = kind == TokenKind::Comma;
+        if kind != TokenKind::Comma {
             self.flow_depth = self.flow_depth.saturating_sub(1);
-            self.release_hollow_key();
+            self.release_empty_collection();
         }
         self.punctuation(kind, false);
         Ok(())
     }
 
     /// Helm's lexer passes an empty `{}` or `[]` to the parser at once, so a later colon cannot make it a key.
-    fn release_hollow_key(&mut self) {
+    fn release_empty_collection(&mut self) {
         if let [key] = &mut self.candidates[..]
             && (key.flow_depth, key.offset) == (self.flow_depth, self.latest_candidate)
             && matches!(self.cursor.text[key.offset], b'[' | b'{')
@@ -241,7 +241,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn named(&mut self, kind: Kind) -> Result<(), Error> {
+    fn named(&mut self, kind: TokenKind) -> Result<(), Error> {
         self.start_node()?;
         self.punctuation(kind, false);
         let name = self.cursor.take_while(is_name);
@@ -252,13 +252,13 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    fn document_boundary(&mut self, kind: Kind) -> Result<(), Error> {
+    fn document_boundary(&mut self, kind: TokenKind) -> Result<(), Error> {
         let start = self.cursor.position;
         self.close_blocks(0, start);
         self.drop_candidate()?;
         self.at_entry = false;
         match kind {
-            Kind::Directive => drop(tag::directive(&mut self.cursor)?),
+            TokenKind::Directive => drop(tag::directive(&mut self.cursor)?),
             _ => self.cursor.position += "---".len(),
         }
         self.tokens.push(Token::new(kind, start));
@@ -268,12 +268,15 @@ impl<'a> Lexer<'a> {
     fn end(&mut self) -> Result<(), Error> {
         self.cursor.position += 1;
         self.close_blocks(0, self.cursor.position);
-        self.tokens.push(Token::new(Kind::End, self.cursor.position));
-        self.candidates.first().filter(|key| key.required).map_or(Ok(()), |key| Err(self.missing_colon(key)))
+        self.tokens.push(Token::new(TokenKind::End, self.cursor.position));
+        match self.candidates.first() {
+            Some(key) if key.required => Err(self.missing_colon(key)),
+            _ => Ok(()),
+        }
     }
 
     #[inline]
-    fn punctuation(&mut self, kind: Kind, opens_block: bool) {
+    fn punctuation(&mut self, kind: TokenKind, opens_block: bool) {
         self.tokens.push(Token { opens_block, ..Token::new(kind, self.cursor.position) });
         self.cursor.position += 1;
     }
@@ -319,7 +322,7 @@ impl<'a> Lexer<'a> {
     fn close_blocks(&mut self, margin: usize, offset: usize) {
         while self.margin > margin && self.flow_depth == 0 {
             self.margin = self.outer_margins.pop().unwrap_or_default();
-            self.tokens.push(Token::new(Kind::BlockEnd, offset));
+            self.tokens.push(Token::new(TokenKind::BlockEnd, offset));
         }
     }
 
@@ -335,13 +338,15 @@ impl<'a> Lexer<'a> {
     }
 
     #[cold]
-    fn misplaced(&self, kind: Kind) -> Error {
-        if let Some(key) = self.candidates.first().filter(|key| key.required && kind == Kind::Colon) {
+    fn misplaced(&self, kind: TokenKind) -> Error {
+        if let Some(key) = self.candidates.first().filter(|key| key.required && kind == TokenKind::Colon) {
             return self.missing_colon(key);
         }
         let (problem, advice) = match kind {
-            Kind::Dash => ("block sequence entries are not allowed in this context", "start the list on a new line"),
-            Kind::Key => ("mapping keys are not allowed in this context", "quote a value that starts with '?'"),
+            TokenKind::Dash => {
+                ("block sequence entries are not allowed in this context", "start the list on a new line")
+            }
+            TokenKind::Key => ("mapping keys are not allowed in this context", "quote a value that starts with '?'"),
             _ => (
                 "mapping values are not allowed in this context",
                 "check this line's indentation, and quote a value that contains ': '",

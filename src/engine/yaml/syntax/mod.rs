@@ -1,4 +1,4 @@
-//! The grammar that Helm accepts: from text to a flat list of nodes that point back into it.
+//! Parses the grammar that Helm accepts into a flat list of nodes that point back into the text.
 
 mod cursor;
 mod lexer;
@@ -8,23 +8,23 @@ mod tag;
 mod tokens;
 mod unfold;
 
-pub use parser::{Detail, Parser, Tree};
-pub use scalar::{NAMED_ESCAPES, Scalar, Style};
+pub use parser::{Detail, NodeTree, Parser};
+pub use scalar::{NAMED_ESCAPES, Scalar, ScalarStyle};
 pub use tag::Tag;
 
-/// One node of a document. A collection's children follow it directly, a mapping's as key, value, key, value.
+/// Nodes lie in a flat list. A collection's children follow it directly, a mapping's as key, value, key, value.
 #[derive(Debug, Clone, Copy)]
 pub enum Node {
     Scalar(Scalar, Tag),
-    Sequence(Extent),
-    Mapping(Extent),
+    Sequence(CollectionExtent),
+    Mapping(CollectionExtent),
     Alias { offset: u32, target: u32 },
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Extent {
+pub struct CollectionExtent {
     pub offset: u32,
-    /// The index of the first node that lies outside the collection.
+    /// The first node outside the collection has this index.
     pub end: u32,
 }
 
@@ -32,14 +32,14 @@ impl Node {
     pub fn offset(self) -> usize {
         match self {
             Self::Scalar(scalar, _) => scalar.start as usize,
-            Self::Sequence(Extent { offset, .. })
-            | Self::Mapping(Extent { offset, .. })
+            Self::Sequence(CollectionExtent { offset, .. })
+            | Self::Mapping(CollectionExtent { offset, .. })
             | Self::Alias { offset, .. } => offset as usize,
         }
     }
 }
 
-/// The name of the anchor or alias whose `&` or `*` is at `offset`.
+/// Returns the name of the anchor or alias whose `&` or `*` is at `offset`.
 pub fn anchor_name(text: &[u8], offset: usize) -> &[u8] {
     cursor::Cursor::at(text, offset + 1).take_while(cursor::is_name)
 }

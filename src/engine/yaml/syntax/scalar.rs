@@ -3,30 +3,30 @@
 use super::cursor::{Cursor, END, is_blank, is_gap};
 use crate::engine::yaml::error::Error;
 
-/// A scalar as it stands in the text, with its quotes or its header.
+/// Locates a scalar in the text, with its quotes or its header.
 #[derive(Debug, Clone, Copy)]
 pub struct Scalar {
-    pub style: Style,
+    pub style: ScalarStyle,
     pub start: u32,
     pub end: u32,
-    /// For a block scalar, the indentation of its lines.
+    /// A block scalar's lines are indented by this much.
     pub indent: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
-    /// Unquoted and on one line: its text is its source.
+pub enum ScalarStyle {
+    /// The scalar is unquoted and on one line, so its text is its source.
     Plain,
-    /// Unquoted, over several lines.
+    /// The scalar is unquoted, and spans several lines.
     PlainFolded,
-    /// Quoted, on one line and without escapes: its text is what stands between the quotes.
+    /// The scalar is quoted, on one line and without escapes, so its text is what stands between the quotes.
     Quoted,
     QuotedEscaped,
     Block,
 }
 
 impl Scalar {
-    pub fn new(style: Style, start: usize, end: usize) -> Self {
+    pub fn new(style: ScalarStyle, start: usize, end: usize) -> Self {
         Self { style, start: start as u32, end: end as u32, indent: 0 }
     }
 }
@@ -55,7 +55,7 @@ pub fn further_plain_lines(
         let line = cursor.position;
         let end = plain_line(cursor, in_flow);
         if end > line {
-            scalar = Scalar::new(Style::PlainFolded, scalar.start as usize, end);
+            scalar = Scalar::new(ScalarStyle::PlainFolded, scalar.start as usize, end);
         }
     }
     Ok(scalar)
@@ -87,7 +87,7 @@ pub fn quoted(cursor: &mut Cursor<'_>) -> Result<Scalar, Error> {
     let quote = cursor.byte();
     let escape_mark = if quote == b'"' { b'\\' } else { quote };
     let unclosed = |offset, problem| Error::token(offset, problem).shown_at(start).advise("close this quote");
-    let mut style = Style::Quoted;
+    let mut style = ScalarStyle::Quoted;
     cursor.position += 1;
     loop {
         cursor.skip_to([quote, escape_mark, b'\n']);
@@ -107,7 +107,7 @@ pub fn quoted(cursor: &mut Cursor<'_>) -> Result<Scalar, Error> {
                 return Ok(Scalar::new(style, start, cursor.position));
             }
         }
-        style = Style::QuotedEscaped;
+        style = ScalarStyle::QuotedEscaped;
     }
 }
 
@@ -134,7 +134,7 @@ fn named_escape(letter: u8) -> Option<char> {
     }
 }
 
-/// The letters that follow a backslash, with the characters they stand for.
+/// Pairs each letter that may follow a backslash with the character that it stands for.
 pub const NAMED_ESCAPES: [(u8, char); 15] = [
     (b'n', '\n'),
     (b'"', '"'),
@@ -160,16 +160,16 @@ pub fn hexadecimal(cursor: &mut Cursor<'_>, digits: usize) -> Option<u32> {
     Some(number)
 }
 
-/// The first line of a block scalar.
-pub struct Header {
+/// Describes the first line of a block scalar.
+pub struct BlockHeader {
     pub folded: bool,
-    /// `-`, `+` or none: whether the final line breaks are dropped, kept, or cut to one.
+    /// A `-` drops the final line breaks and a `+` keeps them. With neither, they are cut to one.
     pub chomping: Option<u8>,
     indent: Option<usize>,
 }
 
-pub fn header(cursor: &mut Cursor<'_>) -> Result<Header, Error> {
-    let mut header = Header { folded: cursor.byte() == b'>', chomping: None, indent: None };
+pub fn header(cursor: &mut Cursor<'_>) -> Result<BlockHeader, Error> {
+    let mut header = BlockHeader { folded: cursor.byte() == b'>', chomping: None, indent: None };
     loop {
         cursor.position += 1;
         match cursor.byte() {
@@ -221,7 +221,7 @@ pub fn block(cursor: &mut Cursor<'_>, margin: usize) -> Result<Scalar, Error> {
             break cursor.position;
         }
     };
-    Ok(Scalar { indent: indent as u32, ..Scalar::new(Style::Block, start, end) })
+    Ok(Scalar { indent: indent as u32, ..Scalar::new(ScalarStyle::Block, start, end) })
 }
 
 pub fn tab_error(cursor: &Cursor<'_>, problem: &'static str) -> Error {

@@ -1,14 +1,14 @@
-//! Tags, and the directives that give their handles a meaning.
+//! Parses tags, and the directives that give their handles a meaning.
 
 use std::collections::HashMap;
 
 use super::cursor::{Cursor, is_blank, is_gap, is_name};
 use super::scalar::hexadecimal;
-use crate::engine::yaml::error::{Error, Stage};
+use crate::engine::yaml::error::{Error, YamlPhase};
 
 const STANDARD_PREFIX: &[u8] = b"tag:yaml.org,2002:";
 
-/// What a scalar's tag asks for. Tags on collections mean nothing to Helm.
+/// Names the type that a scalar's tag asks for. Tags on collections mean nothing to Helm.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tag {
     None,
@@ -18,13 +18,13 @@ pub enum Tag {
     Float,
     Timestamp,
     Binary,
-    /// `!!merge` or a lone `!`. The scalar is a string, but a key `<<` still merges.
+    /// The tag is `!!merge` or a lone `!`. The scalar is a string, but a key `<<` still merges.
     Merge,
-    /// `!!str`, and every tag that Helm does not know.
+    /// The tag is `!!str`, or any that Helm does not know.
     Str,
 }
 
-/// A tag as written: `!handle!suffix`, or without a handle if it needs no expansion.
+/// Holds a tag as it is written: `!handle!suffix`, or without a handle if it needs no expansion.
 pub struct Shorthand<'a> {
     handle: Option<&'a [u8]>,
     suffix: Vec<u8>,
@@ -55,7 +55,12 @@ fn named_handle<'a>(cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
     let mut probe = *cursor;
     probe.position += 1;
     probe.take_while(is_name);
-    probe.eat(b'!').then(|| &cursor.text[std::mem::replace(cursor, probe).position..probe.position])
+    if !probe.eat(b'!') {
+        return None;
+    }
+    let handle = &cursor.text[cursor.position..probe.position];
+    *cursor = probe;
+    Some(handle)
 }
 
 fn required_uri(cursor: &mut Cursor<'_>) -> Result<Vec<u8>, Error> {
@@ -136,7 +141,7 @@ fn require(holds: bool, cursor: &Cursor<'_>, problem: &'static str) -> Result<()
     if holds { Ok(()) } else { Err(Error::token(cursor.position, problem)) }
 }
 
-/// The directives of one document.
+/// Collects the directives of one document.
 #[derive(Default)]
 pub struct Directives<'a> {
     has_version: bool,
@@ -157,10 +162,10 @@ impl<'a> Directives<'a> {
                 None => return Ok(()),
             },
         };
-        Err(Error::new(Stage::Grammar, problem))
+        Err(Error::new(YamlPhase::Grammar, problem))
     }
 
-    /// The tag that the shorthand stands for, or `None` if its handle was never defined.
+    /// Returns the tag that the shorthand stands for, or `None` if its handle was never defined.
     pub fn expand(&self, shorthand: &Shorthand<'_>) -> Option<Tag> {
         let prefix: &[u8] = match (shorthand.handle, shorthand.handle.and_then(|handle| self.prefixes.get(handle))) {
             (_, Some(prefix)) => prefix,

@@ -1,16 +1,16 @@
-//! Tokens, and the stream in which the parser gets them.
+//! Defines tokens, and the stream in which the parser gets them.
 
 use super::lexer::Lexer;
-use super::scalar::{Scalar, Style};
-use crate::engine::yaml::error::{Error, Stage};
+use super::scalar::{Scalar, ScalarStyle};
+use crate::engine::yaml::error::{Error, YamlPhase};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     Scalar,
     Alias,
     Anchor,
     Tag,
-    /// A `?`, or the start of what a `:` has shown to be a key.
+    /// Marks a `?`, or the start of what a `:` has shown to be a key.
     Key,
     Colon,
     Dash,
@@ -31,31 +31,31 @@ pub enum Kind {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     /// The stream gives a `BlockStart` before this token.
     pub opens_block: bool,
     /// The stream gives a `Key` before this token.
     pub starts_key: bool,
-    /// A scalar's place in the text. For any other token, an empty span at its start.
+    /// Locates a scalar in the text. Any other token has an empty span at its start.
     pub span: Scalar,
 }
 
 impl Token {
     #[inline]
-    pub fn new(kind: Kind, offset: usize) -> Self {
-        Self { kind, ..Self::scalar(Scalar::new(Style::Plain, offset, offset)) }
+    pub fn new(kind: TokenKind, offset: usize) -> Self {
+        Self { kind, ..Self::scalar(Scalar::new(ScalarStyle::Plain, offset, offset)) }
     }
 
     #[inline]
     pub fn scalar(span: Scalar) -> Self {
-        Self { kind: Kind::Scalar, opens_block: false, starts_key: false, span }
+        Self { kind: TokenKind::Scalar, opens_block: false, starts_key: false, span }
     }
 
     #[inline]
-    fn first_kind(&self) -> Kind {
+    fn first_kind(&self) -> TokenKind {
         match self {
-            Self { opens_block: true, .. } => Kind::BlockStart,
-            Self { starts_key: true, .. } => Kind::Key,
+            Self { opens_block: true, .. } => TokenKind::BlockStart,
+            Self { starts_key: true, .. } => TokenKind::Key,
             _ => self.kind,
         }
     }
@@ -64,8 +64,8 @@ impl Token {
 /// Hands out the lexer's tokens, which it makes in batches that stay in the processor's cache.
 pub struct Tokens<'a> {
     lexer: Lexer<'a>,
-    kind: Kind,
-    /// The index of the token that `kind` belongs to.
+    kind: TokenKind,
+    /// `kind` belongs to the token at this index.
     current: usize,
     available: usize,
     failure: Option<Error>,
@@ -74,14 +74,14 @@ pub struct Tokens<'a> {
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a [u8]) -> Self {
         let mut tokens =
-            Self { lexer: Lexer::new(text), kind: Kind::BlockEnd, current: 0, available: 0, failure: None };
+            Self { lexer: Lexer::new(text), kind: TokenKind::BlockEnd, current: 0, available: 0, failure: None };
         tokens.refill();
         tokens.kind = tokens.lexer.tokens[0].first_kind();
         tokens
     }
 
     #[inline]
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> TokenKind {
         self.kind
     }
 
@@ -96,7 +96,7 @@ impl<'a> Tokens<'a> {
     }
 
     #[inline]
-    pub fn eat(&mut self, kind: Kind) -> bool {
+    pub fn eat(&mut self, kind: TokenKind) -> bool {
         let found = self.kind == kind;
         if found {
             self.advance();
@@ -108,7 +108,8 @@ impl<'a> Tokens<'a> {
     pub fn advance(&mut self) {
         let token = &self.lexer.tokens[self.current];
         if self.kind != token.kind {
-            self.kind = if self.kind == Kind::BlockStart && token.starts_key { Kind::Key } else { token.kind };
+            self.kind =
+                if self.kind == TokenKind::BlockStart && token.starts_key { TokenKind::Key } else { token.kind };
             return;
         }
         self.current += 1;
@@ -120,7 +121,7 @@ impl<'a> Tokens<'a> {
 
     #[inline(never)]
     fn refill(&mut self) {
-        if matches!(self.kind, Kind::End | Kind::Failure) {
+        if matches!(self.kind, TokenKind::End | TokenKind::Failure) {
             self.current -= 1;
             return;
         }
@@ -129,7 +130,7 @@ impl<'a> Tokens<'a> {
         self.available = available;
         if let Err(error) = outcome {
             self.lexer.tokens.truncate(available);
-            self.lexer.tokens.push(Token::new(Kind::Failure, error.offset()));
+            self.lexer.tokens.push(Token::new(TokenKind::Failure, error.offset()));
             self.available += 1;
             self.failure = Some(error);
         }
@@ -138,14 +139,14 @@ impl<'a> Tokens<'a> {
     /// Fails if the lexer has failed at the current token.
     pub fn check(&self) -> Result<(), Error> {
         match &self.failure {
-            Some(error) if self.kind == Kind::Failure => Err(error.clone()),
+            Some(error) if self.kind == TokenKind::Failure => Err(error.clone()),
             _ => Ok(()),
         }
     }
 
-    /// The error for a current token that the grammar has no place for.
+    /// Makes the error for a current token that the grammar has no place for.
     #[cold]
     pub fn unexpected(&self, problem: &'static str, advice: &'static str) -> Error {
-        self.check().err().unwrap_or_else(|| Error::new(Stage::Grammar, problem).at(self.offset()).advise(advice))
+        self.check().err().unwrap_or_else(|| Error::new(YamlPhase::Grammar, problem).at(self.offset()).advise(advice))
     }
 }

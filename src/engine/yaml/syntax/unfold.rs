@@ -3,36 +3,36 @@
 use std::borrow::Cow;
 
 use super::cursor::{Cursor, END, is_blank};
-use super::scalar::{self, Scalar, Style};
-use crate::engine::yaml::text::Text;
+use super::scalar::{self, Scalar, ScalarStyle};
+use crate::engine::yaml::text::NormalizedText;
 
 impl Scalar {
     #[inline]
-    pub fn text<'a>(self, text: &'a Text<'_>) -> Cow<'a, [u8]> {
+    pub fn text<'a>(self, text: &'a NormalizedText<'_>) -> Cow<'a, [u8]> {
         let start = self.start as usize;
         let end = self.end as usize;
         match self.style {
-            Style::Plain => text.bytes[start..end].into(),
-            Style::Quoted => text.bytes[start + 1..end - 1].into(),
-            Style::PlainFolded => Unfolder::new(text, start, end).flow(b'\n').into(),
-            Style::QuotedEscaped => {
+            ScalarStyle::Plain => text.bytes[start..end].into(),
+            ScalarStyle::Quoted => text.bytes[start + 1..end - 1].into(),
+            ScalarStyle::PlainFolded => Unfolder::new(text, start, end).flow(b'\n').into(),
+            ScalarStyle::QuotedEscaped => {
                 let escape_mark = if text.bytes[start] == b'"' { b'\\' } else { b'\'' };
                 Unfolder::new(text, start + 1, end - 1).flow(escape_mark).into()
             }
-            Style::Block => Unfolder::new(text, start, end).block(self.indent as usize).into(),
+            ScalarStyle::Block => Unfolder::new(text, start, end).block(self.indent as usize).into(),
         }
     }
 }
 
 /// Walks over a scalar that the lexer has found to be well formed.
 struct Unfolder<'a> {
-    text: &'a Text<'a>,
+    text: &'a NormalizedText<'a>,
     cursor: Cursor<'a>,
     output: Vec<u8>,
 }
 
 impl<'a> Unfolder<'a> {
-    fn new(text: &'a Text<'a>, start: usize, end: usize) -> Self {
+    fn new(text: &'a NormalizedText<'a>, start: usize, end: usize) -> Self {
         Self { text, cursor: Cursor::at(&text.bytes[..end], start), output: Vec::with_capacity(end - start) }
     }
 
@@ -70,7 +70,7 @@ impl<'a> Unfolder<'a> {
 
     fn block(mut self, indent: usize) -> Vec<u8> {
         let Ok(header) = scalar::header(&mut self.cursor) else { return self.output };
-        // Where the last line with text ends in the output, without and with its break.
+        // These mark where the last line with text ends in the output, without and with its break.
         let mut line_end = 0;
         let mut break_end = 0;
         let mut last_line_folds = false;

@@ -1,7 +1,7 @@
 //! Writes values in block style, in the two dialects that Helm has.
 
+mod emitter;
 mod order;
-mod page;
 mod style;
 mod through_json;
 
@@ -11,14 +11,14 @@ use data_encoding::BASE64;
 
 use super::resolve::write_number;
 use crate::engine::value::{Depth, Map, Object, Str, TooDeep, Value};
-use page::Page;
+use emitter::Emitter;
 
-/// What `toYaml` writes, with a final line break.
+/// Writes what `toYaml` writes, with a final line break.
 pub fn write(value: &Value) -> Result<Vec<u8>, WriteError> {
     Writer::document(value, Dialect::Standard)
 }
 
-/// What `toYamlPretty` writes, with a final line break.
+/// Writes what `toYamlPretty` writes, with a final line break.
 pub fn write_pretty(value: &Value) -> Result<Vec<u8>, WriteError> {
     Writer::document(value, Dialect::Pretty)
 }
@@ -33,36 +33,36 @@ pub enum WriteError {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Dialect {
-    /// go-yaml 2, given what is left of the value after a round through JSON. It folds long lines.
+    /// `toYaml` passes the value through JSON and then to go-yaml 2, which folds long lines.
     Standard,
-    /// go-yaml 3, given the value itself. It indents lists.
+    /// `toYamlPretty` passes the value itself to go-yaml 3, which indents lists.
     Pretty,
 }
 
-/// What stands before a node on its line.
+/// Says what stands before a node on its line.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum After {
     Nothing,
-    /// A key and its colon: a collection starts on the next line.
+    /// After a key and its colon, a collection starts on the next line.
     Key,
-    /// A `-`, or the `:` of a long key: a collection starts on this line.
+    /// After a `-`, or the `:` of a long key, a collection starts on the same line.
     Mark,
 }
 
 const STEP: usize = 2;
 
 struct Writer {
-    page: Page,
+    emitter: Emitter,
     dialect: Dialect,
     open_maps: Vec<usize>,
 }
 
 impl Writer {
     fn document(value: &Value, dialect: Dialect) -> Result<Vec<u8>, WriteError> {
-        let mut writer = Self { page: Page::new(), dialect, open_maps: Vec::new() };
+        let mut writer = Self { emitter: Emitter::new(), dialect, open_maps: Vec::new() };
         writer.node(value, After::Nothing, 0, Depth::top())?;
-        writer.page.start_line(0);
-        Ok(writer.page.bytes)
+        writer.emitter.start_line(0);
+        Ok(writer.emitter.bytes)
     }
 
     /// Writes a node whose own lines, if it needs any, are indented by `indent`.
@@ -87,19 +87,19 @@ impl Writer {
 
     fn separate(&mut self, after: After) {
         if after != After::Nothing {
-            self.page.bytes.push(b' ');
+            self.emitter.bytes.push(b' ');
         }
     }
 
     fn start_entry(&mut self, index: usize, after: After, indent: usize) {
-        if index > 0 || after == After::Key { self.page.start_line(indent) } else { self.separate(after) }
+        if index > 0 || after == After::Key { self.emitter.start_line(indent) } else { self.separate(after) }
     }
 
     fn scalar(&mut self, value: &Value, indent: usize) -> Result<(), WriteError> {
         let is_standard = self.dialect == Dialect::Standard;
-        let output = &mut self.page.bytes;
+        let output = &mut self.emitter.bytes;
         match value {
-            Value::String(text) => self.page.value(&style::prepare(text, self.dialect)?, indent, is_standard),
+            Value::String(text) => self.emitter.value(&style::prepare(text, self.dialect)?, indent, is_standard),
             Value::Bool(boolean) => output.extend_from_slice(if *boolean { b"true" } else { b"false" }),
             Value::Float(number) if is_standard => through_json::write_float(output, *number)?,
             Value::Float(number) => write_number(output, *number),
@@ -119,7 +119,7 @@ impl Writer {
         depth.descend(|depth| {
             items.iter().enumerate().try_for_each(|(index, item)| {
                 self.start_entry(index, after, indent);
-                self.page.bytes.push(b'-');
+                self.emitter.bytes.push(b'-');
                 self.node(item, After::Mark, indent + STEP, depth)
             })
         })
@@ -152,15 +152,15 @@ impl Writer {
                 self.start_entry(index, after, indent);
                 let key = style::prepare(key, self.dialect)?;
                 let after = if key.fits_before_colon() {
-                    self.page.value(&key, indent, false);
+                    self.emitter.value(&key, indent, false);
                     After::Key
                 } else {
-                    self.page.bytes.extend_from_slice(b"? ");
-                    self.page.value(&key, indent + STEP, self.dialect == Dialect::Standard);
-                    self.page.start_line(indent);
+                    self.emitter.bytes.extend_from_slice(b"? ");
+                    self.emitter.value(&key, indent + STEP, self.dialect == Dialect::Standard);
+                    self.emitter.start_line(indent);
                     After::Mark
                 };
-                self.page.bytes.push(b':');
+                self.emitter.bytes.push(b':');
                 self.node(value, after, indent + STEP, depth)
             })
         })
@@ -170,7 +170,7 @@ impl Writer {
         let stand_in = match (self.dialect, object.type_name(), object.json_value()) {
             (Dialect::Pretty, "time.Time", Some(Value::String(time))) => {
                 self.separate(after);
-                self.page.bytes.extend_from_slice(&time);
+                self.emitter.bytes.extend_from_slice(&time);
                 return Ok(());
             }
             (Dialect::Pretty, "time.Duration", _) => object.to_go_string().into(),

@@ -1,4 +1,4 @@
-//! The order of keys, in which numbers count by their value.
+//! Sorts keys as go-yaml does, so that numbers in them count by their value.
 //!
 //! The order has cycles (`v2`, `v10`, `v1alpha1`), so the standard library's sort may panic on it. Helm's output then
 //! varies from run to run; ours is always the same one of those.
@@ -9,7 +9,7 @@ use unicode_general_category::{GeneralCategory, get_general_category};
 use super::Dialect;
 use crate::engine::value::{Str, Value};
 
-/// A merge sort, which has little to do on entries that come sorted by their bytes.
+/// Does a merge sort, which has little to do on entries that come sorted by their bytes.
 pub fn sorted(mut entries: Vec<(Str, Value)>, dialect: Dialect) -> Vec<(Str, Value)> {
     if entries.is_sorted_by(|left, right| precedes(&left.0, &right.0, dialect)) {
         return entries;
@@ -48,7 +48,7 @@ fn precedes(left: &[u8], right: &[u8], dialect: Dialect) -> bool {
     }
 }
 
-/// The value and the length of the digits that the text starts with. `after_one` counts them as if a 1 came first.
+/// Returns the value and the length of the text's leading digits. `after_one` counts them as if a 1 came first.
 fn leading_number(text: &[u8], after_one: bool) -> (i64, usize) {
     let digits = text.chars().take_while(|&character| is_digit(character));
     digits.fold((after_one.into(), 0), |(value, length): (i64, usize), digit| {

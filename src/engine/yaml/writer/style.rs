@@ -10,18 +10,18 @@ use crate::engine::yaml::resolve;
 
 pub const BINARY_TAG: &str = "!!binary";
 
-/// A string, ready to be written.
+/// Pairs a string with the style in which it will be written.
 pub struct Styled<'a> {
-    /// The text to write, which is valid UTF-8.
+    /// This text is always valid UTF-8.
     pub text: Cow<'a, [u8]>,
-    pub style: Style,
+    pub style: StringStyle,
     /// The text is the base64 of bytes that are not UTF-8.
     pub is_binary: bool,
     has_breaks: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Style {
+pub enum StringStyle {
     Plain,
     Single,
     Double,
@@ -29,9 +29,10 @@ pub enum Style {
 }
 
 impl Styled<'_> {
-    /// Whether it can be a key without a `?`.
+    /// Tells whether the string can be a key without a `?`.
     pub fn fits_before_colon(&self) -> bool {
-        !self.has_breaks && self.text.len() + if self.is_binary { BINARY_TAG.len() } else { 0 } <= 128
+        let tag_length = if self.is_binary { BINARY_TAG.len() } else { 0 };
+        !self.has_breaks && self.text.len() + tag_length <= 128
     }
 }
 
@@ -45,18 +46,18 @@ pub fn prepare(bytes: &[u8], dialect: Dialect) -> Result<Styled<'_>, WriteError>
         (Dialect::Pretty, Ok(text)) => (text.into(), false),
         (Dialect::Pretty, Err(_)) => (wrapped_base64(bytes).into(), true),
     };
-    let survey = Survey::of(&text);
-    let style = if survey.needs_escapes {
-        Style::Double
+    let analysis = TextAnalysis::of(&text);
+    let style = if analysis.needs_escapes {
+        StringStyle::Double
     } else if text.contains('\n') {
-        let keeps_tabs = dialect == Dialect::Pretty || !survey.has_tabs;
-        if keeps_tabs && !text.ends_with(' ') { Style::Literal } else { Style::Double }
-    } else if survey.has_tabs || survey.has_indented_line {
-        Style::Double
-    } else if survey.has_breaks {
-        Style::Single
+        let keeps_tabs = dialect == Dialect::Pretty || !analysis.has_tabs;
+        if keeps_tabs && !text.ends_with(' ') { StringStyle::Literal } else { StringStyle::Double }
+    } else if analysis.has_tabs || analysis.has_indented_line {
+        StringStyle::Double
+    } else if analysis.has_breaks {
+        StringStyle::Single
     } else if is_binary {
-        Style::Plain
+        StringStyle::Plain
     } else {
         one_line(text.as_bytes(), dialect)
     };
@@ -64,18 +65,18 @@ pub fn prepare(bytes: &[u8], dialect: Dialect) -> Result<Styled<'_>, WriteError>
         Cow::Borrowed(text) => text.as_bytes().into(),
         Cow::Owned(text) => text.into_bytes().into(),
     };
-    Ok(Styled { text, style, is_binary, has_breaks: survey.has_breaks })
+    Ok(Styled { text, style, is_binary, has_breaks: analysis.has_breaks })
 }
 
-/// The style of a string that has only printable characters and no line break.
+/// Chooses the style of a string that has only printable characters and no line break.
 #[inline]
-fn one_line(text: &[u8], dialect: Dialect) -> Style {
+fn one_line(text: &[u8], dialect: Dialect) -> StringStyle {
     if resolve::plain(text).is_some() || resembles_number(text, dialect) {
-        Style::Double
+        StringStyle::Double
     } else if resembles_syntax(text) {
-        Style::Single
+        StringStyle::Single
     } else {
-        Style::Plain
+        StringStyle::Plain
     }
 }
 
@@ -102,31 +103,31 @@ fn resembles_syntax(text: &[u8]) -> bool {
 }
 
 #[derive(Default)]
-struct Survey {
-    /// It has a character that cannot be printed, or a space at the end of a line.
+struct TextAnalysis {
+    /// The string has a character that cannot be printed, or a space at the end of a line.
     needs_escapes: bool,
     has_breaks: bool,
     has_tabs: bool,
     has_indented_line: bool,
 }
 
-impl Survey {
+impl TextAnalysis {
     fn of(text: &str) -> Self {
-        let mut survey = Self::default();
+        let mut analysis = Self::default();
         let mut position = 0;
         while let Some(distance) = text.as_bytes()[position..].iter().position(|byte| !matches!(byte, b' '..=b'~')) {
             let (before, rest) = text.split_at(position + distance);
             let character = rest.chars().next().unwrap_or_default();
             position += distance + character.len_utf8();
             if is_break(character) {
-                survey.has_breaks = true;
-                survey.needs_escapes |= before.ends_with(' ');
-                survey.has_indented_line |= text[position..].starts_with(' ');
+                analysis.has_breaks = true;
+                analysis.needs_escapes |= before.ends_with(' ');
+                analysis.has_indented_line |= text[position..].starts_with(' ');
             }
-            survey.has_tabs |= character == '\t';
-            survey.needs_escapes |= character != '\t' && !is_printable(character);
+            analysis.has_tabs |= character == '\t';
+            analysis.needs_escapes |= character != '\t' && !is_printable(character);
         }
-        survey
+        analysis
     }
 }
 
@@ -134,7 +135,7 @@ pub fn is_break(character: char) -> bool {
     matches!(character, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
-/// Whether Helm writes the character unescaped. It escapes all that are past U+FFFF, emoji among them.
+/// Tells whether Helm writes the character unescaped. It escapes all that are past U+FFFF, emoji among them.
 pub fn is_printable(character: char) -> bool {
     matches!(character, '\n' | ' '..='~' | '\u{a0}'..='\u{fffd}') && character != '\u{feff}'
 }

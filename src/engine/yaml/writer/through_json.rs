@@ -1,4 +1,5 @@
-//! How `toYaml` changes a value: it writes the value as JSON, and reads that back, before it writes any YAML.
+//! Helm's `toYaml` writes a value as JSON and reads it back before it writes any YAML. This module has the same
+//! effects.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -29,8 +30,8 @@ pub fn write_float(output: &mut Vec<u8>, number: f64) -> Result<(), WriteError> 
     Ok(())
 }
 
-/// A string after the trip through JSON, which leaves unescaped some characters that YAML forbids, and U+0085, which
-/// YAML reads as a line break.
+/// Returns a string as it is after the trip through JSON. JSON leaves unescaped some characters that YAML forbids, and
+/// U+0085, which YAML reads as a line break.
 pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, WriteError> {
     let text = repair_utf8(bytes);
     if text.is_ascii() && !bytes.contains(&0x7f) {

@@ -1,21 +1,21 @@
-//! The text being written, and how each style of string goes onto it.
+//! Holds the output text, and writes each style of string to it.
 
 use std::io::Write;
 
 use bstr::ByteSlice;
 
-use super::style::{BINARY_TAG, Style, Styled, is_break, is_printable};
+use super::style::{BINARY_TAG, StringStyle, Styled, is_break, is_printable};
 use crate::engine::yaml::syntax::NAMED_ESCAPES;
 
 /// A line is folded at the first space past this column.
 const WIDTH: usize = 80;
 
-pub struct Page {
+pub struct Emitter {
     pub bytes: Vec<u8>,
     line_start: usize,
 }
 
-impl Page {
+impl Emitter {
     pub fn new() -> Self {
         Self { bytes: Vec::with_capacity(256), line_start: 0 }
     }
@@ -44,10 +44,10 @@ impl Page {
         }
         let fold_to = folds.then_some(indent);
         match string.style {
-            Style::Plain => self.words(text, fold_to),
-            Style::Single => self.single_quoted(text, indent, fold_to),
-            Style::Double => self.double_quoted(text, fold_to),
-            Style::Literal => self.literal(text, indent),
+            StringStyle::Plain => self.words(text, fold_to),
+            StringStyle::Single => self.single_quoted(text, indent, fold_to),
+            StringStyle::Double => self.double_quoted(text, fold_to),
+            StringStyle::Literal => self.literal(text, indent),
         }
     }
 
