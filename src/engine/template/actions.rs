@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-/// One `{{ … }}`.
+/// An action is one `{{ … }}`.
 pub struct Action {
-    /// Where it stands, with its braces.
+    /// The span includes the braces.
     pub span: Range<usize>,
-    /// Its comments, string literals, words and single other bytes, without white space.
+    /// The tokens are comments, string literals, words and single other bytes. White space is left out.
     pub tokens: Vec<Range<usize>>,
 }
 
-/// The actions up to the first that is not closed, which is the parser's to report.
+/// Yields the actions up to the first that is not closed. The parser reports that one.
 pub fn actions(source: &[u8]) -> impl Iterator<Item = Action> {
     let next = move |from: usize| read_action(source, from + source[from..].find("{{")?);
     std::iter::successors(next(0), move |action| next(action.span.end))
@@ -34,7 +34,7 @@ fn read_action(source: &[u8], start: usize) -> Option<Action> {
     }
 }
 
-/// The length of the comment, string, word or single byte that `text` starts with.
+/// Measures the comment, string, word or single byte that `text` starts with.
 fn token_length(text: &[u8]) -> Option<usize> {
     match text {
         [] => None,

@@ -1,4 +1,4 @@
-//! Errors, and how they are shown: the message, the line, and the calls that led there.
+//! Defines template errors, and shows each with its message, its line, and the calls that led there.
 
 use std::fmt;
 use std::ops::Range;
@@ -7,18 +7,18 @@ use std::rc::Rc;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use bstr::ByteSlice;
 
-use super::parse::{Mistake, extent};
-use super::{File, Origin, Site, actions};
+use super::parse::{ParseError, extent};
+use super::{FileOrigin, ParsedFile, Site, actions};
 use crate::engine::value::Str;
 
-/// What stands for the file's name when the text was given to `tpl`.
+/// This stands in for the file's name when the text was given to `tpl`.
 const TPL_STRING: &str = "(the string given to tpl)";
-/// How many calls are shown at each end of a long chain.
+/// An error shows this many calls at each end of a long chain.
 const CALLS_AT_EACH_END: usize = 5;
 
-/// Why a template could not be parsed or run.
+/// Says why a template could not be parsed or run.
 #[derive(Clone, Debug)]
-pub struct Error(Box<Details>);
+pub struct Error(Box<ErrorDetails>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -33,14 +33,14 @@ pub enum ErrorKind {
 }
 
 #[derive(Clone, Debug)]
-struct Details {
+struct ErrorDetails {
     kind: ErrorKind,
     message: String,
     file: String,
     line: usize,
     column: usize,
     excerpt: Option<Excerpt>,
-    /// The whole text, if it was given to `tpl`.
+    /// Holds the whole template text, if it was given to `tpl`.
     tpl_string: Option<String>,
     notes: Vec<String>,
     helps: Vec<String>,
@@ -63,7 +63,7 @@ impl Error {
         if kind == ErrorKind::Parse {
             public.push(message.clone());
         }
-        Self(Box::new(Details {
+        Self(Box::new(ErrorDetails {
             kind,
             message,
             public,
@@ -93,8 +93,8 @@ impl Error {
         self.with_note(format!("included from {site}"))
     }
 
-    /// The parts of the printed error that come from the repository, and so are no secret: the place, the excerpt, and
-    /// what the message may quote of the template.
+    /// Returns the parts of the printed error that come from the repository, and so are no secret: the location, the
+    /// excerpt, and what the message may quote of the template.
     pub fn public_phrases(&self) -> Vec<String> {
         let mut phrases = self.0.public.clone();
         if self.0.file != TPL_STRING {
@@ -103,9 +103,9 @@ impl Error {
         phrases
     }
 
-    /// The file's name, the position and the excerpt.
+    /// Lays out the file's name, the position and the excerpt.
     fn place(&self) -> Group<'_> {
-        let Details { file, line, column, excerpt, .. } = &*self.0;
+        let ErrorDetails { file, line, column, excerpt, .. } = &*self.0;
         let group = Group::with_level(Level::ERROR);
         match excerpt {
             Some(excerpt) => {
@@ -134,7 +134,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { message, notes, helps, .. } = &*self.0;
+        let ErrorDetails { message, notes, helps, .. } = &*self.0;
         let group = self.place().elements(notes.iter().map(|note| Level::NOTE.message(note)));
         let group = group.elements(helps.iter().map(|help| Level::HELP.message(help)));
         write!(formatter, "{}\n{}", message.trim_end(), Renderer::plain().render(&[group]))
@@ -143,7 +143,7 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// What a message may quote of a file: its name, its string literals, and the fields in the failing action.
+/// Returns what a message may quote of a file: its name, its string literals, and the fields in the failing action.
 fn written_phrases(site: Site<'_>) -> Vec<String> {
     let mut phrases = vec![site.file.to_owned()];
     for action in actions(site.source) {
@@ -176,44 +176,44 @@ impl Excerpt {
     }
 }
 
-/// An error on its way out of a running template. It is cheap to extend, since a chain may be very long.
-pub(super) struct Fault {
+/// Carries an error out of a running template. Adding a call to it is cheap, since a chain of calls may be very long.
+pub(super) struct ExecError {
     kind: ErrorKind,
     message: String,
     help: Option<String>,
-    text: Text,
+    text: ErrorSource,
     offset: u32,
-    /// The calls that led to the error, innermost first.
-    calls: Vec<Call>,
+    /// These calls led to the error. The innermost is first.
+    calls: Vec<CallFrame>,
 }
 
-enum Text {
-    Parsed(Rc<File>),
+enum ErrorSource {
+    Parsed(Rc<ParsedFile>),
     UnparsedTplString(Str),
 }
 
-struct Call {
-    file: Rc<File>,
+struct CallFrame {
+    file: Rc<ParsedFile>,
     offset: u32,
-    /// The template that was called, or `None` for `tpl`.
+    /// Names the template that was called, or is `None` for `tpl`.
     name: Option<Str>,
     repeats: usize,
 }
 
-impl Fault {
-    pub fn new(kind: ErrorKind, file: Rc<File>, offset: u32, message: String) -> Box<Self> {
-        Box::new(Self { kind, message, help: None, text: Text::Parsed(file), offset, calls: Vec::new() })
+impl ExecError {
+    pub fn new(kind: ErrorKind, file: Rc<ParsedFile>, offset: u32, message: String) -> Box<Self> {
+        Box::new(Self { kind, message, help: None, text: ErrorSource::Parsed(file), offset, calls: Vec::new() })
     }
 
     #[cold]
-    pub fn in_tpl_string(mistake: Mistake, text: Str) -> Box<Self> {
-        let Mistake { kind, offset, message, help } = mistake;
+    pub fn in_tpl_string(error: ParseError, text: Str) -> Box<Self> {
+        let ParseError { kind, offset, message, help } = error;
         let kind = if kind == ErrorKind::Parse { ErrorKind::Other } else { kind };
         Box::new(Self {
             kind,
             message,
             help,
-            text: Text::UnparsedTplString(text),
+            text: ErrorSource::UnparsedTplString(text),
             offset: offset as u32,
             calls: Vec::new(),
         })
@@ -225,43 +225,50 @@ impl Fault {
     }
 
     #[cold]
-    pub fn called_from(mut self: Box<Self>, file: &Rc<File>, offset: u32, name: Option<&Str>) -> Box<Self> {
+    pub fn called_from(mut self: Box<Self>, file: &Rc<ParsedFile>, offset: u32, name: Option<&Str>) -> Box<Self> {
         match self.calls.last_mut() {
             Some(last)
                 if Rc::ptr_eq(&last.file.tree, &file.tree) && (last.offset, last.name.as_ref()) == (offset, name) =>
             {
                 last.repeats += 1;
             }
-            _ => self.calls.push(Call { file: file.clone(), offset, name: name.cloned(), repeats: 1 }),
+            _ => self.calls.push(CallFrame { file: file.clone(), offset, name: name.cloned(), repeats: 1 }),
         }
         self
     }
 
     pub fn into_error(self) -> Error {
         let site = match &self.text {
-            Text::Parsed(file) => own_site(file, self.offset),
-            Text::UnparsedTplString(text) => Site::new(TPL_STRING, text, self.offset as usize),
+            ErrorSource::Parsed(file) => own_site(file, self.offset),
+            ErrorSource::UnparsedTplString(text) => Site::new(TPL_STRING, text, self.offset as usize),
         };
         let mut error = Error::new(self.kind, site, self.message);
-        error.0.tpl_string = (site.file == TPL_STRING).then(|| site.source.to_str_lossy().into_owned());
+        if site.file == TPL_STRING {
+            error.0.tpl_string = Some(site.source.to_str_lossy().into_owned());
+        }
         error.0.helps.extend(self.help);
-        let in_files = self.calls.iter().filter(|call| matches!(call.file.origin, Origin::Named(_)));
+        let in_files = self.calls.iter().filter(|call| matches!(call.file.origin, FileOrigin::Named(_)));
         let ends = in_files.clone().take(CALLS_AT_EACH_END + 1).chain(in_files.rev().take(CALLS_AT_EACH_END + 1));
-        error.0.public.extend(ends.map(Call::to_string));
+        error.0.public.extend(ends.map(CallFrame::to_string));
         error.0.notes = match self.calls.len().checked_sub(2 * CALLS_AT_EACH_END) {
             Some(hidden @ 2..) => {
                 let (inner, rest) = self.calls.split_at(CALLS_AT_EACH_END);
                 let (middle, outer) = rest.split_at(hidden);
                 let gap = format!("... and {} more calls ...", middle.iter().map(|call| call.repeats).sum::<usize>());
-                inner.iter().map(Call::to_string).chain([gap]).chain(outer.iter().map(Call::to_string)).collect()
+                inner
+                    .iter()
+                    .map(CallFrame::to_string)
+                    .chain([gap])
+                    .chain(outer.iter().map(CallFrame::to_string))
+                    .collect()
             }
-            _ => self.calls.iter().map(Call::to_string).collect(),
+            _ => self.calls.iter().map(CallFrame::to_string).collect(),
         };
         error
     }
 }
 
-impl fmt::Display for Call {
+impl fmt::Display for CallFrame {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let site = own_site(&self.file, self.offset);
         match &self.name {
@@ -272,10 +279,10 @@ impl fmt::Display for Call {
     }
 }
 
-/// A position in the text itself, also where that is a `tpl` string.
-fn own_site(file: &File, offset: u32) -> Site<'_> {
+/// Returns a position in the text itself. For a `tpl` string, `ParsedFile::site` would give the `tpl` call instead.
+fn own_site(file: &ParsedFile, offset: u32) -> Site<'_> {
     match file.origin {
-        Origin::Named(_) => file.site(offset),
-        Origin::Tpl(..) => Site::new(TPL_STRING, &file.tree.source, offset as usize),
+        FileOrigin::Named(_) => file.site(offset),
+        FileOrigin::Tpl(..) => Site::new(TPL_STRING, &file.tree.source, offset as usize),
     }
 }

@@ -1,12 +1,12 @@
-//! What the engine needs from its user: functions and limits.
+//! The caller of a template supplies its functions and limits through these traits.
 
 use std::cell::OnceCell;
 use std::fmt;
 
-use super::trail::Step;
+use super::trail::TrailStep;
 use crate::engine::value::{Parameter, Value};
 
-/// The functions that templates may name, besides the builtins.
+/// Declares the functions that templates may name, besides the builtins.
 pub trait Library {
     /// A function's place in this list is the index that [`Host::call`] knows it by.
     fn signatures(&self) -> Vec<&'static Signature>;
@@ -19,7 +19,7 @@ pub trait Host {
 
     fn limits(&self) -> Limits;
 
-    /// Whether sites must know the includes and loops around them, for [`Site::address`].
+    /// Says whether sites must know the includes and loops around them, for [`Site::address`].
     fn wants_trail(&self) -> bool {
         false
     }
@@ -29,12 +29,12 @@ pub trait Host {
 pub struct Signature {
     pub name: &'static str,
     pub parameters: &'static [Parameter],
-    /// Whether the last parameter takes any number of arguments.
+    /// If this is true, the last parameter takes any number of arguments.
     pub variadic: bool,
 }
 
 impl Signature {
-    /// The parameter that the argument at `position` goes to.
+    /// Returns the parameter that the argument at `position` goes to.
     pub fn parameter(&self, position: usize) -> Parameter {
         self.parameters.get(position).or(self.parameters.last()).copied().unwrap_or(Parameter::Any)
     }
@@ -50,17 +50,17 @@ impl Signature {
     }
 }
 
-/// Where a function is called. Inside a `tpl` string, that is the `tpl` call in a file.
+/// A site is where a function is called. For a call inside a `tpl` string, it is the `tpl` call in a file.
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
     pub file: &'a str,
     pub source: &'a [u8],
     pub offset: usize,
     line_breaks: Option<&'a LineBreaks>,
-    pub(super) trail: &'a [Step],
+    pub(super) trail: &'a [TrailStep],
 }
 
-/// The offsets of a text's line breaks, found when the first site in it is shown.
+/// Caches the offsets of a text's line breaks. They are found when the first site in the text is shown.
 pub type LineBreaks = OnceCell<Vec<usize>>;
 
 impl<'a> Site<'a> {
@@ -68,7 +68,7 @@ impl<'a> Site<'a> {
         Self { file, source, offset, line_breaks: None, trail: &[] }
     }
 
-    pub(super) fn along(self, trail: &'a [Step]) -> Self {
+    pub(super) fn along(self, trail: &'a [TrailStep]) -> Self {
         Self { trail, ..self }
     }
 
@@ -77,7 +77,7 @@ impl<'a> Site<'a> {
         Self { line_breaks: Some(line_breaks), ..self }
     }
 
-    /// The line and the column, both from 1. The column counts characters.
+    /// Returns the line and the column, both from 1. The column counts characters.
     pub fn line_and_column(&self) -> (usize, usize) {
         let before = self.source.get(..self.offset).unwrap_or(self.source);
         let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
@@ -97,11 +97,11 @@ impl fmt::Display for Site<'_> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// The size of a file's output, and of any string on the way to it.
+    /// Limits the size of a file's output, and of any string on the way to it.
     pub output_bytes: usize,
-    /// How often one name may be included within itself.
+    /// Limits how often one name may be included within itself.
     pub include_depth: usize,
-    /// How deep `template` actions and `tpl` calls may nest.
+    /// Limits how deep `template` actions and `tpl` calls may nest.
     pub template_depth: usize,
 }
 

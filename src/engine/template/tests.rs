@@ -1,4 +1,4 @@
-//! What the recorded dialect cases cannot show: the wording of errors, limits, and small stacks.
+//! These tests cover what the recorded dialect cases cannot show: the wording of errors, limits, and small stacks.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::engine::value::{Map, Numbers, Parameter, json};
 
-/// A library with one function, `where`, which returns its call site.
+/// This library has one function, `where`, which returns its call site.
 struct Probe(Limits);
 
 impl Library for Probe {

@@ -1,24 +1,24 @@
-//! The way by which a render has come to a call, in terms that outlast edits elsewhere in its templates.
+//! Identifies a call by the includes and loops that led to it, in terms that outlast edits elsewhere in the templates.
 
 use std::rc::Rc;
 
 use sha2::{Digest, Sha256};
 
-use super::{File, Origin, Site};
+use super::{FileOrigin, ParsedFile, Site};
 use crate::engine::value::Value;
 
 /// A line may be a whole minified document, of which only the end says anything about a call.
 const LINE_BYTES: usize = 200;
 
-/// A running `include`, `template` or `tpl`, or the present turn of a `range`.
-pub struct Step(pub(super) Via);
+/// A step is a running `include`, `template` or `tpl`, or the current iteration of a `range`.
+pub struct TrailStep(pub(super) StepKind);
 
-pub(super) enum Via {
+pub(super) enum StepKind {
     /// `name` is empty for a `tpl` string.
     Call {
-        caller: Rc<File>,
+        caller: Rc<ParsedFile>,
         offset: u32,
-        callee: Rc<File>,
+        callee: Rc<ParsedFile>,
         name: Value,
         dot: Value,
         is_top_dot: bool,
@@ -29,20 +29,20 @@ pub(super) enum Via {
     },
 }
 
-/// Three digests that tell a call from others.
+/// An address is three digests that tell a call from others.
 pub struct Address {
-    /// Of the file, and of each step's and the call's own line up to the call. It has no offset or line number.
-    /// A file that another includes, as for a checksum, has the same names as when it runs by itself.
+    /// Digests the file's name, and the line of each step and of the call, up to the call. It has no offset or line
+    /// number. A call has the same name when its file is included, as for a checksum, as when it runs by itself.
     pub name: [u8; 32],
-    /// The same, with the way into an included file.
+    /// Digests the same as `name`, and also the steps that led into an included file.
     pub route: [u8; 32],
-    /// Of the exact offsets. Only the turns of a loop over numbers or equal elements have one position.
+    /// Digests the exact offsets too. Calls share a position only in a loop over numbers or equal elements.
     pub position: [u8; 32],
 }
 
 impl Site<'_> {
     pub fn address(&self) -> Address {
-        let start = self.trail.iter().find_map(Step::site).unwrap_or(*self);
+        let start = self.trail.iter().find_map(TrailStep::site).unwrap_or(*self);
         let mut name = Sha256::new();
         feed(&mut name, file_name(start.file));
         let mut route = name.clone();
@@ -66,7 +66,7 @@ impl Site<'_> {
         Address { name: name.finalize().into(), route: route.finalize().into(), position: position.finalize().into() }
     }
 
-    /// The line as far as the end of the function's name, without white space and trim markers.
+    /// Returns the line as far as the end of the function's name, without white space and trim markers.
     fn lead_in(&self) -> Vec<u8> {
         let (before, after) = self.source.split_at(self.offset.min(self.source.len()));
         let before = &before[before.len().saturating_sub(LINE_BYTES)..];
@@ -76,29 +76,29 @@ impl Site<'_> {
     }
 }
 
-impl Step {
+impl TrailStep {
     fn site(&self) -> Option<Site<'_>> {
         match &self.0 {
-            Via::Call { caller, offset, .. } => Some(caller.site(*offset)),
-            Via::Element { .. } => None,
+            StepKind::Call { caller, offset, .. } => Some(caller.site(*offset)),
+            StepKind::Element { .. } => None,
         }
     }
 
-    /// The name of a file that has output of its own, if this step runs one as it would run by itself.
+    /// Returns the name of a file that has output of its own, if this step runs it as it would run by itself.
     fn included_file(&self) -> Option<&str> {
-        let Via::Call { callee, name, is_top_dot: true, .. } = &self.0 else { return None };
-        let Origin::Named(file) = &callee.origin else { return None };
+        let StepKind::Call { callee, name, is_top_dot: true, .. } = &self.0 else { return None };
+        let FileOrigin::Named(file) = &callee.origin else { return None };
         let is_partial = file.rsplit('/').next().is_some_and(|base| base.starts_with('_'));
         (name.as_str() == Some(file) && !is_partial).then_some(file)
     }
 
     fn describe(&self) -> Vec<u8> {
         match &self.0 {
-            Via::Call { caller, offset, name, dot, .. } => {
+            StepKind::Call { caller, offset, name, dot, .. } => {
                 [caller.site(*offset).lead_in(), strings_of(name), strings_of(dot)].concat()
             }
-            Via::Element { key: key @ Value::String(_), .. } => strings_of(key),
-            Via::Element { element, .. } => {
+            StepKind::Element { key: key @ Value::String(_), .. } => strings_of(key),
+            StepKind::Element { element, .. } => {
                 let paths: [&[&str]; 3] = [&["metadata", "namespace"], &["metadata", "name"], &["name"]];
                 let names: Vec<u8> =
                     paths.iter().filter_map(|path| element.at(path)).flat_map(|it| strings_of(&it)).collect();
@@ -113,7 +113,7 @@ fn file_name(name: &str) -> &[u8] {
     name.trim_start_matches("./").as_bytes()
 }
 
-/// A string, or the strings directly in a list or a map, each with a zero byte after it.
+/// Concatenates a string, or the strings directly in a list or a map, each with a zero byte after it.
 fn strings_of(value: &Value) -> Vec<u8> {
     let members = match value {
         Value::Map(map) => map.entries().into_iter().map(|(_, member)| member).collect(),

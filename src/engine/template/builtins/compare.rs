@@ -1,9 +1,10 @@
-//! `eq`, `lt` and their kin. Integers of any kind compare with each other, and no other two kinds do.
+//! Implements `eq`, `lt` and the other comparisons. Integers of any kind compare with each other, and no other two
+//! kinds do.
 
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use super::{Refusal, Result};
+use super::{BuiltinError, Result};
 use crate::engine::value::Value;
 
 pub fn equals_any(value: &Value, candidates: &[Value]) -> Result<bool> {
@@ -22,7 +23,7 @@ pub fn equal(left: &Value, right: &Value) -> Result<bool> {
         (Value::Bool(_), Value::Bool(_)) | (Value::Complex(..), Value::Complex(..)) => Ok(left == right),
         (Value::Map(_), Value::Map(_)) | (Value::List(_) | Value::Bytes(_), Value::List(_) | Value::Bytes(_)) => {
             match (can_be_and_is_nil(left), can_be_and_is_nil(right)) {
-                (false, false) => Err(Refusal::about(right, format!("non-comparable type {}", right.type_name()))),
+                (false, false) => Err(BuiltinError::about(right, format!("non-comparable type {}", right.type_name()))),
                 (left, right) => Ok(left == right),
             }
         }
@@ -43,7 +44,7 @@ fn can_be_and_is_nil(value: &Value) -> bool {
     }
 }
 
-/// How two values are ordered, or `None` if either is NaN.
+/// Orders two values, or returns `None` if either is NaN.
 pub fn order(left: &Value, right: &Value) -> Result<Option<Ordering>> {
     match (left, right) {
         (Value::String(left), Value::String(right)) => Ok(Some(left.cmp(right))),
@@ -58,10 +59,10 @@ pub fn order(left: &Value, right: &Value) -> Result<Option<Ordering>> {
 }
 
 #[cold]
-fn incomparable(left: &Value, right: &Value) -> Box<Refusal> {
+fn incomparable(left: &Value, right: &Value) -> Box<BuiltinError> {
     let is_number = |value: &Value| matches!(value, Value::Float(_)) || value.as_integer().is_some();
     let advice =
         if is_number(left) && is_number(right) { "; numbers in values are float64: convert with int" } else { "" };
     let message = format!("incompatible types for comparison: {} and {}{advice}", left.type_name(), right.type_name());
-    Refusal::about(if left.is_nil() { left } else { right }, message)
+    BuiltinError::about(if left.is_nil() { left } else { right }, message)
 }

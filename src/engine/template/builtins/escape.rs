@@ -1,4 +1,4 @@
-//! `html`, `js` and `urlquery`.
+//! Implements the escaping of `html`, `js` and `urlquery`.
 
 use crate::engine::value::fmt::{characters, is_printable};
 

@@ -1,4 +1,4 @@
-//! The functions that text/template itself has. Its `slice` is missing, because Sprig's replaces it.
+//! Implements the functions that Go's text/template has built in. Its `slice` is missing, because Sprig's replaces it.
 
 mod compare;
 mod escape;
@@ -25,7 +25,7 @@ macro_rules! builtins {
     };
 }
 
-// The name, the parameters, and whether the last of them takes any number of arguments.
+// Each row gives the name, the parameters, and whether the last of them takes any number of arguments.
 builtins! {
     And: "and" (Any, Any) true,
     Or: "or" (Any, Any) true,
@@ -49,20 +49,19 @@ builtins! {
     Tpl: "tpl" (String, Any) false,
 }
 
-/// Why a builtin failed.
-pub struct Refusal {
+pub struct BuiltinError {
     pub kind: ErrorKind,
     pub message: String,
 }
 
-type Result<T> = std::result::Result<T, Box<Refusal>>;
+type Result<T> = std::result::Result<T, Box<BuiltinError>>;
 
 impl Builtin {
     pub fn name(self) -> &'static str {
         self.signature().name
     }
 
-    /// The builtin of this name, if it can be applied outside a running template.
+    /// Returns the builtin of this name, if it can be applied outside a running template.
     pub fn standalone(name: &str) -> Option<Self> {
         let needs_template = |builtin| matches!(builtin, Self::And | Self::Or | Self::Call | Self::Include | Self::Tpl);
         Self::ALL.iter().copied().find(|builtin| builtin.name() == name && !needs_template(*builtin))
@@ -79,13 +78,13 @@ impl Builtin {
             (Self::Gt, [left, right]) => compare::order(left, right)?.is_none_or(|order| order.is_gt()).into(),
             (Self::Ge, [left, right]) => compare::order(left, right)?.is_none_or(|order| order.is_ge()).into(),
             (Self::Len, [value]) => Value::Int(length(value)? as i64),
-            (Self::Index, [Value::Nil, ..]) => return Err(Refusal::new(ErrorKind::Nil, "index of untyped nil")),
+            (Self::Index, [Value::Nil, ..]) => return Err(BuiltinError::new(ErrorKind::Nil, "index of untyped nil")),
             (Self::Index, [value, keys @ ..]) => {
                 keys.iter().try_fold(value.clone(), |value, key| index(&value, key))?
             }
             _ => {
                 let text = self.format(arguments, limits.output_bytes)?;
-                limits.check_size(text.len()).map_err(|message| Refusal::new(ErrorKind::Limit, message))?;
+                limits.check_size(text.len()).map_err(|message| BuiltinError::new(ErrorKind::Limit, message))?;
                 text.into()
             }
         })
@@ -99,7 +98,7 @@ impl Builtin {
             (Self::Html, _) => escape::html(&text_to_escape(arguments, limit)?),
             (Self::Js, _) => escape::javascript(&text_to_escape(arguments, limit)?),
             (Self::Urlquery, _) => escape::query(&text_to_escape(arguments, limit)?),
-            _ => return Err(Refusal::new(ErrorKind::Function, "no value in a template is a function")),
+            _ => return Err(BuiltinError::new(ErrorKind::Function, "no value in a template is a function")),
         })
     }
 }
@@ -115,30 +114,33 @@ fn length(value: &Value) -> Result<usize> {
         Value::Bytes(bytes) => Ok(bytes.len()),
         Value::List(list) => Ok(list.len()),
         Value::Map(map) => Ok(map.len()),
-        Value::Nil => Err(Refusal::new(ErrorKind::Nil, "len of nil pointer")),
-        _ => Err(Refusal::about(value, format!("len of type {}", value.type_name()))),
+        Value::Nil => Err(BuiltinError::new(ErrorKind::Nil, "len of nil pointer")),
+        _ => Err(BuiltinError::about(value, format!("len of type {}", value.type_name()))),
     }
 }
 
 fn index(container: &Value, key: &Value) -> Result<Value> {
     let position = |length: usize| {
-        let wrong_type = || Refusal::about(key, format!("cannot index slice/array with type {}", key.type_name()));
+        let wrong_type = || BuiltinError::about(key, format!("cannot index slice/array with type {}", key.type_name()));
         let position = key.as_integer().ok_or_else(wrong_type)?;
         let in_range = usize::try_from(position).ok().filter(|position| *position < length);
-        in_range.ok_or_else(|| Refusal::about(key, format!("index out of range: {position}, with length {length}")))
+        in_range
+            .ok_or_else(|| BuiltinError::about(key, format!("index out of range: {position}, with length {length}")))
     };
     match (container, key) {
         (Value::Map(map), Value::String(key)) => Ok(map.get_str(key).unwrap_or_else(|| map.go_type().element.zero())),
-        (Value::Map(_), _) => Err(Refusal::about(key, format!("value has type {}; should be string", key.type_name()))),
+        (Value::Map(_), _) => {
+            Err(BuiltinError::about(key, format!("value has type {}; should be string", key.type_name())))
+        }
         (Value::List(list), _) => Ok(list[position(list.len())?].clone()),
         (Value::String(string), _) => Ok(Value::Byte(string[position(string.len())?])),
         (Value::Bytes(bytes), _) => Ok(Value::Byte(bytes[position(bytes.len())?])),
-        (Value::Nil, _) => Err(Refusal::new(ErrorKind::Nil, "index of nil pointer")),
-        _ => Err(Refusal::about(container, format!("can't index item of type {}", container.type_name()))),
+        (Value::Nil, _) => Err(BuiltinError::new(ErrorKind::Nil, "index of nil pointer")),
+        _ => Err(BuiltinError::about(container, format!("can't index item of type {}", container.type_name()))),
     }
 }
 
-impl Refusal {
+impl BuiltinError {
     #[cold]
     fn new(kind: ErrorKind, message: impl Into<String>) -> Box<Self> {
         Box::new(Self { kind, message: message.into() })
@@ -149,8 +151,8 @@ impl Refusal {
     }
 }
 
-impl From<fmt::FormatError> for Box<Refusal> {
+impl From<fmt::FormatError> for Box<BuiltinError> {
     fn from(error: fmt::FormatError) -> Self {
-        Refusal::new(ErrorKind::Limit, error.to_string())
+        BuiltinError::new(ErrorKind::Limit, error.to_string())
     }
 }

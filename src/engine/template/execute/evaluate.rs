@@ -1,18 +1,18 @@
-//! Works out expressions: fields, variables, and calls with Go's rules for their arguments.
+//! Evaluates expressions: fields, variables, and calls with Go's rules for their arguments.
 
 use super::{Datum, Executor, Frame, Result};
-use crate::engine::template::error::Fault;
-use crate::engine::template::tree::{Expression, Form, Function, Receiver, Run};
+use crate::engine::template::error::ExecError;
+use crate::engine::template::tree::{Callee, Expression, ExpressionForm, IdRange, Receiver};
 use crate::engine::template::{Builtin, ErrorKind, Signature};
 use crate::engine::value::{Method, Parameter, Str, Value};
 
-/// What a command is given: its operands, and then what the command before it in the pipeline gave.
-pub(super) struct Arguments<'a> {
+/// A command gets its operands, and then the result of the command before it in the pipeline.
+pub(super) struct CommandArguments<'a> {
     operands: &'a [Expression],
     piped: Option<Datum>,
 }
 
-impl Arguments<'_> {
+impl CommandArguments<'_> {
     const NONE: Self = Self { operands: &[], piped: None };
 
     fn len(&self) -> usize {
@@ -40,35 +40,42 @@ impl Executor<'_> {
     fn evaluate(&mut self, frame: Frame, expression: &Expression, piped: Option<Datum>) -> Result<Datum> {
         let tree = &*frame.file.tree;
         let offset = expression.offset;
-        let arguments = |operands: Run<Expression>| Arguments { operands: operands.of(&tree.expressions), piped };
+        let arguments =
+            |operands: IdRange<Expression>| CommandArguments { operands: operands.of(&tree.expressions), piped };
         match expression.form {
-            Form::Dot => Ok(frame.dot.clone()),
-            Form::Bool(boolean) => Ok(Some(Value::Bool(boolean))),
-            Form::String(string) => Ok(Some(string.of(&tree.strings).clone().into())),
-            Form::Number(number) => match &number.of(&tree.numbers).untyped {
-                None => Err(frame.fault(ErrorKind::Other, offset, "the number overflows int")),
+            ExpressionForm::Dot => Ok(frame.dot.clone()),
+            ExpressionForm::Bool(boolean) => Ok(Some(Value::Bool(boolean))),
+            ExpressionForm::String(string) => Ok(Some(string.of(&tree.strings).clone().into())),
+            ExpressionForm::Number(number) => match &number.of(&tree.numbers).untyped {
+                None => Err(frame.error(ErrorKind::Other, offset, "the number overflows int")),
                 number => Ok(number.clone()),
             },
-            Form::Variable(variable) => self.variable(frame, variable, offset).cloned(),
-            Form::Fields(..) => self.fields(frame, expression, Arguments::NONE),
-            Form::Method(fields, operands) => self.fields(frame, fields.of(&tree.expressions), arguments(operands)),
-            Form::Call(Function::Library(index), operands) => self.call(frame, index, arguments(operands), offset),
-            Form::Call(Function::Builtin(builtin), operands) => {
+            ExpressionForm::Variable(variable) => self.variable(frame, variable, offset).cloned(),
+            ExpressionForm::Fields(..) => self.fields(frame, expression, CommandArguments::NONE),
+            ExpressionForm::Method(fields, operands) => {
+                self.fields(frame, fields.of(&tree.expressions), arguments(operands))
+            }
+            ExpressionForm::Call(Callee::Library(index), operands) => {
+                self.call(frame, index, arguments(operands), offset)
+            }
+            ExpressionForm::Call(Callee::Builtin(builtin), operands) => {
                 self.builtin(frame, builtin, arguments(operands), offset)
             }
-            Form::Pipeline(commands) => self.commands(frame, commands.of(&tree.expressions)),
-            Form::Declare(variable, value) => {
+            ExpressionForm::Pipeline(commands) => self.commands(frame, commands.of(&tree.expressions)),
+            ExpressionForm::Declare(variable, value) => {
                 let datum = self.bound(frame, value.of(&tree.expressions))?;
                 self.variables.push((variable, datum.clone()));
                 Ok(datum)
             }
-            Form::Assign(variable, value) => {
+            ExpressionForm::Assign(variable, value) => {
                 let datum = self.bound(frame, value.of(&tree.expressions))?;
                 self.variable(frame, variable, offset)?.clone_from(&datum);
                 Ok(datum)
             }
-            Form::Nil => Err(frame.fault(ErrorKind::Other, offset, "nil is not a command")),
-            Form::NotAFunction => Err(frame.fault(ErrorKind::Other, offset, "can't give argument to non-function")),
+            ExpressionForm::Nil => Err(frame.error(ErrorKind::Other, offset, "nil is not a command")),
+            ExpressionForm::NotAFunction => {
+                Err(frame.error(ErrorKind::Other, offset, "can't give argument to non-function"))
+            }
         }
     }
 
@@ -88,10 +95,10 @@ impl Executor<'_> {
 
     /// Follows a chain of keys, fields and methods. The last of them gets the arguments.
     #[inline(never)]
-    fn fields(&mut self, frame: Frame, expression: &Expression, arguments: Arguments) -> Result<Datum> {
+    fn fields(&mut self, frame: Frame, expression: &Expression, arguments: CommandArguments) -> Result<Datum> {
         let tree = &*frame.file.tree;
         let offset = expression.offset;
-        let Form::Fields(receiver, names) = expression.form else { return Ok(None) };
+        let ExpressionForm::Fields(receiver, names) = expression.form else { return Ok(None) };
         let Some((last, path)) = names.of(&tree.strings).split_last() else { return Ok(None) };
         let start = match receiver {
             Receiver::Dot => frame.dot.clone(),
@@ -103,7 +110,7 @@ impl Executor<'_> {
         for name in path {
             value = match key(&value, name) {
                 Some(inner) => inner,
-                None => self.member(frame, &value, name, Arguments::NONE, offset)?,
+                None => self.member(frame, &value, name, CommandArguments::NONE, offset)?,
             };
         }
         if arguments.len() == 0
@@ -114,14 +121,14 @@ impl Executor<'_> {
         self.member(frame, &value, last, arguments, offset).map(Some)
     }
 
-    /// A method's result, or a struct's field.
+    /// Calls a method, or reads a struct's field.
     #[inline(never)]
     fn member(
         &mut self,
         frame: Frame,
         receiver: &Value,
         name: &Str,
-        arguments: Arguments,
+        arguments: CommandArguments,
         offset: u32,
     ) -> Result<Value> {
         if let Some(method) = method(receiver, name) {
@@ -136,7 +143,7 @@ impl Executor<'_> {
             Value::Map(_) => Some(Value::Nil),
             Value::Object(object) => object
                 .field(&name.to_string_lossy())
-                .map_err(|message| frame.fault(ErrorKind::Function, offset, message))?,
+                .map_err(|message| frame.error(ErrorKind::Function, offset, message))?,
             _ => None,
         };
         let message = match field {
@@ -144,11 +151,11 @@ impl Executor<'_> {
             Some(_) => format!("{name} is not a method but has arguments"),
             None => format!("can't evaluate field {name} in type {}", receiver.type_name()),
         };
-        Err(frame.fault(ErrorKind::Other, offset, message).with_hint_on_root(name))
+        Err(frame.error(ErrorKind::Other, offset, message).with_hint_on_root(name))
     }
 
     #[inline(never)]
-    fn call(&mut self, frame: Frame, index: u16, arguments: Arguments, offset: u32) -> Result<Datum> {
+    fn call(&mut self, frame: Frame, index: u16, arguments: CommandArguments, offset: u32) -> Result<Datum> {
         let signature = self.templates.signatures[usize::from(index)];
         let start = self.push_arguments(frame, signature, arguments, offset)?;
         if self.strict_context.is_some() && signature.name == "get" {
@@ -170,7 +177,7 @@ impl Executor<'_> {
     }
 
     #[inline(never)]
-    fn builtin(&mut self, frame: Frame, builtin: Builtin, arguments: Arguments, offset: u32) -> Result<Datum> {
+    fn builtin(&mut self, frame: Frame, builtin: Builtin, arguments: CommandArguments, offset: u32) -> Result<Datum> {
         if matches!(builtin, Builtin::And | Builtin::Or) && arguments.len() > 0 {
             let datum = self.first_that_is(frame, builtin == Builtin::Or, arguments)?;
             self.clear_if_tested(builtin.name(), datum.as_ref().unwrap_or(&Value::Nil));
@@ -191,8 +198,8 @@ impl Executor<'_> {
                 let dot = std::mem::take(dot);
                 self.tpl(frame, text, dot, offset)
             }
-            (_, values) => builtin.apply(values, &self.limits).map_err(|refusal| {
-                frame.fault(refusal.kind, offset, format!("error calling {}: {}", builtin.name(), refusal.message))
+            (_, values) => builtin.apply(values, &self.limits).map_err(|error| {
+                frame.error(error.kind, offset, format!("error calling {}: {}", builtin.name(), error.message))
             }),
         };
         self.arguments.truncate(start);
@@ -201,8 +208,8 @@ impl Executor<'_> {
         Ok(Some(value))
     }
 
-    /// `and` and `or`: the first argument whose truth is `wanted`, or else the last. Later ones are not evaluated.
-    fn first_that_is(&mut self, frame: Frame, wanted: bool, arguments: Arguments) -> Result<Datum> {
+    /// Evaluates `and` and `or`. It stops at the first argument whose truth is `wanted`, or else returns the last.
+    fn first_that_is(&mut self, frame: Frame, wanted: bool, arguments: CommandArguments) -> Result<Datum> {
         let mut value = Value::Nil;
         for operand in arguments.operands {
             value = self.argument(frame, operand, Parameter::Any)?;
@@ -218,10 +225,10 @@ impl Executor<'_> {
         &mut self,
         frame: Frame,
         signature: &Signature,
-        arguments: Arguments,
+        arguments: CommandArguments,
         offset: u32,
     ) -> Result<usize> {
-        signature.check_count(arguments.len()).map_err(|message| frame.fault(ErrorKind::Other, offset, message))?;
+        signature.check_count(arguments.len()).map_err(|message| frame.error(ErrorKind::Other, offset, message))?;
         let start = self.arguments.len();
         for (position, operand) in arguments.operands.iter().enumerate() {
             let value = self.argument(frame, operand, signature.parameter(position))?;
@@ -238,8 +245,8 @@ impl Executor<'_> {
     fn argument(&mut self, frame: Frame, operand: &Expression, parameter: Parameter) -> Result<Value> {
         let adapted = match operand.form {
             _ if operand.parenthesized => None,
-            Form::Nil => return frame.fit(None, parameter, operand.offset),
-            Form::Number(number) => {
+            ExpressionForm::Nil => return frame.fit(None, parameter, operand.offset),
+            ExpressionForm::Number(number) => {
                 let number = number.of(&frame.file.tree.numbers);
                 match parameter {
                     Parameter::Int => number.integer.map(Value::Int),
@@ -260,7 +267,7 @@ impl Executor<'_> {
     }
 }
 
-/// What a map holds under `name`, unless a method hides it. A missing key gives the elements' zero value.
+/// Returns what a map holds under `name`, unless a method hides it. A missing key gives the elements' zero value.
 #[inline]
 fn key(receiver: &Value, name: &Str) -> Option<Value> {
     let map = receiver.as_map()?;
@@ -286,24 +293,24 @@ impl Frame<'_> {
     }
 
     #[cold]
-    fn wrong_type(self, value: &Value, parameter: Parameter, offset: u32) -> Box<Fault> {
-        let (kind, given) =
-            if value.is_nil() { (ErrorKind::Nil, "nil") } else { (ErrorKind::Other, value.type_name()) };
-        let fault =
-            self.fault(kind, offset, format!("wrong type for value; expected {}; got {given}", parameter.type_name()));
+    fn wrong_type(self, value: &Value, parameter: Parameter, offset: u32) -> Box<ExecError> {
+        let kind = if value.is_nil() { ErrorKind::Nil } else { ErrorKind::Other };
+        let given = if value.is_nil() { "nil" } else { value.type_name() };
+        let error =
+            self.error(kind, offset, format!("wrong type for value; expected {}; got {given}", parameter.type_name()));
         match (value, parameter) {
-            (Value::Nil, _) => fault.with_help("the value is missing: set it, or give it a fallback with default"),
-            (_, Parameter::String) => fault.with_help("convert it with toString"),
+            (Value::Nil, _) => error.with_help("the value is missing: set it, or give it a fallback with default"),
+            (_, Parameter::String) => error.with_help("convert it with toString"),
             (Value::Int64(_) | Value::Float(_) | Value::String(_), Parameter::Int) => {
-                fault.with_help("convert it with int")
+                error.with_help("convert it with int")
             }
-            _ => fault,
+            _ => error,
         }
     }
 
     #[cold]
-    fn field_of_nil(self, name: &Str, offset: u32) -> Box<Fault> {
-        self.fault(ErrorKind::Nil, offset, format!("nil pointer evaluating interface {{}}.{name}"))
+    fn field_of_nil(self, name: &Str, offset: u32) -> Box<ExecError> {
+        self.error(ErrorKind::Nil, offset, format!("nil pointer evaluating interface {{}}.{name}"))
             .with_help(format!(
                 "what comes before .{name} is missing or null: set it, or put it in parentheses, as in (.a.b).{name}"
             ))
@@ -311,12 +318,12 @@ impl Frame<'_> {
     }
 
     #[cold]
-    fn call_failed(self, function: &str, offset: u32, message: String) -> Box<Fault> {
-        self.fault(ErrorKind::Function, offset, format!("error calling {function}: {message}"))
+    fn call_failed(self, function: &str, offset: u32, message: String) -> Box<ExecError> {
+        self.error(ErrorKind::Function, offset, format!("error calling {function}: {message}"))
     }
 }
 
-impl Fault {
+impl ExecError {
     /// Explains the commonest mistake with fields: `.Values` where the dot has moved.
     fn with_hint_on_root(self: Box<Self>, name: &Str) -> Box<Self> {
         if ["Values", "Release", "Chart", "Capabilities", "Files", "Template"].iter().any(|root| name == root) {

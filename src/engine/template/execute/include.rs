@@ -1,12 +1,12 @@
-//! The three ways to run another template: the `template` action, `include` and `tpl`.
+//! Runs one template from another, by the `template` action, `include` or `tpl`.
 
 use std::rc::Rc;
 
 use super::{Datum, Executor, Frame, Result};
-use crate::engine::template::error::Fault;
-use crate::engine::template::trail::Via;
+use crate::engine::template::error::ExecError;
+use crate::engine::template::trail::StepKind;
 use crate::engine::template::tree::Expression;
-use crate::engine::template::{ErrorKind, File, Origin, Template, nearest};
+use crate::engine::template::{ErrorKind, FileOrigin, ParsedFile, Template, nearest};
 use crate::engine::value::{Str, Value};
 
 impl Executor<'_> {
@@ -33,7 +33,7 @@ impl Executor<'_> {
         if *open >= self.limits.include_depth {
             let message =
                 format!("{name:?} is included within itself more than {open} times (the limit is --max-include-depth)");
-            return Err(frame.fault(ErrorKind::Limit, offset, message));
+            return Err(frame.error(ErrorKind::Limit, offset, message));
         }
         *open += 1;
         let start = self.output.len();
@@ -52,12 +52,12 @@ impl Executor<'_> {
         let tree = self
             .templates
             .parse(&text)
-            .map_err(|mistake| Fault::in_tpl_string(*mistake, text.clone()).called_from(frame.file, offset, None))?;
+            .map_err(|error| ExecError::in_tpl_string(*error, text.clone()).called_from(frame.file, offset, None))?;
         let origin = match &frame.file.origin {
-            Origin::Named(_) => Origin::Tpl(frame.file.clone(), offset),
-            Origin::Tpl(caller, offset) => Origin::Tpl(caller.clone(), *offset),
+            FileOrigin::Named(_) => FileOrigin::Tpl(frame.file.clone(), offset),
+            FileOrigin::Tpl(caller, offset) => FileOrigin::Tpl(caller.clone(), *offset),
         };
-        let template = Template { body: tree.root, file: Rc::new(File { tree, origin }) };
+        let template = Template { body: tree.root, file: Rc::new(ParsedFile { tree, origin }) };
         let outer = self.tpl_definitions.len();
         let start = self.output.len();
         if !template.file.tree.definitions.is_empty() {
@@ -96,7 +96,7 @@ impl Executor<'_> {
         name: Option<&Str>,
     ) -> Result<()> {
         let top_dot = self.top_dot;
-        self.enter(|| Via::Call {
+        self.enter(|| StepKind::Call {
             is_top_dot: top_dot.zip(dot.as_ref().and_then(Value::as_map)).is_some_and(|(top, dot)| top.is_same(dot)),
             caller: frame.file.clone(),
             offset,
@@ -105,7 +105,7 @@ impl Executor<'_> {
             dot: dot.clone().unwrap_or_default(),
         });
         self.with_own_note(|executor| executor.nested(frame, offset, |executor| executor.run(template, dot)))
-            .map_err(|fault| fault.called_from(frame.file, offset, name))?;
+            .map_err(|error| error.called_from(frame.file, offset, name))?;
         self.leave();
         Ok(())
     }
@@ -122,11 +122,11 @@ impl Executor<'_> {
     }
 
     #[cold]
-    fn unknown_template(&self, frame: Frame, name: &Str, offset: u32) -> Box<Fault> {
-        let fault = frame.fault(ErrorKind::Other, offset, format!("template {name:?} not defined"));
+    fn unknown_template(&self, frame: Frame, name: &Str, offset: u32) -> Box<ExecError> {
+        let error = frame.error(ErrorKind::Other, offset, format!("template {name:?} not defined"));
         match nearest(name, self.templates.named.keys().map(Str::as_bytes)) {
-            Some(nearest) => fault.with_help(format!("did you mean {nearest:?}?")),
-            None => fault,
+            Some(nearest) => error.with_help(format!("did you mean {nearest:?}?")),
+            None => error,
         }
     }
 
@@ -138,13 +138,13 @@ impl Executor<'_> {
 }
 
 fn datum(argument: Value) -> Datum {
-    Some(argument).filter(|value| !value.is_nil())
+    if argument.is_nil() { None } else { Some(argument) }
 }
 
 impl Frame<'_> {
     #[cold]
-    fn too_many_templates(self, limit: usize, offset: u32) -> Box<Fault> {
+    fn too_many_templates(self, limit: usize, offset: u32) -> Box<ExecError> {
         let message = format!("templates are nested more than {limit} deep (the limit is --max-template-depth)");
-        self.fault(ErrorKind::Limit, offset, message)
+        self.error(ErrorKind::Limit, offset, message)
     }
 }

@@ -6,18 +6,18 @@ mod strict;
 
 use std::rc::Rc;
 
-use super::error::Fault;
-use super::trail::{Step, Via};
-use super::tree::{Branches, Expression, Form, Run, Statement, Variable};
-use super::{ErrorKind, File, HashMap, Host, Limits, Template, Templates};
+use super::error::ExecError;
+use super::trail::{StepKind, TrailStep};
+use super::tree::{Branches, Expression, ExpressionForm, IdRange, Statement, Variable};
+use super::{ErrorKind, HashMap, Host, Limits, ParsedFile, Template, Templates};
 use crate::engine::value::{self, LEVELS_PER_STACK_CHECK, Map, Str, Value, fmt, with_stack};
 
 use strict::UndefinedField;
 
-type Result<T> = std::result::Result<T, Box<Fault>>;
+type Result<T> = std::result::Result<T, Box<ExecError>>;
 
-/// A value, or Go's second nil. A missing key gives `Some(Value::Nil)`, whose fields are an error. The end of a
-/// pipeline turns that into `None`, "no value", whose fields are no value again.
+/// Go has two kinds of nil. A missing key gives `Some(Value::Nil)`, whose fields are an error. The end of a pipeline
+/// turns that into `None`, "no value", whose fields are no value again.
 type Datum = Option<Value>;
 
 const NO_VALUE: &[u8] = b"<no value>";
@@ -55,35 +55,35 @@ struct Executor<'a> {
     templates: &'a Templates,
     host: &'a mut dyn Host,
     limits: Limits,
-    /// The top-level context, if its missing fields are errors.
+    /// Holds the top-level context, if its missing fields are errors.
     strict_context: Option<&'a Map>,
-    /// The first such field that the current expression has read and not tested.
+    /// Holds the first missing field of the strict context that the current expression has read and not tested.
     undefined: Option<Box<UndefinedField>>,
     /// An included template writes here too, and its part is cut off again if a function needs it.
     output: Vec<u8>,
-    /// The variables of every running template, innermost last.
+    /// Holds the variables of every running template, innermost last.
     variables: Vec<(Variable, Datum)>,
-    /// The index in `variables` where those of the innermost template begin.
+    /// The innermost template's variables begin at this index in `variables`.
     first_variable: usize,
-    /// The arguments that have been evaluated for calls that have not yet been made.
+    /// Evaluated arguments wait on this stack until their call is made.
     arguments: Vec<Value>,
-    /// The running `tpl` strings that define templates, innermost last.
-    tpl_definitions: Vec<Rc<File>>,
+    /// Lists the running `tpl` strings that define templates, innermost last.
+    tpl_definitions: Vec<Rc<ParsedFile>>,
     open_includes: HashMap<Str, usize>,
     open_templates: usize,
-    /// The dot that the file was started with.
+    /// The file was started with this dot.
     top_dot: Option<&'a Map>,
-    /// The running calls of templates and turns of loops, outermost first, if the host wants them.
-    trail: Option<Vec<Step>>,
-    /// Open blocks, templates and parentheses together. Their own limits multiply, so this one bounds the stack.
+    /// Lists the running template calls and loop iterations, outermost first, if the host wants them.
+    trail: Option<Vec<TrailStep>>,
+    /// Counts open blocks, templates and parentheses together. Their own limits multiply, so this bounds the stack.
     nesting: usize,
     max_nesting: usize,
 }
 
-/// The text that is running, and what its dot is.
+/// A frame pairs the file that is running with the current dot.
 #[derive(Clone, Copy)]
 struct Frame<'a> {
-    file: &'a Rc<File>,
+    file: &'a Rc<ParsedFile>,
     dot: &'a Datum,
 }
 
@@ -104,7 +104,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn statements(&mut self, frame: Frame, statements: Run<Statement>) -> Result<Flow> {
+    fn statements(&mut self, frame: Frame, statements: IdRange<Statement>) -> Result<Flow> {
         let tree = &*frame.file.tree;
         for statement in statements.of(&tree.statements) {
             let flow = match statement {
@@ -153,7 +153,7 @@ impl Executor<'_> {
     fn print(&mut self, frame: Frame, pipeline: &Expression) -> Result<()> {
         let datum = self.used_value(frame, pipeline)?;
         self.write(datum.as_ref())
-            .map_err(|error| frame.fault(ErrorKind::Limit, pipeline.offset, error.to_string()))?;
+            .map_err(|error| frame.error(ErrorKind::Limit, pipeline.offset, error.to_string()))?;
         self.check_output(frame, pipeline.offset)
     }
 
@@ -175,7 +175,7 @@ impl Executor<'_> {
 
     #[inline]
     fn check_output(&self, frame: Frame, offset: u32) -> Result<()> {
-        self.limits.check_size(self.output.len()).map_err(|message| frame.fault(ErrorKind::Limit, offset, message))
+        self.limits.check_size(self.output.len()).map_err(|message| frame.error(ErrorKind::Limit, offset, message))
     }
 
     /// Runs an `if`, or a `with`, which also moves the dot.
@@ -203,7 +203,7 @@ impl Executor<'_> {
         let element_variable = subject.binding();
         let key_variable = element_variable.and_then(|(_, inner)| inner.of(&frame.file.tree.expressions).binding());
         let mut elements = elements(datum, key_variable.is_some())
-            .map_err(|message| frame.fault(ErrorKind::Other, subject.offset, message))?
+            .map_err(|message| frame.error(ErrorKind::Other, subject.offset, message))?
             .peekable();
         let flow = self.nested(frame, subject.offset, |executor| {
             if elements.peek().is_none() {
@@ -213,7 +213,7 @@ impl Executor<'_> {
             }
             let before_body = executor.variables.len();
             for (key, element) in elements {
-                executor.enter(|| Via::Element { key: key.clone(), element: element.clone() });
+                executor.enter(|| StepKind::Element { key: key.clone(), element: element.clone() });
                 let element = Some(element);
                 for (binding, datum) in [(key_variable, &Some(key)), (element_variable, &element)] {
                     if let Some((variable, _)) = binding {
@@ -234,9 +234,9 @@ impl Executor<'_> {
     }
 
     #[inline]
-    fn enter(&mut self, via: impl FnOnce() -> Via) {
+    fn enter(&mut self, kind: impl FnOnce() -> StepKind) {
         if let Some(trail) = &mut self.trail {
-            trail.push(Step(via()));
+            trail.push(TrailStep(kind()));
         }
     }
 
@@ -247,7 +247,7 @@ impl Executor<'_> {
         }
     }
 
-    /// The innermost variable of that name. It may be missing though it parsed, if its declaration was never run.
+    /// Finds the innermost variable of that name. It may be missing though it parsed, if its declaration was never run.
     #[inline]
     fn variable(&mut self, frame: Frame, variable: Variable, offset: u32) -> Result<&mut Datum> {
         let found = self.variables[self.first_variable..].iter_mut().rfind(|(name, _)| *name == variable);
@@ -271,7 +271,7 @@ impl Executor<'_> {
     fn deeply_nested<T>(&mut self, frame: Frame, offset: u32, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.nesting > self.max_nesting {
             let message = "templates, blocks and parentheses are nested too deeply (the limit is --max-template-depth)";
-            return Err(frame.fault(ErrorKind::Limit, offset, message));
+            return Err(frame.error(ErrorKind::Limit, offset, message));
         }
         with_stack(|| step(self))
     }
@@ -287,7 +287,7 @@ impl Executor<'_> {
     }
 }
 
-/// The keys and elements that `range` goes through. Those of a map are a snapshot.
+/// Yields the keys and elements that `range` goes through. Those of a map are a snapshot.
 fn elements(subject: Datum, needs_keys: bool) -> std::result::Result<Box<dyn Iterator<Item = (Value, Value)>>, String> {
     let indexes = (0..).map(Value::Int);
     let count = |end: i128, number: fn(i128) -> Value| -> Box<dyn Iterator<Item = _>> {
@@ -313,21 +313,23 @@ fn elements(subject: Datum, needs_keys: bool) -> std::result::Result<Box<dyn Ite
 
 impl Frame<'_> {
     #[cold]
-    fn fault(self, kind: ErrorKind, offset: u32, message: impl Into<String>) -> Box<Fault> {
-        Fault::new(kind, self.file.clone(), offset, message.into())
+    fn error(self, kind: ErrorKind, offset: u32, message: impl Into<String>) -> Box<ExecError> {
+        ExecError::new(kind, self.file.clone(), offset, message.into())
     }
 
     #[cold]
-    fn undefined_variable(self, offset: u32) -> Box<Fault> {
-        self.fault(ErrorKind::Other, offset, "undefined variable").with_help("declare it with := before this point")
+    fn undefined_variable(self, offset: u32) -> Box<ExecError> {
+        self.error(ErrorKind::Other, offset, "undefined variable").with_help("declare it with := before this point")
     }
 }
 
 impl Expression {
-    /// The variable that the expression itself declares or assigns, and its value.
+    /// Returns the variable that the expression itself declares or assigns, and its value.
     fn binding(&self) -> Option<(Variable, super::tree::Id<Self>)> {
         match self.form {
-            Form::Declare(variable, value) | Form::Assign(variable, value) if !self.parenthesized => {
+            ExpressionForm::Declare(variable, value) | ExpressionForm::Assign(variable, value)
+                if !self.parenthesized =>
+            {
                 Some((variable, value))
             }
             _ => None,

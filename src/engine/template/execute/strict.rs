@@ -1,4 +1,4 @@
-//! Strict contexts, in which a template may test for a top-level field that is not there, but not print it or pass it on.
+//! In a strict context, a template may test for a missing top-level field, but may not print it or pass it on.
 //!
 //! Reading such a field still gives nil, and notes the field. The note travels with the expression's value. A condition
 //! or a testing function clears it, and an action that ends with a note is an error.
@@ -7,18 +7,18 @@ use super::{Executor, Frame, Result};
 use crate::engine::template::{ErrorKind, nearest};
 use crate::engine::value::{Str, Value};
 
-/// The functions that exist to deal with a value that may be absent.
+/// These functions exist to deal with a value that may be absent.
 const TESTS: [&str; 12] =
     ["default", "coalesce", "empty", "all", "any", "kindIs", "typeIs", "and", "or", "not", "eq", "ne"];
 
-/// A top-level field that the context lacks, and where the template asked for it.
+/// Records a top-level field that the context lacks, and where the template asked for it.
 pub(super) struct UndefinedField {
     name: Str,
     offset: u32,
 }
 
 impl Executor<'_> {
-    /// Takes note if `receiver` is the strict context and has no such field.
+    /// Notes the field if `receiver` is the strict context and lacks it.
     #[inline]
     pub(super) fn note_if_undefined(&mut self, receiver: &Value, name: &Str, offset: u32) {
         if let (Some(context), Value::Map(map)) = (self.strict_context, receiver)
@@ -30,7 +30,7 @@ impl Executor<'_> {
         }
     }
 
-    /// A test has dealt with its undefined arguments, unless it passes their nil on, as `or .a .b` does.
+    /// Clears the noted field after a testing function, unless the function passes the nil on, as `or .a .b` does.
     #[inline]
     pub(super) fn clear_if_tested(&mut self, function: &str, result: &Value) {
         if self.undefined.is_some() && !result.is_nil() && TESTS.contains(&function) {
@@ -68,6 +68,6 @@ impl Executor<'_> {
                 "a value is .Values.{name}; to print the braces themselves, write {{{{ `{{{{ .{name} }}}}` }}}}"
             ),
         };
-        Err(frame.fault(ErrorKind::Other, field.offset, format!("the field .{name} is not defined")).with_help(help))
+        Err(frame.error(ErrorKind::Other, field.offset, format!("the field .{name} is not defined")).with_help(help))
     }
 }

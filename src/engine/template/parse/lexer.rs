@@ -5,20 +5,20 @@ use std::ops::Range;
 use memchr::{memchr, memchr3};
 use unicode_general_category::{GeneralCategory, get_general_category};
 
-use super::{Mistake, Result};
+use super::{ParseError, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// A keyword or the name of a function.
+pub enum TokenKind {
+    /// A word is a keyword or the name of a function.
     Word,
-    /// `.name`
+    /// A field is written `.name`.
     Field,
     Dot,
     Variable,
     Number,
     Character,
     String,
-    /// A string with no escape in it: what stands between its quotes is its value.
+    /// The string has no escape, so its value is what stands between its quotes.
     PlainString,
     Declare,
     Assign,
@@ -26,13 +26,13 @@ pub enum Kind {
     Pipe,
     Open,
     Close,
-    /// `}}`
+    /// A `}}` ends the action.
     End,
 }
 
 #[derive(Clone, Copy)]
 pub struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub after_space: bool,
     pub start: u32,
     pub end: u32,
@@ -43,14 +43,14 @@ pub struct Lexer<'a> {
     position: usize,
 }
 
-/// The text before an action, a comment or the end, without the white space that `{{-` trims.
-pub struct Text {
+/// Holds the text before an action, a comment or the end, without the white space that `{{-` trims.
+pub struct LiteralText {
     pub range: Range<usize>,
     pub until: Until,
 }
 
 pub enum Until {
-    /// The `{{` at this offset.
+    /// An action's `{{` follows, at this offset.
     Action(u32),
     Comment,
     End,
@@ -62,11 +62,11 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads text, and then the `{{` or the whole comment that ends it.
-    pub fn text(&mut self) -> Result<Text> {
+    pub fn text(&mut self) -> Result<LiteralText> {
         let start = self.position;
         let Some(open) = self.find(*b"{{") else {
             self.position = self.source.len();
-            return Ok(Text { range: start..self.position, until: Until::End });
+            return Ok(LiteralText { range: start..self.position, until: Until::End });
         };
         let mut end = open;
         self.position = open + 2;
@@ -78,21 +78,21 @@ impl<'a> Lexer<'a> {
         }
         if self.rest().starts_with(b"/*") {
             self.comment(open)?;
-            return Ok(Text { range: start..end, until: Until::Comment });
+            return Ok(LiteralText { range: start..end, until: Until::Comment });
         }
-        Ok(Text { range: start..end, until: Until::Action(open as u32) })
+        Ok(LiteralText { range: start..end, until: Until::Action(open as u32) })
     }
 
     fn comment(&mut self, open: usize) -> Result<()> {
         self.position += 2;
-        self.position = self.find(*b"*/").ok_or_else(|| Mistake::at(open, "unclosed comment"))? + 2;
+        self.position = self.find(*b"*/").ok_or_else(|| ParseError::at(open, "unclosed comment"))? + 2;
         match self.rest() {
             [b'}', b'}', ..] => self.position += 2,
             [space, b'-', b'}', b'}', ..] if is_space(*space) => {
                 self.position += 4;
                 self.skip_spaces();
             }
-            _ => return Err(Mistake::at(self.position, "comment ends before closing delimiter")),
+            _ => return Err(ParseError::at(self.position, "comment ends before closing delimiter")),
         }
         Ok(())
     }
@@ -104,47 +104,47 @@ impl<'a> Lexer<'a> {
         let start = self.position;
         let token = |kind, end: usize| Token { kind, after_space, start: start as u32, end: end as u32 };
         let kind = match self.rest() {
-            [b'}', b'}', ..] => self.symbol(2, Kind::End),
+            [b'}', b'}', ..] => self.symbol(2, TokenKind::End),
             [b'-', b'}', b'}', ..] if after_space => {
                 self.position += 3;
                 self.skip_spaces();
-                return Ok(token(Kind::End, start + 3));
+                return Ok(token(TokenKind::End, start + 3));
             }
             [b'.', b'0'..=b'9', ..] | [b'+' | b'-' | b'0'..=b'9', ..] => self.number()?,
             [b'.', ..] => {
                 self.name(1)?;
-                if self.position == start + 1 { Kind::Dot } else { Kind::Field }
+                if self.position == start + 1 { TokenKind::Dot } else { TokenKind::Field }
             }
-            [b'$', ..] => self.name(1).map(|()| Kind::Variable)?,
-            [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => self.name(0).map(|()| Kind::Word)?,
+            [b'$', ..] => self.name(1).map(|()| TokenKind::Variable)?,
+            [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => self.name(0).map(|()| TokenKind::Word)?,
             [b'"', ..] => self.quoted(b'"', "unterminated quoted string")?,
-            [b'\'', ..] => self.quoted(b'\'', "unterminated character constant").map(|_| Kind::Character)?,
+            [b'\'', ..] => self.quoted(b'\'', "unterminated character constant").map(|_| TokenKind::Character)?,
             [b'`', ..] => self.raw_string()?,
-            [b':', b'=', ..] => self.symbol(2, Kind::Declare),
-            [b'=', ..] => self.symbol(1, Kind::Assign),
-            [b',', ..] => self.symbol(1, Kind::Comma),
-            [b'|', ..] => self.symbol(1, Kind::Pipe),
-            [b'(', ..] => self.symbol(1, Kind::Open),
-            [b')', ..] => self.symbol(1, Kind::Close),
-            [] => return Err(Mistake::at(start, Mistake::UNCLOSED_ACTION)),
-            _ if self.foreign_letter().is_some() => self.name(0).map(|()| Kind::Word)?,
+            [b':', b'=', ..] => self.symbol(2, TokenKind::Declare),
+            [b'=', ..] => self.symbol(1, TokenKind::Assign),
+            [b',', ..] => self.symbol(1, TokenKind::Comma),
+            [b'|', ..] => self.symbol(1, TokenKind::Pipe),
+            [b'(', ..] => self.symbol(1, TokenKind::Open),
+            [b')', ..] => self.symbol(1, TokenKind::Close),
+            [] => return Err(ParseError::at(start, ParseError::UNCLOSED_ACTION)),
+            _ if self.non_ascii_letter().is_some() => self.name(0).map(|()| TokenKind::Word)?,
             _ => return Err(self.bad_character()),
         };
         Ok(token(kind, self.position))
     }
 
     /// Reads a `:=`, a `=` or a `,` if one comes next.
-    pub fn binding_operator(&mut self) -> Option<Kind> {
+    pub fn binding_operator(&mut self) -> Option<TokenKind> {
         let spaces = self.rest().iter().take_while(|byte| is_space(**byte)).count();
         match self.rest()[spaces..] {
-            [b':', b'=', ..] => Some(self.symbol(spaces + 2, Kind::Declare)),
-            [b'=', ..] => Some(self.symbol(spaces + 1, Kind::Assign)),
-            [b',', ..] => Some(self.symbol(spaces + 1, Kind::Comma)),
+            [b':', b'=', ..] => Some(self.symbol(spaces + 2, TokenKind::Declare)),
+            [b'=', ..] => Some(self.symbol(spaces + 1, TokenKind::Assign)),
+            [b',', ..] => Some(self.symbol(spaces + 1, TokenKind::Comma)),
             _ => None,
         }
     }
 
-    fn symbol(&mut self, length: usize, kind: Kind) -> Kind {
+    fn symbol(&mut self, length: usize, kind: TokenKind) -> TokenKind {
         self.position += length;
         kind
     }
@@ -153,7 +153,7 @@ impl<'a> Lexer<'a> {
     #[inline(always)]
     fn name(&mut self, prefix: usize) -> Result<()> {
         self.position += prefix;
-        if self.skip_ascii_name() { Ok(()) } else { self.foreign_name() }
+        if self.skip_ascii_name() { Ok(()) } else { self.non_ascii_name() }
     }
 
     /// Skips ASCII letters, digits and underscores, and returns whether the name ends there.
@@ -169,18 +169,18 @@ impl<'a> Lexer<'a> {
     }
 
     #[cold]
-    fn foreign_name(&mut self) -> Result<()> {
+    fn non_ascii_name(&mut self) -> Result<()> {
         loop {
-            self.position += self.foreign_letter().ok_or_else(|| self.bad_character())?;
+            self.position += self.non_ascii_letter().ok_or_else(|| self.bad_character())?;
             if self.skip_ascii_name() {
                 return Ok(());
             }
         }
     }
 
-    /// The length of the next character, if it is a letter or a digit outside ASCII.
+    /// Returns the length of the next character, if it is a letter or a digit outside ASCII.
     #[cold]
-    fn foreign_letter(&self) -> Option<usize> {
+    fn non_ascii_letter(&self) -> Option<usize> {
         use GeneralCategory::*;
         let (character, length) = bstr::decode_utf8(self.rest());
         let category = get_general_category(character.filter(|character| !character.is_ascii())?);
@@ -192,24 +192,24 @@ impl<'a> Lexer<'a> {
     }
 
     #[cold]
-    fn bad_character(&self) -> Box<Mistake> {
+    fn bad_character(&self) -> Box<ParseError> {
         let character = bstr::decode_utf8(self.rest()).0.unwrap_or(char::REPLACEMENT_CHARACTER);
-        let mistake = Mistake::at(self.position, format!("bad character U+{:04X} {character:?}", character as u32));
+        let error = ParseError::at(self.position, format!("bad character U+{:04X} {character:?}", character as u32));
         match character {
-            '-' | '/' => mistake.with_help("a key with such a character needs index, as in: index .Values \"my-key\""),
-            _ => mistake,
+            '-' | '/' => error.with_help("a key with such a character needs index, as in: index .Values \"my-key\""),
+            _ => error,
         }
     }
 
     /// Reads a number, or the two parts of a complex one.
     #[inline(never)]
-    fn number(&mut self) -> Result<Kind> {
+    fn number(&mut self) -> Result<TokenKind> {
         let start = self.position;
         let mut well_formed = self.number_part();
         if well_formed && matches!(self.rest(), [b'+' | b'-', ..]) {
             well_formed = self.number_part() && self.source[..self.position].ends_with(b"i");
         }
-        if well_formed { Ok(Kind::Number) } else { Err(Mistake::at(start, "bad number syntax")) }
+        if well_formed { Ok(TokenKind::Number) } else { Err(ParseError::at(start, "bad number syntax")) }
     }
 
     fn number_part(&mut self) -> bool {
@@ -232,31 +232,31 @@ impl<'a> Lexer<'a> {
         self.skip_one_of(b"i");
         match self.rest() {
             [byte @ ..0x80, ..] => !IS_WORD_BYTE[usize::from(*byte)],
-            _ => self.foreign_letter().is_none(),
+            _ => self.non_ascii_letter().is_none(),
         }
     }
 
     #[inline(never)]
-    fn quoted(&mut self, quote: u8, unterminated: &str) -> Result<Kind> {
+    fn quoted(&mut self, quote: u8, unterminated: &str) -> Result<TokenKind> {
         let start = self.position;
-        let mut kind = Kind::PlainString;
+        let mut kind = TokenKind::PlainString;
         self.position += 1;
         loop {
             self.position += memchr3(quote, b'\\', b'\n', self.rest()).unwrap_or(self.rest().len());
             match self.rest() {
-                [b'\\', escaped, ..] if *escaped != b'\n' => kind = self.symbol(2, Kind::String),
+                [b'\\', escaped, ..] if *escaped != b'\n' => kind = self.symbol(2, TokenKind::String),
                 [closing, ..] if *closing == quote => break self.position += 1,
-                _ => return Err(Mistake::at(start, unterminated)),
+                _ => return Err(ParseError::at(start, unterminated)),
             }
         }
-        Ok(if self.source[start..self.position].is_ascii() { kind } else { Kind::String })
+        Ok(if self.source[start..self.position].is_ascii() { kind } else { TokenKind::String })
     }
 
     #[inline(never)]
-    fn raw_string(&mut self) -> Result<Kind> {
+    fn raw_string(&mut self) -> Result<TokenKind> {
         let length = memchr(b'`', &self.rest()[1..]);
-        let length = length.ok_or_else(|| Mistake::at(self.position, "unterminated raw quoted string"))?;
-        Ok(self.symbol(length + 2, Kind::String))
+        let length = length.ok_or_else(|| ParseError::at(self.position, "unterminated raw quoted string"))?;
+        Ok(self.symbol(length + 2, TokenKind::String))
     }
 
     #[inline]
@@ -264,7 +264,7 @@ impl<'a> Lexer<'a> {
         self.source.get(self.position..).unwrap_or_default()
     }
 
-    /// The offset of the next `pair` of bytes.
+    /// Returns the offset of the next `pair` of bytes.
     #[inline]
     fn find(&self, pair: [u8; 2]) -> Option<usize> {
         let rest = self.rest();

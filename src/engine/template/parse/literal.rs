@@ -1,10 +1,10 @@
-//! The values of string, character and number literals.
+//! Works out the values of string, character and number literals.
 
 use crate::engine::template::tree::Number;
 use crate::engine::value::Value;
 use crate::engine::value::number::{parse_float, parse_int, parse_uint};
 
-/// The bytes that a literal in double quotes or backquotes stands for.
+/// Decodes a literal in double quotes or backquotes.
 pub fn string(literal: &[u8]) -> Option<Vec<u8>> {
     let [quote, inside @ .., _] = literal else { return None };
     if *quote == b'`' {
@@ -14,8 +14,8 @@ pub fn string(literal: &[u8]) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(inside.len());
     while !rest.is_empty() {
         match take_unit(&mut rest, b'"')? {
-            Unit::Byte(byte) => bytes.push(byte),
-            Unit::Character(character) => bytes.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            LiteralUnit::Byte(byte) => bytes.push(byte),
+            LiteralUnit::Character(character) => bytes.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
         }
     }
     Some(bytes)
@@ -24,34 +24,34 @@ pub fn string(literal: &[u8]) -> Option<Vec<u8>> {
 pub fn character(literal: &[u8]) -> Option<Number> {
     let mut inside = literal.get(1..literal.len() - 1)?;
     let code = match take_unit(&mut inside, b'\'')? {
-        Unit::Byte(byte) => u32::from(byte),
-        Unit::Character(character) => character.into(),
+        LiteralUnit::Byte(byte) => u32::from(byte),
+        LiteralUnit::Character(character) => character.into(),
     };
     inside.is_empty().then(|| Number::whole(code.into()))
 }
 
-enum Unit {
+enum LiteralUnit {
     Byte(u8),
     Character(char),
 }
 
 /// Takes one character or escape from the front of `text`.
-fn take_unit(text: &mut &[u8], quote: u8) -> Option<Unit> {
+fn take_unit(text: &mut &[u8], quote: u8) -> Option<LiteralUnit> {
     let code = |start: usize, count: usize, base: u32| {
         let digits = text.get(start..start + count)?;
         digits.iter().try_fold(0, |code, digit| Some(code * base + char::from(*digit).to_digit(base)?))
     };
     let (unit, length) = match **text {
-        [b'\\', b'x', ..] => (Unit::Byte(code(2, 2, 16)? as u8), 4),
-        [b'\\', b'0'..=b'7', ..] => (Unit::Byte(code(1, 3, 8)?.try_into().ok()?), 4),
-        [b'\\', b'u', ..] => (Unit::Character(char::from_u32(code(2, 4, 16)?)?), 6),
-        [b'\\', b'U', ..] => (Unit::Character(char::from_u32(code(2, 8, 16)?)?), 10),
-        [b'\\', itself, ..] if itself == quote || itself == b'\\' => (Unit::Byte(itself), 2),
-        [b'\\', letter, ..] => (Unit::Byte(7 + b"abtnvfr".iter().position(|known| *known == letter)? as u8), 2),
+        [b'\\', b'x', ..] => (LiteralUnit::Byte(code(2, 2, 16)? as u8), 4),
+        [b'\\', b'0'..=b'7', ..] => (LiteralUnit::Byte(code(1, 3, 8)?.try_into().ok()?), 4),
+        [b'\\', b'u', ..] => (LiteralUnit::Character(char::from_u32(code(2, 4, 16)?)?), 6),
+        [b'\\', b'U', ..] => (LiteralUnit::Character(char::from_u32(code(2, 8, 16)?)?), 10),
+        [b'\\', itself, ..] if itself == quote || itself == b'\\' => (LiteralUnit::Byte(itself), 2),
+        [b'\\', letter, ..] => (LiteralUnit::Byte(7 + b"abtnvfr".iter().position(|known| *known == letter)? as u8), 2),
         [] => return None,
         _ => match bstr::decode_utf8(*text) {
-            (Some(character), length) => (Unit::Character(character), length),
-            (None, _) => (Unit::Character(char::REPLACEMENT_CHARACTER), 1),
+            (Some(character), length) => (LiteralUnit::Character(character), length),
+            (None, _) => (LiteralUnit::Character(char::REPLACEMENT_CHARACTER), 1),
         },
     };
     *text = &text[length..];

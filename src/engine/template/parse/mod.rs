@@ -1,4 +1,4 @@
-//! From a template's text to its tree: the statements. Their expressions are in `expression`.
+//! Parses a template's text into a tree. This file reads the statements, and `expression` reads their expressions.
 
 mod expression;
 mod lexer;
@@ -7,43 +7,43 @@ mod literal;
 use std::collections::BTreeMap;
 
 use bstr::ByteSlice;
-use lexer::{Kind, Lexer, Token, Until};
+use lexer::{Lexer, Token, TokenKind, Until};
 
-use super::tree::{Body, Branches, Expression, Form, Function, Id, Run, Statement, Tree};
+use super::tree::{Body, Branches, Callee, Expression, ExpressionForm, Id, IdRange, Statement, TemplateTree};
 use super::{Error, ErrorKind, HashMap, LineBreaks, Site};
 use crate::engine::value::{Depth, Str, TooDeep};
 
-type Result<T> = std::result::Result<T, Box<Mistake>>;
+type Result<T> = std::result::Result<T, Box<ParseError>>;
 
-pub fn parse(source: &Str, functions: &HashMap<&'static [u8], Function>) -> Result<Tree> {
+pub fn parse(source: &Str, functions: &HashMap<&'static [u8], Callee>) -> Result<TemplateTree> {
     if i32::try_from(source.len()).is_err() {
-        return Err(Mistake::at(0, "a template cannot be larger than 2 GiB"));
+        return Err(ParseError::at(0, "a template cannot be larger than 2 GiB"));
     }
     let mut parser = Parser::new(source, functions);
     let (root, closer) = parser.body(Depth::top())?;
     if closer != Closer::EndOfText {
         return Err(parser.misplaced(closer));
     }
-    Ok(Tree { root, definitions: parser.definitions.into_iter().collect(), ..parser.tree })
+    Ok(TemplateTree { root, definitions: parser.definitions.into_iter().collect(), ..parser.tree })
 }
 
-/// The length of what an error at `offset` should underline: a token, and the fields that follow it.
+/// Measures what an error at `offset` should underline: a token, and the fields that follow it.
 pub fn extent(source: &[u8], offset: usize) -> usize {
     let mut lexer = Lexer::new(source, offset);
     let Some(first) = lexer.token().ok().filter(|token| !token.after_space) else { return 1 };
-    let fields = std::iter::from_fn(|| lexer.token().ok().filter(|next| next.kind == Kind::Field && !next.after_space));
+    let fields =
+        std::iter::from_fn(|| lexer.token().ok().filter(|next| next.kind == TokenKind::Field && !next.after_space));
     fields.last().unwrap_or(first).end as usize - offset
 }
 
-/// A syntax error in a template.
-pub struct Mistake {
+pub struct ParseError {
     pub kind: ErrorKind,
     pub offset: usize,
     pub message: String,
     pub help: Option<String>,
 }
 
-impl Mistake {
+impl ParseError {
     const UNCLOSED_ACTION: &str = "unclosed action";
 
     #[cold]
@@ -64,51 +64,51 @@ impl Mistake {
 
 struct Parser<'a> {
     source: &'a [u8],
-    functions: &'a HashMap<&'static [u8], Function>,
+    functions: &'a HashMap<&'static [u8], Callee>,
     lexer: Lexer<'a>,
-    /// The next token of the current action.
+    /// This is the next token of the current action.
     token: Token,
-    /// Where the current action's `{{` is.
+    /// The current action's `{{` is at this offset.
     action: u32,
-    tree: Tree,
+    tree: TemplateTree,
     definitions: BTreeMap<Str, Body>,
-    /// The finished parts of the blocks and commands that are still open.
+    /// These two stacks hold the finished parts of the blocks and commands that are still open.
     open_statements: Vec<Statement>,
     open_expressions: Vec<Expression>,
-    scope: Scope<'a>,
-    /// How many `if`s, `range`s, `with`s and definitions are open.
+    scope: ParserScope<'a>,
+    /// Counts the `if`s, `range`s, `with`s and definitions that are open.
     open_blocks: usize,
 }
 
-/// The parser's state that a `define` or a `block` does not inherit.
-struct Scope<'a> {
+/// A `define` or a `block` does not inherit this part of the parser's state.
+struct ParserScope<'a> {
     variables: Vec<&'a [u8]>,
     open_ranges: usize,
 }
 
-impl Default for Scope<'_> {
+impl Default for ParserScope<'_> {
     fn default() -> Self {
         Self { variables: vec![b"$"], open_ranges: 0 }
     }
 }
 
-/// What ends a run of statements.
+/// Says what ended a list of statements.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Closer {
     End,
-    /// An `else`, of which only the keyword has been read, since `if` or `with` may follow.
+    /// Only the keyword `else` has been read, since `if` or `with` may follow.
     Else,
     EndOfText,
 }
 
 impl<'a> Parser<'a> {
-    fn new(source: &'a Str, functions: &'a HashMap<&'static [u8], Function>) -> Self {
+    fn new(source: &'a Str, functions: &'a HashMap<&'static [u8], Callee>) -> Self {
         // The number of opening braces is a good estimate of how large the tree's arrays will be.
         let braces = memchr::memchr_iter(b'{', source).count().min(1 << 14);
-        let tree = Tree {
+        let tree = TemplateTree {
             source: source.clone(),
             line_breaks: LineBreaks::new(),
-            root: Body { statements: Run::EMPTY, is_blank: true },
+            root: Body { statements: IdRange::EMPTY, is_blank: true },
             definitions: Vec::new(),
             statements: Vec::with_capacity(braces * 3 / 4),
             expressions: Vec::with_capacity(braces * 3 / 2),
@@ -119,13 +119,13 @@ impl<'a> Parser<'a> {
             source,
             functions,
             lexer: Lexer::new(source, 0),
-            token: Token { kind: Kind::End, after_space: false, start: 0, end: 0 },
+            token: Token { kind: TokenKind::End, after_space: false, start: 0, end: 0 },
             action: 0,
             tree,
             definitions: BTreeMap::new(),
             open_statements: Vec::with_capacity(64),
             open_expressions: Vec::with_capacity(32),
-            scope: Scope::default(),
+            scope: ParserScope::default(),
             open_blocks: 0,
         }
     }
@@ -139,12 +139,12 @@ impl<'a> Parser<'a> {
         Ok((Body { statements, is_blank }, closer))
     }
 
-    fn statements(&mut self, depth: Depth) -> Result<(Run<Statement>, Closer)> {
+    fn statements(&mut self, depth: Depth) -> Result<(IdRange<Statement>, Closer)> {
         let start = self.open_statements.len();
         let closer = loop {
             let text = self.lexer.text()?;
             if !text.range.is_empty() {
-                self.open_statements.push(Statement::Text(Run::new(text.range)));
+                self.open_statements.push(Statement::Text(IdRange::new(text.range)));
             }
             match text.until {
                 Until::End => break Closer::EndOfText,
@@ -156,10 +156,10 @@ impl<'a> Parser<'a> {
                 break closer;
             }
         };
-        Ok((Run::collect(&mut self.open_statements, start, &mut self.tree.statements), closer))
+        Ok((IdRange::collect(&mut self.open_statements, start, &mut self.tree.statements), closer))
     }
 
-    /// Parses an action, with the block that it opens. One that closes a block is returned.
+    /// Parses an action, with the block that it opens. An `end` or an `else` is returned to the caller instead.
     fn action(&mut self, depth: Depth) -> Result<Option<Closer>> {
         let statement = match self.word() {
             b"end" => return self.advance().and_then(|()| self.expect_end("end")).map(|()| Some(Closer::End)),
@@ -175,9 +175,11 @@ impl<'a> Parser<'a> {
             _ => {
                 let pipeline = self.action_pipeline("command")?;
                 match pipeline.of(&self.tree.expressions) {
-                    Expression { form: Form::Declare(..) | Form::Assign(..), parenthesized: false, .. } => {
-                        Statement::Evaluate(pipeline)
-                    }
+                    Expression {
+                        form: ExpressionForm::Declare(..) | ExpressionForm::Assign(..),
+                        parenthesized: false,
+                        ..
+                    } => Statement::Evaluate(pipeline),
                     _ => Statement::Print(pipeline),
                 }
             }
@@ -202,14 +204,14 @@ impl<'a> Parser<'a> {
         self.scope.open_ranges += usize::from(is_range);
         let (then, mut closer) = self.statements(depth)?;
         self.scope.open_ranges -= usize::from(is_range);
-        let mut otherwise = Run::EMPTY;
+        let mut otherwise = IdRange::EMPTY;
         if closer == Closer::Else {
             self.advance()?;
             if !is_range && self.word() == keyword {
                 let chained = self.nested(depth, |parser, depth| parser.control(keyword, depth))?;
                 self.tree.statements.push(chained);
-                (otherwise, closer) =
-                    (Run::new(self.tree.statements.len() - 1..self.tree.statements.len()), Closer::End);
+                otherwise = IdRange::new(self.tree.statements.len() - 1..self.tree.statements.len());
+                closer = Closer::End;
             } else {
                 self.expect_end("else")?;
                 (otherwise, closer) = self.statements(depth)?;
@@ -226,14 +228,14 @@ impl<'a> Parser<'a> {
             Closer::End => Ok(()),
             Closer::Else => Err(self.misplaced(closer)),
             Closer::EndOfText => {
-                Err(Mistake::at(opening as usize, format!("unexpected EOF: this {keyword} has no {{{{ end }}}}")))
+                Err(ParseError::at(opening as usize, format!("unexpected EOF: this {keyword} has no {{{{ end }}}}")))
             }
         }
     }
 
     fn jump(&mut self, keyword: &str, statement: Statement) -> Result<Statement> {
         if self.scope.open_ranges == 0 {
-            return Err(self.mistake(format!("{{{{{keyword}}}}} outside {{{{range}}}}")));
+            return Err(self.error(format!("{{{{{keyword}}}}} outside {{{{range}}}}")));
         }
         self.advance()?;
         self.expect_end(keyword).map(|()| statement)
@@ -241,7 +243,7 @@ impl<'a> Parser<'a> {
 
     fn template(&mut self) -> Result<Statement> {
         let (name, offset) = self.template_name("template")?;
-        let argument = if self.token.kind == Kind::End { None } else { Some(self.action_pipeline("template")?) };
+        let argument = if self.token.kind == TokenKind::End { None } else { Some(self.action_pipeline("template")?) };
         Ok(Statement::Template { name: Id::push(&mut self.tree.strings, name), argument, offset })
     }
 
@@ -260,7 +262,7 @@ impl<'a> Parser<'a> {
 
     fn template_name(&mut self, keyword: &str) -> Result<(Str, u32)> {
         self.advance()?;
-        if !matches!(self.token.kind, Kind::String | Kind::PlainString) {
+        if !matches!(self.token.kind, TokenKind::String | TokenKind::PlainString) {
             return Err(self.unexpected(keyword).with_help("a template's name must be a quoted string"));
         }
         let name = (self.string()?, self.token.start);
@@ -277,7 +279,7 @@ impl<'a> Parser<'a> {
         if known.is_blank {
             *known = body;
         } else if !body.is_blank {
-            return Err(Mistake::at(opening as usize, format!("multiple definition of template {name:?}")));
+            return Err(ParseError::at(opening as usize, format!("multiple definition of template {name:?}")));
         }
         Ok(())
     }
@@ -285,18 +287,18 @@ impl<'a> Parser<'a> {
     fn nested<T>(&mut self, depth: Depth, parse: impl FnOnce(&mut Self, Depth) -> Result<T>) -> Result<T> {
         depth.descend(|depth| Ok(parse(self, depth))).unwrap_or_else(|TooDeep| {
             let limit = crate::engine::value::max_depth();
-            let mut mistake = self.mistake(format!("nested more than {limit} levels deep (the limit is --max-depth)"));
-            mistake.kind = ErrorKind::Limit;
-            Err(mistake)
+            let mut error = self.error(format!("nested more than {limit} levels deep (the limit is --max-depth)"));
+            error.kind = ErrorKind::Limit;
+            Err(error)
         })
     }
 
     fn advance(&mut self) -> Result<()> {
-        self.token = self.lexer.token().map_err(|mut mistake| {
-            if mistake.message == Mistake::UNCLOSED_ACTION {
-                mistake.offset = self.action as usize;
+        self.token = self.lexer.token().map_err(|mut error| {
+            if error.message == ParseError::UNCLOSED_ACTION {
+                error.offset = self.action as usize;
             }
-            mistake
+            error
         })?;
         Ok(())
     }
@@ -305,29 +307,29 @@ impl<'a> Parser<'a> {
         &self.source[self.token.start as usize..self.token.end as usize]
     }
 
-    /// The token's text if it is a word, and else nothing.
+    /// Returns the token's text if it is a word, and otherwise an empty text.
     fn word(&self) -> &'a [u8] {
-        if self.token.kind == Kind::Word { self.text() } else { b"" }
+        if self.token.kind == TokenKind::Word { self.text() } else { b"" }
     }
 
     fn expect_end(&self, context: &str) -> Result<()> {
-        if self.token.kind == Kind::End { Ok(()) } else { Err(self.unexpected(context)) }
+        if self.token.kind == TokenKind::End { Ok(()) } else { Err(self.unexpected(context)) }
     }
 
-    fn mistake(&self, message: impl Into<String>) -> Box<Mistake> {
-        Mistake::at(self.token.start as usize, message)
+    fn error(&self, message: impl Into<String>) -> Box<ParseError> {
+        ParseError::at(self.token.start as usize, message)
     }
 
     #[cold]
-    fn unexpected(&self, context: &str) -> Box<Mistake> {
+    fn unexpected(&self, context: &str) -> Box<ParseError> {
         match self.token.kind {
-            Kind::String | Kind::PlainString => self.mistake(format!("unexpected string in {context}")),
-            _ => self.mistake(format!("unexpected \"{}\" in {context}", self.text().as_bstr())),
+            TokenKind::String | TokenKind::PlainString => self.error(format!("unexpected string in {context}")),
+            _ => self.error(format!("unexpected \"{}\" in {context}", self.text().as_bstr())),
         }
     }
 
-    fn misplaced(&self, closer: Closer) -> Box<Mistake> {
-        Mistake::at(
+    fn misplaced(&self, closer: Closer) -> Box<ParseError> {
+        ParseError::at(
             self.action as usize,
             if closer == Closer::Else { "unexpected {{else}}" } else { "unexpected {{end}}" },
         )
