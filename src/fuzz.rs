@@ -1,4 +1,4 @@
-//! What the fuzzers in `fuzz/` check, a function for each. Every one panics if it finds a fault.
+//! Each fuzzer in `fuzz/` calls one of these functions, which panics if it finds a fault.
 //!
 //! The checks live in the library so that they reach its private parsers, and so that every build keeps them compiling.
 
@@ -38,7 +38,7 @@ pub fn glob(bytes: &[u8]) {
     }
 }
 
-/// A Handlebars file is decoded and compiled, or gets an error.
+/// Checks that a Handlebars file either compiles or gets an error message.
 pub fn handlebars(bytes: &[u8]) {
     let file = TemplateFile::new("_a.hbs", bytes.to_vec());
     if let Err(error) = file.and_then(|file| Handlebars::new(PartialScope::Anywhere).add_partial(&file)) {
@@ -46,7 +46,7 @@ pub fn handlebars(bytes: &[u8]) {
     }
 }
 
-/// The text goes to `--set` and its kin, on empty values and on those that an earlier flag left.
+/// Gives the text to `--set` and the related flags, on empty values and on those that an earlier flag left.
 pub fn set(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let values = Map::new();
@@ -60,7 +60,7 @@ pub fn set(bytes: &[u8]) {
     _ = assign_at(&values, &text, Value::Nil);
 }
 
-/// A Go template is parsed and run, as in a chart and as in a plain folder, or gets an error.
+/// Checks that a Go template either runs or gets an error message, both as in a chart and as in a plain folder.
 pub fn template(bytes: &[u8]) {
     run_template(Templates::new(&OneFunction), bytes);
     if let Ok(file) = TemplateFile::new("a.yaml", bytes.to_vec()) {
@@ -81,7 +81,7 @@ fn run_template(mut templates: Templates, source: &[u8]) {
     }
 }
 
-/// Offers `first`, which returns its first argument.
+/// This library has one function, `first`, which returns its first argument.
 struct OneFunction;
 
 impl Library for OneFunction {
@@ -100,7 +100,7 @@ impl Host for OneFunction {
     }
 }
 
-/// The quick check of manifests refuses what the reader refuses, and what is written reads back as the same data.
+/// Checks that `yaml::head` refuses what `yaml::read` refuses, and that what is written reads back as the same data.
 pub fn yaml(text: &[u8]) {
     _ = yaml::read_all(text, Numbers::Whole);
     _ = yaml::read_values(text);

@@ -1,4 +1,4 @@
-//! Helm's dialect: Go's values and templates, YAML as Helm has it, and the functions.
+//! The engine implements Helm's dialect: Go's values and templates, YAML as Helm has it, and the functions.
 //!
 //! It does no I/O. All that it knows of a cluster is the [`Reader`] that answers a [`Query`].
 

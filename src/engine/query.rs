@@ -1,4 +1,4 @@
-//! What a lookup asks for.
+//! A query says what a lookup asks for.
 
 use std::fmt;
 
@@ -16,13 +16,13 @@ pub struct Query {
     pub namespace: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
-    /// A label selector, as `kubectl --selector` takes it.
+    /// This label selector has the syntax of `kubectl --selector`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub selector: String,
 }
 
 impl Query {
-    /// The query of Helm's `lookup`, with the arguments in its order.
+    /// Takes the arguments of Helm's `lookup`, in the same order.
     pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
         Self {
             api_version: api_version.to_owned(),
@@ -33,17 +33,15 @@ impl Query {
         }
     }
 
-    /// The same query, narrowed by labels.
     pub fn with_selector(self, selector: &str) -> Self {
         Self { selector: selector.to_owned(), ..self }
     }
 
-    /// Whether the answer holds Secrets.
     pub fn reads_secrets(&self) -> bool {
         self.kind == "Secret" && self.group_and_version().0.is_empty()
     }
 
-    /// The two halves of the apiVersion. The core group is the empty one.
+    /// Splits the apiVersion. The core group is the empty string.
     pub fn group_and_version(&self) -> (&str, &str) {
         self.api_version.split_once('/').unwrap_or(("", &self.api_version))
     }

@@ -1,4 +1,4 @@
-//! Where a lookup's answer comes from, and why it may not come.
+//! Defines where a lookup's answer comes from, and the ways in which a read can fail.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,10 +6,10 @@ use super::Query;
 
 /// Answers a render's lookups.
 pub trait Reader {
-    /// The JSON of the object or list as Helm's `lookup` gives it. `None` means "not found" and nothing else.
+    /// Returns the JSON of the object or list as Helm's `lookup` gives it. `None` means "not found" and nothing else.
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError>;
 
-    /// The object that [`Self::read`] has not found because this reader withholds it from templates.
+    /// Returns an object that [`Self::read`] has not found because this reader withholds it from templates.
     fn read_withheld(&mut self, _: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         Ok(None)
     }
@@ -24,12 +24,12 @@ impl Reader for Offline {
     }
 }
 
-/// A failed read. An object that is not found is an answer, and not a failure.
+/// Reports a failed read. An object that is not found is an answer, and not a failure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct ReadError {
     pub cause: Cause,
-    /// What failed, why, and how to fix it.
+    /// The message says what failed, why, and how to fix it.
     pub message: String,
 }
 
@@ -49,16 +49,16 @@ pub enum Cause {
     UnknownKind,
     /// No answer came, or none in time.
     Unreachable,
-    /// The answer is over the limit.
+    /// The answer is over the size limit.
     TooLarge,
-    /// No cluster could answer this query.
+    /// The query is invalid, so no cluster could answer it.
     BadQuery,
     /// Our own policy does not allow the read.
     Refused,
 }
 
 impl Cause {
-    /// The cause as a metric's label.
+    /// Returns the label that metrics use for this cause.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Forbidden => "forbidden",

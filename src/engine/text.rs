@@ -1,4 +1,4 @@
-//! The one place where a file's bytes become text.
+//! A file's bytes become text in this one place.
 
 use std::borrow::Cow;
 
@@ -21,7 +21,7 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     Ok(text)
 }
 
-/// Whether the bytes start with the byte order mark of UTF-16.
+/// Tells whether the bytes start with the byte order mark of UTF-16.
 pub fn is_utf16(bytes: &[u8]) -> bool {
     Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
 }

@@ -1,4 +1,4 @@
-//! Sprig's conversions, which turn whatever they cannot read into zero.
+//! Implements Sprig's conversions, which turn whatever they cannot read into zero.
 
 use std::num::IntErrorKind;
 
@@ -25,7 +25,7 @@ pub fn to_string(value: &Value) -> Result<Str> {
     }
 }
 
-/// The items of a list that are not nil, as strings. Anything else counts as a list of one.
+/// Converts a list's items to strings, and skips nils. Any other value counts as a list of one.
 pub fn to_strings(value: &Value) -> Result<Vec<Str>> {
     let list = to_list(value);
     let items = list.as_deref().unwrap_or(std::slice::from_ref(value));

@@ -1,4 +1,4 @@
-//! The state of one render, and what a function sees of it.
+//! Defines the state of one render, and the view of it that a function gets.
 
 use jiff::Timestamp;
 
@@ -6,18 +6,18 @@ use super::lookup::Lookups;
 use super::{Draw, Entropy, Result};
 use crate::engine::template::{Limits, Site};
 
-/// What the functions of one render share.
+/// All function calls of one render share this state.
 pub struct Context<'a> {
     pub limits: Limits,
     pub lookups: Lookups<'a>,
-    /// What the source's owner should know of this render, each once.
+    /// These warnings go to the source's owner. None is listed twice.
     pub warnings: Vec<String>,
     pub entropy: &'a mut Entropy,
-    /// How often `fail` or `required` has refused to go on.
+    /// Counts the calls of `fail`, and those of `required` with a missing value.
     pub refusals: usize,
-    /// Whether they then give an empty string and no error, as under `helm lint`.
+    /// Makes `fail` and `required` give an empty string instead of an error, as under `helm lint`.
     pub ignores_refusals: bool,
-    /// What `argocd` returns.
+    /// The template function `argocd` returns this value.
     pub(super) request: &'a serde_json::Value,
 }
 
@@ -41,14 +41,14 @@ impl<'a> Context<'a> {
     }
 }
 
-/// One call of a function.
+/// Gives a function the render's state, and the site that it is called from.
 pub struct Call<'a, 'render> {
     pub context: &'a mut Context<'render>,
     pub site: Site<'a>,
 }
 
 impl Call<'_, '_> {
-    /// The time, which stands still during a render.
+    /// Returns the time, which stands still during a render.
     pub fn now(&mut self) -> Timestamp {
         self.context.entropy.now(self.site)
     }
@@ -57,7 +57,7 @@ impl Call<'_, '_> {
         self.context.entropy.draw(self.site)
     }
 
-    /// Refuses, before it is built, a result larger than any output may be.
+    /// Fails if a result of this size would exceed the output limit. Call it before building the result.
     pub fn check_size(&self, bytes: usize) -> Result<()> {
         Ok(self.context.limits.check_size(bytes)?)
     }

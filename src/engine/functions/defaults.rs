@@ -1,4 +1,4 @@
-//! Sprig's defaults and logic. A value is empty exactly when `if` takes it for false.
+//! Implements Sprig's defaults and logic. A value is empty exactly when `if` takes it for false.
 
 use super::{Function, Rest, functions};
 use crate::engine::value::Value;

@@ -1,4 +1,4 @@
-//! Sprig's dictionary functions. Where Go's order is random, ours is that of the keys.
+//! Implements Sprig's dictionary functions. Where Go's order is random, ours is sorted by key.
 
 use super::{Function, Rest, Result, cast, functions};
 use crate::engine::value::{List, Map, Str, Type, Value};

@@ -1,4 +1,4 @@
-//! Sprig's Base64, Base32 and checksums.
+//! Implements Sprig's Base64, Base32 and checksums.
 
 use data_encoding::{BASE32, BASE64, HEXLOWER};
 use sha1::Sha1;
@@ -10,17 +10,17 @@ use crate::engine::value::Str;
 pub static FUNCTIONS: &[Function] = functions! {
     // The longer names are Open Cluster Management's.
     "b64enc" | "base64enc" => |bytes: Str| BASE64.encode(&bytes),
-    "b64dec" | "base64dec" => |text: Str| decode_base64(&text).unwrap_or_else(|offset| complaint("base64", offset)),
+    "b64dec" | "base64dec" => |text: Str| decode_base64(&text).unwrap_or_else(|offset| error_text("base64", offset)),
     "b32enc" => |bytes: Str| BASE32.encode(&bytes),
-    "b32dec" => |text: Str| decode_base32(&text).unwrap_or_else(|offset| complaint("base32", offset)),
+    "b32dec" => |text: Str| decode_base32(&text).unwrap_or_else(|offset| error_text("base32", offset)),
     "sha1sum" => |bytes: Str| HEXLOWER.encode(&Sha1::digest(bytes)),
     "sha256sum" => |bytes: Str| HEXLOWER.encode(&Sha256::digest(bytes)),
     "sha512sum" => |bytes: Str| HEXLOWER.encode(&Sha512::digest(bytes)),
     "adler32sum" => |bytes: Str| adler2::adler32_slice(&bytes).to_string(),
 };
 
-/// Sprig returns Go's error as the decoded text. So the decoders here must blame the very byte that Go's do.
-fn complaint(encoding: &str, offset: usize) -> Vec<u8> {
+/// Sprig returns Go's error message as the decoded text. So the decoders here must report the same offset as Go's.
+fn error_text(encoding: &str, offset: usize) -> Vec<u8> {
     format!("illegal {encoding} data at input byte {offset}").into()
 }
 

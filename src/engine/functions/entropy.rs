@@ -1,4 +1,4 @@
-//! The one seam for the clock and for randomness, which lets a render be repeated exactly.
+//! Functions get all time and randomness from this module, which lets a render be repeated exactly.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,39 +13,39 @@ use sha2::{Digest, Sha256};
 use super::{CallId, Generated, Journal, Kind, Used};
 use crate::engine::template::Site;
 
-/// A frozen clock and a secret seed. Rendering again with the `Entropy` that a render left behind gives the same
+/// Holds a frozen clock and a secret seed. Rendering again with the `Entropy` that a render left behind gives the same
 /// random values to the same call sites, whatever the other sites do.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entropy {
     seed: [u8; 32],
     now: Timestamp,
-    tape: Shared<Tape>,
+    tape: SharedWithDraws<Tape>,
     #[serde(skip)]
     usage: BTreeMap<(String, usize), Usage>,
     #[serde(skip)]
-    journal: Option<Shared<Journal>>,
+    journal: Option<SharedWithDraws<Journal>>,
     #[serde(skip)]
     is_rehearsal: bool,
 }
 
-/// What one call site took during the latest render.
+/// Counts the draws and clock reads of one call site during the latest render.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Usage {
-    /// `file:line:column`
+    /// The site is written as `file:line:column`.
     pub site: String,
     pub draws: u64,
     pub clock_reads: u64,
 }
 
-/// The randomness of one call. It may be kept and used later in the render.
+/// A draw is the randomness of one function call. It may be kept and used later in the render.
 #[derive(Clone)]
 pub struct Draw {
     key: [u8; 32],
     tape: Arc<Mutex<Tape>>,
     entry: Option<JournalEntry>,
-    /// The present time, even where `now` gives a remembered one.
+    /// This is the render's real time, even where the template function `now` gives a remembered one.
     pub now: Timestamp,
-    /// The output is only compared and never deployed, so a cheap key or hash will do.
+    /// A rehearsal's output is only compared and never deployed, so a cheap key or hash will do.
     pub is_rehearsal: bool,
 }
 
@@ -56,19 +56,19 @@ struct JournalEntry {
     position: [u8; 32],
 }
 
-/// Results that are slow to make or that no seed can reproduce, such as RSA keys. Keys and values are in base64.
+/// Records results that are slow to make or that no seed can reproduce, such as RSA keys. Keys and values are base64.
 type Tape = BTreeMap<String, String>;
 
-/// State that an `Entropy` shares with its draws, but not with its clones.
+/// An `Entropy` shares this state with its draws. A clone of the `Entropy` gets a copy of its own.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(transparent)]
-struct Shared<T>(Arc<Mutex<T>>);
+struct SharedWithDraws<T>(Arc<Mutex<T>>);
 
 impl Entropy {
-    /// The present time and a new seed.
+    /// Takes the present time and a new seed.
     ///
     /// # Panics
-    /// If the system has no source of randomness: any fallback would make passwords guessable.
+    /// Panics if the system has no source of randomness, because any fallback would make passwords guessable.
     pub fn fresh() -> Self {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).expect("the system gives no random numbers");
@@ -76,14 +76,14 @@ impl Entropy {
     }
 
     pub fn new(seed: [u8; 32], now: Timestamp) -> Self {
-        Self { seed, now, tape: Shared::default(), usage: BTreeMap::new(), journal: None, is_rehearsal: false }
+        Self { seed, now, tape: SharedWithDraws::default(), usage: BTreeMap::new(), journal: None, is_rehearsal: false }
     }
 
-    /// For one pass of a remembering render. It has the same seed, and records on the same tape.
+    /// Makes the entropy for one pass of a render with `remember`. It shares the seed and the recorded results.
     pub fn with_journal(&self, journal: Journal) -> Self {
         Self {
-            tape: Shared(self.tape.0.clone()),
-            journal: Some(Shared(Arc::new(Mutex::new(journal)))),
+            tape: SharedWithDraws(self.tape.0.clone()),
+            journal: Some(SharedWithDraws(Arc::new(Mutex::new(journal)))),
             is_rehearsal: self.is_rehearsal,
             ..Self::new(self.seed, self.now)
         }
@@ -91,10 +91,10 @@ impl Entropy {
 
     /// Makes an entropy that has the same time and the same recorded results, but draws other random values.
     pub fn reseeded(&self, seed: [u8; 32]) -> Self {
-        Self { tape: Shared(self.tape.0.clone()), ..Self::new(seed, self.now) }
+        Self { tape: SharedWithDraws(self.tape.0.clone()), ..Self::new(seed, self.now) }
     }
 
-    /// For a render that shows what would change with other random values, at another time.
+    /// Makes the entropy for a rehearsal, which shows what would change with other random values, at another time.
     pub fn rehearsal(&self, now: Timestamp) -> Self {
         Self { is_rehearsal: true, ..Self::new(digest(&[&self.seed, b"rehearsal"]), now) }
     }
@@ -103,17 +103,17 @@ impl Entropy {
         self.now
     }
 
-    /// The call sites that drew or read the clock, by file and position.
+    /// Lists the call sites that drew or read the clock, sorted by file and position.
     pub fn usage(&self) -> impl Iterator<Item = &Usage> {
         self.usage.values()
     }
 
-    /// What the journal has noted, in the order of first use.
+    /// Returns the calls that the journal has noted, in the order of first use.
     pub fn used(&self) -> Vec<Used> {
         self.journal.as_ref().map(|journal| lock(&journal.0).used().to_vec()).unwrap_or_default()
     }
 
-    /// Randomness for a purpose outside any template.
+    /// Draws randomness for a purpose outside any template.
     pub fn draw_for(&self, purpose: &[u8]) -> Draw {
         self.draw_with(digest(&[&self.seed, purpose]), None)
     }
@@ -138,7 +138,7 @@ impl Entropy {
         let usage = self.usage_at(site);
         usage.draws += 1;
         let occurrence = usage.draws.to_le_bytes();
-        let Some(Shared(journal)) = &self.journal else {
+        let Some(SharedWithDraws(journal)) = &self.journal else {
             let offset = (site.offset as u64).to_le_bytes();
             return self.draw_with(digest(&[&self.seed, site.file.as_bytes(), &offset, &occurrence]), None);
         };
@@ -158,13 +158,17 @@ impl Entropy {
 }
 
 impl Draw {
-    /// A cryptographically strong stream, the same each time it is asked for.
+    /// Returns a cryptographically strong generator, which gives the same stream each time it is asked for.
     pub fn rng(&self) -> ChaCha20Rng {
         ChaCha20Rng::from_seed(self.key)
     }
 
-    /// What `make` gave when this call last had these `arguments`, or else what it gives now.
-    pub fn taped<E>(&self, arguments: &[u8], make: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
+    /// Returns the recorded result for this call and these `arguments`. If there is none, runs `make` and records it.
+    pub fn record_or_replay<E>(
+        &self,
+        arguments: &[u8],
+        make: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<Vec<u8>, E> {
         let key = BASE64.encode(&digest(&[&self.key, arguments]));
         let recorded = lock(&self.tape).get(&key).and_then(|text| BASE64.decode(text.as_bytes()).ok());
         if let Some(recorded) = recorded {
@@ -175,7 +179,7 @@ impl Draw {
         Ok(made)
     }
 
-    /// The value of this kind that the memory offers to this call.
+    /// Returns the value that the memory offers to this call, if it is of this kind.
     pub fn offered(&self, kind: Kind) -> Option<Generated> {
         let JournalEntry { journal, id, .. } = self.entry.as_ref()?;
         lock(journal).offer(id).filter(|offered| offered.kind == kind).cloned()
@@ -188,7 +192,7 @@ impl Draw {
         }
     }
 
-    /// The remembered value if it `suits` this call, or else a new one.
+    /// Returns the remembered value if it `suits` this call, or else a new one.
     pub fn value<E>(
         &self,
         kind: Kind,
@@ -203,8 +207,8 @@ impl Draw {
         Ok(generated.value)
     }
 
-    /// The remembered value if it was made from these `arguments`, or else a new one. For a value that was taken over
-    /// from a cluster, only `verify` can tell.
+    /// Returns the remembered value if it was made from these `arguments`, or else a new one. A value that was taken
+    /// over from a cluster has no digest of its arguments, so `verify` decides.
     pub fn derived<E>(
         &self,
         kind: Kind,
@@ -224,7 +228,7 @@ impl Draw {
     }
 }
 
-impl<T: Clone> Clone for Shared<T> {
+impl<T: Clone> Clone for SharedWithDraws<T> {
     fn clone(&self) -> Self {
         Self(Arc::new(Mutex::new(lock(&self.0).clone())))
     }
@@ -282,13 +286,13 @@ mod tests {
 
     #[test]
     fn a_result_is_played_back_for_the_same_arguments_only() {
-        let taped = |entropy: &mut Entropy, arguments: &[u8], made: u8| {
-            entropy.draw(site(0)).taped(arguments, || Ok::<_, ()>(vec![made])).unwrap()
+        let run = |entropy: &mut Entropy, arguments: &[u8], made: u8| {
+            entropy.draw(site(0)).record_or_replay(arguments, || Ok::<_, ()>(vec![made])).unwrap()
         };
         let mut entropy = Entropy::fresh();
-        taped(&mut entropy, b"rsa", 1);
-        assert_eq!(taped(&mut stored(&entropy), b"rsa", 2), [1]);
-        assert_eq!(taped(&mut stored(&entropy), b"ecdsa", 3), [3]);
+        run(&mut entropy, b"rsa", 1);
+        assert_eq!(run(&mut stored(&entropy), b"rsa", 2), [1]);
+        assert_eq!(run(&mut stored(&entropy), b"ecdsa", 3), [3]);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Helm's own functions, and `argocd`. `include` and `tpl` are part of the engine.
+//! Implements Helm's own functions, and `argocd`. `include` and `tpl` are builtins of the `template` module.
 
 use super::{Call, Function, Result, functions};
 use crate::engine::value::{Numbers, Str, Value, json};
@@ -6,7 +6,7 @@ use crate::engine::value::{Numbers, Str, Value, json};
 pub static FUNCTIONS: &[Function] = functions! {
     "required" => required,
     "fail" => fail,
-    // Templates reach no host. Helm resolves no name either, unless it is told to.
+    // Templates may not reach the network. Helm does not resolve names either, unless it is told to.
     "getHostByName" => |_name: Str| "",
     "argocd" => argocd,
 };

@@ -1,4 +1,5 @@
-//! What a remembering render offers to the functions that generate values, and what they then gave.
+//! In a render with `remember`, the journal offers remembered values to the functions that generate values, and records
+//! what those functions returned.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,23 +9,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::template::Site;
 
-/// Names a call: a digest of its address, and how many calls with that address came before it.
+/// Identifies a call by a digest of its address, and by the number of earlier calls with that address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CallId {
     pub address: String,
     pub turn: u32,
 }
 
-/// A result of a function that gives another each time.
+/// Holds one result of a function that gives a different result each time.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Generated {
     pub kind: Kind,
     pub value: String,
-    /// The private key of a key pair. One that was taken over from a cluster may lack it.
+    /// Holds the private key of a key pair. A pair that was taken over from a cluster may lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// A digest of the arguments that the value stands for. One that was taken over has none yet.
+    /// Holds a digest of the arguments that the value was made from. A value that was taken over has none yet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_from: Option<String>,
 }
@@ -39,24 +40,24 @@ pub enum Kind {
     Hash,
     Ciphertext,
     PrivateKey,
-    /// A certificate with a key of its own.
+    /// The value is a certificate with a key of its own.
     KeyPair,
-    /// A certificate for a key that the template supplied.
+    /// The value is a certificate for a key that the template supplied.
     Certificate,
 }
 
-/// A call whose result a template has used.
+/// Records a call whose result a template has used.
 #[derive(Clone)]
 pub struct Used {
     pub id: CallId,
-    /// The turns of one loop share this.
+    /// Digests the call's exact position, which the iterations of a loop over numbers or equal elements share.
     pub position: [u8; 32],
     pub generated: Generated,
 }
 
 #[derive(Clone)]
 pub struct Journal {
-    /// What `now` gives.
+    /// The template function `now` gives this time.
     pub(super) clock: Timestamp,
     offered: BTreeMap<CallId, Generated>,
     turns: HashMap<[u8; 32], u32>,
@@ -86,7 +87,7 @@ impl Journal {
         self.turns.clear();
     }
 
-    /// The id and the position of the next call at this site.
+    /// Returns the id and the position of the next call at this site.
     pub(super) fn enter(&mut self, site: Site<'_>) -> (CallId, [u8; 32]) {
         let address = site.address();
         let next = self.turns.entry(address.route).or_default();

@@ -1,4 +1,4 @@
-//! Sprig's functions that indent, wrap and abbreviate text. Widths count bytes.
+//! Implements Sprig's functions that indent, wrap and abbreviate text. Widths count bytes.
 
 use bstr::ByteSlice;
 
@@ -16,7 +16,7 @@ pub static FUNCTIONS: &[Function] = functions! {
 
 const ELLIPSIS: &[u8] = b"...";
 
-/// Indents every line, also an empty one.
+/// Indents every line, even an empty one.
 fn indent(call: &Call, before: &[u8], width: i64, text: &[u8]) -> Result<Vec<u8>> {
     let width = usize::try_from(width).map_err(|_| format!("negative indentation {width}"))?;
     let lines = memchr::memchr_iter(b'\n', text).count() + 1;

@@ -1,4 +1,4 @@
-//! Sprig's list functions. Each `must` form fails just as its plain form does.
+//! Implements Sprig's list functions. Each `must` form fails just as its plain form does.
 
 use std::ops::Range;
 
@@ -56,7 +56,7 @@ fn or_nil(split: Option<(&Value, &[Value])>) -> List {
     split.map_or_else(List::nil, |(_, others)| others.to_vec().into())
 }
 
-/// A part of the list, of the same type. An empty list gives nil, whatever the bounds.
+/// Returns a part of the list, of the same type. An empty list gives nil, whatever the bounds.
 fn slice(list: Value, bounds: Rest<Value>) -> Result<Value> {
     if let Value::Bytes(bytes) = &list {
         return Ok(slice_range(bytes.len(), &bounds)?.map(|range| Value::bytes(bytes.slice(range))).into());

@@ -1,4 +1,4 @@
-//! Sprig's deep merges. They write into the first map, and share nested maps with the others instead of copying them.
+//! Implements Sprig's deep merges. They write into the first map, and share nested maps instead of copying them.
 
 use super::{Function, Rest, Result, functions};
 use crate::engine::value::{Depth, Element, Map, Type, Value};
@@ -9,7 +9,7 @@ pub static FUNCTIONS: &[Function] = functions! {
         |target: Map, sources: Rest<Map>| merge_all(target, &sources, Winner::Source),
 };
 
-/// Which map's value is kept when both have a key, unless both values are maps.
+/// Says which map's value is kept when both have a key, unless both values are maps.
 #[derive(Clone, Copy, PartialEq)]
 enum Winner {
     /// The target's value is kept unless it is empty, as `false` and `0` are. A nil in the source is skipped.

@@ -1,4 +1,4 @@
-//! The functions that templates call: Sprig's, Helm's and those that read the cluster, a file for each family.
+//! Templates call these functions: Sprig's, Helm's and those that read the cluster. Each family has a file or folder.
 
 mod case;
 mod cast;
@@ -38,7 +38,7 @@ pub use durations::Duration as GoDuration;
 pub use entropy::{Draw, Entropy, Usage};
 pub use journal::{CallId, Generated, Journal, Kind, Used};
 use typed::functions;
-pub use typed::{Argument, Failure, Function, Int64, Rest, Result};
+pub use typed::{Argument, Function, FunctionError, Int64, Rest, Result};
 
 use crate::engine::template::{self, Builtin, Signature, Site};
 use crate::engine::value::{Parameter, Value};
@@ -74,7 +74,7 @@ static FAMILIES: &[&[Function]] = &[
 
 static FUNCTIONS: LazyLock<Vec<&Function>> = LazyLock::new(|| FAMILIES.iter().copied().flatten().collect());
 
-/// Every family, as the parser sees them.
+/// Gives the parser the signatures of the functions of all families.
 pub struct Library;
 
 impl template::Library for Library {
@@ -97,13 +97,13 @@ impl template::Host for Context<'_> {
     }
 }
 
-/// The names that [`call`] knows.
+/// Lists the names that [`call`] knows.
 pub fn names() -> impl Iterator<Item = &'static str> {
     let builtins = Builtin::ALL.iter().map(|builtin| builtin.name()).filter(|name| Builtin::standalone(name).is_some());
     FUNCTIONS.iter().map(|function| function.signature.name).chain(builtins)
 }
 
-/// The signature of a function that [`call`] knows.
+/// Returns the signature of a function that [`call`] knows.
 pub fn signature(name: &str) -> Option<&'static Signature> {
     Builtin::standalone(name).map(Builtin::signature).or_else(|| find(name).map(|function| &function.signature))
 }
@@ -119,7 +119,7 @@ pub fn call(name: &str, arguments: &[Value], site: Site<'_>, context: &mut Conte
         arguments.iter().enumerate().map(|(position, value)| adapt(value, signature.parameter(position))).collect()
     };
     if let Some(builtin) = Builtin::standalone(name) {
-        return builtin.apply(&adapted(builtin.signature())?, &context.limits).map_err(|refusal| refusal.message);
+        return builtin.apply(&adapted(builtin.signature())?, &context.limits).map_err(|error| error.message);
     }
     let function = find(name).ok_or_else(|| format!("function {name:?} not defined"))?;
     (function.body)(&mut Call { context, site }, &mut adapted(&function.signature)?)

@@ -1,4 +1,4 @@
-//! Sprig's path functions. They look at text alone, and the `os` forms are those of Linux.
+//! Implements Sprig's path functions. They look only at the text, and the `os` forms behave as on Linux.
 
 use bstr::ByteSlice;
 
@@ -28,7 +28,7 @@ fn split_name(path: &[u8]) -> (&[u8], &[u8]) {
     path.split_at(path.rfind_byte(b'/').map_or(0, |slash| slash + 1))
 }
 
-/// The shortest path that means the same, if no part of it is a link.
+/// Returns the shortest path that means the same, provided that no part of it is a link.
 fn clean(path: &[u8]) -> Vec<u8> {
     let is_absolute = path.starts_with(b"/");
     let mut names: Vec<&[u8]> = Vec::new();

@@ -1,11 +1,12 @@
-//! Random text and numbers. All of it is fit for passwords, and comes from the render's [`Entropy`](super::Entropy).
+//! Generates random text and numbers. All are fit for passwords, and come from the render's
+//! [`Entropy`](super::Entropy).
 
 use bstr::ByteSlice;
 use data_encoding::{BASE64, HEXLOWER};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::Rng;
 
-use super::{Call, Failure, Function, Kind, Result, functions};
+use super::{Call, Function, FunctionError, Kind, Result, functions};
 use crate::engine::value::Str;
 
 pub static FUNCTIONS: &[Function] = functions! {
@@ -39,13 +40,13 @@ fn bytes_in_base64(call: &mut Call, count: i64) -> Result<String> {
 fn uuid(call: &mut Call) -> Result<String> {
     password(call, 16, |rng| {
         let mut bytes: [u8; 16] = array(rng);
-        bytes[6] = bytes[6] & 0x0f | 0x40; // version 4
-        bytes[8] = bytes[8] & 0x3f | 0x80; // the variant of RFC 9562
+        bytes[6] = bytes[6] & 0x0f | 0x40; // These bits say version 4.
+        bytes[8] = bytes[8] & 0x3f | 0x80; // These bits say the variant of RFC 9562.
         [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| HEXLOWER.encode(&bytes[group])).join("-")
     })
 }
 
-/// A remembered password stays when its template comes to ask for another length, since a database may hold it.
+/// A remembered password is kept even if its template now asks for another length, since a database may hold it.
 fn password(call: &mut Call, length: usize, make: impl FnOnce(&mut ChaCha20Rng) -> String) -> Result<String> {
     let draw = call.draw();
     draw.value(Kind::Text, |known| known.is_empty() == (length == 0), || Ok(make(&mut draw.rng())))
@@ -58,7 +59,7 @@ fn integer(call: &mut Call, min: i64, max: i64) -> Result<i64> {
     };
     let draw = call.draw();
     let is_in_range = |known: &str| known.parse().is_ok_and(|number: i64| (min..max).contains(&number));
-    let make = || Ok::<_, Failure>(min.wrapping_add(below(&mut draw.rng(), span as u64) as i64).to_string());
+    let make = || Ok::<_, FunctionError>(min.wrapping_add(below(&mut draw.rng(), span as u64) as i64).to_string());
     draw.value(Kind::Number, is_in_range, make)?.parse().map_err(|error| format!("{error}").into())
 }
 
@@ -72,7 +73,7 @@ fn shuffle(call: &mut Call, text: Str) -> Result<String> {
         }
         Ok(characters.into_iter().collect())
     };
-    // What is shuffled is mostly random itself, so a password that was taken over cannot be checked against it.
+    // The input is usually random itself, so a password that was taken over cannot be checked against it.
     draw.derived(Kind::Shuffle, &[&text], |_| true, make)
 }
 
@@ -82,7 +83,7 @@ pub(super) fn array<const LENGTH: usize>(rng: &mut impl Rng) -> [u8; LENGTH] {
     bytes
 }
 
-/// Uniform: the few draws that would favour small results are drawn again.
+/// Draws uniformly below `bound`. The few numbers that would favour small results are drawn again.
 fn below(rng: &mut impl Rng, bound: u64) -> u64 {
     let fair = u64::MAX - u64::MAX % bound;
     loop {

@@ -1,4 +1,4 @@
-//! Sprig's functions on the types and the structure of values.
+//! Implements Sprig's functions on the types and the structure of values.
 
 use super::{Function, Result, functions};
 use crate::engine::value::{Str, Value};

@@ -1,4 +1,4 @@
-//! Characters as Go sees them: each byte that is not UTF-8 is one U+FFFD, and a change of case gives one character.
+//! Treats characters as Go does: each byte that is not UTF-8 is one U+FFFD, and a change of case gives one character.
 
 use unicode_general_category::GeneralCategory::{self, *};
 use unicode_general_category::get_general_category;
@@ -7,7 +7,7 @@ pub fn decode(text: &[u8]) -> impl Iterator<Item = char> {
     with_bytes(text).map(|(rune, _)| rune)
 }
 
-/// Each character with the bytes that it was read from.
+/// Yields each character with the bytes that it was read from.
 pub fn with_bytes(mut text: &[u8]) -> impl Iterator<Item = (char, &[u8])> {
     std::iter::from_fn(move || {
         let (rune, width) = or_replacement(bstr::decode_utf8(text));
@@ -37,7 +37,7 @@ pub fn to_lower(rune: char) -> char {
 pub fn to_upper(rune: char) -> char {
     let mut upper = rune.to_uppercase();
     match rune {
-        // Greek letters with an iota below, which Rust spells out as two capitals.
+        // Rust would turn each of these Greek letters, which have an iota below, into two capitals.
         'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => char::from_u32(u32::from(rune) + 8),
         'ᾳ' | 'ῃ' | 'ῳ' => char::from_u32(u32::from(rune) + 9),
         _ if upper.len() == 1 => upper.next(),
@@ -46,7 +46,7 @@ pub fn to_upper(rune: char) -> char {
     .unwrap_or(rune)
 }
 
-/// The title case of a character, which is its form at the start of a word.
+/// Returns the title case of a character, which is its form at the start of a word.
 pub fn to_title(rune: char) -> char {
     match rune {
         'Ǆ'..='ǆ' => 'ǅ',

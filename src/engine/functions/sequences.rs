@@ -1,4 +1,4 @@
-//! Sprig's runs of integers.
+//! Implements Sprig's sequences of integers.
 
 use super::{Call, Function, Rest, Result, functions};
 use crate::engine::value::List;
@@ -13,7 +13,7 @@ fn until_step(call: &mut Call, start: i64, end: i64, step: i64) -> Result<List> 
     Ok(List::of_ints(steps(call, start, end, step)?))
 }
 
-/// As the shell's `seq`, on one line: the last number is included.
+/// Works like the shell's `seq`, but prints one line. The last number is included.
 fn sequence(call: &mut Call, arguments: Rest<i64>) -> Result<String> {
     let (first, step, last) = match *arguments {
         [last] => (1, direction(1, last), last),
@@ -34,7 +34,7 @@ fn direction(start: i64, end: i64) -> i64 {
     if end < start { -1 } else { 1 }
 }
 
-/// The numbers from `start` up or down to just before `end`; none if `step` does not lead there.
+/// Counts from `start` up or down to just before `end`. It yields nothing if `step` does not lead there.
 fn steps(call: &Call, start: i64, end: i64, step: i64) -> Result<impl Iterator<Item = i64> + use<>> {
     let leads_there = step.signum() == direction(start, end);
     let count = if leads_there { start.abs_diff(end).div_ceil(step.unsigned_abs()) } else { 0 };

@@ -1,4 +1,4 @@
-//! Sprig's functions that test, cut, join and quote strings. Lengths and positions count bytes.
+//! Implements Sprig's functions that test, cut, join and quote strings. Lengths and positions count bytes.
 
 use bstr::ByteSlice;
 
@@ -42,7 +42,7 @@ fn truncate(length: i64, text: Str) -> Str {
     text.slice(if length < 0 { text.len() - kept..text.len() } else { 0..kept })
 }
 
-/// Sprig's `substr`. An `end` out of bounds stands for the end of the text, unless `start` is negative.
+/// Implements Sprig's `substr`. An `end` out of bounds stands for the end of the text, unless `start` is negative.
 fn substring(start: i64, end: i64, text: Str) -> Result<Str> {
     let part = match (usize::try_from(start), usize::try_from(end)) {
         (Ok(start), end) => text.get(start..end.unwrap_or(usize::MAX).min(text.len())),
@@ -60,7 +60,7 @@ fn without_spaces(text: Str) -> Str {
     text.iter().filter(|byte| !is_space(byte)).map(|&byte| char::from(byte)).collect::<String>().into()
 }
 
-/// The first letter of each word. Sprig reads each byte as a character here, which garbles text outside ASCII.
+/// Returns each word's first letter. Sprig reads each byte as a character here, which garbles text outside ASCII.
 fn initials(text: Str) -> String {
     text.as_bytes().split(is_space).filter_map(|word| word.first().copied().map(char::from)).collect()
 }
@@ -133,7 +133,8 @@ fn split_to_map(separator: Str, limit: i64, text: Str) -> Map {
     parts.map(|(index, part)| (format!("_{index}"), part)).collect::<Map>().with_type(&Type::STRING_MAP)
 }
 
-/// At most `limit` parts, of which the last holds all that is left. An empty separator splits into characters.
+/// Splits into at most `limit` parts, of which the last holds all that is left. An empty separator splits into
+/// characters.
 fn split(text: &Str, separator: &[u8], limit: usize) -> Vec<Str> {
     if !separator.is_empty() {
         return text.splitn_str(limit, separator).map(|part| text.share(part)).collect();

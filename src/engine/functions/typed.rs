@@ -27,36 +27,36 @@ pub struct Function {
     pub body: fn(&mut Call, &mut [Value]) -> Result<Value, String>,
 }
 
-pub type Result<T, E = Failure> = std::result::Result<T, E>;
+pub type Result<T, E = FunctionError> = std::result::Result<T, E>;
 
-/// Why a function failed. The engine adds its name and its position.
+/// Says why a function failed. The executor adds the function's name and position.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Failure(pub String);
+pub struct FunctionError(pub String);
 
-impl From<String> for Failure {
+impl From<String> for FunctionError {
     fn from(message: String) -> Self {
         Self(message)
     }
 }
 
-impl From<&str> for Failure {
+impl From<&str> for FunctionError {
     fn from(message: &str) -> Self {
         Self(message.into())
     }
 }
 
-impl From<TooDeep> for Failure {
+impl From<TooDeep> for FunctionError {
     fn from(error: TooDeep) -> Self {
         Self(error.to_string())
     }
 }
 
-/// Go's `int64`, as a parameter or a result. A plain `i64` is Go's `int`.
+/// Stands for Go's `int64`, as a parameter or a result. A plain `i64` is Go's `int`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Int64(pub i64);
 
-/// Any number of further arguments, as a last parameter.
+/// As a function's last parameter, this takes any number of further arguments.
 pub struct Rest<T>(pub Vec<T>);
 
 impl<T> std::ops::Deref for Rest<T> {
@@ -76,7 +76,7 @@ impl<T> IntoIterator for Rest<T> {
     }
 }
 
-/// A type that a function's parameter may have.
+/// A function's parameter may have any type that implements this trait.
 pub trait Argument: Sized {
     const PARAMETER: Parameter;
 
@@ -117,15 +117,15 @@ impl Argument for Value {
     }
 }
 
-/// One [`Argument`], or the [`Rest`] of them.
-pub trait Arguments: Sized {
+/// Takes one [`Argument`], or the [`Rest`] of them, from the values of a call.
+pub trait FromArguments: Sized {
     const EACH: Parameter;
     const VARIADIC: bool;
 
     fn take(values: &mut IterMut<Value>) -> Option<Self>;
 }
 
-impl<T: Argument> Arguments for T {
+impl<T: Argument> FromArguments for T {
     const EACH: Parameter = T::PARAMETER;
     const VARIADIC: bool = false;
 
@@ -135,7 +135,7 @@ impl<T: Argument> Arguments for T {
     }
 }
 
-impl<T: Argument> Arguments for Rest<T> {
+impl<T: Argument> FromArguments for Rest<T> {
     const EACH: Parameter = T::PARAMETER;
     const VARIADIC: bool = true;
 
@@ -148,14 +148,14 @@ impl<T: Argument> Arguments for Rest<T> {
     }
 }
 
-/// A type that a function may return.
-pub trait Outcome {
+/// A function may return any type that implements this trait.
+pub trait ReturnValue {
     fn into_result(self) -> Result<Value, String>;
 }
 
-macro_rules! outcomes {
+macro_rules! return_values {
     ($($rust:ty),*) => {$(
-        impl Outcome for $rust {
+        impl ReturnValue for $rust {
             #[inline]
             fn into_result(self) -> Result<Value, String> {
                 Ok(self.into())
@@ -164,7 +164,7 @@ macro_rules! outcomes {
     )*};
 }
 
-outcomes!(Value, bool, f64, Str, &str, String, Vec<u8>, List, Vec<Value>, Map, Int64);
+return_values!(Value, bool, f64, Str, &str, String, Vec<u8>, List, Vec<Value>, Map, Int64);
 
 impl From<Int64> for Value {
     fn from(number: Int64) -> Self {
@@ -172,27 +172,27 @@ impl From<Int64> for Value {
     }
 }
 
-impl Outcome for i64 {
+impl ReturnValue for i64 {
     fn into_result(self) -> Result<Value, String> {
         Ok(Value::Int(self))
     }
 }
 
-impl<T: Outcome> Outcome for Option<T> {
+impl<T: ReturnValue> ReturnValue for Option<T> {
     fn into_result(self) -> Result<Value, String> {
         self.map_or(Ok(Value::Nil), T::into_result)
     }
 }
 
-impl<T: Outcome, E: Display> Outcome for Result<T, E> {
+impl<T: ReturnValue, E: Display> ReturnValue for Result<T, E> {
     #[inline]
     fn into_result(self) -> Result<Value, String> {
         self.map_err(|error| error.to_string())?.into_result()
     }
 }
 
-/// A Rust function that templates can call. `Shape` only tells the implementations apart.
-pub trait Native<Shape> {
+/// Lets templates call a Rust function. `Marker` only tells the implementations apart.
+pub trait Native<Marker> {
     const PARAMETERS: &'static [Parameter];
     const VARIADIC: bool;
 
@@ -202,17 +202,20 @@ pub trait Native<Shape> {
 pub struct Plain<Parameters>(PhantomData<Parameters>);
 pub struct WithCall<Parameters>(PhantomData<Parameters>);
 
-pub const fn signature<Shape, F: Native<Shape>>(name: &'static str, _function: &F) -> Signature {
+pub const fn signature<Marker, F: Native<Marker>>(name: &'static str, _function: &F) -> Signature {
     Signature { name, parameters: F::PARAMETERS, variadic: F::VARIADIC }
 }
 
-fn next<T: Arguments>(values: &mut IterMut<Value>) -> Result<T, String> {
+fn next<T: FromArguments>(values: &mut IterMut<Value>) -> Result<T, String> {
     T::take(values).ok_or_else(|| format!("wrong type for value; expected {}", T::EACH.type_name()))
 }
 
 macro_rules! native {
     ($($argument:ident)*) => {
-        impl<F: Fn($($argument),*) -> R, R: Outcome, $($argument: Arguments),*> Native<Plain<($($argument,)*)>> for F {
+        impl<F, R: ReturnValue, $($argument: FromArguments),*> Native<Plain<($($argument,)*)>> for F
+        where
+            F: Fn($($argument),*) -> R,
+        {
             const PARAMETERS: &'static [Parameter] = &[$($argument::EACH),*];
             const VARIADIC: bool = false $(|| $argument::VARIADIC)*;
 
@@ -222,7 +225,7 @@ macro_rules! native {
             }
         }
 
-        impl<F, R: Outcome, $($argument: Arguments),*> Native<WithCall<($($argument,)*)>> for F
+        impl<F, R: ReturnValue, $($argument: FromArguments),*> Native<WithCall<($($argument,)*)>> for F
         where
             F: Fn(&mut Call, $($argument),*) -> R,
         {

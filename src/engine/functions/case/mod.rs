@@ -1,4 +1,4 @@
-//! Sprig's changes of case.
+//! Implements Sprig's functions that change the case of text.
 
 mod words;
 

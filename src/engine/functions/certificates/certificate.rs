@@ -1,4 +1,4 @@
-//! A certificate with its key, as templates get it: `.Cert` and `.Key`.
+//! Templates get a certificate and its key as an object with the fields `.Cert` and `.Key`.
 //!
 //! An RSA key takes longer to make than most charts take to render, and charts often ask for certificates that
 //! they then do not use. So the work waits until a field is read.
@@ -19,26 +19,26 @@ const TYPE: &str = "sprig.certificate";
 
 pub enum Certificate {
     Ready(Pair),
-    Ordered(Box<Order>, RefCell<Option<Pair>>),
+    Deferred(Box<CertificateRequest>, RefCell<Option<Pair>>),
 }
 
-/// A certificate and its private key, both in PEM.
+/// Holds a certificate and its private key, both in PEM.
 #[derive(Clone)]
 pub struct Pair {
     pub certificate: Str,
-    /// A cluster seldom holds the key of an authority, so one that was taken over from there has none.
+    /// A certificate that was taken over from a cluster may have no key, since a CA's key is seldom stored there.
     pub key: Option<Str>,
 }
 
-/// What it takes to issue a certificate.
-pub struct Order {
+/// Holds everything that is needed to issue a certificate.
+pub struct CertificateRequest {
     pub draw: Draw,
     pub profile: Profile,
-    /// Without one, the certificate is self-signed.
+    /// Without an authority, the certificate is self-signed.
     pub authority: Option<Rc<Certificate>>,
 }
 
-/// Whether a certificate is wanted with its key.
+/// Says whether the caller needs only the certificate, or its key too.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Need {
     Certificate,
@@ -46,45 +46,45 @@ enum Need {
 }
 
 impl Certificate {
-    /// A certificate for a new key. Whatever can go wrong does so now, as in Helm, and not at the first use.
-    pub fn with_new_key(order: Order) -> Result<Self> {
-        match order.authority.as_deref() {
+    /// Defers making the certificate and its new key. As in Helm, a bad authority fails now, and not at the first use.
+    pub fn with_new_key(request: CertificateRequest) -> Result<Self> {
+        match request.authority.as_deref() {
             Some(authority @ Self::Ready(_)) => _ = authority.issuer()?,
             // An intermediate is issued at once, so that no chain of waiting certificates is longer than two.
-            Some(authority @ Self::Ordered(its, _)) if its.authority.is_some() => {
+            Some(authority @ Self::Deferred(its_request, _)) if its_request.authority.is_some() => {
                 _ = authority.pair(Need::Certificate)?
             }
             _ => {}
         }
-        Ok(Self::Ordered(Box::new(order), RefCell::default()))
+        Ok(Self::Deferred(Box::new(request), RefCell::default()))
     }
 
-    pub fn with_key(order: &Order, key: &PrivateKey) -> Result<Self> {
-        let generated = match order.draw.offered(Kind::Certificate) {
-            Some(offered) if order.is_met_by(&offered.value, Some(key))? => offered,
-            _ => Generated::new(Kind::Certificate, order.issue(key)?),
+    pub fn with_key(request: &CertificateRequest, key: &PrivateKey) -> Result<Self> {
+        let generated = match request.draw.offered(Kind::Certificate) {
+            Some(offered) if request.is_met_by(&offered.value, Some(key))? => offered,
+            _ => Generated::new(Kind::Certificate, request.issue(key)?),
         };
-        order.draw.note(&generated);
+        request.draw.note(&generated);
         Ok(Self::Ready(Pair { certificate: generated.value.into(), key: Some(key.to_pem()?.into()) }))
     }
 
     fn pair(&self, need: Need) -> Result<Pair> {
-        let (order, issued) = match self {
+        let (request, issued) = match self {
             Self::Ready(pair) => return Ok(pair.clone()),
-            Self::Ordered(order, issued) => (order, issued),
+            Self::Deferred(request, issued) => (request, issued),
         };
         let known = issued.borrow().clone();
         match known {
             Some(pair) if need == Need::Certificate || pair.key.is_some() => Ok(pair),
-            _ => Ok(issued.borrow_mut().insert(order.fill(need)?).clone()),
+            _ => Ok(issued.borrow_mut().insert(request.reuse_or_issue(need)?).clone()),
         }
     }
 
-    /// The certificate, unless it is neither issued nor remembered, and so cannot have signed anything.
+    /// Returns the certificate, or `None` if it is neither issued nor remembered, and so cannot have signed anything.
     fn existing(&self) -> Result<Option<Issued>> {
-        if let Self::Ordered(order, issued) = self
+        if let Self::Deferred(request, issued) = self
             && issued.borrow().is_none()
-            && order.draw.offered(Kind::KeyPair).is_none()
+            && request.draw.offered(Kind::KeyPair).is_none()
         {
             return Ok(None);
         }
@@ -97,15 +97,17 @@ impl Certificate {
     }
 }
 
-impl Order {
-    /// The remembered pair if it still meets the order. Otherwise a new certificate, for the remembered key if any.
-    fn fill(&self, need: Need) -> Result<Pair> {
+impl CertificateRequest {
+    /// Returns the remembered pair if it still meets the request. Otherwise issues a new certificate, for the
+    /// remembered key if there is one.
+    fn reuse_or_issue(&self, need: Need) -> Result<Pair> {
         let mut generated = self.draw.offered(Kind::KeyPair).unwrap_or(Generated::new(Kind::KeyPair, String::new()));
         let key = generated.key.as_ref().and_then(|key| PrivateKey::from_pem(key.as_bytes()).ok());
         if key.is_none() {
             generated.key = None;
         }
-        if need == Need::Key && key.is_none() || !self.is_met_by(&generated.value, key.as_ref())? {
+        let lacks_needed_key = need == Need::Key && key.is_none();
+        if lacks_needed_key || !self.is_met_by(&generated.value, key.as_ref())? {
             let key = key.map_or_else(|| PrivateKey::generate_rsa(&self.draw, KeySize::Rsa2048), Ok)?;
             generated.value = self.issue(&key)?;
             generated.key.get_or_insert(key.to_pem()?);
@@ -122,11 +124,11 @@ impl Order {
     fn is_met_by(&self, certificate: &str, key: Option<&PrivateKey>) -> Result<bool> {
         let Ok(issued) = Issued::from_pem(certificate.as_bytes()) else { return Ok(false) };
         let is_for_key = key.map_or(Ok(true), |key| issued.is_for(key))?;
-        if !is_for_key || !issued.says(&self.profile) || issued.is_due(self.draw.now) {
+        if !is_for_key || !issued.matches_profile(&self.profile) || issued.is_due(self.draw.now) {
             return Ok(false);
         }
         let Some(authority) = &self.authority else { return Ok(issued.is_signed_by(&issued)) };
-        // An authority that no template shows is unknown after a takeover, and nobody can check against it.
+        // After a takeover, a CA that is in no manifest is unknown, so there is nothing to check the signature against.
         let Some(authority) = authority.existing()? else { return Ok(true) };
         let was_renewed_since = issued.not_before < authority.not_before && authority.not_before <= self.draw.now;
         Ok(issued.is_signed_by(&authority) && !was_renewed_since)

@@ -1,4 +1,4 @@
-//! The pieces of DER that keys and certificates are put together from.
+//! Encodes and decodes the DER elements that make up keys and certificates.
 
 use pem::{EncodeConfig, LineEnding, Pem};
 use yasna::Tag;
@@ -9,7 +9,7 @@ pub fn sequence(elements: &[impl AsRef<[u8]>]) -> Vec<u8> {
     der(|writer| writer.write_sequence(|items| elements.iter().for_each(|item| items.next().write_der(item.as_ref()))))
 }
 
-/// The inverse of [`sequence`].
+/// Splits a DER sequence into its elements, which reverses [`sequence`].
 pub fn elements(sequence: &[u8]) -> Option<Vec<Vec<u8>>> {
     yasna::parse_der(sequence, |reader| reader.collect_sequence_of(|item| item.read_der())).ok()
 }
@@ -30,12 +30,12 @@ pub fn bit_string(bytes: &[u8]) -> Vec<u8> {
     der(|writer| writer.write_bitvec_bytes(bytes, bytes.len() * 8))
 }
 
-/// `element` inside a tag of its context.
+/// Wraps `element` in an explicit context-specific tag.
 pub fn tagged(number: u64, element: &[u8]) -> Vec<u8> {
     der(|writer| writer.write_tagged(Tag::context(number), |inner| inner.write_der(element)))
 }
 
-/// `content` under a tag that replaces its own.
+/// Encodes `content` under an implicit tag, which replaces its own.
 pub fn implicit(tag: Tag, content: &[u8]) -> Vec<u8> {
     der(|writer| writer.write_tagged_implicit(tag, |inner| inner.write_bytes(content)))
 }
@@ -44,8 +44,8 @@ pub fn to_pem(label: &str, der: &[u8]) -> String {
     pem::encode_config(&Pem::new(label, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
-/// The first block. As in Go, its two marks must have lines of their own, so that PEM whose lines YAML has joined or
-/// indented fails here and not in a pod.
+/// Parses the first PEM block. As in Go, its `BEGIN` and `END` markers must have lines of their own, so that PEM whose
+/// lines YAML has joined or indented fails here and not in a pod.
 pub fn from_pem(text: &[u8]) -> Option<Pem> {
     let block = pem::parse(text).ok()?;
     let has_line = |mark| {

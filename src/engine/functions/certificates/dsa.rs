@@ -1,4 +1,4 @@
-//! DSA keys of 2048 and 256 bits, which `genPrivateKey` offers and our cryptography library does not.
+//! Generates DSA keys of 2048 and 256 bits, which `genPrivateKey` offers and our cryptography library does not.
 
 use num_bigint::BigUint;
 use num_prime::PrimalityTestConfig;
@@ -6,7 +6,7 @@ use num_prime::nt_funcs::is_prime;
 use num_traits::{One, Zero};
 use rand_chacha::rand_core::Rng;
 
-/// A new key with new parameters, in OpenSSL's DER: a zero, then p, q, g, y and x.
+/// Generates a key with new parameters, in OpenSSL's DER: a zero, then p, q, g, y and x.
 pub fn generate(rng: &mut impl Rng) -> Vec<u8> {
     let numbers = numbers(rng, 2048, 256);
     yasna::construct_der(|der| {
@@ -30,7 +30,7 @@ fn numbers(rng: &mut impl Rng, modulus_bits: u64, order_bits: u64) -> [BigUint; 
     [modulus, order, generator, public, private]
 }
 
-/// A prime of exactly `bits` that is one more than a multiple of `step`.
+/// Finds a prime of exactly `bits` bits that is one more than a multiple of `step`.
 fn prime(rng: &mut impl Rng, bits: u64, step: &BigUint) -> BigUint {
     loop {
         let drawn = nonzero_below(rng, &(BigUint::one() << bits));

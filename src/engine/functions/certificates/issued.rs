@@ -1,4 +1,4 @@
-//! An existing certificate: what it says, who signed it, and its renewal.
+//! Parses an existing certificate, checks who signed it, and renews it.
 
 use std::net::IpAddr;
 
@@ -12,7 +12,7 @@ use super::key::PrivateKey;
 use super::x509::{Issuer, Profile};
 use crate::engine::functions::{Draw, Generated, Result};
 
-/// Those with which Sprig and we sign.
+/// Sprig and this engine sign only with these algorithms.
 static SIGNATURES: [&dyn VerificationAlgorithm; 5] = [
     &signature::RSA_PKCS1_2048_8192_SHA256,
     &signature::ECDSA_P256_SHA256_ASN1,
@@ -73,7 +73,8 @@ impl Issued {
         })
     }
 
-    /// When two thirds of its life have passed. One that was issued expired would gain nothing by a renewal.
+    /// Returns the time when two thirds of the certificate's life have passed. A certificate that was issued already
+    /// expired gives `None`, because a renewal would not help it.
     pub fn renew_at(&self) -> Option<Timestamp> {
         let lifetime = self.profile.lifetime;
         self.not_before.checked_add(lifetime / 3 * 2).ok().filter(|time| *time > self.not_before)
@@ -90,9 +91,9 @@ impl Issued {
         self.issuer == authority.subject && SIGNATURES.iter().any(verifies)
     }
 
-    /// A key pair like this one, valid from now on. Without an `authority` it is self-signed.
+    /// Issues this certificate again, valid from now on. Without an `authority` it is self-signed.
     ///
-    /// It keeps its `key`, so that old and new certificates accept each other while Pods come to see the new ones.
+    /// The key is kept, so that old and new certificates accept each other while Pods come to see the new ones.
     pub fn renew(&self, draw: &Draw, pair: &Generated, authority: Option<&Generated>) -> Result<Generated> {
         let key = match &pair.key {
             Some(key) => key.clone(),
@@ -108,8 +109,8 @@ impl Issued {
         Ok(key.public_key()?.bits == self.public_key)
     }
 
-    /// The order of the names does not count, and a certificate's times are whole seconds.
-    pub(super) fn says(&self, wanted: &Profile) -> bool {
+    /// Compares with the `wanted` profile. Names may be in any order, and certificates round their times to seconds.
+    pub(super) fn matches_profile(&self, wanted: &Profile) -> bool {
         let names = |profile: &Profile| {
             let addresses = profile.addresses.iter().map(|address| address.to_canonical().to_string());
             addresses.chain(profile.dns_names.iter().cloned()).collect::<std::collections::BTreeSet<_>>()

@@ -1,4 +1,4 @@
-//! Private keys: making them, reading and writing them as Go does, and signing with them.
+//! Generates private keys, reads and writes them as Go does, and signs with them.
 
 use aws_lc_rs::encoding::{AsBigEndian, AsDer};
 use aws_lc_rs::error::Unspecified;
@@ -8,7 +8,7 @@ use aws_lc_rs::signature::{self, EcdsaKeyPair, EcdsaSigningAlgorithm, Ed25519Key
 
 use super::der::{bit_string, der, elements, from_pem, identifier, null, octet_string, sequence, tagged, to_pem};
 use super::dsa;
-use crate::engine::functions::{Draw, Failure, Result, random};
+use crate::engine::functions::{Draw, FunctionError, Result, random};
 
 const RSA: &[u64] = &[1, 2, 840, 113549, 1, 1, 1];
 const RSA_WITH_SHA256: &[u64] = &[1, 2, 840, 113549, 1, 1, 11];
@@ -40,7 +40,7 @@ static CURVES: [Curve; 3] = [
 ];
 
 pub enum PrivateKey {
-    /// Both in PKCS #1. Kept as DER, since a key too short to sign with may still be passed on.
+    /// Both keys stay in PKCS #1 DER, since a key that is too short to sign with may still be passed on.
     Rsa {
         private: Vec<u8>,
         public: Vec<u8>,
@@ -55,14 +55,14 @@ impl PrivateKey {
         if draw.is_rehearsal {
             return Self::generate_ecdsa(draw);
         }
-        let pkcs8 = draw.taped(format!("{size:?}").as_bytes(), || {
+        let pkcs8 = draw.record_or_replay(format!("{size:?}").as_bytes(), || {
             Ok::<_, Unspecified>(rsa::KeyPair::generate(size)?.as_der()?.as_ref().to_vec())
         })?;
         Self::from_pkcs8(&pkcs8).ok_or_else(|| Unspecified.into())
     }
 
     pub fn generate_ecdsa(draw: &Draw) -> Result<Self> {
-        let pkcs8 = draw.taped(b"P-256", || {
+        let pkcs8 = draw.record_or_replay(b"P-256", || {
             Ok::<_, Unspecified>(EcdsaKeyPair::generate(CURVES[0].signing)?.to_pkcs8v1()?.as_ref().to_vec())
         })?;
         Self::from_pkcs8(&pkcs8).ok_or_else(|| Unspecified.into())
@@ -73,12 +73,12 @@ impl PrivateKey {
         Ok(Self::Ed25519(Ed25519KeyPair::from_seed_unchecked(&seed).map_err(Unspecified::from)?))
     }
 
-    /// The seed would give the same key again, but only after seconds.
+    /// The seed would give the same key again, but only after seconds of work, so the key is recorded.
     pub fn generate_dsa(draw: &Draw) -> Result<Self> {
         if draw.is_rehearsal {
             return Self::generate_ecdsa(draw);
         }
-        draw.taped(b"DSA", || Ok(dsa::generate(&mut draw.rng()))).map(Self::Dsa)
+        draw.record_or_replay(b"DSA", || Ok(dsa::generate(&mut draw.rng()))).map(Self::Dsa)
     }
 
     pub fn from_pem(text: &[u8]) -> Result<Self> {
@@ -89,7 +89,10 @@ impl PrivateKey {
             "PRIVATE KEY" => Self::from_pkcs8(der),
             "RSA PRIVATE KEY" => Self::from_pkcs1(der),
             "EC PRIVATE KEY" => Self::from_elliptic(der),
-            "DSA PRIVATE KEY" => elements(der).filter(|numbers| numbers.len() >= 6).map(|_| Self::Dsa(der.to_vec())),
+            "DSA PRIVATE KEY" => match elements(der) {
+                Some(numbers) if numbers.len() >= 6 => Some(Self::Dsa(der.to_vec())),
+                _ => None,
+            },
             _ => return Err(format!("parsing private key: no private key data in PEM block of type {label}").into()),
         };
         key.ok_or_else(|| "parsing private key: it is damaged, or not RSA, Ed25519, P-256, P-384 or P-521".into())
@@ -129,7 +132,7 @@ impl PrivateKey {
         }
     }
 
-    /// In the format of the key's own kind, and in PKCS #8 only where there is none.
+    /// Writes the key in its algorithm's own format. Only Ed25519, which has none, is written in PKCS #8.
     pub fn to_pem(&self) -> Result<String> {
         Ok(match self {
             Self::Rsa { private, .. } => to_pem("RSA PRIVATE KEY", private),
@@ -158,7 +161,7 @@ impl PrivateKey {
         Ok(PublicKey { algorithm, bits })
     }
 
-    /// The DER that names what [`Self::sign`] does.
+    /// Returns the DER identifier of the algorithm that [`Self::sign`] uses.
     pub fn signature_algorithm(&self) -> Result<Vec<u8>> {
         match self {
             Self::Rsa { .. } => Ok(sequence(&[identifier(RSA_WITH_SHA256), null()])),
@@ -178,8 +181,8 @@ impl PrivateKey {
                 pair.sign(&signature::RSA_PKCS1_SHA256, &SystemRandom::new(), message, &mut signature)?;
                 Ok(signature)
             }
-            // The only one of these signatures that differs each time.
-            Self::Ecdsa(_, pair) => draw.taped(&[pair.public_key().as_ref(), message].concat(), || {
+            // Only an ECDSA signature differs each time, so only that one is recorded.
+            Self::Ecdsa(_, pair) => draw.record_or_replay(&[pair.public_key().as_ref(), message].concat(), || {
                 Ok(pair.sign(&SystemRandom::new(), message)?.as_ref().to_vec())
             }),
             Self::Ed25519(pair) => Ok(pair.try_sign(message)?.as_ref().to_vec()),
@@ -196,7 +199,7 @@ pub struct PublicKey<'a> {
     pub bits: &'a [u8],
 }
 
-impl From<Unspecified> for Failure {
+impl From<Unspecified> for FunctionError {
     fn from(_: Unspecified) -> Self {
         "the cryptography library failed".into()
     }

@@ -1,4 +1,4 @@
-//! Sprig's functions for private keys and certificates.
+//! Implements Sprig's functions for private keys and certificates.
 
 mod certificate;
 mod der;
@@ -12,7 +12,7 @@ mod x509;
 use std::rc::Rc;
 
 use aws_lc_rs::rsa::KeySize;
-use certificate::{Certificate, Order, Pair};
+use certificate::{Certificate, CertificateRequest, Pair};
 pub use issued::Issued;
 use jiff::SignedDuration;
 use key::PrivateKey;
@@ -37,11 +37,12 @@ pub static FUNCTIONS: &[Function] = functions! {
         with_key(self_signed(call, name, addresses, dns_names, days)?, key)
     },
     "genSignedCert" => |call: &mut Call, name: Str, addresses: List, dns_names: List, days: i64, by: Authority| {
-        with_new_key(Order { authority: Some(by), ..self_signed(call, name, addresses, dns_names, days)? })
+        with_new_key(CertificateRequest { authority: Some(by), ..self_signed(call, name, addresses, dns_names, days)? })
     },
     "genSignedCertWithKey" =>
         |call: &mut Call, name: Str, addresses: List, dns_names: List, days: i64, by: Authority, key: Str| {
-            with_key(Order { authority: Some(by), ..self_signed(call, name, addresses, dns_names, days)? }, key)
+            let request = self_signed(call, name, addresses, dns_names, days)?;
+            with_key(CertificateRequest { authority: Some(by), ..request }, key)
         },
 };
 
@@ -52,7 +53,7 @@ fn private_key(call: &mut Call, algorithm: Str) -> Result<Vec<u8>> {
         b"dsa" => PrivateKey::generate_dsa,
         b"ecdsa" => PrivateKey::generate_ecdsa,
         b"ed25519" => PrivateKey::generate_ed25519,
-        // Sprig returns its complaint as the key.
+        // Sprig returns its error message as the key.
         _ => return Ok([b"Unknown type ", &*algorithm].concat()),
     };
     let draw = call.draw();
@@ -68,21 +69,21 @@ fn from_base64(certificate: Str, key: Str) -> Result<Value> {
     Ok(Value::object(Certificate::Ready(Pair { certificate: certificate.into(), key: Some(key.into()) })))
 }
 
-fn with_new_key(order: Order) -> Result<Value> {
-    Certificate::with_new_key(order).map(Value::object)
+fn with_new_key(request: CertificateRequest) -> Result<Value> {
+    Certificate::with_new_key(request).map(Value::object)
 }
 
-fn with_key(order: Order, key: Str) -> Result<Value> {
-    Certificate::with_key(&order, &PrivateKey::from_pem(&key)?).map(Value::object)
+fn with_key(request: CertificateRequest, key: Str) -> Result<Value> {
+    Certificate::with_key(&request, &PrivateKey::from_pem(&key)?).map(Value::object)
 }
 
-fn authority(call: &mut Call, name: Str, days: i64) -> Result<Order> {
-    let mut order = self_signed(call, name, List::nil(), List::nil(), days)?;
-    order.profile.is_authority = true;
-    Ok(order)
+fn authority(call: &mut Call, name: Str, days: i64) -> Result<CertificateRequest> {
+    let mut request = self_signed(call, name, List::nil(), List::nil(), days)?;
+    request.profile.is_authority = true;
+    Ok(request)
 }
 
-fn self_signed(call: &mut Call, name: Str, addresses: List, dns_names: List, days: i64) -> Result<Order> {
+fn self_signed(call: &mut Call, name: Str, addresses: List, dns_names: List, days: i64) -> Result<CertificateRequest> {
     let address = |value: &Value| {
         let text = text_of(value, "IP address")?;
         text.parse().map_err(|_| format!("error parsing ip: {text}").into())
@@ -98,7 +99,7 @@ fn self_signed(call: &mut Call, name: Str, addresses: List, dns_names: List, day
         lifetime: SignedDuration::from_nanos(DAY.0.wrapping_mul(days)),
         is_authority: false,
     };
-    Ok(Order { draw: call.draw(), profile, authority: None })
+    Ok(CertificateRequest { draw: call.draw(), profile, authority: None })
 }
 
 fn text_of(value: &Value, what: &str) -> Result<String> {

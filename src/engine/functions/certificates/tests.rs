@@ -21,7 +21,7 @@ fn render(template: &str, dot: impl Into<Value>, entropy: &mut Entropy) -> Strin
     String::from_utf8(templates.render("test", &dot.into(), &mut context).unwrap()).unwrap()
 }
 
-/// `pems` has the authority, the server's certificate and the server's key.
+/// Runs a TLS handshake in memory. `pems` holds the CA, the server's certificate and the server's key.
 fn handshake(pems: &str, host: &'static str) -> Result<(), rustls::Error> {
     let mut certificates = CertificateDer::pem_slice_iter(pems.as_bytes()).map(Result::unwrap);
     let mut roots = RootCertStore::empty();
@@ -72,7 +72,7 @@ fn a_client_that_trusts_the_authority_accepts_the_server_under_its_names() {
     }
 }
 
-/// All of a certificate that does not depend on its key, its serial number or the clock.
+/// Describes the parts of a certificate that do not depend on its key, its serial number or the clock.
 fn form(block: &pem::Pem) -> String {
     let (_, certificate) = x509_parser::parse_x509_certificate(block.contents()).unwrap();
     let extensions = certificate.extensions().iter().map(|extension| {

@@ -1,4 +1,4 @@
-//! X.509 certificates with the fields, the extensions and the order that Sprig's have.
+//! Builds X.509 certificates with the same fields and extensions as Sprig's, in the same order.
 
 use std::net::IpAddr;
 
@@ -22,7 +22,7 @@ const EXTENDED_KEY_USAGE: &[u64] = &[2, 5, 29, 37];
 const SERVER_AUTHENTICATION: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 1];
 const CLIENT_AUTHENTICATION: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 2];
 
-/// All that a certificate says, but for its key, its issuer and its start.
+/// A profile is the content of a certificate, except for its key, its issuer and its start time.
 #[derive(Clone)]
 pub struct Profile {
     pub common_name: String,
@@ -51,7 +51,7 @@ impl Issuer {
 }
 
 impl Profile {
-    /// The certificate for `key`, in PEM, valid from now on. Without an issuer it is self-signed.
+    /// Issues a certificate for `key`, in PEM, valid from now on. Without an issuer it is self-signed.
     pub fn issue(&self, draw: &Draw, key: &PrivateKey, issuer: Option<&Issuer>) -> Result<String> {
         let subject = self.subject();
         let public_key = key.public_key()?;
@@ -83,7 +83,7 @@ impl Profile {
     }
 
     fn extensions(&self, public_key: &[u8], issuer_key_id: Option<&[u8]>) -> Vec<u8> {
-        // Digital signature and key encipherment; for an authority also the signing of certificates.
+        // The bits allow digital signatures and key encipherment. A CA may also sign certificates.
         let (usages, bits) = if self.is_authority { (0b1010_0100, 6) } else { (0b1010_0000, 3) };
         let mut extensions = vec![
             critical(KEY_USAGE, &der(|writer| writer.write_bitvec_bytes(&[usages], bits))),

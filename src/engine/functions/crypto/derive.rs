@@ -1,4 +1,4 @@
-//! `derivePassword`: the Master Password algorithm, which gives the same password for the same inputs.
+//! Implements `derivePassword` by the Master Password algorithm, which gives the same password for the same inputs.
 
 use aws_lc_rs::hmac;
 
@@ -23,7 +23,7 @@ pub fn password(counter: u32, kind: Str, master_password: Str, user: Str, site: 
     Ok(pattern.bytes().map(characters).zip(choices).map(|(class, choice)| class[choice % class.len()]).collect())
 }
 
-/// The algorithm's patterns for a kind of password. Each letter names a class of [`characters`].
+/// Returns the algorithm's patterns for a kind of password. Each letter names a class of [`characters`].
 fn patterns(kind: &[u8]) -> Option<&'static str> {
     Some(match kind {
         b"maximum" => "anoxxxxxxxxxxxxxxxxx axxxxxxxxxxxxxxxxxno",

@@ -1,4 +1,4 @@
-//! Password hashes, derived passwords and AES.
+//! Implements Sprig's password hashes, derived passwords and AES.
 
 mod derive;
 
@@ -24,7 +24,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     "decryptAES" => decrypt_aes,
 };
 
-/// As in Sprig, a password that is too long gives a complaint in place of the hash.
+/// As in Sprig, a password that is too long gives an error message in place of the hash.
 fn bcrypt(call: &mut Call, password: Str) -> Result<String, bcrypt::BcryptError> {
     if password.len() > BCRYPT_MAX_BYTES {
         return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".to_owned());
@@ -32,7 +32,8 @@ fn bcrypt(call: &mut Call, password: Str) -> Result<String, bcrypt::BcryptError>
     let draw = call.draw();
     let cost = if draw.is_rehearsal { BCRYPT_LOWEST_COST } else { BCRYPT_COST };
     let make = || {
-        let made = draw.taped(&password, || hash(&password, cost, random::array(&mut draw.rng())).map(Vec::from))?;
+        let made =
+            draw.record_or_replay(&password, || hash(&password, cost, random::array(&mut draw.rng())).map(Vec::from))?;
         Ok(String::from_utf8_lossy(&made).into_owned())
     };
     draw.derived(Kind::Hash, &[&password], |known| bcrypt::verify(&*password, known).unwrap_or(false), make)
@@ -49,7 +50,7 @@ fn htpasswd(call: &mut Call, user: Str, password: Str) -> Result<Vec<u8>, bcrypt
     Ok([&*user, b":", bcrypt(call, password)?.as_bytes()].concat())
 }
 
-/// Base64 of a random IV and the text in AES-256-CBC with PKCS #7 padding.
+/// Encrypts with AES-256-CBC and PKCS #7 padding. The result is the base64 of a random IV and the ciphertext.
 fn encrypt_aes(call: &mut Call, password: Str, text: Str) -> Result<String, Unspecified> {
     if text.is_empty() {
         return Ok(String::new());
@@ -75,7 +76,7 @@ fn decrypt_aes(password: Str, text: Str) -> Result<Vec<u8>> {
     decrypt(&password, &sealed).ok_or_else(|| "the text does not come from encryptAES with this password".into())
 }
 
-/// Sprig believes the last byte about the padding's length, and checks no other.
+/// Like Sprig, this takes the padding's length from the last byte, and does not check the other padding bytes.
 fn decrypt(password: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
     let (iv, blocks) = sealed.split_first_chunk::<BLOCK>()?;
     let mut plain = blocks.to_vec();
@@ -84,7 +85,7 @@ fn decrypt(password: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
     Some(plain)
 }
 
-/// The password is the key, cut or filled with zeros.
+/// The password is the key, cut or padded with zeros to 32 bytes.
 fn aes_key(password: &[u8]) -> Result<UnboundCipherKey, Unspecified> {
     let key: [u8; 32] = std::array::from_fn(|index| password.get(index).copied().unwrap_or(0));
     UnboundCipherKey::new(&AES_256, &key)

@@ -1,4 +1,4 @@
-//! Go's layouts, which spell a format as the moment `Mon Jan 2 15:04:05 MST 2006`, and writing a time in one.
+//! Formats a time by a Go layout, which spells a format as the moment `Mon Jan 2 15:04:05 MST 2006`.
 
 use std::io::Write;
 
@@ -34,13 +34,13 @@ pub fn format(time: &Time, mut layout: &[u8]) -> Vec<u8> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Element {
+pub enum LayoutElement {
     Year,
     YearOfCentury,
-    Number(Unit, Padding),
+    Number(TimeUnit, Padding),
     MonthName(Length),
     WeekdayName(Length),
-    /// The words for before and after noon.
+    /// Holds the words for before and after noon.
     Meridiem([&'static str; 2]),
     ZoneName,
     Offset(OffsetStyle),
@@ -52,7 +52,7 @@ pub enum Element {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Unit {
+pub enum TimeUnit {
     Month,
     Day,
     DayOfYear,
@@ -62,7 +62,7 @@ pub enum Unit {
     Second,
 }
 
-impl Unit {
+impl TimeUnit {
     pub fn width(self) -> usize {
         if self == Self::DayOfYear { 3 } else { 2 }
     }
@@ -89,15 +89,15 @@ impl Length {
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct OffsetStyle {
-    /// How many of hours, minutes and seconds there are.
+    /// The offset has 1 to 3 parts: hours, then minutes, then seconds.
     pub parts: usize,
     pub separator: &'static str,
     pub z_for_utc: bool,
 }
 
-/// Where one spelling starts another, the longer comes first.
-const SPELLINGS: [(&str, Element); 23] = {
-    use {Element::*, Length::*, Padding::*, Unit::*};
+/// Where one spelling is a prefix of another, the longer comes first.
+const SPELLINGS: [(&str, LayoutElement); 23] = {
+    use {LayoutElement::*, Length::*, Padding::*, TimeUnit::*};
     [
         ("January", MonthName(Long)),
         ("Jan", MonthName(Short)),
@@ -128,24 +128,24 @@ const SPELLINGS: [(&str, Element); 23] = {
 const OFFSET_SPELLINGS: [(&str, usize, &str); 5] =
     [("070000", 3, ""), ("07:00:00", 3, ":"), ("0700", 2, ""), ("07:00", 2, ":"), ("07", 1, "")];
 
-/// The literal text before the first element, that element, and the rest of the layout.
-pub fn split(layout: &[u8]) -> Option<(&[u8], Element, &[u8])> {
+/// Splits a layout into the literal text before its first element, that element, and the rest.
+pub fn split(layout: &[u8]) -> Option<(&[u8], LayoutElement, &[u8])> {
     (0..layout.len()).find_map(|index| {
         let (literal, text) = layout.split_at(index);
         leading_element(text).map(|(element, rest)| (literal, element, rest))
     })
 }
 
-fn leading_element(text: &[u8]) -> Option<(Element, &[u8])> {
+fn leading_element(text: &[u8]) -> Option<(LayoutElement, &[u8])> {
     match text {
         [sign @ (b'-' | b'Z'), rest @ ..] => OFFSET_SPELLINGS.iter().find_map(|&(spelling, parts, separator)| {
             let style = OffsetStyle { parts, separator, z_for_utc: *sign == b'Z' };
-            Some((Element::Offset(style), rest.strip_prefix(spelling.as_bytes())?))
+            Some((LayoutElement::Offset(style), rest.strip_prefix(spelling.as_bytes())?))
         }),
         [separator @ (b'.' | b','), digit @ (b'0' | b'9'), ..] => {
             let digits = text[1..].iter().take_while(|byte| *byte == digit).count();
             let rest = &text[1 + digits..];
-            let element = Element::Fraction { separator: *separator, digits, trimmed: *digit == b'9' };
+            let element = LayoutElement::Fraction { separator: *separator, digits, trimmed: *digit == b'9' };
             (!rest.first().is_some_and(u8::is_ascii_digit)).then_some((element, rest))
         }
         _ if text.starts_with(b"_2006") => None,
@@ -157,12 +157,12 @@ fn leading_element(text: &[u8]) -> Option<(Element, &[u8])> {
     }
 }
 
-fn write_element(out: &mut Vec<u8>, element: Element, civil: &Civil) -> std::io::Result<()> {
+fn write_element(out: &mut Vec<u8>, element: LayoutElement, civil: &Civil) -> std::io::Result<()> {
     let wall = civil.within_cycle;
     match element {
-        Element::Year => write!(out, "{}{:04}", if civil.year < 0 { "-" } else { "" }, civil.year.abs()),
-        Element::YearOfCentury => write!(out, "{:02}", civil.year.abs() % 100),
-        Element::Number(unit, padding) => {
+        LayoutElement::Year => write!(out, "{}{:04}", if civil.year < 0 { "-" } else { "" }, civil.year.abs()),
+        LayoutElement::YearOfCentury => write!(out, "{:02}", civil.year.abs() % 100),
+        LayoutElement::Number(unit, padding) => {
             let number = number(civil, unit);
             let width = unit.width();
             match padding {
@@ -171,17 +171,17 @@ fn write_element(out: &mut Vec<u8>, element: Element, civil: &Civil) -> std::io:
                 Padding::Spaces => write!(out, "{number:width$}"),
             }
         }
-        Element::MonthName(length) => write!(out, "{}", length.of(MONTHS[wall.month() as usize - 1])),
-        Element::WeekdayName(length) => {
+        LayoutElement::MonthName(length) => write!(out, "{}", length.of(MONTHS[wall.month() as usize - 1])),
+        LayoutElement::WeekdayName(length) => {
             write!(out, "{}", length.of(WEEKDAYS[wall.weekday().to_sunday_zero_offset() as usize]))
         }
-        Element::Meridiem(words) => write!(out, "{}", words[usize::from(wall.hour() >= 12)]),
-        Element::ZoneName if civil.abbreviation.is_empty() => {
+        LayoutElement::Meridiem(words) => write!(out, "{}", words[usize::from(wall.hour() >= 12)]),
+        LayoutElement::ZoneName if civil.abbreviation.is_empty() => {
             write_offset(out, civil.offset, OffsetStyle { parts: 2, separator: "", z_for_utc: false })
         }
-        Element::ZoneName => write!(out, "{}", civil.abbreviation),
-        Element::Offset(style) => write_offset(out, civil.offset, style),
-        Element::Fraction { separator, digits, trimmed } => {
+        LayoutElement::ZoneName => write!(out, "{}", civil.abbreviation),
+        LayoutElement::Offset(style) => write_offset(out, civil.offset, style),
+        LayoutElement::Fraction { separator, digits, trimmed } => {
             let nanos = format!("{:09}", wall.subsec_nanosecond());
             let shown = &nanos[..digits.min(9)];
             match if trimmed { shown.trim_end_matches('0') } else { shown } {
@@ -192,16 +192,16 @@ fn write_element(out: &mut Vec<u8>, element: Element, civil: &Civil) -> std::io:
     }
 }
 
-pub fn number(civil: &Civil, unit: Unit) -> i16 {
+pub fn number(civil: &Civil, unit: TimeUnit) -> i16 {
     let wall = civil.within_cycle;
     match unit {
-        Unit::Month => wall.month().into(),
-        Unit::Day => wall.day().into(),
-        Unit::DayOfYear => wall.day_of_year(),
-        Unit::Hour => wall.hour().into(),
-        Unit::HourOfTwelve => ((wall.hour() + 11) % 12 + 1).into(),
-        Unit::Minute => wall.minute().into(),
-        Unit::Second => wall.second().into(),
+        TimeUnit::Month => wall.month().into(),
+        TimeUnit::Day => wall.day().into(),
+        TimeUnit::DayOfYear => wall.day_of_year(),
+        TimeUnit::Hour => wall.hour().into(),
+        TimeUnit::HourOfTwelve => ((wall.hour() + 11) % 12 + 1).into(),
+        TimeUnit::Minute => wall.minute().into(),
+        TimeUnit::Second => wall.second().into(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Sprig's functions for dates.
+//! Implements Sprig's functions for dates.
 
 mod layout;
 mod object;

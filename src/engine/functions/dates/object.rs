@@ -1,8 +1,8 @@
-//! A time, its month, its weekday and its zone, as objects with Go's methods.
+//! Exposes a time, its month, its weekday and its zone to templates, as objects with Go's methods.
 
 use std::cmp::Ordering;
 
-use super::layout::{self, MONTHS, Unit, WEEKDAYS};
+use super::layout::{self, MONTHS, TimeUnit, WEEKDAYS};
 use super::time::{Time, Zone};
 use crate::engine::functions::Argument;
 use crate::engine::functions::durations::{Duration, MICROSECOND, MILLISECOND};
@@ -51,11 +51,11 @@ static METHODS: &[Method] = &[
     Method { name: "Year", parameters: &[], call: |this, _| Ok(Value::Int(time(this)?.civil().year)) },
     Method { name: "Month", parameters: &[], call: month },
     Method { name: "Weekday", parameters: &[], call: weekday },
-    Method { name: "Day", parameters: &[], call: |this, _| number(this, Unit::Day) },
-    Method { name: "YearDay", parameters: &[], call: |this, _| number(this, Unit::DayOfYear) },
-    Method { name: "Hour", parameters: &[], call: |this, _| number(this, Unit::Hour) },
-    Method { name: "Minute", parameters: &[], call: |this, _| number(this, Unit::Minute) },
-    Method { name: "Second", parameters: &[], call: |this, _| number(this, Unit::Second) },
+    Method { name: "Day", parameters: &[], call: |this, _| number(this, TimeUnit::Day) },
+    Method { name: "YearDay", parameters: &[], call: |this, _| number(this, TimeUnit::DayOfYear) },
+    Method { name: "Hour", parameters: &[], call: |this, _| number(this, TimeUnit::Hour) },
+    Method { name: "Minute", parameters: &[], call: |this, _| number(this, TimeUnit::Minute) },
+    Method { name: "Second", parameters: &[], call: |this, _| number(this, TimeUnit::Second) },
     Method { name: "Nanosecond", parameters: &[], call: |this, _| Ok(Value::Int(time(this)?.nanos.into())) },
     Method { name: "Unix", parameters: &[], call: |this, _| Ok(Value::Int64(time(this)?.seconds)) },
     Method { name: "UnixMilli", parameters: &[], call: |this, _| since_1970(this, MILLISECOND) },
@@ -89,18 +89,18 @@ fn format(this: &Value, arguments: &[Value]) -> Result<Value, String> {
     Ok(layout::format(time(this)?, arguments[0].as_string().map_or(&[], Str::as_bytes)).into())
 }
 
-fn number(this: &Value, unit: Unit) -> Result<Value, String> {
+fn number(this: &Value, unit: TimeUnit) -> Result<Value, String> {
     Ok(Value::Int(layout::number(&time(this)?.civil(), unit).into()))
 }
 
 fn month(this: &Value, _: &[Value]) -> Result<Value, String> {
     let number = time(this)?.civil().within_cycle.month();
-    Ok(Value::object(Named { type_name: "time.Month", number, name: MONTHS[number as usize - 1] }))
+    Ok(Value::object(NamedNumber { type_name: "time.Month", number, name: MONTHS[number as usize - 1] }))
 }
 
 fn weekday(this: &Value, _: &[Value]) -> Result<Value, String> {
     let number = time(this)?.civil().within_cycle.weekday().to_sunday_zero_offset();
-    Ok(Value::object(Named { type_name: "time.Weekday", number, name: WEEKDAYS[number as usize] }))
+    Ok(Value::object(NamedNumber { type_name: "time.Weekday", number, name: WEEKDAYS[number as usize] }))
 }
 
 fn since_1970(this: &Value, unit: Duration) -> Result<Value, String> {
@@ -132,14 +132,14 @@ fn order(this: &Value, arguments: &[Value]) -> Result<Ordering, String> {
     Ok(difference(this, arguments)?.0.cmp(&0))
 }
 
-/// A month or a weekday: an integer that prints as its name.
-struct Named {
+/// A month or a weekday is an integer that prints as its name.
+struct NamedNumber {
     type_name: &'static str,
     number: i8,
     name: &'static str,
 }
 
-impl Object for Named {
+impl Object for NamedNumber {
     fn type_name(&self) -> &'static str {
         self.type_name
     }

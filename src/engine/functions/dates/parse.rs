@@ -1,24 +1,24 @@
-//! Reading a time that is written in one of Go's layouts.
+//! Parses a time that is written in one of Go's layouts.
 
 use bstr::ByteSlice;
 use jiff::civil::Date;
 
-use super::layout::{Element, Length, MONTHS, OffsetStyle, Padding, Unit, WEEKDAYS, split};
+use super::layout::{LayoutElement, Length, MONTHS, OffsetStyle, Padding, TimeUnit, WEEKDAYS, split};
 use super::time::{Time, Zone, midnight};
 
 pub fn parse(layout: &[u8], text: &[u8]) -> Result<Time, String> {
-    let mut parser = Parser { rest: text, fields: Fields::default() };
+    let mut parser = Parser { rest: text, fields: ParsedFields::default() };
     let read = parser.read(layout).and_then(|()| parser.fields.into_time());
     read.map_err(|why| format!("parsing time {:?} as {:?}: {why}", text.as_bstr(), layout.as_bstr()))
 }
 
 struct Parser<'a> {
     rest: &'a [u8],
-    fields: Fields,
+    fields: ParsedFields,
 }
 
 #[derive(Default)]
-struct Fields {
+struct ParsedFields {
     year: i64,
     month: Option<i64>,
     day: Option<i64>,
@@ -49,7 +49,7 @@ impl<'a> Parser<'a> {
         if self.rest.is_empty() { Ok(()) } else { Err(format!("extra text: {:?}", self.rest.as_bstr())) }
     }
 
-    /// A run of spaces matches any other, and the end of the text.
+    /// Matches a layout's literal text. A run of spaces matches any run of spaces, or the end of the text.
     fn literal(&mut self, literal: &[u8]) -> Option<()> {
         for run in literal.chunk_by(|left, right| *left == b' ' && *right == b' ') {
             if run.starts_with(b" ") && matches!(self.rest, [] | [b' ', ..]) {
@@ -61,50 +61,52 @@ impl<'a> Parser<'a> {
         Some(())
     }
 
-    fn element(&mut self, element: Element, later_layout: &[u8]) -> Option<()> {
+    fn element(&mut self, element: LayoutElement, later_layout: &[u8]) -> Option<()> {
         match element {
-            Element::Year => self.fields.year = self.digits(4, 4)?,
-            Element::YearOfCentury => {
+            LayoutElement::Year => self.fields.year = self.digits(4, 4)?,
+            LayoutElement::YearOfCentury => {
                 let year: i64 = self.take(2)?.parse().ok()?;
                 self.fields.year = year + if year >= 69 { 1900 } else { 2000 };
             }
-            Element::Number(unit, padding) => {
+            LayoutElement::Number(unit, padding) => {
                 self.number(unit, padding)?;
                 // Seconds may have a fraction that the layout does not mention.
-                if unit == Unit::Second && !matches!(split(later_layout), Some((_, Element::Fraction { .. }, _))) {
+                if unit == TimeUnit::Second
+                    && !matches!(split(later_layout), Some((_, LayoutElement::Fraction { .. }, _)))
+                {
                     self.optional_fraction()?;
                 }
             }
-            Element::MonthName(length) => self.fields.month = Some(self.name(&MONTHS, length)? + 1),
-            Element::WeekdayName(length) => _ = self.name(&WEEKDAYS, length)?,
-            Element::Meridiem([before, after]) => match self.take(2)? {
+            LayoutElement::MonthName(length) => self.fields.month = Some(self.name(&MONTHS, length)? + 1),
+            LayoutElement::WeekdayName(length) => _ = self.name(&WEEKDAYS, length)?,
+            LayoutElement::Meridiem([before, after]) => match self.take(2)? {
                 word if word == before => self.fields.before_noon = true,
                 word if word == after => self.fields.after_noon = true,
                 _ => return None,
             },
-            Element::ZoneName if self.eat("UTC") => self.fields.is_utc = true,
-            Element::ZoneName => self.fields.zone_name = self.take(zone_name_length(self.rest)?)?.to_owned(),
-            Element::Offset(style) if style.z_for_utc && self.eat("Z") => self.fields.is_utc = true,
-            Element::Offset(style) => self.fields.offset = Some(self.offset(style)?),
-            Element::Fraction { trimmed: true, .. } => self.optional_fraction()?,
-            Element::Fraction { digits, .. } => self.fraction(digits)?,
+            LayoutElement::ZoneName if self.eat("UTC") => self.fields.is_utc = true,
+            LayoutElement::ZoneName => self.fields.zone_name = self.take(zone_name_length(self.rest)?)?.to_owned(),
+            LayoutElement::Offset(style) if style.z_for_utc && self.eat("Z") => self.fields.is_utc = true,
+            LayoutElement::Offset(style) => self.fields.offset = Some(self.offset(style)?),
+            LayoutElement::Fraction { trimmed: true, .. } => self.optional_fraction()?,
+            LayoutElement::Fraction { digits, .. } => self.fraction(digits)?,
         }
         Some(())
     }
 
-    fn number(&mut self, unit: Unit, padding: Padding) -> Option<()> {
+    fn number(&mut self, unit: TimeUnit, padding: Padding) -> Option<()> {
         if padding == Padding::Spaces {
             self.skip_spaces(unit.width() - 1);
         }
-        let fewest = if padding == Padding::Zeros && unit != Unit::Hour { unit.width() } else { 1 };
+        let fewest = if padding == Padding::Zeros && unit != TimeUnit::Hour { unit.width() } else { 1 };
         let number = self.digits(fewest, unit.width())?;
         match (unit, number) {
-            (Unit::Month, 1..=12) => self.fields.month = Some(number),
-            (Unit::Day, _) => self.fields.day = Some(number),
-            (Unit::DayOfYear, _) => self.fields.day_of_year = Some(number),
-            (Unit::Hour, 0..24) | (Unit::HourOfTwelve, 0..=12) => self.fields.hour = number,
-            (Unit::Minute, 0..60) => self.fields.minute = number,
-            (Unit::Second, 0..60) => self.fields.second = number,
+            (TimeUnit::Month, 1..=12) => self.fields.month = Some(number),
+            (TimeUnit::Day, _) => self.fields.day = Some(number),
+            (TimeUnit::DayOfYear, _) => self.fields.day_of_year = Some(number),
+            (TimeUnit::Hour, 0..24) | (TimeUnit::HourOfTwelve, 0..=12) => self.fields.hour = number,
+            (TimeUnit::Minute, 0..60) => self.fields.minute = number,
+            (TimeUnit::Second, 0..60) => self.fields.second = number,
             _ => return None,
         }
         Some(())
@@ -121,7 +123,9 @@ impl<'a> Parser<'a> {
         let sign = if self.eat("-") { -1 } else { self.eat("+").then_some(1)? };
         let mut seconds = self.digits(2, 2).filter(|hours| *hours <= 24)? * 3600;
         for scale in [60, 1].into_iter().take(style.parts - 1) {
-            self.eat(style.separator).then_some(())?;
+            if !self.eat(style.separator) {
+                return None;
+            }
             seconds += self.digits(2, 2).filter(|part| *part <= 60)? * scale;
         }
         Some(sign * seconds)
@@ -135,7 +139,9 @@ impl<'a> Parser<'a> {
     }
 
     fn fraction(&mut self, digits: usize) -> Option<()> {
-        (self.eat(".") || self.eat(",")).then_some(())?;
+        if !self.eat(".") && !self.eat(",") {
+            return None;
+        }
         let kept = digits.min(9);
         let text = self.take(digits)?.get(..kept)?;
         // Go lets a sign stand for a digit, as long as the fraction is not below zero.
@@ -168,7 +174,7 @@ fn count_digits(text: &[u8]) -> usize {
     text.iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
-/// No list has all abbreviations, so Go goes by their looks.
+/// No list has all zone abbreviations, so Go recognises them by their shape.
 fn zone_name_length(text: &[u8]) -> Option<usize> {
     match text {
         [] | [_] | [_, _] => None,
@@ -188,7 +194,7 @@ fn signed_hours_length(text: &[u8]) -> Option<usize> {
     (digits.to_str().ok()?.parse::<u8>().ok()? < 24).then_some(1 + digits.len())
 }
 
-impl Fields {
+impl ParsedFields {
     fn into_time(self) -> Result<Time, String> {
         let date = self.date().ok_or("day out of range")?;
         let hour = match self.hour {
@@ -203,7 +209,7 @@ impl Fields {
             _ if self.is_utc => (wall, Zone::Utc),
             (None | Some(0), "") => (wall, Zone::Utc),
             (Some(offset), _) => (wall - offset, fixed(offset)),
-            // A name alone does not move the moment, even `GMT+3`.
+            // A zone name without an offset does not shift the time, even if it is `GMT+3`.
             (None, name) => {
                 let hours = name.strip_prefix("GMT").and_then(|hours| hours.parse().ok()).unwrap_or(0);
                 (wall, fixed(hours * 3600))

@@ -1,4 +1,4 @@
-//! A moment and the zone that it is shown in, with the range and the calendar of Go's `time.Time`.
+//! Models a moment and its time zone, with the range and the calendar of Go's `time.Time`.
 
 use std::rc::Rc;
 
@@ -10,7 +10,7 @@ use crate::engine::functions::durations::{Duration, saturate};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const SECONDS_PER_DAY: i64 = 86_400;
-/// The calendar, weekdays included, repeats every 400 years. That carries jiff's ±9999 years to Go's range.
+/// The calendar, weekdays included, repeats every 400 years. That extends jiff's ±9999 years to Go's range.
 const SECONDS_PER_CYCLE: i64 = 146_097 * SECONDS_PER_DAY;
 const YEARS_PER_CYCLE: i64 = 400;
 const YEAR_ONE: i64 = -62_135_596_800;
@@ -23,18 +23,18 @@ pub struct Time {
     pub zone: Zone,
 }
 
-/// What a calendar and a clock on the wall show.
+/// A civil time is the local date and time of day in one zone.
 pub struct Civil {
     pub year: i64,
-    /// All but the year, which in here is only right modulo 400.
+    /// Holds the date and time. Its year is only right modulo 400, so use `year` instead.
     pub within_cycle: DateTime,
-    /// Seconds east of Greenwich.
+    /// The offset is in seconds east of Greenwich.
     pub offset: i32,
     pub abbreviation: String,
 }
 
 impl Time {
-    /// What a failed `toDate` gives.
+    /// A failed `toDate` gives this time.
     pub const ZERO: Self = Self::from_unix(YEAR_ONE);
 
     pub const fn from_unix(seconds: i64) -> Self {
@@ -59,12 +59,12 @@ impl Time {
         Self::from_unix_nanos(self.unix_nanos() + i128::from(duration.0), self.zone.clone())
     }
 
-    /// Saturates at about 292 years.
+    /// Returns the time since `earlier`, which saturates at about 292 years.
     pub fn since(&self, earlier: &Self) -> Duration {
         Duration(saturate(self.unix_nanos() - earlier.unix_nanos()))
     }
 
-    /// A day that the month lacks spills into the next: 31 January and one month is early March.
+    /// Adds to the date. A day that the month lacks spills into the next: 31 January plus one month is early March.
     pub fn plus_date(&self, years: i64, months: i64, days: i64) -> Self {
         let Civil { year, within_cycle: date, offset, .. } = self.civil();
         let month = months.wrapping_add(date.month().into());
@@ -74,12 +74,12 @@ impl Time {
         Self { seconds: wall.wrapping_sub(self.zone.at(guess).0.into()), ..self.clone() }
     }
 
-    /// The last multiple of `unit`, counted from the year 1.
+    /// Rounds down to a multiple of `unit`, counted from the year 1.
     pub fn truncate(&self, unit: Duration) -> Self {
         self.plus(Duration(-self.excess_over(unit)))
     }
 
-    /// The nearest multiple of `unit`; the later one at a tie.
+    /// Rounds to the nearest multiple of `unit`, and to the later one at a tie.
     pub fn round(&self, unit: Duration) -> Self {
         let excess = self.excess_over(unit);
         self.plus(Duration(if excess == 0 || excess < unit.0 - excess { -excess } else { unit.0 - excess }))
@@ -99,7 +99,7 @@ impl Time {
     }
 }
 
-/// The Unix time at which a day starts in UTC. Months and days out of range carry over.
+/// Returns the Unix time at which a day starts in UTC. Months and days out of range carry over.
 pub fn midnight(year: i64, month: i64, day: i64) -> i64 {
     let months = month.wrapping_sub(1);
     let year = year.wrapping_add(months.div_euclid(12));
@@ -112,7 +112,7 @@ pub fn midnight(year: i64, month: i64, day: i64) -> i64 {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Zone {
-    /// Also the local zone, so that a render is the same on every machine.
+    /// UTC also serves as the local zone, so that a render is the same on every machine.
     Utc,
     Fixed {
         name: Rc<str>,
@@ -122,12 +122,12 @@ pub enum Zone {
 }
 
 impl Zone {
-    /// The zone of an IANA name, from the database in the binary. Any other name means UTC.
+    /// Looks up an IANA name in the database that is built into the binary. Any other name means UTC.
     pub fn named(name: &str) -> Self {
         if matches!(name, "" | "UTC" | "Local") {
             return Self::Utc;
         }
-        // Unlike jiff, Go minds the case.
+        // Zone names are case-sensitive in Go, but not in jiff.
         let found = TimeZoneDatabase::bundled().get(name).ok().filter(|zone| zone.iana_name() == Some(name));
         found.map_or(Self::Utc, Self::Named)
     }
@@ -140,7 +140,7 @@ impl Zone {
         }
     }
 
-    /// The offset and the abbreviation in force at a Unix time.
+    /// Returns the offset and the abbreviation in force at a Unix time.
     fn at(&self, seconds: i64) -> (i32, String) {
         match self {
             Self::Utc => (0, "UTC".to_owned()),

@@ -1,8 +1,8 @@
-//! Go's `time.Duration`, and its text form such as `1h30m`.
+//! Implements Go's `time.Duration` and its text form, such as `1h30m`.
 
 use std::fmt;
 
-/// A span of time in nanoseconds.
+/// A duration is counted in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Duration(pub i64);
 
@@ -47,17 +47,17 @@ impl Duration {
         i64::try_from(if text.starts_with('-') { -total } else { total }).map(Self).map_err(|_| invalid())
     }
 
-    /// The duration as a number of `unit`s. Whole units and the rest are converted apart, to round exactly as Go does.
+    /// Converts to a number of `unit`s. Whole units and the rest are converted apart, to round exactly as Go does.
     pub fn in_units_of(self, unit: Self) -> f64 {
         (self.0 / unit.0) as f64 + (self.0 % unit.0) as f64 / unit.0 as f64
     }
 
-    /// The next multiple of `unit` towards zero.
+    /// Rounds towards zero, to a multiple of `unit`.
     pub fn truncate(self, unit: Self) -> Self {
         if unit.0 <= 0 { self } else { Self(self.0 - self.0 % unit.0) }
     }
 
-    /// The nearest multiple of `unit`; away from zero at a tie.
+    /// Rounds to the nearest multiple of `unit`, and away from zero at a tie.
     pub fn round(self, unit: Self) -> Self {
         let below = self.truncate(unit);
         let excess = (self.0 - below.0).abs();
@@ -75,8 +75,8 @@ fn take_while<'a>(rest: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str 
     taken
 }
 
-/// The nanoseconds in the fraction `0.digits` of `unit`. Like Go, it uses floating point, and only the digits that fit
-/// in 63 bits.
+/// Returns the nanoseconds in the fraction `0.digits` of `unit`. Like Go, it uses floating point, and only the digits
+/// that fit in 63 bits.
 fn fraction_of(unit: Duration, digits: &str) -> i128 {
     let mut numerator = 0_i64;
     let mut denominator = 1.0;

@@ -1,4 +1,4 @@
-//! Sprig's functions for durations, and Helm's.
+//! Implements Sprig's and Helm's functions for durations.
 
 mod duration;
 
@@ -25,8 +25,8 @@ pub static FUNCTIONS: &[Function] = functions! {
     "durationTruncateTo" => |value: Value, unit: Value| Value::object(or_zero(&value).truncate(or_zero(&unit))),
 };
 
-/// Sprig's `duration`. It reads only a string or an `int64`, so a literal or a number from a values file counts as
-/// zero.
+/// Implements Sprig's `duration`, which reads only a string or an `int64`. So a literal or a number from a values file
+/// counts as zero.
 fn seconds_as_text(seconds: Value) -> String {
     let seconds = match &seconds {
         Value::Int64(seconds) => *seconds,
@@ -39,7 +39,7 @@ pub(super) fn saturate(number: i128) -> i64 {
     number.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
-/// Sprig's `durationRound`: the duration in the largest unit that it exceeds, rounded down and without a sign.
+/// Implements Sprig's `durationRound`, which rounds down to the largest unit that is exceeded, and drops the sign.
 fn in_largest_unit(call: &mut Call, value: Value) -> String {
     let duration = match (&value, value.as_object::<Time>()) {
         (_, Some(time)) => now(call).since(time),
@@ -83,7 +83,7 @@ impl Duration {
     const TYPE: &str = "time.Duration";
     pub(super) const AS_PARAMETER: &[Parameter] = &[Parameter::NamedInteger(Self::TYPE)];
 
-    /// The receiver of a method, or an argument that fits [`Self::AS_PARAMETER`].
+    /// Converts the receiver of a method, or an argument that fits [`Self::AS_PARAMETER`].
     pub(super) fn of(value: &Value) -> Self {
         Self(value.as_integer().map_or(0, saturate))
     }

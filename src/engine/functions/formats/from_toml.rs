@@ -25,7 +25,7 @@ pub fn read(bytes: &Str) -> Result<Map, String> {
     table(parsed.get_ref(), text).map_err(|offset| at(offset, "this number or time is out of range"))
 }
 
-/// Helm's exact error for text that fails at its first key. Templates compare it to tell TOML from other formats.
+/// Reproduces Helm's error for text that fails at its first key. Templates compare it to tell TOML from other formats.
 fn other_format(text: &str) -> Option<String> {
     let is_bare = |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '-');
     match text.trim_start_matches(is_bare).trim_start_matches([' ', '\t']).chars().next() {

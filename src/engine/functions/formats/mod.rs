@@ -1,12 +1,12 @@
-//! To and from YAML, JSON and TOML.
+//! Converts values to and from YAML, JSON and TOML.
 //!
-//! Most of these functions hide their failures, or return them as values. None hides that a limit was passed.
+//! Most of these functions hide their failures, or return them as values. None hides that a limit was exceeded.
 //! The names that end in capitals are Open Cluster Management's, and behave as they do there.
 
 mod from_toml;
 mod to_toml;
 
-use super::{Call, Failure, Function, Result, functions};
+use super::{Call, Function, FunctionError, Result, functions};
 use crate::engine::value::json::{self, Style};
 use crate::engine::value::{List, Map, Numbers, Str, Value};
 use crate::engine::yaml;
@@ -36,9 +36,9 @@ pub static FUNCTIONS: &[Function] = functions! {
     "fromToml" => |text: Str| or_error_key(from_toml::read(&text)),
 };
 
-/// A failure that Helm does not stop for.
+/// Marks an error that does not stop a render in Helm.
 trait Tolerated {
-    /// The text that Helm gives the template for this failure. A passed limit still stops the render.
+    /// Returns the text that Helm gives the template for this failure. An exceeded limit still stops the render.
     fn into_text(self) -> Result<String>;
 }
 
@@ -69,7 +69,7 @@ impl Tolerated for json::Error {
 impl Tolerated for to_toml::Error {
     fn into_text(self) -> Result<String> {
         match self {
-            Self::TooDeep(_) | Self::Nil => Err(Failure(self.to_string())),
+            Self::TooDeep(_) | Self::Nil => Err(FunctionError(self.to_string())),
             _ => Ok(self.to_string()),
         }
     }
@@ -111,7 +111,7 @@ fn from_json(call: &mut Call, text: Str) -> Result<Map> {
     or_error_key(Err(reason))
 }
 
-/// Leaves out the parser's reason, which may quote a part of a Secret.
+/// The warning leaves out the parser's reason, which may quote a part of a Secret.
 fn warn_of_error_key(call: &mut Call, function: &str, format: &str) {
     let site = call.site;
     call.context.warn(format!(

@@ -8,12 +8,12 @@ use crate::engine::value::{Depth, Str, TooDeep, Value, fmt};
 
 pub fn write(value: &Value) -> Result<Vec<u8>, Error> {
     let mut writer = Writer::default();
-    match Form::of(value)? {
-        Form::Absent if value.is_nil() => return Err(Error::Nil),
-        Form::Absent if value.as_map().is_some() => {}
-        Form::Absent | Form::Inline => writer.inline(value, Depth::top())?,
-        Form::Table => writer.members(value, Depth::top())?,
-        Form::Tables => return Err(Error::NoKey),
+    match TomlForm::of(value)? {
+        TomlForm::Absent if value.is_nil() => return Err(Error::Nil),
+        TomlForm::Absent if value.as_map().is_some() => {}
+        TomlForm::Absent | TomlForm::Inline => writer.inline(value, Depth::top())?,
+        TomlForm::Table => writer.members(value, Depth::top())?,
+        TomlForm::Tables => return Err(Error::NoKey),
     }
     Ok(writer.output)
 }
@@ -34,15 +34,15 @@ pub enum Error {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
+enum TomlForm {
     Absent,
     Inline,
     Table,
-    /// A list that holds tables alone.
+    /// The value is a list that holds only tables.
     Tables,
 }
 
-impl Form {
+impl TomlForm {
     fn of(value: &Value) -> Result<Self, Error> {
         match value {
             Value::List(list) if !list.is_empty() => {
@@ -69,8 +69,8 @@ impl Form {
     }
 }
 
-/// A map's entries or a struct's fields, the tables last.
-fn arranged(table: &Value) -> Result<Vec<(Str, Value, Form)>, Error> {
+/// Returns a map's entries or a struct's fields, with the tables last.
+fn arranged(table: &Value) -> Result<Vec<(Str, Value, TomlForm)>, Error> {
     let members = match table {
         Value::Map(map) => map.entries(),
         Value::Object(object) => {
@@ -79,9 +79,9 @@ fn arranged(table: &Value) -> Result<Vec<(Str, Value, Form)>, Error> {
         }
         _ => Vec::new(),
     };
-    let members = members.into_iter().map(|(key, value)| Form::of(&value).map(|form| (key, value, form)));
+    let members = members.into_iter().map(|(key, value)| TomlForm::of(&value).map(|form| (key, value, form)));
     let mut members = members.collect::<Result<Vec<_>, _>>()?;
-    members.sort_by_key(|&(_, _, form)| matches!(form, Form::Table | Form::Tables));
+    members.sort_by_key(|&(_, _, form)| matches!(form, TomlForm::Table | TomlForm::Tables));
     Ok(members)
 }
 
@@ -109,16 +109,16 @@ impl Writer {
         Ok(())
     }
 
-    fn member(&mut self, key: &[u8], value: &Value, form: Form, depth: Depth) -> Result<(), Error> {
+    fn member(&mut self, key: &[u8], value: &Value, form: TomlForm, depth: Depth) -> Result<(), Error> {
         match (form, value) {
-            (Form::Absent, _) => {}
-            (Form::Tables, Value::List(tables)) => {
+            (TomlForm::Absent, _) => {}
+            (TomlForm::Tables, Value::List(tables)) => {
                 for table in tables {
                     self.header(true, "[[", "]]");
                     self.members(table, depth)?;
                 }
             }
-            (Form::Table, _) => {
+            (TomlForm::Table, _) => {
                 self.header(self.path.len() == 1, "[", "]");
                 self.members(value, depth)?;
             }
@@ -155,7 +155,7 @@ impl Writer {
             Value::String(text) => self.output.extend(quoted(text)),
             Value::Float(number) => self.float(*number),
             Value::List(list) => {
-                Form::of(value)?;
+                TomlForm::of(value)?;
                 self.array(list, |writer, item| depth.descend(|depth| writer.inline(item, depth)))?;
             }
             Value::Bytes(bytes) => {
@@ -175,7 +175,7 @@ impl Writer {
     fn inline_table(&mut self, table: &Value, depth: Depth) -> Result<(), Error> {
         let members = arranged(table)?;
         self.output.push(b'{');
-        for (index, (key, value, _)) in members.iter().enumerate().filter(|(_, member)| member.2 != Form::Absent) {
+        for (index, (key, value, _)) in members.iter().enumerate().filter(|(_, member)| member.2 != TomlForm::Absent) {
             depth.descend(|depth| self.assignment(key, value, depth))?;
             // Helm writes this comma even if all the members that follow are left out.
             if index + 1 < members.len() {

@@ -1,4 +1,4 @@
-//! The CRDs in a chart's `crds/`. Helm applies them before it renders, so templates take them for installed.
+//! Reads the CRDs in a chart's `crds/`. Helm applies them before it renders, so templates assume that they exist.
 
 use std::cell::OnceCell;
 
@@ -10,7 +10,7 @@ use crate::engine::value::json::from_serde;
 use crate::engine::value::{Map, Numbers, Str, Value};
 use crate::engine::yaml;
 
-/// The files are large and few templates ask about them, so they are parsed only when one does.
+/// CRD files are large and few templates ask about them, so they are parsed on first use.
 #[derive(Default)]
 pub struct Definitions {
     files: Vec<Str>,
@@ -21,7 +21,7 @@ struct Definition {
     object: Map,
     group: String,
     kind: String,
-    /// Each `group/version` that it serves.
+    /// Lists each `group/version` that the CRD serves.
     api_versions: Vec<String>,
 }
 
@@ -30,7 +30,7 @@ impl Definitions {
         Self { files, parsed: OnceCell::new() }
     }
 
-    /// Each `group/version` and `group/version/Kind` that they serve.
+    /// Lists each `group/version` and `group/version/Kind` that the CRDs serve.
     pub fn api_versions(&self) -> Vec<String> {
         let of_one = |Definition { kind, api_versions, .. }: &Definition| -> Vec<String> {
             api_versions.iter().flat_map(|version| [version.clone(), format!("{version}/{kind}")]).collect()
@@ -38,7 +38,7 @@ impl Definitions {
         self.all().iter().flat_map(of_one).collect()
     }
 
-    /// Each `group/version` in which the query's kind is defined, if the query's own is among them.
+    /// Lists each `group/version` in which the query's kind is defined, if the query's own is among them.
     pub(super) fn versions_of(&self, query: &Query) -> Option<Vec<String>> {
         let group = query.group_and_version().0;
         let definition = self.all().iter().find(|it| it.kind == query.kind && it.group == group)?;
@@ -49,7 +49,7 @@ impl Definitions {
         id.is_definition() && self.all().iter().any(|definition| ObjectId::of(&definition.object) == *id)
     }
 
-    /// The CRDs that the query asks for, as a cluster would have them just after they were applied.
+    /// Returns the CRDs that the query asks for, as a cluster would have them just after they were applied.
     pub(super) fn selected_by(&self, query: &Query) -> Vec<Map> {
         let asks_for_definitions =
             query.api_version == "apiextensions.k8s.io/v1" && query.kind == "CustomResourceDefinition";
@@ -84,7 +84,7 @@ impl Definition {
     }
 }
 
-/// A copy that a template may change, with the status that says that the kind is served.
+/// Copies a CRD, so that a template may change it, and adds the status that says that its kind is served.
 fn established(definition: &Map) -> Option<Map> {
     let copy = Value::from(definition.clone()).deep_copy().ok()?;
     let conditions = ["NamesAccepted", "Established"].map(|kind| json!({"type": kind, "status": "True"}));

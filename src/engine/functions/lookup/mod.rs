@@ -1,4 +1,4 @@
-//! `lookup`, and a render's memory of all that it has read from the cluster.
+//! Implements `lookup`, and keeps all that a render has read from the cluster.
 
 mod definitions;
 mod mask;
@@ -11,9 +11,9 @@ use std::rc::Rc;
 
 pub use definitions::Definitions;
 pub use mask::Mask;
+use ownership::HelmRelease;
 #[cfg(test)]
 pub use ownership::NoOwner;
-use ownership::Release;
 pub use ownership::{ObjectId, Owner, section};
 
 use super::{Call, Function, Rest, functions};
@@ -24,7 +24,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     "lookup" => lookup,
 };
 
-/// Helm's `lookup`, with Open Cluster Management's label selectors as further arguments.
+/// Implements Helm's `lookup`, with Open Cluster Management's label selectors as further arguments.
 fn lookup(
     call: &mut Call,
     api_version: Str,
@@ -44,21 +44,21 @@ pub(super) fn read_for(call: &mut Call, query: &Query) -> Result<Option<Map>, Lo
     call.context.lookups.read(query, call.site.to_string())
 }
 
-/// Every read of a render goes through here.
+/// Caches, limits and logs the reads of one render. Every read goes through here.
 pub struct Lookups<'a> {
     reader: &'a mut dyn Reader,
     owner: &'a dyn Owner,
     limit: usize,
-    release: Option<Release>,
-    /// Those of the chart that is being rendered.
+    release: Option<HelmRelease>,
+    /// These CRDs come from the chart that is being rendered.
     pub definitions: Rc<Definitions>,
-    /// While this is set, the reader is not asked. A new query finds nothing, and is counted here.
+    /// While this is set, the reader is not asked. A query with no cached answer finds nothing, and is counted here.
     pub guesses: Option<usize>,
-    /// Kept as JSON, which is small, and from which each call gets a copy that it may change.
+    /// Answers are kept as JSON, which is small, and from which each call gets a copy that it may change.
     answers: HashMap<Query, Result<Option<Vec<u8>>, ReadError>>,
     own_objects: BTreeMap<Query, BTreeSet<ObjectId>>,
     hidden: BTreeSet<ObjectId>,
-    /// Whether a lookup has failed, which tells trouble with the cluster from a mistake in a template.
+    /// A failed lookup sets this, which tells trouble with the cluster from a mistake in a template.
     pub has_failed: bool,
     log: Vec<Lookup>,
     logged: HashSet<(Query, String)>,
@@ -66,7 +66,7 @@ pub struct Lookups<'a> {
     mask: Mask,
 }
 
-/// A query, a place that asked it, and what came of it.
+/// Logs a query, the site that asked it, and the outcome.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lookup {
     pub query: Query,
@@ -76,7 +76,7 @@ pub struct Lookup {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// How many objects there were; a list may have none.
+    /// Holds the number of objects found, which may be zero for a list.
     Found(usize),
     NotFound,
     Failed(Cause),
@@ -113,10 +113,10 @@ impl<'a> Lookups<'a> {
 
     /// From now on, own objects look as if Helm had installed them in this release.
     pub fn set_release(&mut self, name: &str, namespace: &str) {
-        self.release = Some(Release { name: name.to_owned(), namespace: namespace.to_owned() });
+        self.release = Some(HelmRelease { name: name.to_owned(), namespace: namespace.to_owned() });
     }
 
-    /// The object or list, or `None` if it does not exist. The reader is asked each query only once.
+    /// Returns the object or list, or `None` if it does not exist. The reader is asked each query only once.
     pub fn read(&mut self, query: &Query, site: String) -> Result<Option<Map>, LookupError> {
         self.answer(query, site).inspect_err(|_| self.has_failed = true)
     }
@@ -131,7 +131,7 @@ impl<'a> Lookups<'a> {
         let is_new = self.fetch(query)?;
         let mut answer = self.decode(query);
         if self.is_about_to_be_served(query, &answer)? {
-            answer = Ok(query.name.is_empty().then(|| empty_list(query)));
+            answer = if query.name.is_empty() { Ok(Some(empty_list(query))) } else { Ok(None) };
         }
         self.record(query, site, &answer);
         let answer = answer?;
@@ -145,7 +145,7 @@ impl<'a> Lookups<'a> {
         Ok(answer)
     }
 
-    /// Asks the reader unless it has answered this query before, and says whether it did.
+    /// Asks the reader unless it has answered this query before. Returns true if the reader was asked.
     fn fetch(&mut self, query: &Query) -> Result<bool, LookupError> {
         if self.answers.contains_key(query) {
             return Ok(false);
@@ -156,7 +156,7 @@ impl<'a> Lookups<'a> {
         Ok(true)
     }
 
-    /// Whether the cluster lacks the query's kind, and the chart brings it.
+    /// Tells whether the cluster lacks the query's kind, and the chart's CRDs define it.
     fn is_about_to_be_served(
         &mut self,
         query: &Query,
@@ -169,7 +169,7 @@ impl<'a> Lookups<'a> {
         };
         let versions = if is_unserved { self.definitions.versions_of(query) } else { None };
         let Some(versions) = versions else { return Ok(false) };
-        // If only this version is new, objects may exist, and to take them for absent would draw their values anew.
+        // If only this version is new, objects may exist. Taking them for absent would generate their values again.
         for api_version in versions {
             let in_version = Query { api_version, ..query.clone() };
             self.fetch(&in_version)?;
@@ -209,7 +209,8 @@ impl<'a> Lookups<'a> {
         }
     }
 
-    /// The answer as a template sees it: with Helm's marks on own objects, without hidden ones, with the chart's CRDs.
+    /// Prepares an answer for a template: own objects get Helm's label and annotations, hidden objects are left out,
+    /// and the chart's CRDs are added.
     fn present(&mut self, query: &Query, answer: Option<Map>) -> Option<Map> {
         let mut shown = answer.as_ref().map(|answer| objects(query, answer)).unwrap_or_default();
         if !self.hidden.is_empty() {
@@ -234,31 +235,33 @@ impl<'a> Lookups<'a> {
         if !query.name.is_empty() {
             return shown.pop();
         }
-        answer.inspect(|list| _ = list.insert("items", shown.into_iter().map(Value::from).collect::<List>()))
+        let list = answer?;
+        list.insert("items", shown.into_iter().map(Value::from).collect::<List>());
+        Some(list)
     }
 
-    /// What the reader has answered, if it has been asked.
+    /// Returns the reader's answer to the query, if the reader has been asked.
     pub fn earlier_answer(&self, query: &Query) -> Option<&Result<Option<Vec<u8>>, ReadError>> {
         self.answers.get(query)
     }
 
-    /// Whether the reader has answered any query.
+    /// Tells whether the reader has answered any query without an error.
     pub fn has_answers(&self) -> bool {
         self.answers.values().any(Result::is_ok)
     }
 
-    /// Each query that has found objects of the Application's, with those objects.
+    /// Maps each query that has found the Application's own objects to those objects.
     pub fn own_objects(&self) -> &BTreeMap<Query, BTreeSet<ObjectId>> {
         &self.own_objects
     }
 
-    /// One of [`Self::own_objects`], as the cluster has it.
+    /// Returns one of [`Self::own_objects`], as the cluster has it.
     pub fn live(&self, id: &ObjectId) -> Option<Map> {
         let (query, _) = self.own_objects.iter().rfind(|(_, found)| found.contains(id))?;
         objects(query, &self.decode(query).ok()??).into_iter().find(|object| ObjectId::of(object) == *id)
     }
 
-    /// The Application's object that exists, although [`Self::read`] has not found it.
+    /// Returns an own object that exists, but that the reader withholds from [`Self::read`].
     pub fn withheld(&mut self, query: &Query) -> Result<Option<Map>, ReadError> {
         let text = self.reader.read_withheld(query)?;
         let found = text.and_then(|text| json::read(&text, Numbers::Whole).ok()?.as_map().cloned());
@@ -275,12 +278,12 @@ impl<'a> Lookups<'a> {
         self.hidden = objects;
     }
 
-    /// Each query with each place that asked it, in the order of first use.
+    /// Lists each query with each site that asked it, in the order of first use.
     pub fn log(&self) -> &[Lookup] {
         &self.log
     }
 
-    /// The latest query that found nothing: the likely cause of a nil.
+    /// Returns the latest query that found nothing, which is the likely cause of a nil.
     pub fn last_missing(&self) -> Option<&Query> {
         self.last_missing.as_ref()
     }
@@ -294,7 +297,7 @@ impl<'a> Lookups<'a> {
     }
 }
 
-/// The one object of an answer, or the items of a list.
+/// Returns the one object of an answer, or the items of a list.
 pub fn objects(query: &Query, answer: &Map) -> Vec<Map> {
     match answer.get("items") {
         _ if !query.name.is_empty() => vec![answer.clone()],

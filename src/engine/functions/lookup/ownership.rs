@@ -1,4 +1,4 @@
-//! Which live objects are the Application's own, and how they are made to look like Helm's.
+//! Identifies the Application's own live objects, and makes them look as if Helm had installed them.
 
 use std::fmt;
 
@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::engine::value::{Map, Value};
 use crate::engine::yaml::Head;
 
-/// Tells the objects that the Application being rendered has deployed.
+/// Tells whether the Application that is being rendered has deployed an object.
 pub trait Owner {
     fn owns(&self, object: &Map) -> bool;
 }
 
-/// Owns nothing.
 #[cfg(test)]
 pub struct NoOwner;
 
@@ -23,7 +22,7 @@ impl Owner for NoOwner {
     }
 }
 
-/// What makes two documents the same object, whatever their API version.
+/// Identifies an object, whatever the API version of its document.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ObjectId {
@@ -50,15 +49,16 @@ impl ObjectId {
         Self { group: group_of(api_version), kind: kind.clone(), namespace: namespace.clone(), name: name.clone() }
     }
 
-    /// The live objects that an id in a manifest may mean: first if its kind has namespaces, then if it has none.
+    /// Returns the two live objects that a manifest's id may mean: the namespaced one, then the cluster-wide one.
     ///
-    /// Argo CD puts an object without a namespace into the destination's, and ignores that of a cluster-wide one.
+    /// Argo CD puts an object without a namespace into the destination namespace, and ignores the namespace of a
+    /// cluster-wide object.
     pub fn readings(self, destination: &str) -> [Self; 2] {
         let namespace = if self.namespace.is_empty() { destination } else { &self.namespace };
         [namespace, ""].map(|namespace| Self { namespace: namespace.to_owned(), ..self.clone() })
     }
 
-    /// Whether it is a CustomResourceDefinition.
+    /// Tells whether the object is a CustomResourceDefinition.
     pub fn is_definition(&self) -> bool {
         self.kind == "CustomResourceDefinition" && self.group == "apiextensions.k8s.io"
     }
@@ -76,13 +76,14 @@ fn group_of(api_version: &str) -> String {
     api_version.split_once('/').map_or("", |(group, _)| group).to_owned()
 }
 
-pub(super) struct Release {
+pub(super) struct HelmRelease {
     pub name: String,
     pub namespace: String,
 }
 
-impl Release {
-    /// Adds what `helm install` adds and Argo CD does not. Charts tell their own objects by it.
+impl HelmRelease {
+    /// Adds the label and annotations that `helm install` adds and Argo CD does not. Charts recognise their own objects
+    /// by them.
     pub fn mark(&self, object: &Map) {
         let metadata = section(object, "metadata");
         section(&metadata, "labels").insert("app.kubernetes.io/managed-by", "Helm");
@@ -92,7 +93,7 @@ impl Release {
     }
 }
 
-/// The map under a key, which is made if there is none.
+/// Returns the map under `key`, and inserts an empty one if there is none.
 pub fn section(parent: &Map, key: &str) -> Map {
     if let Some(Value::Map(existing)) = parent.get(key) {
         return existing;

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 
-/// Has the Secrets `own`, `shared` and `foreign`, and forbids `locked`.
+/// This reader has the Secrets `own`, `shared` and `foreign`, and forbids `locked`.
 #[derive(Default)]
 struct Secrets {
     reads: usize,

@@ -1,22 +1,22 @@
-//! The exact decimal arithmetic behind `addf` and its kin, where 0.1 + 0.2 is 0.3.
+//! `addf`, `subf`, `mulf` and `divf` use this exact decimal arithmetic, in which 0.1 + 0.2 is 0.3.
 
 use num_bigint::BigInt;
 use num_traits::{Signed, Zero};
 
 use crate::engine::functions::Result;
 
-/// How many decimal places a quotient keeps.
+/// A quotient keeps this many decimal places.
 const DIVISION_PLACES: i32 = 16;
 const OUT_OF_RANGE: &str = "the decimal exponent is out of range";
 
-/// `digits` times ten to the power of `exponent`.
+/// The number is `digits` times ten to the power of `exponent`.
 pub struct Decimal {
     digits: BigInt,
     exponent: i32,
 }
 
 impl Decimal {
-    /// The shortest decimal that reads back as `number`.
+    /// Returns the shortest decimal that reads back as `number`.
     pub fn from_float(number: f64) -> Result<Self> {
         Self::parse(&format!("{number:e}")).ok_or_else(|| format!("cannot create a decimal from {number}").into())
     }
@@ -28,7 +28,7 @@ impl Decimal {
         Some(Self { digits: [whole, fraction].concat().parse().ok()?, exponent })
     }
 
-    /// The nearest float.
+    /// Rounds to the nearest float.
     pub fn to_float(&self) -> f64 {
         format!("{}e{}", self.digits, self.exponent).parse().unwrap_or(f64::NAN)
     }
@@ -60,7 +60,7 @@ impl Decimal {
         Ok(Self { digits: magnitude * dividend.signum() * divisor.signum(), exponent: -DIVISION_PLACES })
     }
 
-    /// The digits that this number has when it is written with `exponent`, which must not exceed its own.
+    /// Returns the digits that this number has when it is written with `exponent`, which must not exceed its own.
     fn digits_at(&self, exponent: i32) -> BigInt {
         &self.digits * BigInt::from(10).pow(self.exponent.abs_diff(exponent))
     }

@@ -1,4 +1,4 @@
-//! Sprig's arithmetic. Every operand is cast first, and integers wrap around.
+//! Implements Sprig's arithmetic. Every operand is cast first, and integers wrap around.
 
 mod decimal;
 
@@ -46,7 +46,8 @@ fn fold_decimals(first: Value, others: &[Value], operation: fn(Decimal, Decimal)
     Ok(others.iter().try_fold(decimal(&first)?, |left, right| operation(left, decimal(right)?))?.to_float())
 }
 
-/// The largest or smallest number. As in Go, NaN wins over all but the infinity on that side, and -0 is less than 0.
+/// Returns the largest or smallest number. As in Go, NaN wins over all but the infinity on that side, and -0 is less
+/// than 0.
 fn extreme(first: Value, others: &[Value], side: Ordering) -> f64 {
     let infinity = if side.is_gt() { f64::INFINITY } else { f64::NEG_INFINITY };
     others.iter().map(to_float).fold(to_float(&first), |best, next| match next.total_cmp(&best) {

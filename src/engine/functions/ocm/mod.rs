@@ -1,4 +1,4 @@
-//! The functions of Open Cluster Management's policy templates.
+//! Implements the functions of Open Cluster Management's policy templates.
 //!
 //! Unlike `lookup`, those that name an object fail when it does not exist. A missing key is the empty string.
 
@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 pub use rewrite::prepare;
 
 use super::lookup::{objects, read_for};
-use super::{Call, Failure, Function, Rest, Result, functions};
+use super::{Call, Function, FunctionError, Rest, Result, functions};
 use crate::engine::Query;
 use crate::engine::value::{List, Map, Str, Value, json};
 
@@ -34,7 +34,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     "protect" => protect,
 };
 
-/// One value of a ConfigMap or Secret. That of a Secret stays in base64, as it is stored.
+/// Returns one value of a ConfigMap or Secret. A Secret's value stays in base64, as it is stored.
 fn entry(call: &mut Call, kind: &str, namespace: Str, name: Str, key: Str) -> Result<Str> {
     if key.is_empty() {
         return Err("the key must not be empty".into());
@@ -45,7 +45,7 @@ fn entry(call: &mut Call, kind: &str, namespace: Str, name: Str, key: Str) -> Re
 
 fn data_as_json(call: &mut Call, kind: &str, namespace: Str, name: Str) -> Result<Vec<u8>> {
     let data = data(call, kind, &namespace, &name)?;
-    json::write(&data.into(), json::Style::Compact).map_err(|error| Failure(error.to_string()))
+    json::write(&data.into(), json::Style::Compact).map_err(|error| FunctionError(error.to_string()))
 }
 
 fn data(call: &mut Call, kind: &str, namespace: &Str, name: &Str) -> Result<Map> {
@@ -81,7 +81,7 @@ fn get_nodes_with_exact_roles(call: &mut Call, roles: Rest<Str>) -> Result<Map> 
     Ok(Map::from_iter([("items", nodes(call, roles)?)]))
 }
 
-/// The nodes that have all of the roles and no other, except that any may also be a worker.
+/// Lists the nodes that have all of the roles and no other, except that any may also be a worker.
 fn nodes(call: &mut Call, Rest(roles): Rest<Str>) -> Result<List> {
     let named = roles.iter().filter(|role| !role.trim_ascii().is_empty());
     let mut labels: Vec<_> = named.map(|role| format!("{ROLE}/{role}")).collect();
@@ -100,11 +100,11 @@ fn nodes(call: &mut Call, Rest(roles): Rest<Str>) -> Result<List> {
 }
 
 fn read(call: &mut Call, query: &Query) -> Result<Option<Map>> {
-    read_for(call, query).map_err(|error| Failure(error.to_string()))
+    read_for(call, query).map_err(|error| FunctionError(error.to_string()))
 }
 
-fn not_found(query: &Query, alternative: &str) -> Failure {
-    Failure(format!("{query} was not found: create it, or use {alternative}, which allows it to be absent"))
+fn not_found(query: &Query, alternative: &str) -> FunctionError {
+    FunctionError(format!("{query} was not found: create it, or use {alternative}, which allows it to be absent"))
 }
 
 /// Indents all lines but the first. [`prepare`] supplies the width.

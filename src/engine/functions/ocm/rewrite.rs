@@ -1,6 +1,6 @@
-//! The part of Open Cluster Management's functions that acts on a template's text before it is parsed.
+//! Rewrites a template's text before it is parsed, as some of Open Cluster Management's functions require.
 //!
-//! Its templates are valid YAML, so each action stands in quotes. A function that gives a number, a boolean or a
+//! Policy templates are valid YAML, so each action stands in quotes. A function that gives a number, a boolean or a
 //! structure therefore removes them: `size: '{{ … | toInt }}'` yields `size: 3`.
 
 use std::borrow::Cow;
@@ -12,13 +12,13 @@ use memchr::memmem::Finder;
 
 use crate::engine::template;
 
-/// These remove the quotes when something is piped into them.
+/// These functions remove the quotes around their action when something is piped into them.
 const CONVERSIONS: [&str; 3] = ["toInt", "toBool", "toLiteral"];
-/// These remove the quotes wherever they are called.
+/// These functions remove the quotes around their action wherever they are called.
 const COPIES: [&str; 2] = ["copyConfigMapData", "copySecretData"];
 const AUTOINDENT: &str = "autoindent";
 
-/// Removes those quotes and gives `autoindent` its width. Lines keep their numbers.
+/// Removes the quotes around calls such as `toInt`, and gives `autoindent` its width. Lines keep their numbers.
 ///
 /// Only calls count, not names in text, strings or comments, so a template that Helm accepts is never changed.
 pub fn prepare(source: &[u8]) -> Cow<'_, [u8]> {
@@ -28,8 +28,9 @@ pub fn prepare(source: &[u8]) -> Cow<'_, [u8]> {
         return Cow::Borrowed(source);
     }
     let actions: Vec<_> =
-        template::actions(source).map(|found| Action::new(source, found.span, &found.tokens)).collect();
-    let on_one_line = |left: &Action, right: &Action| !source[left.span.end..right.span.start].contains(&b'\n');
+        template::actions(source).map(|found| ScannedAction::new(source, found.span, &found.tokens)).collect();
+    let on_one_line =
+        |left: &ScannedAction, right: &ScannedAction| !source[left.span.end..right.span.start].contains(&b'\n');
     let mut edits: Vec<_> = actions.chunk_by(on_one_line).flat_map(|line| edits_for(source, line)).collect();
     if edits.is_empty() {
         return Cow::Borrowed(source);
@@ -57,8 +58,8 @@ impl Edit {
     }
 }
 
-/// The edits for the actions that share a line.
-fn edits_for(source: &[u8], line: &[Action]) -> Vec<Edit> {
+/// Returns the edits for the actions that share a line.
+fn edits_for(source: &[u8], line: &[ScannedAction]) -> Vec<Edit> {
     let (Some(first), Some(last)) = (line.first(), line.last()) else { return Vec::new() };
     let width = indentation(last_line(&source[..first.span.start]));
     let mut edits: Vec<_> = (line.iter().flat_map(|action| &action.autoindents))
@@ -113,15 +114,15 @@ fn indentation(line: &[u8]) -> usize {
     line.iter().take_while(|byte| **byte == b' ').count()
 }
 
-/// An action, and what its calls ask of [`prepare`].
-struct Action {
+/// Records where an action is, and which edits its calls need from [`prepare`].
+struct ScannedAction {
     span: Range<usize>,
     unquotes: bool,
-    /// Where each `autoindent` without a width ends.
+    /// Lists the end offset of each `autoindent` that has no width.
     autoindents: Vec<usize>,
 }
 
-impl Action {
+impl ScannedAction {
     fn new(source: &[u8], span: Range<usize>, tokens: &[Range<usize>]) -> Self {
         let mut action = Self { span, unquotes: false, autoindents: Vec::new() };
         let mut is_piped = false;

@@ -1,4 +1,4 @@
-//! A position in a Go regular expression, and the escapes that stand for one character.
+//! Steps through a Go regular expression, and reads the escapes that stand for one character.
 
 #[derive(Clone, Copy, Default)]
 pub struct Cursor<'a> {
@@ -43,14 +43,14 @@ impl<'a> Cursor<'a> {
         self.take(self.rest.find(|c| !wanted(c)).unwrap_or(self.rest.len()))
     }
 
-    /// The text before `end`, if there is one; moves past both.
+    /// Returns the text before `end` and moves past both, if `end` occurs.
     pub fn take_through(&mut self, end: &str) -> Option<&'a str> {
         let (taken, rest) = self.rest.split_once(end)?;
         self.rest = rest;
         Some(taken)
     }
 
-    /// An error that quotes what was read since `start`.
+    /// Makes an error that quotes what was read since `start`.
     pub fn error(self, problem: &'static str, start: Self) -> SyntaxError {
         SyntaxError::new(problem, start.rest.strip_suffix(self.rest).unwrap_or(start.rest))
     }

@@ -1,4 +1,4 @@
-//! Sprig's regular expressions, which are Go's.
+//! Implements Sprig's functions for regular expressions, which have Go's syntax.
 
 mod cursor;
 mod pattern;

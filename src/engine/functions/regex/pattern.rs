@@ -1,4 +1,4 @@
-//! A compiled Go regular expression, and the cache of them.
+//! Compiles, caches and runs Go regular expressions.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -9,10 +9,10 @@ use regex::{Regex, RegexBuilder};
 
 use super::cursor::SyntaxError;
 use super::subject::Subject;
-use super::syntax::{self, Alphabet, Translation};
+use super::syntax::{self, Alphabet, TranslatedPattern};
 use crate::engine::value::Str;
 
-/// Go's bound on a compiled pattern.
+/// Go puts the same limit on a compiled pattern.
 const MAX_COMPILED_BYTES: usize = 128 << 20;
 /// The translation turns each level of a Go pattern into at most a group, an alternation, a sequence and a repetition.
 const MAX_ENGINE_NESTING: u32 = 5 * syntax::MAX_NESTING as u32;
@@ -24,7 +24,7 @@ thread_local! {
     static CACHE: RefCell<HashMap<(Str, Captures, Alphabet), Compiled>> = RefCell::default();
 }
 
-/// Whether a match reports its groups. Doing so takes time, and memory that grows with the square of their number.
+/// Says whether a match reports its groups. That takes time, and memory that grows with the square of their number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Captures {
     Kept,
@@ -32,15 +32,15 @@ pub enum Captures {
 }
 
 pub struct Pattern {
-    translation: Translation,
+    translation: TranslatedPattern,
     engine: Regex,
 }
 
-/// Where a match stands in the subject's bytes, then each of its groups that took part.
+/// Holds the byte range of a whole match, then that of each group. A group that took no part is `None`.
 pub type Groups = [Option<Range<usize>>];
 
 impl Pattern {
-    /// The pattern may be matched only against subjects of this alphabet.
+    /// Compiles a pattern or takes it from the cache. It may be matched only against subjects of this alphabet.
     pub fn cached(source: &Str, captures: Captures, alphabet: Alphabet) -> Compiled {
         CACHE.with_borrow_mut(|cache| {
             let key = (source.clone(), captures, alphabet);
@@ -71,7 +71,7 @@ impl Pattern {
         self.engine.is_match(Subject::new(bytes).text())
     }
 
-    /// The first `limit` matches. As in Go, an empty match that touches the one before does not count.
+    /// Returns the first `limit` matches. As in Go, an empty match that touches the one before does not count.
     pub fn find(&self, bytes: &[u8], limit: usize) -> Vec<Range<usize>> {
         let subject = Subject::new(bytes);
         self.engine.find_iter(subject.text()).take(limit).map(|found| subject.locate(found.range())).collect()
@@ -88,7 +88,7 @@ impl Pattern {
         })
     }
 
-    /// The numbers of the groups with this name.
+    /// Returns the numbers of the groups with this name.
     pub fn groups_named(&self, name: &[u8]) -> Vec<usize> {
         self.translation.names.iter().filter(|(known, _)| known.as_bytes() == name).map(|&(_, number)| number).collect()
     }

@@ -1,4 +1,4 @@
-//! Go's replacement templates: `$1`, `${name}` and `$$`.
+//! Expands `$1`, `${name}` and `$$` in Go's replacement templates.
 
 use bstr::ByteSlice;
 
@@ -6,41 +6,46 @@ use super::pattern::{Groups, Pattern};
 use crate::engine::functions::runes;
 
 pub struct Replacement<'a> {
-    pieces: Vec<Piece<'a>>,
+    pieces: Vec<ReplacementPiece<'a>>,
 }
 
-enum Piece<'a> {
+enum ReplacementPiece<'a> {
     Text(&'a [u8]),
-    /// The first of these groups that took part in the match, if any did.
+    /// Expands to the first of these groups that took part in the match, if any did.
     Group(Vec<usize>),
 }
 
 impl<'a> Replacement<'a> {
     pub fn literal(text: &'a [u8]) -> Self {
-        Self { pieces: vec![Piece::Text(text)] }
+        Self { pieces: vec![ReplacementPiece::Text(text)] }
     }
 
     pub fn parse(mut template: &'a [u8], pattern: &Pattern) -> Self {
         let mut pieces = Vec::new();
         while let Some((text, after)) = template.split_once_str("$") {
             let (piece, rest) = match split_name(after) {
-                Some((name, rest)) => {
-                    (Piece::Group(number(name).map_or_else(|| pattern.groups_named(name), |number| vec![number])), rest)
-                }
-                None => (Piece::Text(b"$"), after.strip_prefix(b"$").unwrap_or(after)),
+                Some((name, rest)) => (
+                    ReplacementPiece::Group(
+                        number(name).map_or_else(|| pattern.groups_named(name), |number| vec![number]),
+                    ),
+                    rest,
+                ),
+                None => (ReplacementPiece::Text(b"$"), after.strip_prefix(b"$").unwrap_or(after)),
             };
-            pieces.extend([Piece::Text(text), piece]);
+            pieces.extend([ReplacementPiece::Text(text), piece]);
             template = rest;
         }
-        pieces.push(Piece::Text(template));
+        pieces.push(ReplacementPiece::Text(template));
         Self { pieces }
     }
 
-    /// The parts of the text that replaces one match in `subject`.
+    /// Yields the parts of the text that replaces one match in `subject`.
     pub fn expand(&self, subject: &'a [u8], groups: &Groups) -> impl Iterator<Item = &'a [u8]> {
         self.pieces.iter().filter_map(move |piece| match piece {
-            Piece::Text(text) => Some(*text),
-            Piece::Group(numbers) => subject.get(numbers.iter().find_map(|&number| groups.get(number)?.clone())?),
+            ReplacementPiece::Text(text) => Some(*text),
+            ReplacementPiece::Group(numbers) => {
+                subject.get(numbers.iter().find_map(|&number| groups.get(number)?.clone())?)
+            }
         })
     }
 }

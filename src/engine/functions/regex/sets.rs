@@ -1,4 +1,4 @@
-//! Go's character classes, each resolved to a set of code points.
+//! Resolves each of Go's character classes to a set of code points.
 
 use std::fmt::Write;
 
@@ -70,7 +70,7 @@ fn read_escaped(cursor: &mut Cursor<'_>, ignore_case: bool) -> Result<Option<Set
     Ok(Some(adjusted(set, ignore_case, negated)))
 }
 
-/// The code points from `first` to `last`, but for surrogates, which no text holds.
+/// Returns the code points from `first` to `last`, except for surrogates, which no text holds.
 pub fn between(first: u32, last: u32, ignore_case: bool) -> Set {
     let first = char::from_u32(first).unwrap_or(AFTER_SURROGATES);
     let last = char::from_u32(last).unwrap_or(BEFORE_SURROGATES);
@@ -116,17 +116,17 @@ fn ascii_class(name: &str) -> Option<Set> {
     }))
 }
 
-/// Builds a set from pairs of bytes, each the first and the last of a range.
-/// What `.` matches.
+/// Returns the characters that `.` matches.
 pub fn dot(matches_newline: bool) -> Set {
     adjusted(from_pairs(if matches_newline { b"" } else { b"\n\n" }), false, true)
 }
 
+/// Builds a set from pairs of bytes, each the first and the last of a range.
 fn from_pairs(ends: &[u8]) -> Set {
     Set::new(ends.as_chunks().0.iter().map(|&[first, last]| ClassUnicodeRange::new(first.into(), last.into())))
 }
 
-/// A general category or a script. Case, spaces, hyphens and underscores in the name do not count.
+/// Looks up a general category or a script. Case, spaces, hyphens and underscores in the name do not count.
 fn unicode_class(name: &str) -> Option<Set> {
     let name = name.replace([' ', '-', '_'], "").to_ascii_lowercase();
     match name.as_str() {

@@ -1,12 +1,12 @@
-//! The bytes that a pattern is matched against, as the text that the `regex` crate needs.
+//! Converts the bytes that a pattern is matched against into the text that the `regex` crate needs.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-/// Go reads each byte that is not UTF-8 as one U+FFFD, so `text` has that in its place.
+/// Go reads each byte that is not UTF-8 as one U+FFFD, so `text` has that character in its place.
 pub struct Subject<'a> {
     text: Cow<'a, str>,
-    /// Where those replacements stand in `text`, in order.
+    /// Lists the offsets in `text` at which an invalid byte was replaced, in order.
     stand_ins: Vec<usize>,
 }
 
@@ -31,7 +31,7 @@ impl<'a> Subject<'a> {
         &self.text
     }
 
-    /// Where a part of the text stands in the original bytes.
+    /// Maps a range of the text back to the original bytes.
     pub fn locate(&self, part: Range<usize>) -> Range<usize> {
         let growth = char::REPLACEMENT_CHARACTER.len_utf8() - 1;
         let original = |offset| offset - growth * self.stand_ins.partition_point(|&stand_in| stand_in < offset);

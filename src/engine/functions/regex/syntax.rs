@@ -5,17 +5,17 @@
 use super::cursor::{Cursor, SyntaxError};
 use super::sets::{self, Set};
 
-/// Go's bound on a count, and on the product of nested counts.
+/// Go puts this limit on a repeat count, and on the product of nested counts.
 const MAX_COPIES: u32 = 1000;
 pub const MAX_NESTING: usize = 1000;
 
-pub struct Translation {
+pub struct TranslatedPattern {
     pub pattern: String,
-    /// Each named group with its number. Go lets several share a name.
+    /// Lists each named group with its number. Go lets several groups share a name.
     pub names: Vec<(String, usize)>,
 }
 
-/// The characters that a subject may have. A class such as `.` compiles several times as fast if it need only be ASCII.
+/// Says which characters a subject may have. A class such as `.` compiles several times as fast for ASCII alone.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Alphabet {
     Ascii,
@@ -29,11 +29,11 @@ impl Alphabet {
     }
 }
 
-pub fn translate(pattern: &[u8]) -> Result<Translation, SyntaxError> {
+pub fn translate(pattern: &[u8]) -> Result<TranslatedPattern, SyntaxError> {
     translate_for(Alphabet::Unicode, pattern)
 }
 
-pub fn translate_for(alphabet: Alphabet, pattern: &[u8]) -> Result<Translation, SyntaxError> {
+pub fn translate_for(alphabet: Alphabet, pattern: &[u8]) -> Result<TranslatedPattern, SyntaxError> {
     let pattern =
         str::from_utf8(pattern).map_err(|_| SyntaxError::new("invalid UTF-8", &String::from_utf8_lossy(pattern)))?;
     let mut translator = Translator { cursor: Cursor::new(pattern), alphabet, ..Translator::default() };
@@ -41,11 +41,11 @@ pub fn translate_for(alphabet: Alphabet, pattern: &[u8]) -> Result<Translation, 
     if !translator.open.is_empty() {
         return Err(SyntaxError::new("missing closing )", pattern));
     }
-    Ok(Translation { pattern: translator.output, names: translator.names })
+    Ok(TranslatedPattern { pattern: translator.output, names: translator.names })
 }
 
-impl Translation {
-    /// The same pattern, with groups that capture nothing.
+impl TranslatedPattern {
+    /// Makes all the pattern's groups non-capturing.
     pub fn without_captures(self) -> Self {
         // A literal parenthesis is written by its code point, so each one here opens a group.
         Self { pattern: self.pattern.replace('(', "(?:").replace("(?:?", "(?"), names: Vec::new() }
@@ -59,33 +59,33 @@ struct Translator<'a> {
     output: String,
     names: Vec<(String, usize)>,
     captures: usize,
-    flags: Flags,
-    open: Vec<Group>,
-    /// What a repetition would apply to.
+    flags: RegexFlags,
+    open: Vec<OpenGroup>,
+    /// A repetition operator that comes next applies to this operand.
     operand: Option<Operand>,
-    /// The most copies that any earlier operand of the innermost open group makes.
+    /// Tracks the most copies that any earlier operand of the innermost open group makes.
     copies: u32,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Flags {
+struct RegexFlags {
     ignore_case: bool,
     multi_line: bool,
     dot_matches_newline: bool,
     lazy: bool,
 }
 
-/// Where an open group starts in the output, and what to restore when it closes.
-struct Group {
+/// Records where an open group starts in the output, and what to restore when it closes.
+struct OpenGroup {
     start: usize,
-    flags: Flags,
+    flags: RegexFlags,
     copies: u32,
 }
 
 #[derive(Clone, Copy)]
 struct Operand {
     start: usize,
-    /// How many times nested counts copy its innermost part.
+    /// Nested repeat counts copy the operand's innermost part this many times.
     copies: u32,
     repetitions: usize,
 }
@@ -200,7 +200,7 @@ impl<'a> Translator<'a> {
             return Err(self.cursor.error("expression nests too deeply", start));
         }
         self.end_operand();
-        self.open.push(Group { start: self.output.len(), flags: outer, copies: std::mem::take(&mut self.copies) });
+        self.open.push(OpenGroup { start: self.output.len(), flags: outer, copies: std::mem::take(&mut self.copies) });
         self.output.push_str(opening);
         Ok(())
     }
@@ -210,7 +210,10 @@ impl<'a> Translator<'a> {
         let is_flag = |letter| "imsU".contains(letter);
         self.flags.assign(self.cursor.take_while(is_flag), true);
         if self.cursor.eat("-") {
-            let cleared = Some(self.cursor.take_while(is_flag)).filter(|letters| !letters.is_empty())?;
+            let cleared = self.cursor.take_while(is_flag);
+            if cleared.is_empty() {
+                return None;
+            }
             self.flags.assign(cleared, false);
         }
         self.cursor.next()
@@ -261,7 +264,7 @@ impl<'a> Translator<'a> {
     }
 }
 
-impl Flags {
+impl RegexFlags {
     fn assign(&mut self, letters: &str, on: bool) {
         for letter in letters.chars() {
             match letter {

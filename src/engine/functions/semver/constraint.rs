@@ -1,4 +1,4 @@
-//! Version constraints in Masterminds' dialect, such as `>=1.19-0 <2`, `^1.2 || 3.x` and `1.2 - 1.4`.
+//! Implements version constraints in Masterminds' dialect, such as `>=1.19-0 <2`, `^1.2 || 3.x` and `1.2 - 1.4`.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -6,15 +6,15 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::SemverError;
-use super::version::{Parts, Version, is_prerelease};
+use super::version::{Version, VersionParts, is_prerelease};
 
 const MAX_BYTES: usize = 512;
 const MAX_ALTERNATIVES: usize = 32;
 const SPACE: [char; 5] = [' ', '\t', '\n', '\x0c', '\r'];
 
-/// Alternatives, each of which is a list of comparisons that must all hold.
+/// A constraint is a list of alternatives, each of which is a list of comparisons that must all hold.
 #[derive(Clone, Debug)]
-pub struct Constraint(Vec<Vec<Comparison>>);
+pub struct Constraint(Vec<Vec<VersionComparison>>);
 
 impl Constraint {
     pub fn parse(text: &str) -> Result<Self, SemverError> {
@@ -46,17 +46,17 @@ fn expand_ranges(text: &str) -> Cow<'_, str> {
         Regex::new(&format!(r"[ \t\n\f\r]*{end}[ \t\n\f\r]+-[ \t\n\f\r]+{end}[ \t\n\f\r]*")).ok()
     });
     let has_lone_hyphen = text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_whitespace() && pair[1] == b'-');
-    match has_lone_hyphen.then(|| RANGE.as_ref()).flatten() {
-        Some(range) => range.replace_all(text, ">= $1, <= $2 "),
-        None => Cow::Borrowed(text),
+    if has_lone_hyphen && let Some(range) = RANGE.as_ref() {
+        return range.replace_all(text, ">= $1, <= $2 ");
     }
+    Cow::Borrowed(text)
 }
 
-fn parse_alternative(text: &str) -> Option<Vec<Comparison>> {
+fn parse_alternative(text: &str) -> Option<Vec<VersionComparison>> {
     let mut comparisons = Vec::new();
     let mut rest = text.trim_matches(SPACE);
     loop {
-        let (comparison, after) = Comparison::scan(rest)?;
+        let (comparison, after) = VersionComparison::scan(rest)?;
         comparisons.push(comparison);
         if after.is_empty() {
             return Some(comparisons);
@@ -70,9 +70,9 @@ fn parse_alternative(text: &str) -> Option<Vec<Comparison>> {
 }
 
 #[derive(Clone, Debug)]
-struct Comparison {
+struct VersionComparison {
     operator: Operator,
-    /// The lowest version that the text stands for: 1.2.0 for `1.2.x`.
+    /// The bound is the lowest version that the text stands for, such as 1.2.0 for `1.2.x`.
     bound: Version,
     precision: Precision,
 }
@@ -89,7 +89,7 @@ enum Operator {
     Caret,
 }
 
-/// The last number that is given before a wildcard or the end.
+/// Names the last number that is given before a wildcard or the end.
 #[derive(Clone, Copy, Debug)]
 enum Precision {
     Nothing,
@@ -113,12 +113,12 @@ const OPERATORS: [(&str, Operator); 12] = [
     ("", Operator::Equal),
 ];
 
-impl Comparison {
+impl VersionComparison {
     fn scan(text: &str) -> Option<(Self, &str)> {
         let (operator, rest) =
             OPERATORS.iter().find_map(|&(sign, operator)| Some((operator, text.strip_prefix(sign)?)))?;
         let in_number = |byte: u8| byte.is_ascii_digit() || b"xX*|".contains(&byte);
-        let (parts, rest) = Parts::scan(rest.trim_start_matches(SPACE), in_number)?;
+        let (parts, rest) = VersionParts::scan(rest.trim_start_matches(SPACE), in_number)?;
         let mut numbers = [0; 3];
         let mut precision = Precision::Nothing;
         let given = parts.numbers.into_iter().flatten().take_while(|number| !matches!(*number, "x" | "X" | "*"));

@@ -1,4 +1,4 @@
-//! Why a text is not a valid version or constraint.
+//! Explains why a text is not a valid version or constraint.
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SemverError {

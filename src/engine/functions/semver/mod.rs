@@ -1,4 +1,4 @@
-//! Semantic versions and constraints as Helm has them, for templates, charts and repositories alike.
+//! Implements Helm's semantic versions and constraints, for templates, charts and repositories alike.
 
 mod constraint;
 mod error;

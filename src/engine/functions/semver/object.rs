@@ -1,4 +1,4 @@
-//! What `semver` returns to a template.
+//! Defines the object that `semver` returns to a template.
 
 use std::cmp::Ordering;
 
@@ -40,7 +40,7 @@ impl Object for VersionObject {
     }
 }
 
-/// The first so many of [`METHODS`] exist only on the pointer.
+/// This many of [`METHODS`], from the start, exist only on the pointer.
 const POINTER_METHODS: usize = 7;
 
 #[rustfmt::skip]
@@ -94,7 +94,7 @@ fn release(this: &Value, numbers: fn(&Version) -> Option<[u64; 3]>) -> Result<Va
     Ok(derived(Version { major, minor, patch, ..Version::default() }))
 }
 
-/// The numbers of the next patch version. For a pre-release, that is its own release.
+/// Returns the numbers of the next patch version. For a pre-release, that is its own release.
 fn next_patch(version: &Version) -> Option<[u64; 3]> {
     Some([version.major, version.minor, version.patch.checked_add(version.prerelease.is_empty().into())?])
 }

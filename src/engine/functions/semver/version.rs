@@ -1,4 +1,4 @@
-//! A version as Masterminds' semver reads it: `v1`, `1.2` and `2024.01.05` are all valid.
+//! Parses versions as Masterminds' semver does: `v1`, `1.2` and `2024.01.05` are all valid.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -23,7 +23,7 @@ impl Version {
             return Err(SemverError::TooLong { what: "version", limit: MAX_BYTES });
         }
         let invalid = || SemverError::Version(text.to_owned());
-        let Some((parts, "")) = Parts::scan(text, |byte| byte.is_ascii_digit()) else { return Err(invalid()) };
+        let Some((parts, "")) = VersionParts::scan(text, |byte| byte.is_ascii_digit()) else { return Err(invalid()) };
         let [major, minor, patch] = parts.numbers.map(|digits| digits.map_or(Some(0), |digits| digits.parse().ok()));
         match (major, minor, patch) {
             (Some(major), Some(minor), Some(patch)) if is_prerelease(parts.prerelease) => {
@@ -80,25 +80,25 @@ fn compare_prereleases(left: &str, right: &str) -> Ordering {
     left.is_empty().cmp(&right.is_empty()).then_with(|| identifiers(left).cmp(identifiers(right)))
 }
 
-/// Whether `text` may follow the `+` of a version.
+/// Tells whether `text` may follow the `+` of a version.
 pub(super) fn is_metadata(text: &str) -> bool {
     identifiers_length(text) == text.len()
 }
 
-/// Whether `text` may follow the `-` of a version.
+/// Tells whether `text` may follow the `-` of a version.
 pub(super) fn is_prerelease(text: &str) -> bool {
     let is_padded = |part: &str| part.len() > 1 && part.starts_with('0') && part.bytes().all(|b| b.is_ascii_digit());
     is_metadata(text) && !text.split('.').any(is_padded)
 }
 
-/// The pieces of `v1.2.3-rc.1+build`, which versions and constraints spell alike.
-pub(super) struct Parts<'a> {
+/// Holds the pieces of `v1.2.3-rc.1+build`, which versions and constraints spell alike.
+pub(super) struct VersionParts<'a> {
     pub numbers: [Option<&'a str>; 3],
     pub prerelease: &'a str,
     pub metadata: &'a str,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> VersionParts<'a> {
     /// Reads as much of `text` as it can, and returns the rest.
     pub fn scan(text: &'a str, in_number: impl Fn(u8) -> bool) -> Option<(Self, &'a str)> {
         let number_length = |text: &str| text.bytes().take_while(|&byte| in_number(byte)).count();
@@ -119,7 +119,7 @@ fn take<'a>(rest: &mut &'a str, mark: &str, length: impl Fn(&str) -> usize) -> O
     Some(run)
 }
 
-/// The length of the dot-separated identifiers that `text` starts with.
+/// Measures the dot-separated identifiers that `text` starts with.
 fn identifiers_length(text: &str) -> usize {
     let mut end = 0;
     for (index, byte) in text.bytes().enumerate() {

@@ -1,18 +1,18 @@
-//! Percent-encoding by the rules of Go's `net/url`, which differ for each part of a URL.
+//! Does percent-encoding by the rules of Go's `net/url`, which differ for each part of a URL.
 
 use bstr::ByteSlice;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum UrlPart {
     User,
     Host,
-    /// The interface after `%25` in an IPv6 address.
+    /// The zone is the network interface after `%25` in an IPv6 address.
     Zone,
     Path,
     Fragment,
 }
 
-impl Part {
+impl UrlPart {
     pub fn escape(self, text: &[u8]) -> Vec<u8> {
         let mut escaped = Vec::with_capacity(text.len());
         for &byte in text {

@@ -1,4 +1,4 @@
-//! Sprig's `urlParse` and `urlJoin`.
+//! Implements Sprig's `urlParse` and `urlJoin`.
 
 mod escaping;
 mod url;
@@ -12,7 +12,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     "urlJoin" => join,
 };
 
-/// Sprig's `urlParse`. Its error does not quote the URL, which may hold a password.
+/// The error does not quote the URL, which may hold a password.
 fn parse(text: Str) -> Result<Map> {
     let url = Url::parse(&text).map_err(|problem| format!("unable to parse url: {problem}"))?;
     Ok(Map::from_iter([

@@ -1,16 +1,16 @@
-//! URLs as Go's `net/url` reads and writes them. The `url` crate follows browsers, which normalise far more.
+//! Reads and writes URLs as Go's `net/url` does. The `url` crate follows browsers, which normalise far more.
 
 use std::net::Ipv6Addr;
 
 use bstr::ByteSlice;
 
-use super::escaping::Part;
+use super::escaping::UrlPart;
 
 /// The host, path and fragment are held decoded, and the rest as it is written.
 #[derive(Default)]
 pub struct Url {
     pub scheme: Vec<u8>,
-    /// What follows the scheme when that is no path, as in `mailto:a@example.com`.
+    /// Holds what follows the scheme when that is not a path, as in `mailto:a@example.com`.
     pub opaque: Vec<u8>,
     pub userinfo: Option<Vec<u8>>,
     pub host: Vec<u8>,
@@ -30,7 +30,7 @@ impl Url {
         let mut url = Self {
             scheme: scheme.to_ascii_lowercase(),
             query: query.to_vec(),
-            fragment: Part::Fragment.unescape(fragment)?,
+            fragment: UrlPart::Fragment.unescape(fragment)?,
             ..Self::default()
         };
         if !scheme.is_empty() && !path.starts_with(b"/") {
@@ -46,7 +46,7 @@ impl Url {
             url.read_authority(authority)?;
             path = rest;
         }
-        Ok(Self { path: Part::Path.unescape(path)?, ..url })
+        Ok(Self { path: UrlPart::Path.unescape(path)?, ..url })
     }
 
     fn read_authority(&mut self, authority: &[u8]) -> Result<(), String> {
@@ -66,10 +66,10 @@ impl Url {
         let is_web = matches!(self.scheme.as_slice(), b"http" | b"https");
         let colon = if is_web { host.find_byte(b':') } else { host.rfind_byte(b':') };
         check_port(host.split_at(colon.unwrap_or(host.len())).1)?;
-        Part::Host.unescape(host)
+        UrlPart::Host.unescape(host)
     }
 
-    /// The host without its port and brackets.
+    /// Returns the host without its port and brackets.
     pub fn hostname(&self) -> &[u8] {
         let name = match self.host.rsplit_once_str(":") {
             Some((name, port)) if port.iter().all(u8::is_ascii_digit) => name,
@@ -89,7 +89,7 @@ impl Url {
         } else {
             text.extend(&self.opaque);
         }
-        for (mark, part) in [(b'?', &self.query), (b'#', &Part::Fragment.escape(&self.fragment))] {
+        for (mark, part) in [(b'?', &self.query), (b'#', &UrlPart::Fragment.escape(&self.fragment))] {
             if !part.is_empty() {
                 text.push(mark);
                 text.extend(part);
@@ -106,7 +106,7 @@ impl Url {
             text.extend(userinfo);
             text.push(b'@');
         }
-        text.extend(Part::Host.escape(&self.host));
+        text.extend(UrlPart::Host.escape(&self.host));
     }
 
     fn write_path(&self, text: &mut Vec<u8>) {
@@ -115,7 +115,7 @@ impl Url {
         } else if text.is_empty() && looks_like_scheme(&self.path) {
             text.extend(b"./");
         }
-        text.extend(if self.path == b"*" { self.path.clone() } else { Part::Path.escape(&self.path) });
+        text.extend(if self.path == b"*" { self.path.clone() } else { UrlPart::Path.escape(&self.path) });
     }
 }
 
@@ -138,7 +138,7 @@ fn read_bracketed_host(host: &[u8]) -> Result<Vec<u8>, String> {
     let (opened, port) = host.rsplit_once_str("]").ok_or("missing ']' in host")?;
     check_port(port)?;
     let (address, zone) = opened.split_at(opened.find("%25").unwrap_or(opened.len()));
-    let zone = Part::Zone.unescape(zone)?;
+    let zone = UrlPart::Zone.unescape(zone)?;
     let is_ipv6 = address.to_str().is_ok_and(|address| address.trim_start_matches('[').parse::<Ipv6Addr>().is_ok());
     if !is_ipv6 || zone == b"%" {
         return Err("invalid host: only an IPv6 address may stand in brackets".into());
@@ -156,10 +156,10 @@ fn check_port(after_host: &[u8]) -> Result<(), String> {
 
 /// Decodes the name and the password, and escapes them again as Go would.
 fn normalise_userinfo(userinfo: &[u8]) -> Result<Vec<u8>, String> {
-    if !userinfo.iter().all(|&byte| Part::User.allows(byte) || b":!'()*%@".contains(&byte)) {
+    if !userinfo.iter().all(|&byte| UrlPart::User.allows(byte) || b":!'()*%@".contains(&byte)) {
         return Err("invalid userinfo".into());
     }
-    let parts = userinfo.splitn_str(2, ":").map(|part| Ok(Part::User.escape(&Part::User.unescape(part)?)));
+    let parts = userinfo.splitn_str(2, ":").map(|part| Ok(UrlPart::User.escape(&UrlPart::User.unescape(part)?)));
     Ok(parts.collect::<Result<Vec<_>, String>>()?.join(&b':'))
 }
 

@@ -1,6 +1,6 @@
 //! Keeps the values of Secrets out of messages.
 
-mod cover;
+mod redactor;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -12,23 +12,24 @@ use data_encoding::BASE64;
 
 use crate::engine::value::{Map, Numbers, Value, json};
 use crate::engine::yaml;
-use cover::{Cover, searcher};
+use redactor::{Redactor, searcher};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// Any run this long is hidden, so a value stays hidden where a message cuts, folds or escapes it.
+/// Any part of a value that is this long is hidden, so the value stays hidden where a message cuts, folds or escapes
+/// it.
 const FRAGMENT: usize = 12;
-/// Anything shorter occurs in ordinary words, so it is hidden only where it stands alone.
+/// A value shorter than this occurs in ordinary words, so it is hidden only where it stands alone.
 const DISTINCT: usize = 4;
-/// A values file has many shorter settings that are ordinary words, such as `http` and `Always`.
+/// A setting must be this long to be hidden. Shorter ones are often ordinary words, such as `http` and `Always`.
 const DISTINCT_SETTING: usize = 8;
 /// A text that holds this much of the start of a value counts as holding the value.
-const TELLING_START: usize = 256;
+const MATCHED_PREFIX: usize = 256;
 
-/// The values that a render has read from Secrets. It prevents accidents: a template can always disguise a value.
+/// Hides the values that a render has read from Secrets. It only prevents accidents: a template can disguise a value.
 #[derive(Clone, Default)]
 pub struct Mask {
     values: BTreeSet<Vec<u8>>,
-    /// Texts from the repository, which are no secret even where a value is part of them.
+    /// These texts come from the repository, so they are no secret even where a value is part of them.
     public: BTreeSet<String>,
     /// Finds the values for [`Self::occurs_in`]. It is built on first use, and again after a value is added.
     searcher: OnceLock<AhoCorasick>,
@@ -67,17 +68,17 @@ impl Mask {
         }
     }
 
-    /// The message without any value, plain or base64, quoted or not, whole or in part.
+    /// Hides every value in the message, whether it is plain or base64, quoted or not, whole or in part.
     pub fn apply(&self, message: &str) -> String {
         self.apply_except(message, &[])
     }
 
-    /// As [`Self::apply`], with further phrases that are [exempt](Self::exempt).
+    /// Works like [`Self::apply`], with further phrases that are [exempt](Self::exempt).
     pub fn apply_except(&self, message: &str, public: &[String]) -> String {
         self.hide(&[message], public).remove(0)
     }
 
-    /// As [`Self::apply`] to each message. Every call reads all the values, so many messages should share one.
+    /// Masks each message. Every call reads all the values, so one call for many messages is cheaper than many calls.
     pub fn apply_to_each(&self, messages: &[impl AsRef<str>]) -> Vec<String> {
         self.hide(&messages.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &[])
     }
@@ -86,14 +87,15 @@ impl Mask {
         if self.values.is_empty() || messages.is_empty() {
             return messages.iter().map(ToString::to_string).collect();
         }
-        let mut cover = Cover::new(messages);
-        self.values.iter().for_each(|value| cover.add_value(value));
-        // Where a phrase is nothing but a value, the message could have it from either.
+        let mut redactor = Redactor::new(messages);
+        self.values.iter().for_each(|value| redactor.add_value(value));
+        // A phrase that equals a value is not exempt, because the message could have it from the Secret.
         let public = self.public.iter().chain(public).filter(|phrase| !self.values.contains(phrase.as_bytes()));
-        cover.hide(messages, &public.map(String::as_str).collect::<Vec<_>>())
+        redactor.hide(messages, &public.map(String::as_str).collect::<Vec<_>>())
     }
 
-    /// Whether a name was made from a value. A short one, such as `postgres`, is part of too many names to count there.
+    /// Tells whether a name was made from a value. A short value, such as `postgres`, is part of too many names, so it
+    /// counts only as the whole name.
     pub fn is_in_name(&self, name: &str) -> bool {
         let decoded = BASE64.decode(name.as_bytes()).unwrap_or_default();
         let mut distinct = self.values.iter().map(|value| value.trim_ascii()).filter(|value| value.len() >= DISTINCT);
@@ -103,7 +105,7 @@ impl Mask {
         })
     }
 
-    /// This mask, and the strings inside those of its values that are YAML or JSON maps.
+    /// Returns a copy that also hides the strings inside those values that are YAML or JSON maps.
     pub fn with_settings(&self) -> Self {
         let documents = self.values.iter().flat_map(|value| yaml::read_all(value, Numbers::Whole).unwrap_or_default());
         let mut pending: Vec<Value> = documents.filter(|document| document.as_map().is_some()).collect();
@@ -119,15 +121,15 @@ impl Mask {
         mask
     }
 
-    /// Whether `text` holds a value, plain or base64, that is too long to be there by chance.
+    /// Tells whether `text` holds a value, plain or base64, that is too long to be there by chance.
     pub fn occurs_in(&self, text: &[u8]) -> bool {
         let build = || {
             let distinct = self.values.iter().filter(|value| value.trim_ascii().len() >= DISTINCT);
             searcher(distinct.flat_map(|value| {
                 // Base64 takes three bytes at a time, so a cut elsewhere would change its last characters.
-                let encoded = BASE64.encode(value.get(..TELLING_START / 3 * 3).unwrap_or(value));
+                let encoded = BASE64.encode(value.get(..MATCHED_PREFIX / 3 * 3).unwrap_or(value));
                 let plain = value.trim_ascii();
-                [plain.get(..TELLING_START).unwrap_or(plain).to_vec(), encoded.into_bytes()]
+                [plain.get(..MATCHED_PREFIX).unwrap_or(plain).to_vec(), encoded.into_bytes()]
             }))
         };
         self.searcher.get_or_init(build).is_match(text)

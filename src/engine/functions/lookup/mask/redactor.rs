@@ -1,4 +1,4 @@
-//! Finds the parts of some messages that spell a Secret's value, in time that grows in step with both.
+//! Finds the parts of messages that spell a Secret's value, in time linear in the size of messages and values.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -12,24 +12,24 @@ use super::{DISTINCT, FRAGMENT};
 use crate::engine::value::{fmt::write_quoted, json};
 
 const STAND_IN: &str = "***";
-/// How much of a long scalar a YAML error shows.
+/// A YAML error shows this many bytes of a long scalar.
 const YAML_PREVIEW: usize = 7;
 /// A value this long that is not text is a keystore, an archive or the like, and has no lines or settings.
 const BLOB_BYTES: usize = 4 << 10;
 
-/// Learns which of the messages' bytes to hide, from one value after another.
-pub struct Cover<'a> {
-    /// The messages' fragments that no value has been seen to share.
+/// Works out which bytes of the messages to hide, as the values are added one by one.
+pub struct Redactor<'a> {
+    /// Holds the fragments of the messages that have matched no value so far.
     unmatched: HashSet<&'a [u8]>,
-    /// Which pairs of bytes occur in the messages. A fragment with any other pair needs no look-up.
+    /// Marks the pairs of bytes that occur in the messages. A fragment with any other pair needs no look-up.
     pairs: Vec<bool>,
-    /// Whether a message could hold bytes that are not text, which show as escapes or as U+FFFD.
+    /// This is true if a message could show bytes that are not text, as escapes or as U+FFFD.
     shows_binary: bool,
-    /// The spellings that are shorter than a fragment.
+    /// Holds the spellings of values that are shorter than a fragment.
     short: HashSet<Vec<u8>>,
 }
 
-impl<'a> Cover<'a> {
+impl<'a> Redactor<'a> {
     pub fn new(messages: &[&'a str]) -> Self {
         let windows = |length| messages.iter().flat_map(move |message| message.as_bytes().windows(length));
         let mut pairs = vec![false; 1 << 16];
@@ -73,7 +73,7 @@ impl<'a> Cover<'a> {
         }
     }
 
-    /// The messages with `***` for each match, except for one that lies within a `public` phrase.
+    /// Replaces each match in the messages with `***`, unless the match lies within a `public` phrase.
     pub fn hide(&self, messages: &[&str], public: &[&str]) -> Vec<String> {
         let short = searcher(&self.short);
         let public = searcher(public.iter().filter(|phrase| !self.short.contains(phrase.as_bytes())));
@@ -89,7 +89,7 @@ impl<'a> Cover<'a> {
     }
 }
 
-/// Searches for many texts at once. The automaton that is chosen by default can take a hundred times their size.
+/// Builds a search for many texts at once. It avoids the default automaton, which can take a hundred times their size.
 pub fn searcher(texts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> AhoCorasick {
     let texts = texts.into_iter().filter(|text| !text.as_ref().is_empty());
     let built = AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(texts);
@@ -100,7 +100,7 @@ fn hide_matches(message: &str, matches: Vec<Range<usize>>, public: &AhoCorasick)
     if matches.is_empty() {
         return message.to_owned();
     }
-    // For each byte, the furthest end of a public phrase that holds it.
+    // For each byte, this holds the furthest end of a public phrase that contains the byte.
     let mut public_end = vec![0; message.len()];
     for phrase in public.find_overlapping_iter(message) {
         public_end[phrase.range()].fill(phrase.end());
@@ -134,7 +134,7 @@ fn pair_index(pair: &[u8]) -> usize {
     usize::from(pair[0]) << 8 | usize::from(pair[1])
 }
 
-/// The value, and what a template may pick from it: its lines, and the settings of a YAML, JSON or env file.
+/// Returns the value, and what a template may pick from it: its lines, and the settings of a YAML, JSON or env file.
 fn parts(value: &[u8]) -> BTreeSet<&[u8]> {
     let settings = value.split(|byte| b"\n,;&".contains(byte)).filter_map(|entry| {
         let setting = entry.rsplit(|byte| b":=".contains(byte)).find(|piece| !piece.is_empty())?;
@@ -148,7 +148,7 @@ fn is_never_escaped(byte: &u8) -> bool {
     (b' '..=b'~').contains(byte) && !b"\"'\\<>&".contains(byte)
 }
 
-/// The text as it looks between the quotes of YAML, Rust, Go and JSON.
+/// Returns the text as it looks between the quotes of YAML, Rust, Go and JSON.
 fn escaped_spellings(text: &[u8]) -> BTreeSet<Vec<u8>> {
     let unquoted = |quoted: &[u8]| quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default().to_vec();
     let as_json = |text: &[u8], style| unquoted(&json::write(&text.into(), style).unwrap_or_default());
