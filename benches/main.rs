@@ -22,7 +22,7 @@ use report::Report;
 
 type Benchmark = fn(&mut Report);
 
-const BENCHMARKS: [(&str, Benchmark); 8] = [
+const BENCHMARKS: [(&str, Benchmark); 9] = [
     ("charts", charts::run),
     ("remembered", remembered::run),
     ("growth", growth::run),
@@ -30,6 +30,7 @@ const BENCHMARKS: [(&str, Benchmark); 8] = [
     ("list", lookups::long_list),
     ("idle", idle::run),
     ("refresh", refresh::run),
+    ("fairness", refresh::fairness),
     ("scale", scale::run),
 ];
 

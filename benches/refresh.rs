@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::measure::{Samples, milliseconds, processor_time};
 use crate::report::{Report, Target};
-use crate::rig::{self, Application, Argo, Repository};
+use crate::rig::{self, Application, Argo, Project, Repository};
 use crate::stage::Refreshes;
 
 const ROUNDS: usize = 15;
@@ -19,6 +19,9 @@ const PAUSE: Duration = Duration::from_millis(300);
 const PATIENCE: Duration = Duration::from_secs(20);
 /// The folder of the chart that is rendered.
 const CHART: &str = "timed";
+const ENDLESS_RENDERS: usize = 30;
+/// Five rounds end before the first endless renders run out of time.
+const ROUNDS_BESIDE_ENDLESS_RENDERS: usize = 5;
 
 /// These are what `manifests/large-repositories` and the installation itself set.
 const SETTINGS_FOR_LARGE_REPOSITORIES: [(&str, &str); 3] = [
@@ -33,7 +36,12 @@ pub fn run(report: &mut Report) {
     argo.repo_server.restart_with(&[("GOGC", "100")]);
     race(&argo, &with_small_chart(Repository::new(&[]))).check(report, "speed with a small chart", 1.9);
     match env::var_os("BENCH_LARGE_CHART") {
-        Some(chart) => race(&argo, &with_copy(chart.as_ref(), CHART)).check(report, "speed with a large chart", 1.3),
+        Some(chart) => {
+            let result = race(&argo, &with_copy(chart.as_ref(), CHART));
+            result.check(report, "speed with a large chart", 1.3);
+            let without_runner = result.speed * result.ours / (result.ours - result.runner_time);
+            report.note("the same if the runner took no time", (without_runner, "x"), result.processor_times());
+        }
         None => println!("  Not measured: set BENCH_LARGE_CHART to the folder of kube-prometheus-stack."),
     }
     let usual = with_small_chart(repository("BENCH_USUAL_REPOSITORY", 500));
@@ -42,12 +50,39 @@ pub fn run(report: &mut Report) {
     let large = with_small_chart(repository("BENCH_LARGE_REPOSITORY", 4500));
     let result = race(&argo, &large);
     report.note("speed in a large repository", (result.speed, "x"), result.times());
-    let basis = format!("runner {:.0} ms, repo server {:.0} ms", result.runner_time, result.repo_server_time);
     let share = result.runner_time / result.repo_server_time;
-    report.check("its processor time as a share of Argo CD's", (share, ""), Target::AtMost(0.15), basis);
+    report.check(
+        "its processor time as a share of Argo CD's",
+        (share, ""),
+        Target::AtMost(0.15),
+        result.processor_times(),
+    );
 
     argo.repo_server.restart_with(&SETTINGS_FOR_LARGE_REPOSITORIES);
     race(&argo, &large).check(report, "speed there with the settings for it", 1.3);
+}
+
+/// Times one project's hard refreshes while another project's renders never end.
+pub fn fairness(report: &mut Report) {
+    let argo = Argo::start();
+    let other = argo.cluster.tenant("other");
+    let application = argo.application(&other, &with_small_chart(Repository::new(&[]))).path(CHART).manual().create();
+    application.wait_until("is compared", |application| application["status"]["sync"]["status"] == "OutOfSync");
+    let refreshes = Refreshes::watch(&argo.cluster);
+    let alone = time_hard_refresh(&application, &refreshes);
+
+    let greedy = argo.cluster.tenant("greedy");
+    let project = Project::of(&greedy).create();
+    let endless = Repository::new(&[("a.yaml", "{{ range 99999999999 }}{{ end }}")]);
+    let create = |_| argo.application(&greedy, &endless).project(&project).manual().create();
+    let _endless: Vec<_> = (0..ENDLESS_RENDERS).map(create).collect();
+
+    let times: Samples =
+        (0..ROUNDS_BESIDE_ENDLESS_RENDERS).map(|_| time_hard_refresh(&application, &refreshes)).collect();
+    assert_eq!(application.errors(), "");
+    let what = format!("slowest refresh beside {ENDLESS_RENDERS} endless renders");
+    let basis = format!("median {:.0} ms, and alone {alone:.0} ms", times.median());
+    report.check(&what, (times.percentile(100) / 1000.0, " s"), Target::Under(10.0), basis);
 }
 
 struct Race {
@@ -67,6 +102,10 @@ impl Race {
 
     fn times(&self) -> String {
         format!("{:.0} ms, native Helm {:.0} ms", self.ours, self.native)
+    }
+
+    fn processor_times(&self) -> String {
+        format!("runner {:.0} ms, repo server {:.0} ms", self.runner_time, self.repo_server_time)
     }
 }
 

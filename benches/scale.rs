@@ -91,7 +91,9 @@ fn report_cost(report: &mut Report, stage: &Stage, few: &Cost, all: &Cost, memor
     report.check("broker's resident memory", (all.memory, " MiB"), Target::Under(memory_limit), basis);
     let port = stage.cluster.url().rsplit_once(':').unwrap().1.parse().unwrap();
     let open = connections(stage.sidecar.broker.id(), port) as f64;
-    report.check("its connections to the API server", (open, ""), Target::AtMost(50.0), "");
+    // An API server allows 100 watches on a connection, so their number must grow with the Applications.
+    let limit = 50.0 * (stage.metric("records") / APPLICATIONS as f64).max(1.0);
+    report.check("its connections to the API server", (open, ""), Target::AtMost(limit), "");
     let basis = format!("{:.0} to {:.0} MiB", few.memory, all.memory);
     report.check(
         "its memory, at ten times the Applications",
@@ -126,6 +128,7 @@ fn one_object_changes(report: &mut Report, stage: &Stage, applications: &mut [St
 fn an_unused_field_changes(report: &mut Report, stage: &Stage, platform: &Tenant, applications: &mut [Staged]) {
     // A real render may take the place of its own Application's trial.
     let trials = (applications.len() - RENDERED_IN_TURN) as f64;
+    let patience = PATIENCE.mul_f64((trials / APPLICATIONS as f64).max(1.0));
     let mut turn = 0;
     let mut render = || {
         sleep(BETWEEN_RENDERS);
@@ -140,7 +143,8 @@ fn an_unused_field_changes(report: &mut Report, stage: &Stage, platform: &Tenant
     let start = Instant::now();
     platform.put_config_map("common", &[("region", "north"), ("unused", "second")]);
     let during: Samples =
-        std::iter::from_fn(|| (tried() < trials && start.elapsed() < PATIENCE).then(&mut render)).collect();
+        std::iter::from_fn(|| (tried() < trials && start.elapsed() < patience).then(&mut render)).collect();
+    assert!(tried() >= trials, "only {} trials have ended, and the rest would disturb what follows", tried());
 
     let basis = format!("{} trial renders in {:.1?}", tried(), start.elapsed());
     sleep(SETTLING);
