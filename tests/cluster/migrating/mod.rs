@@ -27,6 +27,31 @@ fn migrated(object: &Value, repository: &Repository, flags: &[&str]) -> Value {
 }
 
 #[test]
+fn a_directory_field_that_sets_nothing_gives_way_to_a_kustomization() {
+    let argo = Argo::shared();
+    let tenant = argo.cluster.tenant("idle-field");
+    let kustomization = "{configMapGenerator: [{name: built, options: {disableNameSuffixHash: true}}]}";
+    let stray = "{apiVersion: v1, kind: ConfigMap, metadata: {name: stray}}";
+    let repository = Repository::new(&[("kustomization.yaml", kustomization), ("stray.yaml", stray)]);
+    let builder = argo.application(&tenant, &repository).manual().with("spec/source/plugin", Value::Null);
+    let builder = builder.with("spec/source/directory", json!({"recurse": false}));
+    let as_written = builder.object.clone();
+    let application = builder.create();
+    let shows_what_is_built_by = |tool: &str| {
+        application.wait_until("shows what the kustomization builds", |application| {
+            let status = &application["status"];
+            let names = status["resources"].as_array().into_iter().flatten().map(|resource| &resource["name"]);
+            status["sourceType"] == tool && names.eq([&json!("built")])
+        });
+    };
+
+    // Argo CD reads the folder as a directory once, and then removes the field from the Application.
+    shows_what_is_built_by("Kustomize");
+    argo.cluster.apply_object(&migrated(&as_written, &repository, &[]));
+    shows_what_is_built_by("Plugin");
+}
+
+#[test]
 fn a_kustomization_with_a_remote_base_moves_unchanged_and_back() {
     let argo = Argo::shared();
     let tenant = argo.cluster.tenant("migrating");
