@@ -70,8 +70,10 @@ impl Walk<'_> {
         let (kind, target) = match followed {
             Ok(followed) => followed,
             Err(error) => {
-                let entry = WalkEntry { name: &name, is_folder: repository.files.may_lead_to_folder(link) };
-                return if (self.wanted)(&entry) { Err(error) } else { Ok(()) };
+                // The target may be a file or a folder that Argo CD has not sent, and neither may go missing unnoticed.
+                let mut is_wanted = |is_folder| (self.wanted)(&WalkEntry { name: &name, is_folder });
+                let is_needed = is_wanted(false) || (repository.files.may_lead_to_folder(link) && is_wanted(true));
+                return if is_needed { Err(error) } else { Ok(()) };
             }
         };
         if kind == FileKind::Folder && (self.wanted)(&WalkEntry { name: &name, is_folder: true }) {

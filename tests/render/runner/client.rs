@@ -58,7 +58,10 @@ struct Repeated {
 impl Call {
     /// A request of the project `default` for the top of a repository with these files.
     pub fn with(files: &[(&str, &str)]) -> Self {
-        let archive = packaged(&files.iter().map(|(name, text)| (*name, text.as_bytes())).collect::<Vec<_>>());
+        Self::with_archive(packaged(&files.iter().map(|(name, text)| (*name, text.as_bytes())).collect::<Vec<_>>()))
+    }
+
+    pub fn with_archive(archive: Vec<u8>) -> Self {
         let checksum = data_encoding::HEXLOWER.encode(&Sha256::digest(&archive));
         let header = Header { folder: ".".into(), checksum, variables: Vec::new() };
         let call = Self { header, variables: BTreeMap::new(), archive, timeout: None };

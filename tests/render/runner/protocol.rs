@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::client::{Call, Pair, block_on};
 use super::{ENDLESS, Runner, eventually};
-use crate::support::{config_map, project};
+use crate::support::{Folder, config_map, project};
 
 fn names(call: &Call, runner: &Runner) -> Vec<Value> {
     call.generate(runner).unwrap().iter().map(|object| object["metadata"]["name"].clone()).collect()
@@ -79,6 +79,27 @@ fn a_path_from_the_root_keeps_its_meaning_when_only_a_subfolder_is_sent() {
     };
     assert_eq!(names(&call("/apps/common.yaml"), &runner), ["common"]);
     call("/common.yaml").fails_with(&runner, "manifest-generate-paths");
+}
+
+#[test]
+fn a_link_to_a_file_that_was_not_sent_is_an_error() {
+    let runner = Runner::start(&[]);
+    let source = Folder::with(&[("a.yaml", &*config_map("a")), ("values/a.yaml", "a: 1")]);
+    for link in ["b.yaml", "values/b.yaml"] {
+        std::os::unix::fs::symlink("../../b.yaml", source.join(link)).unwrap();
+    }
+    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    archive.follow_symlinks(false);
+    archive.append_dir_all(".", source.join(".")).unwrap();
+    let archive = archive.into_inner().unwrap().finish().unwrap();
+    let directory = |fields: &str| json!({"name": "directory", "string": fields});
+    for parameters in [
+        json!([directory("{}")]),
+        json!([directory("{exclude: b.yaml}"), {"name": "valueFiles", "array": ["values/*.yaml"]}]),
+    ] {
+        let call = Call::with_archive(archive.clone()).set("ARGOCD_APP_SOURCE_PATH", "apps/shop");
+        call.set("ARGOCD_APP_PARAMETERS", parameters).fails_with(&runner, "manifest-generate-paths");
+    }
 }
 
 #[test]
