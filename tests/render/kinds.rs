@@ -24,6 +24,16 @@ fn in_a_directory_only_files_that_are_named_so_are_templates() {
 }
 
 #[test]
+fn a_directorys_include_leaves_nothing_out_by_mistake_in_silence() {
+    let folder = Folder::with(&[("a.yaml", &config_map("a")), ("b.yaml.gotmpl", &config_map("b"))]);
+    folder.offline(&["--param=directory={}", "--param=include=[typo.yaml]"]).fails_with(&["matches no file"]);
+
+    let renamed = folder.offline(&["--param=directory={include: '*.yaml'}"]);
+    assert!(renamed.stderr.contains("b.yaml.gotmpl is left out"), "{}", renamed.stderr);
+    assert_eq!(folder.offline(&["--param=directory={include: '*.yaml', exclude: 'b.*'}"]).stderr, "");
+}
+
+#[test]
 fn a_damaged_manifest_in_a_directory_is_not_taken_for_a_stray_file() {
     for (name, text, phrase) in [
         ("a.yaml", config_map("a") + "data: [", "a.yaml: line"),

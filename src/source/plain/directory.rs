@@ -50,6 +50,7 @@ impl Directory {
 
     pub fn render(&self, session: &mut Session<'_>) -> Result<Manifests> {
         let mut files = self.find_files(session)?;
+        FileSelection::new(&session.inputs.parameters)?.check_include(files.iter().map(|(_, role)| *role))?;
         for (file, _) in files.extract_if(.., |(file, role)| *role == Role::Verbatim && !self.reads(&file.name)) {
             session.warn(format!("{} is left out, as in Argo CD: write its extension in lower case", file.name));
         }
@@ -78,28 +79,43 @@ impl Directory {
         Ok(manifests)
     }
 
-    fn find_files(&self, session: &Session<'_>) -> Result<Vec<(FoundFile, Role)>> {
-        let Session { repository, folder, .. } = session;
+    fn find_files(&self, session: &mut Session<'_>) -> Result<Vec<(FoundFile, Role)>> {
+        let Session { repository, folder, .. } = &*session;
         let selection = FileSelection::new(&session.inputs.parameters)?;
         let include = glob("include", &self.include)?;
         let exclude = glob("exclude", &self.exclude)?;
+        let matches = |glob: &Glob, name: &str| glob.matches(&without_separators(name));
+        let is_included =
+            |name: &str| include.as_ref().is_none_or(|glob| matches(glob, name)) && selection.includes(name);
+        let is_excluded =
+            |name: &str| exclude.as_ref().is_some_and(|glob| matches(glob, name)) || selection.excludes(name);
         let role_of = |name: &str| {
             let role = self.role(name, &selection)?;
-            let matches = |glob: &Glob| glob.matches(&without_separators(name));
             let is_shared = matches!(role, Role::Definitions | Role::Partial);
-            let is_included = is_shared || (include.as_ref().is_none_or(matches) && selection.includes(name));
-            let is_excluded = exclude.as_ref().is_some_and(matches) || selection.excludes(name);
-            (is_included && !is_excluded).then_some(role)
+            ((is_shared || is_included(name)) && !is_excluded(name)).then_some(role)
         };
+        // A manifest that is renamed to make it a template may no longer match `include`.
+        let is_renamed_manifest = |name: &str| {
+            let is_template = matches!(self.role(name, &selection), Some(Role::Template | Role::Handlebars));
+            let was_included = name.rsplit_once('.').is_some_and(|(stem, _)| role_of(stem).is_some());
+            is_template && was_included && role_of(name).is_none() && !is_excluded(name)
+        };
+        let mut renamed = Vec::new();
         let found = repository.walk(folder, &mut |entry| {
             let path = folder.join(entry.name);
             if entry.is_folder {
                 self.recurse && base_name(entry.name) != ".git" && !is_link(session, &path)
+            } else if is_renamed_manifest(entry.name) {
+                renamed.push(entry.name.to_owned());
+                false
             } else {
                 // A link that leads nowhere is passed over, while one that leads out of the repository is an error.
                 role_of(entry.name).is_some() && repository.find(&path) != Ok(None)
             }
         })?;
+        for name in renamed {
+            session.warn(format!("{name} is left out, because include does not match it: add it there, or exclude it"));
+        }
         Ok(found.into_iter().filter_map(|found| role_of(&found.name).map(|role| (found, role))).collect())
     }
 
