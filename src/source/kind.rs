@@ -5,13 +5,15 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value as Json;
 
 use super::error::{Error, Result};
 use super::kustomize::{Overrides, is_kustomization};
 use super::plain::Directory;
 use super::session::Session;
 use super::{Parameters, RemoteChart, text};
-use crate::engine::yaml;
+use crate::engine;
+use crate::engine::yaml::{self, Form, Located};
 
 pub enum SourceKind {
     /// The chart is a folder or an archive in the repository.
@@ -66,20 +68,37 @@ fn check_one_kind(Parameters { chart, kustomize, directory, .. }: &Parameters) -
 }
 
 /// Reads a parameter that is a YAML map, and refuses unknown fields, as a typo would silently change what is deployed.
-fn parse<T: Default + Serialize + DeserializeOwned>(name: &str, text: &str) -> Result<Option<T>> {
+fn parse<T: Serialize + DeserializeOwned>(name: &str, text: &str) -> Result<Option<T>> {
     if text.is_empty() {
         return Ok(None);
     }
     let place = format!("the parameter {name}");
     let invalid = |error| text::yaml_error(&place, text.as_bytes(), &error);
-    let fields = yaml::read_typed(text.as_bytes()).map_err(invalid)?;
+    let fields: T = yaml::read_typed(text.as_bytes()).map_err(invalid)?;
     let given: BTreeMap<String, IgnoredAny> = yaml::read_typed(text.as_bytes()).map_err(invalid)?;
-    let empty = serde_json::json!(T::default());
-    let known: Vec<&str> = empty.as_object().into_iter().flatten().map(|(field, _)| field.as_str()).collect();
-    match given.keys().find(|field| !known.contains(&field.as_str())) {
-        Some(unknown) => Err(Error::at(&place, format_args!("it has no field {unknown:?}"))
-            .note(format_args!("its fields are {}", known.join(", ")))),
-        None => Ok(Some(fields)),
+    let read = serde_json::json!(fields);
+    let known: Vec<&str> = read.as_object().into_iter().flatten().map(|(field, _)| field.as_str()).collect();
+    if let Some(unknown) = given.keys().find(|field| !known.contains(&field.as_str())) {
+        return Err(Error::at(&place, format_args!("it has no field {unknown:?}"))
+            .note(format_args!("its fields are {}", known.join(", "))));
+    }
+    let text = engine::text::with_line_feeds(text);
+    let written = yaml::read_located(&text).unwrap_or_default();
+    if let Some((written, read)) = written.first().and_then(|root| altered_scalar(&text, root, &read)) {
+        return Err(Error::at(&place, format_args!("YAML reads {written} as {read}")).help("put it in quotes"));
+    }
+    Ok(Some(fields))
+}
+
+/// Finds an unquoted number or boolean, such as `1.10` or `on`, that has become a different text in `read`.
+fn altered_scalar<'a>(text: &'a str, node: &Located, read: &'a Json) -> Option<(&'a str, &'a str)> {
+    match read {
+        Json::String(read) if node.form == Form::Scalar && (node.value.is_number() || node.value.is_boolean()) => {
+            let written = &text[node.span.clone()];
+            (written != read).then_some((written, read))
+        }
+        Json::Array(items) => node.children.iter().zip(items).find_map(|(node, read)| altered_scalar(text, node, read)),
+        _ => node.entries().find_map(|(key, value)| altered_scalar(text, value, &read[key.value.as_str()?])),
     }
 }
 

@@ -86,6 +86,8 @@ fn a_wrong_kind_of_source_says_what_is_right() {
         (&["--param=directory={recursive: true}"][..], "recurse"),
         (&["--param=directory={include: '[a'}"], "not a valid glob"),
         (&["--param=kustomize={image: [a]}"], "images"),
+        (&["--param=kustomize={nameSuffix: -001}"], "reads -001 as -1"),
+        (&["--param=kustomize={commonLabels: {a: 2, version: 1.10}}"], "reads 1.10 as 1.1"),
         (&["--param=kustomize={}", "--param=directory={}"], "exclude each other"),
         (&["--param=chart={repoURL: 'https://charts.example', chart: web}"], "no field \"chart\""),
         (&["--param=chart={name: web}"], "needs a repoURL"),
