@@ -1,7 +1,9 @@
 //! This module stages the bases and files that a kustomization names by URL.
 
 use super::address::{self, GitAddress};
-use super::stage::{StagedRepository, StagedTarget, Stager, parse};
+use super::stage::{StagedRepository, StagedTarget, Stager};
+use crate::engine::value::Numbers;
+use crate::engine::yaml;
 use crate::source::error::{Error, Result};
 use crate::source::repository::{Repository, normalize};
 use crate::source::{Checkout, Download};
@@ -33,7 +35,8 @@ impl Stager<'_, '_> {
             return None;
         }
         let text = self.session.download_file(reference).ok()?;
-        parse(&text).ok()?.contains_key("kind").then_some(text)
+        let documents = yaml::read_all(&text, Numbers::Whole).ok()?;
+        documents.iter().any(|document| document.at(&["kind"]).is_some()).then_some(text)
     }
 
     fn check_out(&mut self, checkout: &Checkout) -> Result<StagedRepository> {

@@ -126,9 +126,10 @@ fn the_time_limit_ends_git_and_removes_what_it_fetched() {
 #[test]
 fn a_remote_file_is_downloaded() {
     let served = folder("served");
-    write_files(&served, &[("a.yaml", CONFIG_MAP), ("latest", CONFIG_MAP)]);
+    let after_empty = format!("---\n# Generated\n---\n{CONFIG_MAP}");
+    write_files(&served, &[("a.yaml", CONFIG_MAP), ("latest", CONFIG_MAP), ("install", &after_empty)]);
     let server = FileServer::start(served);
-    for name in ["a.yaml", "latest"] {
+    for name in ["a.yaml", "latest", "install"] {
         let root = with_resource(&format!("{}/{name}", server.url()));
         assert_eq!(run(&mut render(&root, ".")).objects(), kustomize_build(&root));
     }
