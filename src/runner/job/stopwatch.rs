@@ -75,7 +75,8 @@ impl Stopwatch {
         if self.budget.deadline.is_none_or(|deadline| now < deadline) {
             return None;
         }
-        Some(if waited > self.rendered / 10 {
+        let has_had_ample_time = self.activity == JobActivity::Rendering && self.rendered >= AMPLE_RENDER_TIME;
+        Some(if waited > self.rendered / 10 && !has_had_ample_time {
             Stop::HeldUp(longest, time)
         } else {
             Stop::Deadline { rendered: self.rendered, may_pass_later: self.rendered < AMPLE_RENDER_TIME }
@@ -116,9 +117,10 @@ mod tests {
     #[test]
     fn only_a_renders_own_time_makes_it_fail() {
         use JobActivity::Rendering;
-        let cases: [(u64, u64, &[_], _, _); 8] = [
+        let cases: [(u64, u64, &[_], _, _); 9] = [
             (50, 60, &[(BROKER, 1), (Rendering, 99)], Outcome::Failed, "runaway loop"),
             (120, 60, &[(BROKER, 1), (Rendering, 99)], Outcome::Failed, "Argo CD's deadline"),
+            (50, 60, &[(BROKER, 12), (Rendering, 99)], Outcome::Failed, "Argo CD's deadline"),
             (50, 10, &[(Rendering, 99)], Outcome::Blocked, "Argo CD's deadline"),
             (50, 60, &[(Rendering, 1), (BROKER, 99)], Outcome::Blocked, "for the broker"),
             (50, 60, &[(Rendering, 40), (BROKER, 99)], Outcome::Blocked, "for the broker"),

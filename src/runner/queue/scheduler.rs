@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 
 /// A render that has held its turn for this long is slow.
 pub const SLOW: Duration = Duration::from_secs(4);
+/// A render that must keep its turn while it waits for the network is slow only after this time. Otherwise a burst of
+/// quick renders would be refused while all of them wait for the first download of their chart.
+const SLOW_WITH_NETWORK: Duration = Duration::from_secs(8);
 /// At most this many renders of one project may wait for the network without a turn, since each still holds a worker.
 const MAX_ASIDE: usize = 8;
 
@@ -34,13 +37,14 @@ pub struct Scheduler<T> {
 struct RunningJob<T> {
     requester: TurnRequester,
     since: Instant,
+    slow_after: Duration,
     is_revoked: bool,
     waiter: T,
 }
 
 impl<T> RunningJob<T> {
     fn is_slow(&self, now: Instant) -> bool {
-        now.duration_since(self.since) >= SLOW
+        now.duration_since(self.since) >= self.slow_after
     }
 }
 
@@ -80,7 +84,7 @@ impl<T> Scheduler<T> {
             self.lines.push_back((requester.clone(), line));
         }
         self.last_turn_id.0 += 1;
-        let job = RunningJob { requester, since: now, is_revoked: false, waiter };
+        let job = RunningJob { requester, since: now, slow_after: SLOW, is_revoked: false, waiter };
         Some((self.last_turn_id, &mut self.running.entry(self.last_turn_id).or_insert(job).waiter))
     }
 
@@ -96,15 +100,16 @@ impl<T> Scheduler<T> {
 
     /// Picks a render to stop if slow renders hold every turn and a project without a turn is waiting.
     ///
-    /// The choice is the newest render of the project with the most turns. A project's only turn is never taken.
+    /// The choice is the newest render of the project with the most turns. The oldest render is never stopped, so slow
+    /// renders still finish one after another.
     pub fn revoke(&mut self, now: Instant) -> Option<&T> {
         let is_shut_out = |requester: &TurnRequester| !requester.is_trial && self.held_by(requester).count() == 0;
         let is_needed = self.is_jammed(now) && self.lines.iter().any(|(requester, _)| is_shut_out(requester));
-        if !is_needed || self.running.values().any(|job| job.is_revoked) {
+        if !is_needed || self.running.len() < 2 || self.running.values().any(|job| job.is_revoked) {
             return None;
         }
         let shares = self.running.iter().map(|(turn_id, job)| (self.held_by(&job.requester).count(), *turn_id));
-        let (_, turn_id) = shares.filter(|(held, _)| *held > 1).max()?;
+        let (_, turn_id) = shares.max()?;
         let job = self.running.get_mut(&turn_id)?;
         job.is_revoked = true;
         Some(&job.waiter)
@@ -112,10 +117,10 @@ impl<T> Scheduler<T> {
 
     /// Frees a turn, unless too many renders of its project have stepped aside already.
     pub fn step_aside(&mut self, turn_id: TurnId) -> bool {
-        let Some(project) = self.running.get(&turn_id).map(|job| job.requester.project.clone()) else {
-            return false;
-        };
+        let Some(job) = self.running.get_mut(&turn_id) else { return false };
+        let project = job.requester.project.clone();
         if self.aside.values().filter(|other| **other == project).count() >= MAX_ASIDE {
+            job.slow_after = SLOW_WITH_NETWORK;
             return false;
         }
         self.running.remove(&turn_id);
@@ -246,11 +251,30 @@ mod tests {
     }
 
     #[test]
-    fn a_projects_only_turn_is_never_taken() {
+    fn projects_with_one_slow_render_each_do_not_shut_out_another() {
         let now = Instant::now();
-        let mut scheduler = scheduler(2, "ABC");
+        let mut scheduler = scheduler(4, "ABCDE");
+        start(&mut scheduler, now);
+        assert_eq!(scheduler.revoke(now + SLOW), Some(&'D'));
+    }
+
+    #[test]
+    fn the_oldest_render_is_never_stopped() {
+        let now = Instant::now();
+        let mut scheduler = scheduler(1, "AB");
         start(&mut scheduler, now);
         assert_eq!(scheduler.revoke(now + SLOW), None);
+    }
+
+    #[test]
+    fn a_burst_may_wait_longer_for_a_download() {
+        let now = Instant::now();
+        let mut scheduler = scheduler(4, &"A".repeat(MAX_ASIDE + 5));
+        while let Some((turn_id, _)) = scheduler.next(now) {
+            scheduler.step_aside(turn_id);
+        }
+        assert_eq!(waiting_after_refusals(&mut scheduler, now + SLOW), "AA");
+        assert_eq!(waiting_after_refusals(&mut scheduler, now + SLOW_WITH_NETWORK), "");
     }
 
     #[test]
