@@ -24,7 +24,7 @@ data: {region: eu-west}
 apiVersion: v1
 kind: Secret
 metadata: {name: keys, namespace: shop}
-data: {token: czNjcjN0LW1hcmtlcg==}
+data: {token: czNjcjN0LW1hcmtlcg==, user: YWRtaW4=}
 ";
 const SECRET_VALUE: &str = "s3cr3t-marker";
 

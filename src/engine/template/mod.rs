@@ -14,7 +14,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use actions::actions;
-pub use builtins::Builtin;
+pub use builtins::{Builtin, query_escaped};
 pub use error::{Error, ErrorKind};
 pub use host::{Host, Library, Limits, LineBreaks, Signature, Site};
 use tree::{Body, Callee, TemplateTree};

@@ -113,6 +113,10 @@ impl<'s, 'a> Stager<'s, 'a> {
             let rendered = if templates::is_template(Path::new(&name)) { ", once rendered" } else { "" };
             Error::at(format_args!("{shown}{rendered}"), problem)
         })?;
+        self.session.exempt_from_mask(&shown);
+        if !self.is_template(&layer.folder.join(&name)) {
+            self.exempt_file_names(&mut kustomization)?;
+        }
         if self.open.len() == 1 {
             self.overrides.add_references(&mut kustomization, &self.session.repository, &layer.folder)?;
         }
@@ -122,6 +126,18 @@ impl<'s, 'a> Stager<'s, 'a> {
             .map_err(|error| error.note(format_args!("reached from {shown}")))?;
         let plain_name = FILE_NAMES.into_iter().find(|plain| name.starts_with(plain)).unwrap_or(&name);
         write_new(&layer.copy.join(plain_name), fields::to_yaml(kustomization).as_bytes())
+    }
+
+    /// Keeps the names that a kustomization spells out readable in errors. They cannot come from a Secret.
+    fn exempt_file_names(&mut self, kustomization: &mut Fields) -> Result<()> {
+        for (path, _) in fields::IN_KUSTOMIZATION {
+            fields::rewrite(kustomization, path, &mut |reference| {
+                self.session.exempt_from_mask(reference);
+                self.session.exempt_from_mask(text::base_name(reference));
+                Ok(Some(reference.to_owned()))
+            })?;
+        }
+        Ok(())
     }
 
     fn kustomization_name(&self, folder: &Path) -> Result<String> {

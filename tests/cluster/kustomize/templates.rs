@@ -116,6 +116,7 @@ fn an_own_object_of_a_chart_is_not_dropped_because_it_exists() {
 #[test]
 fn errors_say_where_in_the_users_own_files() {
     let token = r#"{{ fromSecret "shop" "keys" "token" | b64dec }}"#;
+    let reads_user = r#"{{ $_ := fromSecret "shop" "keys" "user" }}"#.to_owned() + CONFIG_MAP;
     let cases: &[(&str, Files, &str)] = &[
         ("resources: [a.gotmpl]", &[("app/a.gotmpl", "\n{{ fail \"no\" }}")], "app/a.gotmpl:2:"),
         ("resources: [gone.yaml]", &[], "app/gone.yaml: no such file"),
@@ -128,6 +129,7 @@ fn errors_say_where_in_the_users_own_files() {
         ("helmCharts: [{name: gone}]", &[], "app/charts/gone: no chart is there"),
         ("helmCharts: [{name: ../../charts/probe, valuesFile: a.yaml}]", &[("app/a.yaml", "[a]")], "app/a.yaml"),
         ("resources: [a.gotmpl]", &[("app/a.gotmpl", &format!("{{kind: {token} }}"))], "***"),
+        ("resources: [a.gotmpl, admin.yaml]", &[("app/a.gotmpl", &reads_user)], "app/admin.yaml: no such file"),
     ];
     for (kustomization, files, phrase) in cases {
         let root = repository(files);

@@ -3,6 +3,8 @@
 mod compare;
 mod escape;
 
+pub use escape::query as query_escaped;
+
 use super::{ErrorKind, Limits, Signature};
 use crate::engine::value::{Parameter, Value, fmt};
 

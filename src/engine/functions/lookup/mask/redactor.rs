@@ -9,6 +9,7 @@ use data_encoding::BASE64;
 use foldhash::HashSet;
 
 use super::{DISTINCT, FRAGMENT};
+use crate::engine::template::query_escaped;
 use crate::engine::value::{fmt::write_quoted, json};
 
 const STAND_IN: &str = "***";
@@ -48,6 +49,9 @@ impl<'a> Redactor<'a> {
             self.add_spelling(&encoded);
             // `fromSecret` gives base64 already, and is often encoded again by mistake.
             self.add_spelling(BASE64.encode(&encoded).as_bytes());
+            if !is_blob {
+                within_base64(part).chain([query_escaped(part)]).for_each(|spelling| self.add_spelling(&spelling));
+            }
             if !part.iter().all(is_never_escaped) && (self.shows_binary || !is_blob) {
                 escaped_spellings(part).iter().for_each(|spelling| self.add_spelling(spelling));
             }
@@ -134,14 +138,28 @@ fn pair_index(pair: &[u8]) -> usize {
     usize::from(pair[0]) << 8 | usize::from(pair[1])
 }
 
-/// Returns the value, and what a template may pick from it: its lines, and the settings of a YAML, JSON or env file.
+/// Returns the value, and what a template may pick from it: its lines, the settings of a YAML, JSON or env file,
+/// and the password in a URL.
 fn parts(value: &[u8]) -> BTreeSet<&[u8]> {
     let settings = value.split(|byte| b"\n,;&".contains(byte)).filter_map(|entry| {
         let setting = entry.rsplit(|byte| b":=".contains(byte)).find(|piece| !piece.is_empty())?;
         Some(setting.trim_with(|character| character.is_whitespace() || "\"'[]{}".contains(character)))
     });
-    let pieces = value.lines().map(<[u8]>::trim_ascii).chain(settings).filter(|piece| piece.len() >= DISTINCT);
-    pieces.chain([value, value.trim_ascii()]).collect()
+    let passwords = value.split_str("://").skip(1).filter_map(|url| {
+        let authority = url.split(|byte| byte.is_ascii_whitespace() || *byte == b'/').next()?;
+        let (login, _) = authority.rsplit_once_str("@")?;
+        Some(login.split_once_str(":")?.1)
+    });
+    let pieces = value.lines().map(<[u8]>::trim_ascii).chain(settings).chain(passwords);
+    pieces.filter(|piece| piece.len() >= DISTINCT).chain([value, value.trim_ascii()]).collect()
+}
+
+/// Returns what base64 makes of a text that stands inside a longer one, such as the password in `user:password`.
+///
+/// Base64 takes three bytes at a time, so there are three spellings, and each lacks the bytes at its edges.
+fn within_base64(text: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let aligned = (0..3).filter_map(|skipped| Some(text.get(skipped..)?.as_chunks::<3>().0.as_flattened()));
+    aligned.filter(|bytes| bytes.len() >= DISTINCT).map(|bytes| BASE64.encode(bytes).into_bytes())
 }
 
 fn is_never_escaped(byte: &u8) -> bool {
