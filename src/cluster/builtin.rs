@@ -1,4 +1,4 @@
-//! The kinds that a Kubernetes 1.34 API server serves out of the box.
+//! This module lists the kinds that a Kubernetes 1.34 API server serves out of the box.
 
 use super::resource::Resource;
 
@@ -68,7 +68,7 @@ pub fn resources() -> impl Iterator<Item = Resource> {
     })
 }
 
-/// The `group/version/Kind` of each subresource.
+/// Returns the `group/version/Kind` of each subresource.
 pub fn subresource_kinds() -> impl Iterator<Item = String> {
     kinds().filter(|(_, serving, _)| *serving == Subresource).map(|(version, _, kind)| format!("{version}/{kind}"))
 }
@@ -78,7 +78,7 @@ fn kinds() -> impl Iterator<Item = (&'static str, Serving, &'static str)> {
 }
 
 impl Resource {
-    /// Whether Kubernetes serves it without a definition.
+    /// Returns whether Kubernetes serves this resource without a CRD.
     pub fn is_builtin(&self) -> bool {
         resources().any(|builtin| builtin.api_version() == self.api_version() && builtin.kind == self.kind)
     }

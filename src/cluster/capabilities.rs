@@ -1,4 +1,4 @@
-//! A cluster's version and APIs, as Helm gives them to `.Capabilities`.
+//! This module discovers a cluster's version and APIs, as Helm gives them to `.Capabilities`.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use super::ReadError;
 use super::account::Account;
-use super::client::{self, Client};
+use super::client::{self, AccountClient};
 use super::discovery::ResourceList;
-use super::exchange::{self, Failure, JSON, SMALL_ANSWER};
+use super::exchange::{self, JSON, RequestFailure, SMALL_ANSWER};
 use super::resource::api_version;
 use super::selection::group_version_path;
 
@@ -19,7 +19,7 @@ const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGrou
 pub struct Capabilities {
     #[serde(rename = "gitVersion")]
     pub version: String,
-    /// Each `group/version` and `group/version/Kind`, sorted.
+    /// Lists each `group/version` and `group/version/Kind`, sorted.
     #[serde(skip)]
     pub api_versions: Vec<String>,
 }
@@ -36,41 +36,41 @@ impl Capabilities {
     }
 }
 
-/// `/api` or `/apis`. Servers before 1.30 name only the versions, in `versions` or in `groups`.
+/// Mirrors the answer to `/api` or `/apis`. Servers before 1.30 name only the versions, in `versions` or `groups`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Root {
-    items: Option<Vec<Group>>,
+struct DiscoveryRoot {
+    items: Option<Vec<DiscoveredGroup>>,
     versions: Vec<String>,
     groups: Vec<BareGroup>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Group {
+struct DiscoveredGroup {
     metadata: kube::core::ObjectMeta,
-    versions: Vec<Version>,
+    versions: Vec<DiscoveredVersion>,
 }
 
 #[derive(Deserialize)]
 struct BareGroup {
     name: String,
-    versions: Vec<Version>,
+    versions: Vec<DiscoveredVersion>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Version {
+struct DiscoveredVersion {
     version: String,
-    resources: Vec<Entry>,
+    resources: Vec<DiscoveredResource>,
     freshness: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+struct DiscoveredResource {
     response_kind: Option<ResponseKind>,
-    subresources: Vec<Entry>,
+    subresources: Vec<DiscoveredResource>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,8 +79,8 @@ struct ResponseKind {
     kind: String,
 }
 
-async fn api_versions(client: &Client, path: &str) -> Result<BTreeSet<String>, Failure> {
-    let root: Root = exchange::parse(&client.fetch(path, AGGREGATED, SMALL_ANSWER).await?)?;
+async fn api_versions(client: &AccountClient, path: &str) -> Result<BTreeSet<String>, RequestFailure> {
+    let root: DiscoveryRoot = exchange::parse(&client.fetch(path, AGGREGATED, SMALL_ANSWER).await?)?;
     let Some(groups) = &root.items else { return Ok(ask_one_by_one(client, &root).await) };
     let mut names = BTreeSet::new();
     for group in groups {
@@ -96,7 +96,7 @@ async fn api_versions(client: &Client, path: &str) -> Result<BTreeSet<String>, F
     Ok(names)
 }
 
-async fn ask_one_by_one(client: &Client, root: &Root) -> BTreeSet<String> {
+async fn ask_one_by_one(client: &AccountClient, root: &DiscoveryRoot) -> BTreeSet<String> {
     let core = root.versions.iter().map(|version| ("", version));
     let grouped =
         root.groups.iter().flat_map(|group| group.versions.iter().map(|entry| (&*group.name, &entry.version)));

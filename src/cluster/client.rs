@@ -1,4 +1,4 @@
-//! Requests as one account, over one connection.
+//! This module sends requests as one account, over one connection.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,37 +7,37 @@ use http::{HeaderValue, Request, StatusCode, header};
 use kube::client::Body;
 
 use super::connection::Connection;
-use super::exchange::{self, Failure, JSON, ResponseBody, SMALL_ANSWER};
+use super::exchange::{self, JSON, RequestFailure, ResponseBody, SMALL_ANSWER};
 use super::grant::Grant;
 use super::identity::Identity;
-use super::page::{Gather, Page};
+use super::page::{ListPage, PageSink};
 use super::resource::Resource;
-use super::selection::{self, Selection};
+use super::selection::{self, ObjectSelection};
 use super::server::Server;
 use super::{Cause, Query, ReadError};
 
-/// This is well inside a render's time, so that the error names the lookup.
+/// The deadline is well inside a render's time limit, so that the error names the lookup.
 const DEADLINE: Duration = Duration::from_secs(30);
 const PAGE_SIZE: &str = "500";
-/// How often a list starts over because its continue token has expired.
+/// A list starts over at most this many times because its continue token has expired.
 const RESTARTS: u32 = 3;
 
-pub struct Client {
+pub struct AccountClient {
     pub identity: Arc<Identity>,
     pub server: Arc<Server>,
     pub connection: Arc<Connection>,
 }
 
-/// The two reasons to list, which differ in what they ask of the server.
+/// Says whether a list is for a lookup or for a watch, since the two ask different things of the server.
 #[derive(Clone, Copy)]
-pub enum Purpose {
+pub enum ListPurpose {
     Lookup,
     Watch,
 }
 
-impl Purpose {
-    /// A render sees a new CRD at once. The many watches that wait for one share an answer.
-    fn trust_absence(self) -> Duration {
+impl ListPurpose {
+    /// Returns how long "no such kind" is cached. A render sees a new CRD at once, but waiting watches share an answer.
+    fn absence_lifetime(self) -> Duration {
         match self {
             Self::Lookup => Duration::ZERO,
             Self::Watch => Duration::from_secs(3),
@@ -55,14 +55,14 @@ impl Purpose {
     }
 }
 
-/// What was listed, and the version from which a watch can go on.
+/// Says what was listed, and from which version a watch can continue.
 pub struct Listed {
-    pub selection: Selection,
+    pub selection: ObjectSelection,
     pub resource_version: String,
 }
 
-impl Client {
-    /// A client on the connection that is kept for lookups.
+impl AccountClient {
+    /// Returns a client on the connection that is reserved for lookups.
     pub fn for_lookups(identity: Arc<Identity>) -> Result<Self, ReadError> {
         let server = identity.server()?;
         Ok(Self { identity, connection: Arc::clone(&server.lookups), server })
@@ -72,17 +72,17 @@ impl Client {
     pub async fn list(
         &self,
         query: &Query,
-        purpose: Purpose,
-        gather: &mut impl Gather,
-    ) -> Result<Option<Listed>, Failure> {
+        purpose: ListPurpose,
+        sink: &mut impl PageSink,
+    ) -> Result<Option<Listed>, RequestFailure> {
         within_deadline(async {
-            match self.list_as_discovered(query, purpose, gather).await {
+            match self.list_as_discovered(query, purpose, sink).await {
                 Err(failure) if self.is_in_missing_namespace(query, purpose, &failure).await? => return Ok(None),
                 // The kind's CRD may have gone, or come back under another name.
                 Err(failure) if failure.is(StatusCode::NOT_FOUND) => self.server.discovery.forget(query),
                 outcome => return outcome,
             }
-            match self.list_as_discovered(query, purpose, gather).await {
+            match self.list_as_discovered(query, purpose, sink).await {
                 Err(failure) if failure.is_missing_object() => Ok(None),
                 outcome => outcome,
             }
@@ -90,15 +90,15 @@ impl Client {
         .await
     }
 
-    /// Whether a list failed only for want of the destination namespace, and can match nothing outside it.
+    /// Returns whether a list failed only for lack of the destination namespace, and can match nothing outside it.
     async fn is_in_missing_namespace(
         &self,
         query: &Query,
-        purpose: Purpose,
-        failure: &Failure,
-    ) -> Result<bool, Failure> {
+        purpose: ListPurpose,
+        failure: &RequestFailure,
+    ) -> Result<bool, RequestFailure> {
         let Some(token) = &self.identity.token else { return Ok(false) };
-        let has_no_account = matches!(failure, Failure::Final(error) if error.cause == Cause::NoAccount);
+        let has_no_account = matches!(failure, RequestFailure::Final(error) if error.cause == Cause::NoAccount);
         if !has_no_account || !token.is_namespace_missing() {
             return Ok(false);
         }
@@ -108,26 +108,28 @@ impl Client {
         if query.namespace != token.namespace {
             return Ok(false);
         }
-        // A kind without namespaces ignores the query's. Discovery is open to all who log in, and holds no objects.
+        // A cluster-scoped kind ignores the namespace. Discovery is open to all who log in, and holds no objects.
         let resource = Self::for_lookups(Identity::own(&self.identity.endpoint))?.resource(query, purpose).await?;
-        Ok(Selection::new(query, resource)?.is_none_or(|selection| selection.resource.namespaced))
+        Ok(ObjectSelection::new(query, resource)?.is_none_or(|selection| selection.resource.namespaced))
     }
 
-    pub async fn resource(&self, query: &Query, purpose: Purpose) -> Result<Option<Resource>, Failure> {
+    pub async fn resource(&self, query: &Query, purpose: ListPurpose) -> Result<Option<Resource>, RequestFailure> {
         let fetch = |path: String| async move { self.fetch(&path, JSON, SMALL_ANSWER).await };
-        self.server.discovery.resource(query, purpose.trust_absence(), fetch).await
+        self.server.discovery.resource(query, purpose.absence_lifetime(), fetch).await
     }
 
     async fn list_as_discovered(
         &self,
         query: &Query,
-        purpose: Purpose,
-        gather: &mut impl Gather,
-    ) -> Result<Option<Listed>, Failure> {
-        let Some(selection) = Selection::new(query, self.resource(query, purpose).await?)? else { return Ok(None) };
+        purpose: ListPurpose,
+        sink: &mut impl PageSink,
+    ) -> Result<Option<Listed>, RequestFailure> {
+        let Some(selection) = ObjectSelection::new(query, self.resource(query, purpose).await?)? else {
+            return Ok(None);
+        };
         let mut restarts = 0;
         loop {
-            return match self.list_pages(&selection, purpose, gather).await {
+            return match self.list_pages(&selection, purpose, sink).await {
                 Ok(resource_version) => Ok(Some(Listed { selection, resource_version })),
                 Err(failure) if failure.is(StatusCode::GONE) && restarts < RESTARTS => {
                     restarts += 1;
@@ -146,17 +148,17 @@ impl Client {
 
     async fn list_pages(
         &self,
-        selection: &Selection,
-        purpose: Purpose,
-        gather: &mut impl Gather,
-    ) -> Result<String, Failure> {
-        gather.start();
+        selection: &ObjectSelection,
+        purpose: ListPurpose,
+        sink: &mut impl PageSink,
+    ) -> Result<String, RequestFailure> {
+        sink.start();
         let mut next_page = String::new();
         loop {
             let url = selection.url(&[("limit", PAGE_SIZE), ("continue", &next_page)]);
-            let json = self.fetch(&url, purpose.media_type(&selection.resource), gather.room()).await?;
-            let page = Page::parse(&json)?;
-            gather.add(selection, &page)?;
+            let json = self.fetch(&url, purpose.media_type(&selection.resource), sink.room()).await?;
+            let page = ListPage::parse(&json)?;
+            sink.add(selection, &page)?;
             let position = page.position()?;
             if position.next_page.is_empty() {
                 return Ok(position.resource_version);
@@ -165,14 +167,14 @@ impl Client {
         }
     }
 
-    /// The whole answer to a GET, with retries.
-    pub async fn fetch(&self, path: &str, media_type: &str, max_bytes: usize) -> Result<Vec<u8>, Failure> {
+    /// Sends a GET, with retries, and returns the whole body.
+    pub async fn fetch(&self, path: &str, media_type: &str, max_bytes: usize) -> Result<Vec<u8>, RequestFailure> {
         exchange::with_retries(|| async { exchange::collect(self.open(path, media_type).await?, max_bytes).await })
             .await
     }
 
-    /// The start of the answer to a GET. Credentials that the server rejects are renewed once.
-    pub async fn open(&self, path: &str, media_type: &str) -> Result<ResponseBody, Failure> {
+    /// Sends a GET and returns the body as a stream. Credentials that the server rejects are renewed once.
+    pub async fn open(&self, path: &str, media_type: &str) -> Result<ResponseBody, RequestFailure> {
         let token = self.token(None).await?;
         match self.send(path, media_type, token.as_ref()).await {
             Err(failure) if failure.is(StatusCode::UNAUTHORIZED) => {
@@ -182,7 +184,7 @@ impl Client {
         }
     }
 
-    /// `None` stands for our own credentials.
+    /// Returns the account's token, or `None` if the request uses our own credentials.
     async fn token(&self, rejected: Option<&HeaderValue>) -> Result<Option<HeaderValue>, ReadError> {
         match &self.identity.token {
             Some(token) => token.header(&self.server, rejected).await.map(Some),
@@ -190,20 +192,25 @@ impl Client {
         }
     }
 
-    async fn send(&self, path: &str, media_type: &str, token: Option<&HeaderValue>) -> Result<ResponseBody, Failure> {
+    async fn send(
+        &self,
+        path: &str,
+        media_type: &str,
+        token: Option<&HeaderValue>,
+    ) -> Result<ResponseBody, RequestFailure> {
         let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
         let request = Request::builder().header(header::ACCEPT, media_type).header(header::USER_AGENT, agent);
-        let finish = |request: http::request::Builder| request.body(Body::empty()).map_err(|_| Failure::Garbled);
+        let finish = |request: http::request::Builder| request.body(Body::empty()).map_err(|_| RequestFailure::Garbled);
         let Some(token) = token else {
             let response = self.server.own.send(finish(request.uri(path))?).await;
-            return exchange::accept(response.map_err(Failure::Transport)?).await;
+            return exchange::accept(response.map_err(RequestFailure::Transport)?).await;
         };
         let request = request.uri(format!("{}{path}", self.server.url)).header(header::AUTHORIZATION, token);
         let response = self.connection.send(finish(request)?).await;
-        exchange::accept(response.map_err(|error| Failure::Transport(exchange::describe(&*error)))?).await
+        exchange::accept(response.map_err(|error| RequestFailure::Transport(exchange::describe(&*error)))?).await
     }
 
-    fn forbidden(&self, query: &Query, selection: &Selection, failure: &Failure) -> ReadError {
+    fn forbidden(&self, query: &Query, selection: &ObjectSelection, failure: &RequestFailure) -> ReadError {
         let is_everywhere = selection.resource.namespaced && selection.namespace.is_empty();
         let objects = format!("{query}{}", if is_everywhere { " in all namespaces" } else { "" });
         let message = match &self.identity.token {
@@ -220,12 +227,12 @@ impl Client {
         ReadError::new(Cause::Forbidden, message)
     }
 
-    pub fn explain(&self, query: &Query, failure: Failure) -> ReadError {
+    pub fn explain(&self, query: &Query, failure: RequestFailure) -> ReadError {
         self.server.unreachable(&format!("look up {query}"), failure)
     }
 }
 
-pub async fn within_deadline<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let late = |_| Failure::Transport(format!("timed out after {} s", DEADLINE.as_secs()));
+pub async fn within_deadline<T>(work: impl Future<Output = Result<T, RequestFailure>>) -> Result<T, RequestFailure> {
+    let late = |_| RequestFailure::Transport(format!("timed out after {} s", DEADLINE.as_secs()));
     tokio::time::timeout(DEADLINE, work).await.map_err(late)?
 }

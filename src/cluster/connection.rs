@@ -1,4 +1,4 @@
-//! Connections to an API server. They carry many requests at once, and add no credentials to any.
+//! This module opens connections to an API server. Each carries many requests at once, and adds no credentials.
 
 use std::net::IpAddr;
 use std::sync::{Arc, Weak};
@@ -29,10 +29,10 @@ const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// An API server allows 100 streams on a connection, and one that we have just closed may still count.
 const WATCHES_PER_CONNECTION: usize = 90;
 const STREAM_WINDOW: u32 = 1 << 20;
-/// Room for every stream's window, so that a stream that nobody reads stalls no other.
+/// The window has room for every stream's window, so that a stream that nobody reads stalls no other.
 const CONNECTION_WINDOW: u32 = 128 * STREAM_WINDOW;
 
-/// One HTTP/2 connection, opened at first use and again whenever it has broken.
+/// Opens one HTTP/2 connection at first use, and again whenever it has broken.
 pub struct Connection {
     connector: Connector,
     sender: tokio::sync::Mutex<Option<Sender>>,
@@ -41,7 +41,7 @@ pub struct Connection {
 #[derive(Clone)]
 enum Sender {
     Http2(http2::SendRequest<Body>),
-    /// Some load balancers speak nothing newer. Each request then takes a socket from a pool.
+    /// Some load balancers speak only HTTP/1. Each request then takes a socket from a pool.
     Http1(Box<Client<Dialer<Stream>, Body>>),
 }
 
@@ -59,7 +59,7 @@ impl Connection {
             Ok(response) => return Ok(response),
             Err(error) => error,
         };
-        // A request that comes back was never sent, because the server had just said goodbye.
+        // If the error returns the request, it was never sent, because the server was just closing the connection.
         let request = error.take_message().ok_or_else(|| error.into_error())?;
         match self.sender().await? {
             Sender::Http1(client) => Ok(client.request(request).await?),
@@ -67,7 +67,7 @@ impl Connection {
         }
     }
 
-    /// Holds the lock while it connects, so that a crowd of requests makes one handshake.
+    /// Holds the lock while it connects, so that concurrent requests share one handshake.
     async fn sender(&self) -> Result<Sender, BoxError> {
         let mut slot = self.sender.lock().await;
         slot.take_if(|sender| matches!(sender, Sender::Http2(sender) if sender.is_closed()));
@@ -91,8 +91,8 @@ impl WatchPool {
         Self { connector, connections: std::sync::Mutex::default() }
     }
 
-    /// A seat on a connection, kept until the result is dropped. A connection closes with its last seat.
-    pub fn seat(&self) -> Arc<Connection> {
+    /// Reserves room for one watch until the result is dropped. A connection closes with its last reservation.
+    pub fn reserve(&self) -> Arc<Connection> {
         let mut connections = lock(&self.connections);
         connections.retain(|connection| connection.strong_count() > 0);
         let mut with_room = connections.iter().filter(|connection| connection.strong_count() < WATCHES_PER_CONNECTION);
@@ -104,7 +104,7 @@ impl WatchPool {
     }
 }
 
-/// Knows the way to one server: its address, the proxy before it, and whom TLS trusts and presents.
+/// Knows how to reach one server: its address, its proxy, and the TLS certificates to trust and to present.
 #[derive(Clone)]
 pub struct Connector {
     server: Uri,
@@ -112,7 +112,7 @@ pub struct Connector {
 }
 
 type Dialer<S> = BoxCloneSyncService<Uri, S, BoxError>;
-/// A socket to the server, or a tunnel through a proxy that may speak TLS itself.
+/// A route is a socket to the server, or a tunnel through a proxy that may speak TLS itself.
 type Route = MaybeHttpsStream<TokioIo<TcpStream>>;
 type Stream = MaybeHttpsStream<Route>;
 
@@ -152,7 +152,7 @@ impl Connector {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .handshake(stream)
             .await?;
-        // Its failure reaches each request that it carries.
+        // The task's result is not needed, because an error also reaches each request on the connection.
         tokio::spawn(connection);
         Ok(Sender::Http2(sender))
     }
@@ -171,7 +171,7 @@ fn route(config: &kube::Config) -> Result<Dialer<Route>, BoxError> {
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    // HTTP/1 has no pings.
+    // HTTP/1 has no pings, so TCP keepalives detect a dead connection.
     tcp.set_keepalive(Some(PING_INTERVAL));
     tcp.set_keepalive_interval(Some(PING_TIMEOUT));
     tcp.set_keepalive_retries(Some(2));
@@ -191,7 +191,7 @@ fn route(config: &kube::Config) -> Result<Dialer<Route>, BoxError> {
     Ok(Dialer::new(tunnel.map_err(BoxError::from)))
 }
 
-/// kube also sends a server on this machine, such as kind's, through the proxy of `HTTPS_PROXY`. kubectl does not.
+/// Returns the proxy to use. kube applies `HTTPS_PROXY` even to a local server, such as kind's, but kubectl does not.
 fn proxy_for(config: &kube::Config) -> Option<&Uri> {
     let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
@@ -225,12 +225,12 @@ mod tests {
     #[test]
     fn watches_fill_a_connection_before_they_take_another() {
         let pool = WatchPool::new(Connector::anonymous(&config()).unwrap());
-        let mut seats: Vec<_> = (0..3_000).map(|_| pool.seat()).collect();
+        let mut reservations: Vec<_> = (0..3_000).map(|_| pool.reserve()).collect();
         assert_eq!(lock(&pool.connections).len(), 34);
-        assert!(seats.iter().all(|seat| Arc::strong_count(seat) < 100));
+        assert!(reservations.iter().all(|reservation| Arc::strong_count(reservation) < 100));
 
-        seats.truncate(10);
-        assert!(Arc::ptr_eq(&pool.seat(), &seats[0]));
+        reservations.truncate(10);
+        assert!(Arc::ptr_eq(&pool.reserve(), &reservations[0]));
         assert_eq!(lock(&pool.connections).len(), 1);
     }
 }

@@ -1,4 +1,5 @@
-//! Which resource serves a kind. Each group version is asked about alone, so a broken one harms no other.
+//! This module finds the resource that serves a kind. It asks about each group version separately, so that a broken one
+//! harms no other.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -8,12 +9,12 @@ use http::StatusCode;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::exchange::{self, Failure};
+use super::exchange::{self, RequestFailure};
 use super::mutex::lock;
 use super::resource::Resource;
 use super::{Query, selection};
 
-/// How long a known kind is trusted. A removed one is noticed sooner, by the 404 of its list.
+/// A known kind is cached for this long. A removed kind is noticed sooner, by the 404 of its list.
 const KEPT_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -24,7 +25,7 @@ pub struct Discovery {
 #[derive(Clone)]
 struct Listing {
     asked: Instant,
-    /// `None` if the group version is not served.
+    /// This is `None` if the group version is not served.
     resources: Option<Arc<[Resource]>>,
 }
 
@@ -35,17 +36,18 @@ impl Listing {
 }
 
 impl Discovery {
-    /// The resource of the query's kind, or `None` if its group version is served without it.
-    /// That a kind is missing is believed for `trust_absence` only. `fetch` gets the document at a path.
-    pub async fn resource<F: Future<Output = Result<Vec<u8>, Failure>>>(
+    /// Returns the resource of the query's kind, or `None` if its group version is served without that kind.
+    /// A kind's absence is cached for `absence_lifetime` only. `fetch` gets the document at a path.
+    pub async fn resource<F: Future<Output = Result<Vec<u8>, RequestFailure>>>(
         &self,
         query: &Query,
-        trust_absence: Duration,
+        absence_lifetime: Duration,
         fetch: impl FnOnce(String) -> F,
-    ) -> Result<Option<Resource>, Failure> {
+    ) -> Result<Option<Resource>, RequestFailure> {
         let path = selection::version_path(query)?;
         let known = lock(&self.versions).get(&path).cloned().filter(|listing| {
-            listing.asked.elapsed() < if listing.find(&query.kind).is_some() { KEPT_FOR } else { trust_absence }
+            let lifetime = if listing.find(&query.kind).is_some() { KEPT_FOR } else { absence_lifetime };
+            listing.asked.elapsed() < lifetime
         });
         let listing = match known {
             Some(listing) => listing,
@@ -70,7 +72,10 @@ impl Discovery {
     }
 }
 
-async fn ask(query: &Query, document: impl Future<Output = Result<Vec<u8>, Failure>>) -> Result<Listing, Failure> {
+async fn ask(
+    query: &Query,
+    document: impl Future<Output = Result<Vec<u8>, RequestFailure>>,
+) -> Result<Listing, RequestFailure> {
     let asked = Instant::now();
     let json = match document.await {
         Err(failure) if failure.is(StatusCode::NOT_FOUND) => return Ok(Listing { asked, resources: None }),

@@ -1,4 +1,4 @@
-//! One request and its response: how it can fail, and when it is tried again.
+//! This module says how a request can fail, and when it is tried again.
 
 use std::time::Duration;
 
@@ -15,50 +15,50 @@ pub const JSON: &str = "application/json";
 const RETRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// A bound on answers that hold no tenant's objects: statuses, tokens and discovery.
+/// Limits the size of answers that hold no tenant's objects: statuses, tokens and discovery.
 pub const SMALL_ANSWER: usize = 32 << 20;
 
 pub type ResponseBody = UnsyncBoxBody<Bytes, BoxError>;
 
 #[derive(Debug)]
-pub enum Failure {
-    /// No whole answer came.
+pub enum RequestFailure {
+    /// No complete answer arrived.
     Transport(String),
     /// The server answered with an error status.
     Rejected(Rejection),
     /// The answer is not what an API server would send.
     Garbled,
     TooLarge,
-    /// A failure that is put into words already, and not worth another try.
+    /// The failure already has its message for the user, and is not worth another try.
     Final(ReadError),
 }
 
 #[derive(Debug)]
 pub struct Rejection {
     code: StatusCode,
-    /// The message of the API server's `Status`. A proxy's answer has none.
+    /// Holds the message of the API server's `Status`. A proxy's answer has none.
     message: Option<String>,
-    /// The resource that the `Status` is about, such as `namespaces`.
+    /// Names the resource that the `Status` is about, such as `namespaces`.
     resource: String,
     retry_after: Option<Duration>,
 }
 
-impl Failure {
+impl RequestFailure {
     pub fn is(&self, code: StatusCode) -> bool {
         matches!(self, Self::Rejected(rejection) if rejection.code == code)
     }
 
-    /// Whether the API server itself said "not found". A proxy's 404 says nothing about objects.
+    /// Returns whether the API server itself said "not found". A proxy's 404 says nothing about objects.
     pub fn is_missing_object(&self) -> bool {
         matches!(self, Self::Rejected(Rejection { code: StatusCode::NOT_FOUND, message: Some(_), .. }))
     }
 
-    /// Whether it is the request's namespace that was not found, and not an object in it.
+    /// Returns whether the request's namespace was not found, as opposed to an object in that namespace.
     pub fn is_missing_namespace(&self) -> bool {
         self.is_missing_object() && matches!(self, Self::Rejected(rejection) if rejection.resource == "namespaces")
     }
 
-    /// How long to wait before another try, if one could end differently.
+    /// Returns how long to wait before another try, or `None` if another try would fail in the same way.
     fn pause(&self, retries: u32) -> Option<Duration> {
         let usual = FIRST_PAUSE * 2u32.pow(retries);
         match self {
@@ -73,7 +73,7 @@ impl Failure {
     }
 }
 
-impl std::fmt::Display for Failure {
+impl std::fmt::Display for RequestFailure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Transport(reason) => f.write_str(reason),
@@ -86,16 +86,16 @@ impl std::fmt::Display for Failure {
     }
 }
 
-impl From<ReadError> for Failure {
+impl From<ReadError> for RequestFailure {
     fn from(error: ReadError) -> Self {
         Self::Final(error)
     }
 }
 
 /// Tries a few more times while the server is busy, failing or out of reach.
-pub async fn with_retries<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Failure>
+pub async fn with_retries<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, RequestFailure>
 where
-    F: Future<Output = Result<T, Failure>>,
+    F: Future<Output = Result<T, RequestFailure>>,
 {
     for retries in 0..RETRIES {
         match attempt().await {
@@ -106,8 +106,8 @@ where
     attempt().await
 }
 
-/// The body of a successful response.
-pub async fn accept<B>(response: Response<B>) -> Result<ResponseBody, Failure>
+/// Returns the body of a successful response, and turns any other response into a failure.
+pub async fn accept<B>(response: Response<B>) -> Result<ResponseBody, RequestFailure>
 where
     B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
@@ -132,7 +132,7 @@ where
     let status = collect(body, SMALL_ANSWER).await.ok().and_then(|json| parse::<Status>(&json).ok());
     let status = status.filter(|status| status.kind == "Status");
     let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    Err(Failure::Rejected(Rejection {
+    Err(RequestFailure::Rejected(Rejection {
         code: head.status,
         resource: status.as_ref().map(|status| status.details.kind.clone()).unwrap_or_default(),
         message: status.map(|status| status.message),
@@ -140,28 +140,28 @@ where
     }))
 }
 
-pub async fn collect(mut body: ResponseBody, max_bytes: usize) -> Result<Vec<u8>, Failure> {
+pub async fn collect(mut body: ResponseBody, max_bytes: usize) -> Result<Vec<u8>, RequestFailure> {
     let mut bytes = Vec::new();
     while let Some(chunk) = next_chunk(&mut body).await? {
         if chunk.len() > max_bytes - bytes.len() {
-            return Err(Failure::TooLarge);
+            return Err(RequestFailure::TooLarge);
         }
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
 }
 
-pub async fn next_chunk(body: &mut ResponseBody) -> Result<Option<Bytes>, Failure> {
-    let frame = body.frame().await.transpose().map_err(|error| Failure::Transport(describe(&*error)))?;
+pub async fn next_chunk(body: &mut ResponseBody) -> Result<Option<Bytes>, RequestFailure> {
+    let frame = body.frame().await.transpose().map_err(|error| RequestFailure::Transport(describe(&*error)))?;
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-/// Drops serde's message, which may quote a Secret or a token.
-pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Failure> {
-    serde_json::from_slice(json).map_err(|_| Failure::Garbled)
+/// Parses JSON, and drops serde's error message, which may quote a Secret or a token.
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, RequestFailure> {
+    serde_json::from_slice(json).map_err(|_| RequestFailure::Garbled)
 }
 
-/// An error with its causes, each said once.
+/// Formats an error with its causes, leaving out the causes that it already quotes.
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = error.to_string().trim_start_matches("ServiceError: ").to_owned();
     for cause in std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string) {

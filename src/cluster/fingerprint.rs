@@ -1,18 +1,18 @@
-//! A short stand-in for "these objects at these versions".
+//! A fingerprint is a short digest that stands for "these objects at these versions".
 
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest, Sha256};
 
-/// A digest of a set of objects' UIDs and resource versions. The default is that of no object.
+/// Digests the UIDs and resource versions of a set of objects. The default stands for the empty set.
 ///
 /// It is a sum, so order does not matter, and a watch can add and remove one object at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fingerprint(u64);
 
 impl Fingerprint {
-    /// The fingerprint of one object.
+    /// Returns the fingerprint of one object.
     pub fn of(uid: &str, resource_version: &str) -> Self {
         let digest = Sha256::new().chain_update(uid).chain_update([0]).chain_update(resource_version).finalize();
         Self(digest.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte)))

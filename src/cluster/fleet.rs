@@ -1,4 +1,4 @@
-//! The other clusters that we hold credentials for.
+//! The fleet is the set of other clusters that we hold credentials for.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,30 +11,30 @@ use super::mutex::lock;
 use super::server::{Options, Server};
 use super::{Cause, ReadError, kubeconfig};
 
-/// Clusters by Argo CD's name for them or by their server's URL.
+/// Finds clusters by Argo CD's name for them or by their server's URL.
 ///
 /// Credentials that change or go are swapped inside the same [`Cluster`], so its accounts and watches follow.
 #[derive(Clone)]
-pub struct Fleet(Arc<Shared>);
+pub struct Fleet(Arc<FleetState>);
 
-struct Shared {
+struct FleetState {
     folder: Option<PathBuf>,
     options: Options,
-    entries: Mutex<BTreeMap<(Origin, String), Membership>>,
+    entries: Mutex<BTreeMap<(CredentialSource, String), Membership>>,
     /// Reloads take turns, so that an older reading never overwrites a newer one.
     reloading: tokio::sync::Mutex<()>,
 }
 
-/// Where credentials come from. A file outranks a registration.
+/// Says where credentials come from. A file outranks a registration.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
+enum CredentialSource {
     File,
     Registered,
 }
 
 struct Membership {
     member: Member,
-    /// `None` while the cluster has no credentials, but is still in use.
+    /// This is `None` while the cluster has no credentials, but is still in use.
     version: Option<String>,
 }
 
@@ -46,9 +46,9 @@ pub struct Member {
     pub cluster: Cluster,
 }
 
-/// The credentials for one cluster.
+/// Holds the credentials for one cluster.
 pub struct Registration {
-    /// Tells it from the others of its origin for as long as it exists.
+    /// Identifies the registration among those from the same source, for as long as it exists.
     pub key: String,
     pub name: String,
     /// Changes whenever `config` does.
@@ -59,18 +59,23 @@ pub struct Registration {
 impl Fleet {
     /// `folder` holds a kubeconfig for each cluster, under that cluster's name. [`Self::reload`] reads it.
     pub fn new(folder: Option<PathBuf>, options: Options) -> Self {
-        Self(Arc::new(Shared { folder, options, entries: Mutex::default(), reloading: tokio::sync::Mutex::default() }))
+        Self(Arc::new(FleetState {
+            folder,
+            options,
+            entries: Mutex::default(),
+            reloading: tokio::sync::Mutex::default(),
+        }))
     }
 
-    /// `None` if there are no credentials for such a cluster. A kubeconfig outranks a registration.
+    /// Returns the cluster, or `None` if there are no credentials for it. A kubeconfig outranks a registration.
     pub fn find(&self, name_or_server: &str) -> Result<Option<Member>, ReadError> {
         let entries = lock(&self.0.entries);
         let is_wanted = |Member { name, server, .. }: &Member| {
             name == name_or_server || (!server.is_empty() && server == name_or_server.trim_end_matches('/'))
         };
         let mut found = entries.iter().filter(|(_, entry)| entry.version.is_some() && is_wanted(&entry.member));
-        let Some(((origin, _), first)) = found.next() else { return Ok(None) };
-        if found.any(|((other, _), entry)| other == origin && entry.member.server != first.member.server) {
+        let Some(((source, _), first)) = found.next() else { return Ok(None) };
+        if found.any(|((other, _), entry)| other == source && entry.member.server != first.member.server) {
             let message = format!("several clusters are named {name_or_server:?}. Give the server's URL instead.");
             return Err(ReadError::new(Cause::Refused, message));
         }
@@ -78,7 +83,7 @@ impl Fleet {
         Ok(Some(first.member.clone()))
     }
 
-    /// Takes in the kubeconfigs that have come, changed or gone, and tells if there were any.
+    /// Applies the kubeconfigs that were added, changed or removed, and returns whether there were any.
     /// A folder that cannot be read changes nothing.
     pub async fn reload(&self) -> bool {
         let Some(folder) = self.0.folder.clone() else { return false };
@@ -88,11 +93,11 @@ impl Fleet {
         else {
             return false;
         };
-        let mut changed = self.retire(Origin::File, |key| !files.contains_key(key));
+        let mut changed = self.retire(CredentialSource::File, |key| !files.contains_key(key));
         for (name, (path, version)) in files {
-            if !self.is_current(Origin::File, &name, &version) {
+            if !self.is_current(CredentialSource::File, &name, &version) {
                 let config = kubeconfig::load(&path).await;
-                self.admit(Origin::File, Registration { key: name.clone(), name, version, config });
+                self.put(CredentialSource::File, Registration { key: name.clone(), name, version, config });
                 changed = true;
             }
         }
@@ -101,21 +106,21 @@ impl Fleet {
 
     /// Adds or replaces a cluster whose credentials come from elsewhere than the folder.
     pub fn register(&self, registration: Registration) {
-        if !self.is_current(Origin::Registered, &registration.key, &registration.version) {
-            self.admit(Origin::Registered, registration);
+        if !self.is_current(CredentialSource::Registered, &registration.key, &registration.version) {
+            self.put(CredentialSource::Registered, registration);
         }
     }
 
     pub fn unregister(&self, key: &str) {
-        self.retire(Origin::Registered, |other| other == key);
+        self.retire(CredentialSource::Registered, |other| other == key);
     }
 
-    fn is_current(&self, origin: Origin, key: &str, version: &str) -> bool {
+    fn is_current(&self, source: CredentialSource, key: &str, version: &str) -> bool {
         let entries = lock(&self.0.entries);
-        entries.get(&(origin, key.to_owned())).is_some_and(|entry| entry.version.as_deref() == Some(version))
+        entries.get(&(source, key.to_owned())).is_some_and(|entry| entry.version.as_deref() == Some(version))
     }
 
-    fn admit(&self, origin: Origin, Registration { key, name, version, config }: Registration) {
+    fn put(&self, source: CredentialSource, Registration { key, name, version, config }: Registration) {
         let server_result =
             config.and_then(|config| Server::new(config).map_err(|error| error.message)).map_err(|reason| {
                 tracing::warn!(cluster = name, reason, "a cluster's credentials are unusable");
@@ -126,7 +131,7 @@ impl Fleet {
             });
         let server = server_result.as_ref().map(|server| server.url.clone()).unwrap_or_default();
         let mut entries = lock(&self.0.entries);
-        let key = (origin, key);
+        let key = (source, key);
         let cluster = match entries.remove(&key) {
             Some(Membership { member, .. }) => {
                 member.cluster.redirect(server_result);
@@ -137,10 +142,10 @@ impl Fleet {
         entries.insert(key, Membership { member: Member { name, server, cluster }, version: Some(version) });
     }
 
-    fn retire(&self, origin: Origin, is_gone: impl Fn(&str) -> bool) -> bool {
+    fn retire(&self, source: CredentialSource, is_gone: impl Fn(&str) -> bool) -> bool {
         let mut retired_any = false;
-        lock(&self.0.entries).retain(|(entry_origin, key), Membership { member, version }| {
-            if *entry_origin == origin && is_gone(key) && version.take().is_some() {
+        lock(&self.0.entries).retain(|(entry_source, key), Membership { member, version }| {
+            if *entry_source == source && is_gone(key) && version.take().is_some() {
                 let message = format!("the credentials for the cluster {:?} have been removed", member.name);
                 member.cluster.redirect(Err(ReadError::new(Cause::Refused, message)));
                 retired_any = true;
@@ -151,7 +156,7 @@ impl Fleet {
     }
 }
 
-/// Each file's path and digest, by its name. A mounted Secret keeps its own bookkeeping in hidden entries.
+/// Returns each file's path and digest, by name. Hidden entries, which a mounted Secret has, are skipped.
 fn digests(folder: &Path) -> std::io::Result<BTreeMap<String, (PathBuf, String)>> {
     let mut files = BTreeMap::new();
     for entry in std::fs::read_dir(folder)? {
@@ -166,7 +171,7 @@ fn digests(folder: &Path) -> std::io::Result<BTreeMap<String, (PathBuf, String)>
     Ok(files)
 }
 
-/// A version for credentials that does not give them away.
+/// Returns a version for the credentials that does not reveal them.
 pub fn digest(credentials: &[u8]) -> String {
     data_encoding::HEXLOWER.encode(&Sha256::digest(credentials))
 }

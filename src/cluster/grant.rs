@@ -1,14 +1,14 @@
-//! The RBAC that reads need, as manifests to apply.
+//! This module writes the RBAC that reads need, as manifests to apply.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::resource::Resource;
-use super::selection::Selection;
+use super::selection::ObjectSelection;
 use super::token::ACCOUNT_NAME;
 use super::{Query, ReadError};
 
-/// The right to list and watch what one query selects. An empty namespace or name stands for all.
+/// Allows an account to list and watch what one query selects. An empty namespace or name stands for all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Grant {
     pub namespace: String,
@@ -18,17 +18,17 @@ pub struct Grant {
 }
 
 impl Grant {
-    /// `None` if the query is answered without a request.
+    /// Returns the grant that the query needs, or `None` if the query is answered without a request.
     pub fn needed(query: &Query, resource: Option<Resource>) -> Result<Option<Self>, ReadError> {
-        Ok(Selection::new(query, resource)?.as_ref().map(Self::new))
+        Ok(ObjectSelection::new(query, resource)?.as_ref().map(Self::new))
     }
 
-    pub(super) fn new(selection: &Selection) -> Self {
-        let Selection { resource, namespace, name, .. } = selection.clone();
+    pub(super) fn new(selection: &ObjectSelection) -> Self {
+        let ObjectSelection { resource, namespace, name, .. } = selection.clone();
         Self { namespace, group: resource.group, plural: resource.plural, name }
     }
 
-    /// A role and its binding for this grant alone, named so that applying them replaces no other grant's.
+    /// Returns a role and a binding for this grant alone, named so that applying them replaces no other grant's.
     pub fn manifests(&self, account_namespace: &str) -> String {
         let resource = [self.plural.as_str(), &self.group].join(".");
         let purpose = [resource.trim_end_matches('.'), &self.name].join(":");
@@ -42,7 +42,7 @@ impl Grant {
     }
 }
 
-/// The fewest roles and bindings that give an account all the grants. `purpose` becomes part of their name.
+/// Returns the fewest roles and bindings that give an account all the grants. `purpose` becomes part of their name.
 pub fn roles(account_namespace: &str, purpose: &str, grants: &BTreeSet<Grant>) -> String {
     let mut by_namespace: BTreeMap<&str, BTreeMap<(&str, &str), Vec<&str>>> = BTreeMap::new();
     for grant in grants.iter().filter(|grant| !grants.iter().any(|other| other != *grant && other.covers(grant))) {
@@ -88,7 +88,7 @@ fn rule(group: &str, plural: &str, names: &[&str]) -> String {
     rule + "    verbs: [list, watch]\n"
 }
 
-/// An administrator will apply these manifests, so a template's text must never be more than one string in them.
+/// Quotes `text` if needed. An administrator applies the manifests, so a template's text must stay one YAML string.
 fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(|character: char| character.is_ascii_lowercase())
         && text.ends_with(|character: char| character.is_ascii_alphanumeric())

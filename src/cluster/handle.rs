@@ -1,4 +1,4 @@
-//! The handle by which the rest of the program uses one cluster.
+//! The rest of the program uses a cluster through the handle in this module.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -14,11 +14,11 @@ use super::identity::Identity;
 use super::mutex::lock;
 use super::server::{Endpoint, Options, Server, ServerResult};
 
-/// A handle on one cluster. It shares nothing with another, so a slow one delays no other.
+/// Gives access to one cluster. Clusters share nothing, so a slow one delays no other.
 #[derive(Clone)]
-pub struct Cluster(Arc<Shared>);
+pub struct Cluster(Arc<ClusterState>);
 
-struct Shared {
+struct ClusterState {
     endpoint: Arc<Endpoint>,
     client: kube::Client,
     accounts: Mutex<HashMap<String, Weak<Identity>>>,
@@ -39,15 +39,15 @@ impl Cluster {
         });
         let client = kube::Client::new(service, namespace);
         let endpoint = Arc::new(Endpoint { server, options: options.clone() });
-        Self(Arc::new(Shared { endpoint, client, accounts: Mutex::default() }))
+        Self(Arc::new(ClusterState { endpoint, client, accounts: Mutex::default() }))
     }
 
-    /// A client with our own credentials. It neither retries nor times out.
+    /// Returns a client with our own credentials. It neither retries nor times out.
     pub fn client(&self) -> kube::Client {
         self.0.client.clone()
     }
 
-    /// The object at a path, read with our own credentials and with retries. An error is the bare cause.
+    /// Reads the object at a path, with our own credentials and with retries. An error gives only the cause.
     pub async fn get<K: DeserializeOwned>(&self, path: &str) -> Result<Option<K>, String> {
         let client = self.own_account().client().map_err(|error| error.message)?;
         match client.fetch(path, JSON, SMALL_ANSWER).await.and_then(|json| exchange::parse(&json)) {
@@ -56,7 +56,7 @@ impl Cluster {
         }
     }
 
-    /// The service account `argocd-templating` of a namespace.
+    /// Returns the service account `argocd-templating` of a namespace.
     pub fn account(&self, namespace: &str) -> Account {
         let mut accounts = lock(&self.0.accounts);
         if let Some(identity) = accounts.get(namespace).and_then(Weak::upgrade) {
@@ -68,12 +68,12 @@ impl Cluster {
         Account(identity)
     }
 
-    /// Reads with our own credentials.
+    /// Returns an account that reads with our own credentials.
     pub fn own_account(&self) -> Account {
         Account(Identity::own(&self.0.endpoint))
     }
 
-    /// Has the watches of all accounts list again.
+    /// Makes the watches of all accounts list again.
     pub fn restart_watches(&self) {
         self.0.endpoint.server.send_modify(|_| ());
     }
@@ -87,7 +87,7 @@ impl Cluster {
         self.0.endpoint.server.borrow().clone()
     }
 
-    /// Whether anyone else has a handle on it, or one of its accounts.
+    /// Returns whether anyone else holds this cluster, or one of its accounts.
     pub(super) fn is_in_use(&self) -> bool {
         Arc::strong_count(&self.0) > 1 || Arc::strong_count(&self.0.endpoint) > 1
     }

@@ -1,4 +1,4 @@
-//! Reading kubeconfigs: the user's, and those in `--clusters-dir`.
+//! This module reads kubeconfigs: the user's, and those in `--clusters-dir`.
 
 use std::path::Path;
 
@@ -10,17 +10,20 @@ use super::{Cause, ReadError};
 /// Finds a cluster as kubectl does: in the kubeconfig, or if there is none, the one that this pod runs in.
 pub async fn find_config(context: Option<&str>) -> Result<kube::Config, ReadError> {
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-    let found = async { kube::Config::from_custom_kubeconfig(read_users()?, &options).await };
+    let found = async { kube::Config::from_custom_kubeconfig(read_user_kubeconfig()?, &options).await };
     found.await.or_else(|error| {
-        let of_pod = (context.is_none() && names_no_cluster(&error)).then(kube::Config::incluster);
-        of_pod.and_then(Result::ok).ok_or_else(|| {
-            let message = format!("no cluster to read from: the kubeconfig is unusable ({}).", explain(error));
-            ReadError::new(Cause::Unreachable, message)
-        })
+        if context.is_none()
+            && names_no_cluster(&error)
+            && let Ok(of_pod) = kube::Config::incluster()
+        {
+            return Ok(of_pod);
+        }
+        let message = format!("no cluster to read from: the kubeconfig is unusable ({}).", explain(error));
+        Err(ReadError::new(Cause::Unreachable, message))
     })
 }
 
-/// The kubeconfig of one of the fleet's clusters.
+/// Loads the kubeconfig of one of the fleet's clusters.
 pub async fn load(path: &Path) -> Result<kube::Config, String> {
     let mut kubeconfig = Kubeconfig::read_from(path).map_err(explain)?;
     if let [only] = kubeconfig.contexts.as_slice() {
@@ -34,8 +37,8 @@ pub async fn load(path: &Path) -> Result<kube::Config, String> {
     Ok(config)
 }
 
-/// kubectl skips the files in `KUBECONFIG` that do not exist, and kube does not.
-fn read_users() -> Result<Kubeconfig, KubeconfigError> {
+/// Reads the user's kubeconfig. Like kubectl, and unlike kube, it skips the files in `KUBECONFIG` that do not exist.
+fn read_user_kubeconfig() -> Result<Kubeconfig, KubeconfigError> {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
     let files: Vec<_> = std::env::split_paths(&listed).filter(|file| file.exists()).collect();
     if files.is_empty() {
@@ -44,12 +47,13 @@ fn read_users() -> Result<Kubeconfig, KubeconfigError> {
     files.iter().try_fold(Kubeconfig::default(), |merged, file| merged.merge(Kubeconfig::read_from(file)?))
 }
 
-/// A kubeconfig with a mistake in it was meant for some cluster, and the pod's must not take that one's place.
+/// Returns whether the kubeconfig is absent or empty. A faulty one was meant for some cluster, and the pod's cluster
+/// must not take that one's place.
 fn names_no_cluster(error: &KubeconfigError) -> bool {
     matches!(error, KubeconfigError::FindPath | KubeconfigError::ReadConfig(..) | KubeconfigError::CurrentContextNotSet)
 }
 
-/// Only the first line. A syntax error goes on to quote the lines around it, which may hold a token.
+/// Returns the error's first line only. A syntax error goes on to quote nearby lines, which may hold a token.
 fn explain(error: KubeconfigError) -> String {
     describe(&error).lines().next().unwrap_or_default().to_owned()
 }

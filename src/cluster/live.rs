@@ -1,4 +1,4 @@
-//! Reading from the cluster of the user's kubeconfig, for commands that are not async.
+//! This module reads from the cluster of the user's kubeconfig, for commands that are not async.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,18 +7,18 @@ use tokio::runtime::Runtime;
 use super::{Account, Capabilities, Catalog, Cause, Cluster, Options, Query, ReadError, Reader, Resource, find_config};
 
 pub struct LiveOptions {
-    /// The kubeconfig's context, if not its current one.
+    /// Names a context of the kubeconfig to use in place of its current one.
     pub context: Option<String>,
-    /// Read as the service account `argocd-templating` of this namespace, rather than as the user.
+    /// If this is set, lookups run as the service account `argocd-templating` of that namespace, and not as the user.
     pub account_namespace: Option<String>,
     pub max_answer: usize,
 }
 
 /// Reads no kubeconfig and starts no runtime before it is first asked something. Clones share a connection.
 #[derive(Clone)]
-pub struct LiveReader(Arc<Shared>);
+pub struct LiveReader(Arc<LiveState>);
 
-struct Shared {
+struct LiveState {
     options: LiveOptions,
     connected: OnceLock<Result<Connected, ReadError>>,
 }
@@ -31,7 +31,7 @@ struct Connected {
 
 impl LiveReader {
     pub fn new(options: LiveOptions) -> Self {
-        Self(Arc::new(Shared { options, connected: OnceLock::new() }))
+        Self(Arc::new(LiveState { options, connected: OnceLock::new() }))
     }
 
     /// Asks as the user, since under Argo CD it is not the tenant's account that asks either.
@@ -46,7 +46,7 @@ impl LiveReader {
         Ok(runtime.block_on(cluster.own_account().read(query, self.0.options.max_answer))?.json)
     }
 
-    /// The namespace of the kubeconfig's context.
+    /// Returns the namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> Result<String, ReadError> {
         Ok(self.connected()?.cluster.client().default_namespace().to_owned())
     }

@@ -1,4 +1,4 @@
-//! Reading objects from a cluster, or from what stands in for one.
+//! This module reads objects from a cluster, or from a state file that stands in for one.
 
 mod account;
 mod builtin;

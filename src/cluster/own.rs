@@ -1,4 +1,4 @@
-//! Requests under our own credentials, as a kubeconfig or the pod gives them.
+//! This module sends requests with our own credentials, which come from a kubeconfig or from the pod.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -76,7 +76,7 @@ async fn log_in(config: kube::Config, permit: Option<OwnedSemaphorePermit>) -> R
 fn client(config: &kube::Config) -> Result<kube::Client, BoxError> {
     let authorization = config.auth_layer()?;
     let pool = Arc::new(WatchPool::new(Connector::identified(config)?));
-    let first = pool.seat();
+    let first = pool.reserve();
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(authorization)
@@ -84,22 +84,25 @@ fn client(config: &kube::Config) -> Result<kube::Client, BoxError> {
         .service_fn(move |request: Request<Body>| {
             // With a watch for each of many namespaces, one connection would have no stream left for other requests.
             let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "watch=true"));
-            send_seated(if is_watch { pool.seat() } else { Arc::clone(&first) }, request).boxed()
+            send_reserved(if is_watch { pool.reserve() } else { Arc::clone(&first) }, request).boxed()
         });
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
-/// Keeps the seat for as long as the answer lasts.
-async fn send_seated(seat: Arc<Connection>, request: Request<Body>) -> Result<Response<ResponseBody>, BoxError> {
-    let response = seat.send(request).await?;
-    let keep_seat = move |error: hyper::Error| {
-        let _kept = &seat;
+/// Sends a request, and keeps the reservation on the connection until the response's body is dropped.
+async fn send_reserved(
+    reservation: Arc<Connection>,
+    request: Request<Body>,
+) -> Result<Response<ResponseBody>, BoxError> {
+    let response = reservation.send(request).await?;
+    let keep_reservation = move |error: hyper::Error| {
+        let _kept = &reservation;
         BoxError::from(error)
     };
-    Ok(response.map(|body| body.map_err(keep_seat).boxed_unsync()))
+    Ok(response.map(|body| body.map_err(keep_reservation).boxed_unsync()))
 }
 
-/// kube quotes an exec provider's output in its errors, and ours are shown to tenants.
+/// Describes an error without an exec provider's output, which kube quotes, because tenants see our errors.
 fn describe_safely(error: &(dyn std::error::Error + 'static)) -> String {
     match auth_error(error) {
         Some(AuthError::AuthExecRun { cmd, out }) => {

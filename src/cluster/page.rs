@@ -1,4 +1,5 @@
-//! The pages of a list, and the answer that Helm would make of them. Objects are copied as text, never as trees.
+//! This module parses the pages of a list, and joins them into the answer that Helm would give. Objects are copied as
+//! text, never as trees.
 
 use std::borrow::Cow;
 
@@ -6,20 +7,20 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::exchange::{Failure, parse};
-use super::selection::Selection;
+use super::exchange::{RequestFailure, parse};
+use super::selection::ObjectSelection;
 use super::{Fingerprint, Query};
 
-/// What a query found, and at which versions.
+/// Says what a query found, and at which versions.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Reading {
-    /// `None` for "not found".
+    /// `None` means "not found".
     pub json: Option<Vec<u8>>,
     pub fingerprint: Fingerprint,
 }
 
 impl Reading {
-    /// The answer to a query that can match nothing.
+    /// Returns the answer to a query that can match nothing.
     pub(super) fn nothing(query: &Query) -> Self {
         let list = || {
             let kind = format!("{}List", query.kind);
@@ -30,17 +31,17 @@ impl Reading {
     }
 }
 
-/// Takes in a list, page by page.
-pub trait Gather {
-    /// Called before the first page, and again if the list has to start over.
+/// Receives a list, page by page.
+pub trait PageSink {
+    /// Resets the sink before the first page, and again if the list has to start over.
     fn start(&mut self);
-    fn add(&mut self, selection: &Selection, page: &Page<'_>) -> Result<(), Failure>;
-    /// How many bytes the next page may have.
+    fn add(&mut self, selection: &ObjectSelection, page: &ListPage<'_>) -> Result<(), RequestFailure>;
+    /// Returns how many bytes the next page may have.
     fn room(&self) -> usize;
 }
 
 #[derive(Deserialize)]
-pub struct Page<'a> {
+pub struct ListPage<'a> {
     kind: String,
     #[serde(borrow)]
     metadata: Option<&'a RawValue>,
@@ -50,45 +51,45 @@ pub struct Page<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Position {
+pub struct ListMetadata {
     pub resource_version: String,
     #[serde(rename = "continue")]
     pub next_page: String,
 }
 
-impl<'a> Page<'a> {
-    pub fn parse(json: &'a [u8]) -> Result<Self, Failure> {
-        // Whatever else has no items must not pass for an empty list.
+impl<'a> ListPage<'a> {
+    pub fn parse(json: &'a [u8]) -> Result<Self, RequestFailure> {
+        // An answer that has no items and is not a `List` must not pass for an empty list.
         parse(json)
             .ok()
             .filter(|page: &Self| page.items.is_some() || page.kind.ends_with("List"))
-            .ok_or(Failure::Garbled)
+            .ok_or(RequestFailure::Garbled)
     }
 
-    pub fn position(&self) -> Result<Position, Failure> {
-        self.metadata.map_or(Ok(Position::default()), |metadata| parse(metadata.get().as_bytes()))
+    pub fn position(&self) -> Result<ListMetadata, RequestFailure> {
+        self.metadata.map_or(Ok(ListMetadata::default()), |metadata| parse(metadata.get().as_bytes()))
     }
 
-    pub fn items(&self) -> impl Iterator<Item = Result<Item<'a>, Failure>> {
-        self.items.iter().flatten().map(|json| Item::parse(json))
+    pub fn items(&self) -> impl Iterator<Item = Result<ListItem<'a>, RequestFailure>> {
+        self.items.iter().flatten().map(|json| ListItem::parse(json))
     }
 }
 
-/// One object, of which only the identity is parsed.
+/// Holds one object as text, with only its identity parsed.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Item<'a> {
+pub struct ListItem<'a> {
     #[serde(skip)]
     json: &'a str,
     api_version: Option<IgnoredAny>,
     kind: Option<IgnoredAny>,
     #[serde(borrow)]
-    pub metadata: Identity<'a>,
+    pub metadata: ItemMetadata<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Identity<'a> {
+pub struct ItemMetadata<'a> {
     #[serde(borrow)]
     pub namespace: Cow<'a, str>,
     #[serde(borrow)]
@@ -99,23 +100,23 @@ pub struct Identity<'a> {
     pub resource_version: Cow<'a, str>,
 }
 
-impl<'a> Item<'a> {
-    pub fn parse(json: &'a RawValue) -> Result<Self, Failure> {
+impl<'a> ListItem<'a> {
+    pub fn parse(json: &'a RawValue) -> Result<Self, RequestFailure> {
         Ok(Self { json: json.get(), ..parse(json.get().as_bytes())? })
     }
 
-    /// Some aggregated APIs give their objects no versions. Then only the content shows a change.
+    /// Digests the UID and the version, or the content if there is no version, as with some aggregated APIs.
     pub fn fingerprint(&self) -> Fingerprint {
-        let Identity { uid, resource_version, .. } = &self.metadata;
+        let ItemMetadata { uid, resource_version, .. } = &self.metadata;
         Fingerprint::of(uid, if resource_version.is_empty() { self.json } else { resource_version })
     }
 }
 
 /// Builds what Helm's `lookup` returns: the object if the query has a name, and else one list.
-pub struct Answer {
-    /// The one object, or the opening of the list and its items so far.
+pub struct AnswerBuilder {
+    /// Holds the one object, or the opening of the list and its items so far.
     json: Vec<u8>,
-    /// What closes the list. It stays empty for one object.
+    /// Holds the text that closes the list. It stays empty for one object.
     ending: String,
     fingerprint: Fingerprint,
     max_bytes: usize,
@@ -123,7 +124,7 @@ pub struct Answer {
 
 const LIST_OPENING: &[u8] = br#"{"items":["#;
 
-impl Answer {
+impl AnswerBuilder {
     pub fn new(max_bytes: usize) -> Self {
         Self { json: Vec::new(), ending: String::new(), fingerprint: Fingerprint::default(), max_bytes }
     }
@@ -134,12 +135,12 @@ impl Answer {
     }
 }
 
-impl Gather for Answer {
+impl PageSink for AnswerBuilder {
     fn start(&mut self) {
         *self = Self::new(self.max_bytes);
     }
 
-    fn add(&mut self, selection: &Selection, page: &Page<'_>) -> Result<(), Failure> {
+    fn add(&mut self, selection: &ObjectSelection, page: &ListPage<'_>) -> Result<(), RequestFailure> {
         let quote = |text: &str| serde_json::Value::from(text).to_string();
         let api_version = format!(r#""apiVersion":{},"#, quote(&selection.resource.api_version()));
         let kind = format!(r#""kind":{},"#, quote(&selection.resource.kind));
@@ -153,7 +154,7 @@ impl Gather for Answer {
         }
         for item in page.items() {
             let item = item?;
-            if !selection.admits(&item.metadata.name) {
+            if !selection.matches_name(&item.metadata.name) {
                 continue;
             }
             self.fingerprint.add(item.fingerprint());
@@ -162,7 +163,7 @@ impl Gather for Answer {
             } else if self.json.len() > LIST_OPENING.len() {
                 self.json.push(b',');
             }
-            // The items of a built-in kind's list do not say what they are.
+            // The items of a built-in kind's list have no `apiVersion` or `kind`, so those are added.
             self.json.push(b'{');
             if item.api_version.is_none() {
                 self.json.extend_from_slice(api_version.as_bytes());
@@ -170,9 +171,9 @@ impl Gather for Answer {
             if item.kind.is_none() {
                 self.json.extend_from_slice(kind.as_bytes());
             }
-            self.json.extend_from_slice(item.json.strip_prefix('{').ok_or(Failure::Garbled)?.as_bytes());
+            self.json.extend_from_slice(item.json.strip_prefix('{').ok_or(RequestFailure::Garbled)?.as_bytes());
         }
-        if self.json.len() + self.ending.len() > self.max_bytes { Err(Failure::TooLarge) } else { Ok(()) }
+        if self.json.len() + self.ending.len() > self.max_bytes { Err(RequestFailure::TooLarge) } else { Ok(()) }
     }
 
     fn room(&self) -> usize {

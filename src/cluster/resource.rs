@@ -1,4 +1,4 @@
-//! How a cluster serves one kind.
+//! A resource describes how a cluster serves one kind.
 
 use crate::engine::{Query, ReadError, Reader};
 
@@ -14,7 +14,7 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// A resource named as Kubernetes names its own: by the English plural of the kind.
+    /// Returns a resource that is named as Kubernetes names its own: by the English plural of the kind.
     pub fn by_convention(api_version: &str, kind: &str, namespaced: bool) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let inferred = kube::core::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(group, version, kind));
@@ -27,9 +27,9 @@ impl Resource {
     }
 }
 
-/// A reader that also knows how its cluster serves each kind.
+/// Extends a reader with the knowledge of how its cluster serves each kind.
 pub trait Catalog: Reader {
-    /// The resource of the query's kind, or `None` if its group version is served without it.
+    /// Returns the resource of the query's kind, or `None` if its group version is served without that kind.
     fn resource(&mut self, query: &Query) -> Result<Option<Resource>, ReadError>;
 }
 

@@ -1,4 +1,4 @@
-//! From a query to the objects that it selects, and to the URL that lists them.
+//! This module turns a query into the objects that it selects, and into the URL that lists them.
 //!
 //! All text from a template passes through here, and is escaped so that it stays one path segment or one value.
 
@@ -10,25 +10,25 @@ use super::resource::Resource;
 use super::selector::Selector;
 use super::{Cause, Query, ReadError};
 
-/// Far more than any name or selector that a cluster holds, and little enough to fit a URL when escaped.
+/// The limit is far above any name or selector that a cluster holds, and low enough to fit a URL when escaped.
 const LONGEST_ARGUMENT: usize = 8192;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-/// A query as its resource understands it.
+/// Holds a query that has been checked against the resource of its kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Selection {
+pub struct ObjectSelection {
     pub resource: Resource,
-    /// Empty for all namespaces, and for a kind that has none.
+    /// This is empty for all namespaces, and for a cluster-scoped kind.
     pub namespace: String,
     pub name: String,
     selector: String,
 }
 
-impl Selection {
-    /// `None` if the query can match nothing, whatever objects there are.
+impl ObjectSelection {
+    /// Returns `None` if the query can match nothing, whatever objects there are.
     pub fn new(query: &Query, resource: Option<Resource>) -> Result<Option<Self>, ReadError> {
         let Some(resource) = resource else { return Ok(None) };
-        // As in Helm, a kind without namespaces ignores one, and a name needs one if its kind has them.
+        // As in Helm, a cluster-scoped kind ignores the namespace, and a name of a namespaced kind needs one.
         let namespace = if resource.namespaced { query.namespace.as_str() } else { "" };
         check_segment(query, "namespace", namespace)?;
         check_segment(query, "name", &query.name)?;
@@ -45,7 +45,7 @@ impl Selection {
         Ok(Some(Self { resource, namespace: namespace.to_owned(), name, selector }))
     }
 
-    /// The path and query string of a list or a watch, with further parameters. Empty ones are left out.
+    /// Returns the path and query string of a list or a watch, with those of the `parameters` that are not empty.
     pub fn url(&self, parameters: &[(&str, &str)]) -> String {
         let mut url = group_version_path(&self.resource.group, &self.resource.version);
         if !self.namespace.is_empty() {
@@ -63,12 +63,12 @@ impl Selection {
     }
 
     /// An aggregated API may ignore a field selector, so names are compared here too.
-    pub fn admits(&self, name: &str) -> bool {
+    pub fn matches_name(&self, name: &str) -> bool {
         self.name.is_empty() || self.name == name
     }
 }
 
-/// Where the query's group version describes itself.
+/// Returns the path of the discovery document for the query's group version.
 pub fn version_path(query: &Query) -> Result<String, ReadError> {
     let (group, version) = query.group_and_version();
     if version.is_empty() {
@@ -112,7 +112,7 @@ pub fn bad_query(query: &Query, reason: &str) -> ReadError {
     ReadError::new(Cause::BadQuery, format!("cannot look up {query}: {reason}"))
 }
 
-/// Kubernetes' rule for anything that becomes part of a path.
+/// Applies Kubernetes' rule for anything that becomes part of a path.
 fn check_segment(query: &Query, what: &str, text: &str) -> Result<(), ReadError> {
     check_length(what, text)?;
     let problem = match text {
@@ -149,7 +149,7 @@ mod tests {
         let (group, version) = query.group_and_version();
         let resource = builtin::resources()
             .find(|resource| resource.group == group && resource.version == version && resource.kind == query.kind);
-        let selection = version_path(query).and_then(|_| Selection::new(query, resource));
+        let selection = version_path(query).and_then(|_| ObjectSelection::new(query, resource));
         selection.map(|selection| selection.map(|selection| selection.url(&[]))).map_err(|error| error.cause)
     }
 

@@ -1,6 +1,6 @@
-//! Label selectors, in the syntax of `kubectl --selector`.
+//! This module parses and matches label selectors, in the syntax of `kubectl --selector`.
 
-/// All of its requirements must hold. The empty selector matches everything.
+/// Matches labels that meet all of its requirements. The empty selector matches everything.
 #[derive(Debug)]
 pub struct Selector<'a>(Vec<(&'a str, Test<'a>)>);
 
@@ -32,7 +32,7 @@ impl<'a> Selector<'a> {
         requirements.collect::<Result<_, _>>().map(Self)
     }
 
-    /// The requirements that only an object with a certain label meets: its key, and its possible values if they are named.
+    /// Returns each label that a matching object must have: its key, and its possible values if they are named.
     pub fn needed_labels(&self) -> impl Iterator<Item = (&'a str, Option<&[&'a str]>)> {
         self.0.iter().filter_map(|(key, test)| match test {
             Test::In(values) => Some((*key, Some(values.as_slice()))),

@@ -1,4 +1,4 @@
-//! One cluster's API server, and all that its accounts share.
+//! This module holds what all accounts of one API server share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +9,14 @@ use tokio::sync::watch;
 
 use super::connection::{Connection, Connector, WatchPool};
 use super::discovery::Discovery;
-use super::exchange::{Failure, describe};
+use super::exchange::{RequestFailure, describe};
 use super::own::OwnCredentials;
 use super::{Cause, ReadError};
 
-/// The server that a cluster's present credentials lead to, or why there is none.
+/// Holds the server that a cluster's present credentials lead to, or the reason why there is none.
 pub(super) type ServerResult = Result<Arc<Server>, ReadError>;
 
-/// What a cluster and all its accounts share. New credentials put another server in it.
+/// A cluster and all its accounts share one endpoint. New credentials replace its server.
 pub(super) struct Endpoint {
     pub server: watch::Sender<ServerResult>,
     pub options: Options,
@@ -24,7 +24,7 @@ pub(super) struct Endpoint {
 
 #[derive(Clone)]
 pub struct Options {
-    /// The longest that a watch stays open. RBAC is checked only when one opens.
+    /// A watch stays open for at most this long, because RBAC is checked only when a watch opens.
     pub reopen_after: Duration,
     /// Counts the tokens that could not be minted.
     pub token_failures: Counter,
@@ -36,7 +36,7 @@ impl Default for Options {
     }
 }
 
-/// What follows from one kubeconfig.
+/// Holds the connections, credentials and discovery cache that come from one kubeconfig.
 pub(super) struct Server {
     /// The URL has no login and no final slash.
     pub url: String,
@@ -66,12 +66,12 @@ impl Server {
         }))
     }
 
-    /// Words for a failure that is no fault of the query. `task` completes "cannot …".
-    pub fn unreachable(&self, task: &str, failure: Failure) -> ReadError {
+    /// Builds the error for a failure that is no fault of the query. `task` completes "cannot …".
+    pub fn unreachable(&self, task: &str, failure: RequestFailure) -> ReadError {
         const FAILING: &str = "is unreachable or failing";
         let (state, advice) = match &failure {
-            Failure::Final(error) => return error.clone(),
-            Failure::Transport(reason) if reason.contains("certificate") => {
+            RequestFailure::Final(error) => return error.clone(),
+            RequestFailure::Transport(reason) if reason.contains("certificate") => {
                 ("is unreachable", "Check the kubeconfig's certificate authority and server name")
             }
             _ if failure.is(StatusCode::UNAUTHORIZED) => ("rejects the credentials", "Renew them"),

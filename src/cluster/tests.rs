@@ -1,4 +1,4 @@
-//! What a real API server will not do on demand, played by a scripted one: faults, expiry and stray answers.
+//! These tests script what a real API server will not do on demand: faults, expiry and stray answers.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -18,32 +18,32 @@ use super::*;
 
 /// Mints numbered tokens, knows two kinds, and answers lists and watches from a script. After that it hangs.
 #[derive(Clone, Default)]
-struct Stage {
+struct MockServer {
     url: String,
     script: Arc<Mutex<VecDeque<Reply>>>,
-    /// Every request's URI and headers.
+    /// Records every request's URI and headers.
     requests: Arc<Mutex<Vec<(String, HeaderMap)>>>,
 }
 
 enum Reply {
     Body(Json),
     Status(u16),
-    /// Sent in small pieces. The answer then stays open for that long.
+    /// The events are sent in small pieces. The answer then stays open for the given time.
     Events(Vec<Json>, Duration),
 }
 
-impl Stage {
+impl MockServer {
     async fn new(script: impl IntoIterator<Item = Reply>) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let stage = Self { url, script: Arc::new(Mutex::new(script.into_iter().collect())), ..Self::default() };
-        let router = axum::Router::new().fallback(Self::answer).with_state(stage.clone());
+        let server = Self { url, script: Arc::new(Mutex::new(script.into_iter().collect())), ..Self::default() };
+        let router = axum::Router::new().fallback(Self::answer).with_state(server.clone());
         tokio::spawn(axum::serve(listener, router).into_future());
-        stage
+        server
     }
 
-    async fn answer(State(stage): State<Self>, request: Request) -> Response {
-        lock(&stage.requests).push((request.uri().to_string(), request.headers().clone()));
+    async fn answer(State(server): State<Self>, request: Request) -> Response {
+        lock(&server.requests).push((request.uri().to_string(), request.headers().clone()));
         let config_maps =
             json!({"name": "configmaps", "kind": "ConfigMap", "namespaced": true, "verbs": ["list", "watch"]});
         let gauges = json!({"name": "gauges", "kind": "Gauge", "verbs": ["list"]});
@@ -51,9 +51,9 @@ impl Stage {
             "/api/v1" => Some(Reply::Body(json!({"groupVersion": "v1", "resources": [config_maps, gauges]}))),
             path if path.contains("/nobody/") => Some(Reply::Status(404)),
             path if path.ends_with("/token") => {
-                Some(Reply::Body(json!({"status": {"token": format!("minted-{}", stage.sent("/token").len())}})))
+                Some(Reply::Body(json!({"status": {"token": format!("minted-{}", server.sent("/token").len())}})))
             }
-            _ => lock(&stage.script).pop_front(),
+            _ => lock(&server.script).pop_front(),
         };
         let (code, body) = match reply {
             None => std::future::pending().await,
@@ -82,7 +82,7 @@ impl Stage {
         Cluster::new(self.config(), &options).unwrap().account("shop")
     }
 
-    /// The requests whose URI holds this text.
+    /// Returns the requests whose URI holds this text.
     fn sent(&self, text: &str) -> Vec<(String, HeaderMap)> {
         lock(&self.requests).iter().filter(|(uri, _)| uri.contains(text)).cloned().collect()
     }
@@ -111,7 +111,7 @@ fn maps(name: &str) -> Query {
 }
 
 async fn read(script: impl IntoIterator<Item = Reply>, name: &str) -> Result<Json, Cause> {
-    let reading = Stage::new(script).await.account().read(&maps(name), 1000).await.map_err(|error| error.cause)?;
+    let reading = MockServer::new(script).await.account().read(&maps(name), 1000).await.map_err(|error| error.cause)?;
     Ok(reading.json.map_or(Json::Null, |json| serde_json::from_slice(&json).unwrap()))
 }
 
@@ -168,38 +168,38 @@ async fn a_busy_server_is_asked_again() {
 
 #[tokio::test]
 async fn reads_share_a_token_until_it_is_rejected_and_never_carry_ours() {
-    let stage = Stage::new([page(&[], ""), page(&[], ""), Reply::Status(401), page(&[], "")]).await;
-    let account = stage.account();
+    let server = MockServer::new([page(&[], ""), page(&[], ""), Reply::Status(401), page(&[], "")]).await;
+    let account = server.account();
     let query = maps("a");
     let (one, other) = tokio::join!(account.read(&query, 1000), account.read(&query, 1000));
     assert!(one.is_ok() && other.is_ok() && account.read(&query, 1000).await.is_ok());
-    assert_eq!(stage.tokens_on("/token"), ["Bearer ours"; 2]);
-    assert_eq!(stage.tokens_on("/configmaps"), [1, 1, 1, 2].map(|number| format!("Bearer minted-{number}")));
-    assert!(stage.sent("/configmaps").iter().all(|(_, headers)| !headers.contains_key("impersonate-user")));
+    assert_eq!(server.tokens_on("/token"), ["Bearer ours"; 2]);
+    assert_eq!(server.tokens_on("/configmaps"), [1, 1, 1, 2].map(|number| format!("Bearer minted-{number}")));
+    assert!(server.sent("/configmaps").iter().all(|(_, headers)| !headers.contains_key("impersonate-user")));
 }
 
 #[tokio::test]
 async fn a_token_goes_with_the_last_handle_on_its_account() {
-    let stage = Stage::new([page(&[], ""), page(&[], ""), page(&[], "")]).await;
-    let cluster = Cluster::new(stage.config(), &Options::default()).unwrap();
+    let server = MockServer::new([page(&[], ""), page(&[], ""), page(&[], "")]).await;
+    let cluster = Cluster::new(server.config(), &Options::default()).unwrap();
     let mut kept = Some(cluster.account("shop"));
     for mints in [1, 1, 2] {
         assert!(cluster.account("shop").read(&maps("a"), 1000).await.is_ok());
-        assert_eq!(stage.sent("/token").len(), mints);
-        kept.take_if(|_| stage.sent("/configmaps").len() == 2);
+        assert_eq!(server.sent("/token").len(), mints);
+        kept.take_if(|_| server.sent("/configmaps").len() == 2);
     }
 }
 
 #[tokio::test]
 async fn a_missing_account_is_counted_and_explained() {
-    let stage = Stage::new([]).await;
+    let server = MockServer::new([]).await;
     let options = Options::default();
-    let cluster = Cluster::new(stage.config(), &options).unwrap();
+    let cluster = Cluster::new(server.config(), &options).unwrap();
     for (namespace, advice) in [("nobody", "kubectl create serviceaccount"), ("../x", "no namespace's name")] {
         let error = cluster.account(namespace).read(&maps("a"), 1000).await.err().unwrap();
         assert!(error.cause == Cause::NoAccount && error.message.contains(advice), "{error}");
     }
-    assert_eq!((options.token_failures.get(), stage.sent("/").len()), (2, 1));
+    assert_eq!((options.token_failures.get(), server.sent("/").len()), (2, 1));
 }
 
 #[tokio::test]
@@ -217,7 +217,7 @@ async fn a_watch_resumes_where_it_ended_and_lists_again_when_it_cannot() {
         page(&[object("c", 30)], ""),
         quiet_watch(),
     ];
-    let stage = Stage::new(script).await;
+    let server = MockServer::new(script).await;
     let expected = [
         seen(&[("a", 1)], None),
         seen(&[("a", 1), ("b", 11)], Some("b")),
@@ -225,11 +225,11 @@ async fn a_watch_resumes_where_it_ended_and_lists_again_when_it_cannot() {
         seen(&[("b", 11)], Some("a")),
         seen(&[("c", 30)], None),
     ];
-    assert_eq!(first(5, stage.account().watch(maps(""))).await, expected);
-    let watches = stage.sent("watch=true");
+    assert_eq!(first(5, server.account().watch(maps(""))).await, expected);
+    let watches = server.sent("watch=true");
     assert!(watches[0].0.contains("resourceVersion=10&") && watches[1].0.contains("resourceVersion=20&"));
     assert!(
-        stage.sent("/configmaps").iter().all(|(_, headers)| headers["accept"].to_str().unwrap().contains("Metadata"))
+        server.sent("/configmaps").iter().all(|(_, headers)| headers["accept"].to_str().unwrap().contains("Metadata"))
     );
 }
 
@@ -237,42 +237,43 @@ async fn a_watch_resumes_where_it_ended_and_lists_again_when_it_cannot() {
 async fn a_watch_reports_each_cause_once_and_polls_where_it_may_only_list() {
     let forbidden = || Reply::Status(403);
     let list = |version| page(&[object("a", version)], "");
-    let stage = Stage::new([forbidden(), forbidden(), list(1), forbidden(), list(2), quiet_watch()]).await;
-    let observations = first(3, stage.account().watch(maps("a"))).await;
+    let server = MockServer::new([forbidden(), forbidden(), list(1), forbidden(), list(2), quiet_watch()]).await;
+    let observations = first(3, server.account().watch(maps("a"))).await;
     assert!(matches!(&observations[0], Observation::Failed(error) if error.cause == Cause::Forbidden));
     assert_eq!(observations[1..], [polled(&[("a", 1)]), seen(&[("a", 2)], None)]);
 }
 
 #[tokio::test]
 async fn a_poll_tells_of_every_list_with_the_fingerprint_of_a_read() {
-    let stage = Stage::new([1, 2, 3].map(|_| page(&[object("a", 1), object("b", 2)], ""))).await;
-    let fingerprint = stage.account().read(&maps(""), 1000).await.unwrap().fingerprint;
-    let observations = first(2, stage.account().poll(maps(""), Duration::ZERO)).await;
+    let server = MockServer::new([1, 2, 3].map(|_| page(&[object("a", 1), object("b", 2)], ""))).await;
+    let fingerprint = server.account().read(&maps(""), 1000).await.unwrap().fingerprint;
+    let observations = first(2, server.account().poll(maps(""), Duration::ZERO)).await;
     assert_eq!(observations, vec![Observation::Seen { fingerprint, changed: None, is_polled: true }; 2]);
-    assert!(stage.sent("watch=true").is_empty());
+    assert!(server.sent("watch=true").is_empty());
 }
 
 #[tokio::test]
 async fn a_kind_without_watch_or_versions_is_polled_and_compared_by_content() {
     let gauge = |load| page(&[json!({"metadata": {"name": "a"}, "load": load})], "");
-    let stage = Stage::new([1, 1, 2].map(gauge)).await;
-    let observations = first(3, stage.account().watch(Query::new("v1", "Gauge", "", "a"))).await;
+    let server = MockServer::new([1, 1, 2].map(gauge)).await;
+    let observations = first(3, server.account().watch(Query::new("v1", "Gauge", "", "a"))).await;
     assert!(observations.iter().all(|observation| matches!(observation, Observation::Seen { is_polled: true, .. })));
     assert!(observations[0] == observations[1] && observations[1] != observations[2]);
-    assert!(stage.sent("/gauges").iter().all(|(uri, headers)| !uri.contains("watch") && headers["accept"] == JSON));
+    assert!(server.sent("/gauges").iter().all(|(uri, headers)| !uri.contains("watch") && headers["accept"] == JSON));
 }
 
 #[tokio::test]
 async fn our_own_reads_are_tried_again_too() {
-    let stage = Stage::new([Reply::Status(429), Reply::Body(json!(7)), Reply::Status(404), Reply::Status(403)]).await;
-    let cluster = Cluster::new(stage.config(), &Options::default()).unwrap();
+    let server =
+        MockServer::new([Reply::Status(429), Reply::Body(json!(7)), Reply::Status(404), Reply::Status(403)]).await;
+    let cluster = Cluster::new(server.config(), &Options::default()).unwrap();
     for expected in [Ok(Some(7)), Ok(None), Err("403 Forbidden: no".to_owned())] {
         assert_eq!(cluster.get::<u8>("/seven").await, expected);
     }
 }
 
-fn kubeconfig(stage: &Stage, user: Json) -> String {
-    let cluster = json!({"server": stage.url, "insecure-skip-tls-verify": true});
+fn kubeconfig(server: &MockServer, user: Json) -> String {
+    let cluster = json!({"server": server.url, "insecure-skip-tls-verify": true});
     json!({
         "clusters": [{"name": "c", "cluster": cluster}],
         "users": [{"name": "u", "user": user}],
@@ -283,8 +284,8 @@ fn kubeconfig(stage: &Stage, user: Json) -> String {
 
 #[tokio::test]
 async fn watches_follow_a_fleet_s_kubeconfig_as_it_changes() {
-    let old = Stage::new([page(&[], ""), quiet_watch()]).await;
-    let new = Stage::new([page(&[object("a", 1)], ""), quiet_watch()]).await;
+    let old = MockServer::new([page(&[], ""), quiet_watch()]).await;
+    let new = MockServer::new([page(&[object("a", 1)], ""), quiet_watch()]).await;
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("east");
     let fleet = Fleet::new(Some(folder.path().into()), Options::default());
@@ -306,7 +307,7 @@ async fn watches_follow_a_fleet_s_kubeconfig_as_it_changes() {
 
 #[tokio::test]
 async fn bad_credentials_harm_no_other_cluster_and_are_never_quoted() {
-    let stage = Stage::new([page(&[], "")]).await;
+    let server = MockServer::new([page(&[], "")]).await;
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
     let credential = json!({"kind": "ExecCredential", "status": {"token": "from-exec"}});
@@ -316,7 +317,7 @@ async fn bad_credentials_harm_no_other_cluster_and_are_never_quoted() {
         ("garbled", "echo 'status: [hunter2'".into()),
         ("hanging", format!("while [ -d {} ]; do sleep 1; done", folder.path().display())),
     ] {
-        write(name, &kubeconfig(&stage, json!({"exec": {"command": "sh", "args": ["-c", script]}})));
+        write(name, &kubeconfig(&server, json!({"exec": {"command": "sh", "args": ["-c", script]}})));
     }
     write("broken", "users:\n- user: {token: hunter2\n  name: [");
     let fleet = Fleet::new(Some(folder.path().into()), Options::default());
@@ -330,7 +331,7 @@ async fn bad_credentials_harm_no_other_cluster_and_are_never_quoted() {
         others = others => others,
     };
     assert!(working.is_ok());
-    assert_eq!(stage.tokens_on("/token"), ["Bearer from-exec"]);
+    assert_eq!(server.tokens_on("/token"), ["Bearer from-exec"]);
     for (outcome, phrase) in [(failing, "exit status: 3"), (garbled, "no ExecCredential"), (broken, "are unusable")] {
         let message = outcome.err().unwrap().message;
         assert!(message.contains(phrase) && !message.contains("hunter2"), "{message}");

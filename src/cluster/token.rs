@@ -1,4 +1,4 @@
-//! Short-lived tokens for a tenant's service account.
+//! This module mints short-lived tokens for a tenant's service account.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -9,12 +9,12 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::exchange::{self, Failure, SMALL_ANSWER};
+use super::exchange::{self, RequestFailure, SMALL_ANSWER};
 use super::mutex::lock;
 use super::server::Server;
 use super::{Cause, ReadError};
 
-/// The service account that lookups run as, in the destination namespace.
+/// Lookups run as the service account of this name in the destination namespace.
 pub const ACCOUNT_NAME: &str = "argocd-templating";
 
 /// Asks for the shortest life that an API server grants.
@@ -23,24 +23,24 @@ const TOKEN_REQUEST: &str =
 /// A token is forgotten well before it expires, and the next request mints another.
 const KEPT_FOR: Duration = Duration::from_secs(8 * 60);
 const MINT_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long a namespace that has just been created may lack its account, or that account its rights.
+/// A namespace that has just been created may lack its account, or that account its rights, for this long.
 const ACCOUNT_GRACE: Duration = Duration::from_secs(3 * 60);
 
-/// The token of one account, minted when it is needed, by one request at a time.
-pub struct Token {
+/// Mints one account's token when it is needed, with one request at a time.
+pub struct AccountToken {
     pub namespace: String,
     latest: Arc<Mutex<Option<Mint>>>,
     namespace_state: std::sync::Mutex<NamespaceState>,
     failures: Counter,
 }
 
-/// What the token requests have shown of the account's namespace.
+/// Says what the token requests have shown about the account's namespace.
 #[derive(Clone, Copy, Default)]
 enum NamespaceState {
     #[default]
     NeverMissing,
     Missing,
-    /// It was missing, and was first seen at this time.
+    /// The namespace was missing, and was first seen at this time.
     Created(Instant),
 }
 
@@ -58,29 +58,29 @@ impl Drop for Mint {
     }
 }
 
-impl Token {
+impl AccountToken {
     pub fn new(namespace: &str, failures: Counter) -> Self {
         Self { namespace: namespace.to_owned(), latest: Arc::default(), namespace_state: Default::default(), failures }
     }
 
-    /// Whether the latest token request found no such namespace.
+    /// Returns whether the latest token request found that the namespace does not exist.
     pub fn is_namespace_missing(&self) -> bool {
         matches!(*lock(&self.namespace_state), NamespaceState::Missing)
     }
 
-    /// Whether the namespace has appeared so recently that its account and rights may be yet to come.
+    /// Returns whether the namespace has appeared so recently that its account and rights may be yet to come.
     pub fn is_namespace_new(&self) -> bool {
         matches!(*lock(&self.namespace_state), NamespaceState::Created(seen) if seen.elapsed() < ACCOUNT_GRACE)
     }
 
-    /// The value for `Authorization`. `rejected` is one that the server has just answered with 401.
+    /// Returns the value for `Authorization`. `rejected` is a value that the server has just answered with 401.
     pub async fn header(&self, server: &Arc<Server>, rejected: Option<&HeaderValue>) -> Result<HeaderValue, ReadError> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
         if let Some(mint) = latest.as_ref().filter(|mint| mint.server.as_ptr() == Arc::as_ptr(server)) {
             match &mint.outcome {
                 Ok(header) if Some(header) != rejected && mint.ended.elapsed() < KEPT_FOR => return Ok(header.clone()),
-                // Those who waited for a mint share its failure, rather than fail one after another.
+                // Callers that waited for a mint share its failure, rather than fail one after another.
                 Err(error) if mint.ended > asked => return Err(error.clone()),
                 _ => {}
             }
@@ -105,23 +105,23 @@ impl Token {
             return Err(ReadError::new(Cause::NoAccount, message));
         }
         let minting = tokio::time::timeout(MINT_TIMEOUT, exchange::with_retries(|| self.request(server)));
-        let outcome = minting.await.unwrap_or_else(|_| Err(Failure::Transport("timed out".into())));
+        let outcome = minting.await.unwrap_or_else(|_| Err(RequestFailure::Transport("timed out".into())));
         self.note_namespace(outcome.as_ref().err());
         outcome.map_err(|failure| self.explain(server, failure))
     }
 
-    fn note_namespace(&self, failure: Option<&Failure>) {
+    fn note_namespace(&self, failure: Option<&RequestFailure>) {
         let mut state = lock(&self.namespace_state);
-        if failure.is_some_and(Failure::is_missing_namespace) {
+        if failure.is_some_and(RequestFailure::is_missing_namespace) {
             *state = NamespaceState::Missing;
         } else if matches!(*state, NamespaceState::Missing) {
             *state = NamespaceState::Created(Instant::now());
         }
     }
 
-    async fn request(&self, server: &Server) -> Result<HeaderValue, Failure> {
+    async fn request(&self, server: &Server) -> Result<HeaderValue, RequestFailure> {
         #[derive(Deserialize)]
-        struct Answer {
+        struct TokenResponse {
             status: Status,
         }
         #[derive(Deserialize)]
@@ -132,22 +132,23 @@ impl Token {
         let path = format!("/api/v1/namespaces/{}/serviceaccounts/{ACCOUNT_NAME}/token", self.namespace);
         let send = || async {
             let request = Request::post(&path).header(header::CONTENT_TYPE, "application/json");
-            let request = request.body(TOKEN_REQUEST.as_bytes().to_vec().into()).map_err(|_| Failure::Garbled)?;
-            exchange::accept(server.own.send(request).await.map_err(Failure::Transport)?).await
+            let request =
+                request.body(TOKEN_REQUEST.as_bytes().to_vec().into()).map_err(|_| RequestFailure::Garbled)?;
+            exchange::accept(server.own.send(request).await.map_err(RequestFailure::Transport)?).await
         };
         let body = match send().await {
             // Our own credentials are read anew after a 401.
             Err(failure) if failure.is(StatusCode::UNAUTHORIZED) => send().await?,
             outcome => outcome?,
         };
-        let answer: Answer = exchange::parse(&exchange::collect(body, SMALL_ANSWER).await?)?;
+        let answer: TokenResponse = exchange::parse(&exchange::collect(body, SMALL_ANSWER).await?)?;
         let mut header =
-            HeaderValue::try_from(format!("Bearer {}", answer.status.token)).map_err(|_| Failure::Garbled)?;
+            HeaderValue::try_from(format!("Bearer {}", answer.status.token)).map_err(|_| RequestFailure::Garbled)?;
         header.set_sensitive(true);
         Ok(header)
     }
 
-    fn explain(&self, server: &Server, failure: Failure) -> ReadError {
+    fn explain(&self, server: &Server, failure: RequestFailure) -> ReadError {
         let namespace = &self.namespace;
         match failure {
             _ if failure.is_missing_namespace() => ReadError::new(

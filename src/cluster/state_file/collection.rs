@@ -1,4 +1,4 @@
-//! The objects of one kind in a state file, indexed so that a lookup does not go through them all.
+//! A collection indexes a state file's objects of one kind, so that a lookup does not go through them all.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
@@ -9,9 +9,9 @@ use crate::cluster::selector::Selector;
 
 #[derive(Default)]
 pub struct Collection {
-    /// By `namespace/name`, which is the order of a server's lists.
+    /// The key is `namespace/name`, which gives the order of a server's lists.
     objects: BTreeMap<String, Json>,
-    /// For each label, as `key` and as `key=value`, the sorted paths of the objects that have it.
+    /// Maps each label, as `key` and as `key=value`, to the sorted paths of the objects that have it.
     by_label: OnceCell<HashMap<String, Vec<String>>>,
 }
 
@@ -21,30 +21,30 @@ impl Collection {
         self.by_label.take();
     }
 
-    /// The objects that meet the selector and whose `namespace/name` starts with `prefix`, in order.
+    /// Returns the objects that meet the selector and whose `namespace/name` starts with `prefix`, in order.
     pub fn select(&self, prefix: &str, selector: &Selector<'_>) -> Vec<&Json> {
         let labelled = selector.needed_labels().map(|(key, values)| match values {
             Some(values) => values.iter().map(|value| self.with_label(&format!("{key}={value}"), prefix)).collect(),
             None => vec![self.with_label(key, prefix)],
         });
-        let mut candidates: Vec<_> =
-            match labelled.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>()) {
-                Some(lists) => {
-                    let mut paths: Vec<_> = lists.into_iter().flatten().collect();
-                    paths.sort();
-                    paths.dedup();
-                    paths.into_iter().map(|path| &self.objects[path]).collect()
-                }
-                None => {
-                    let from_prefix = self.objects.range(prefix.to_owned()..);
-                    from_prefix.take_while(|(path, _)| path.starts_with(prefix)).map(|(_, object)| object).collect()
-                }
-            };
+        let narrowest = labelled.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
+        let mut candidates: Vec<_> = match narrowest {
+            Some(lists) => {
+                let mut paths: Vec<_> = lists.into_iter().flatten().collect();
+                paths.sort();
+                paths.dedup();
+                paths.into_iter().map(|path| &self.objects[path]).collect()
+            }
+            None => {
+                let from_prefix = self.objects.range(prefix.to_owned()..);
+                from_prefix.take_while(|(path, _)| path.starts_with(prefix)).map(|(_, object)| object).collect()
+            }
+        };
         candidates.retain(|object| meets(object, selector));
         candidates
     }
 
-    /// The object at this `namespace/name`, if it meets the selector.
+    /// Returns the object at this `namespace/name`, if it meets the selector.
     pub fn get(&self, path: &str, selector: &Selector<'_>) -> Option<&Json> {
         self.objects.get(path).filter(|object| meets(object, selector))
     }

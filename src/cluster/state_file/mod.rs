@@ -1,4 +1,4 @@
-//! A YAML file of objects that stands in for a cluster.
+//! A state file is a YAML file of objects that stands in for a cluster.
 
 mod collection;
 
@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::page::Reading;
-use super::selection::{self, Selection};
+use super::selection::{self, ObjectSelection};
 use super::selector::Selector;
 use super::{Catalog, Query, ReadError, Reader, Resource, builtin};
 use crate::engine::value::json::to_serde;
@@ -22,14 +22,14 @@ pub struct StateFile {
     resources: Vec<Resource>,
     /// The objects are keyed by their group and kind.
     objects: BTreeMap<(String, String), Collection>,
-    capabilities: Recorded,
+    capabilities: RecordedCapabilities,
     max_answer: usize,
 }
 
-/// A document of kind `Capabilities`, which says what `.Capabilities` is to hold.
+/// Mirrors a document of kind `Capabilities`, which says what `.Capabilities` is to hold.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Recorded {
+struct RecordedCapabilities {
     kube_version: Option<String>,
     api_versions: Option<Vec<String>>,
 }
@@ -48,7 +48,7 @@ impl StateFile {
         self.capabilities.kube_version.clone()
     }
 
-    /// Each `group/version` and `group/version/Kind`, for `.Capabilities`.
+    /// Returns each `group/version` and `group/version/Kind`, for `.Capabilities`.
     pub fn api_versions(&self) -> Vec<String> {
         if let Some(recorded) = &self.capabilities.api_versions {
             return recorded.clone();
@@ -60,7 +60,7 @@ impl StateFile {
         names.chain(builtin::subresource_kinds()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// The cluster that a sync of these manifests would leave behind. What a server would refuse is left out.
+    /// Returns the cluster that a sync of these manifests would leave behind. What a server would refuse is left out.
     pub fn of_manifests(mut objects: Vec<Json>, destination: &str) -> Self {
         objects.sort_by_key(|object| !is_definition(object));
         let mut state = Self::empty();
@@ -77,7 +77,7 @@ impl StateFile {
         Self {
             resources: builtin::resources().collect(),
             objects: BTreeMap::new(),
-            capabilities: Recorded::default(),
+            capabilities: RecordedCapabilities::default(),
             max_answer: usize::MAX,
         }
     }
@@ -98,7 +98,8 @@ impl StateFile {
 
     fn add(&mut self, mut object: Json) -> Result<(), String> {
         if object["kind"] == "Capabilities" && object["apiVersion"] == "argocd-templating.io/v1" {
-            self.capabilities = Recorded::deserialize(object).map_err(|error| format!("in Capabilities: {error}"))?;
+            self.capabilities =
+                RecordedCapabilities::deserialize(object).map_err(|error| format!("in Capabilities: {error}"))?;
             return Ok(());
         }
         let field = |pointer: &str| text_at(&object, pointer).map(str::to_owned);
@@ -129,7 +130,7 @@ impl StateFile {
         });
         let namespace = resource.namespaced.then(|| given_namespace.unwrap_or_else(|| "default".into()));
         let key = format!("{}/{name}", namespace.as_deref().unwrap_or_default());
-        admit(&mut object, &resource, namespace).map_err(|reason| format!("in {kind} {name}: {reason}"))?;
+        normalize(&mut object, &resource, namespace).map_err(|reason| format!("in {kind} {name}: {reason}"))?;
         self.objects.entry((resource.group, kind)).or_default().insert(key, object);
         Ok(())
     }
@@ -143,8 +144,8 @@ impl StateFile {
         self.resources.iter().filter(move |resource| (&*resource.group, &*resource.version) == wanted)
     }
 
-    fn select(&self, selection: &Selection, selector: &Selector<'_>) -> impl Iterator<Item = Json> {
-        let Selection { resource, namespace, name, .. } = selection;
+    fn select(&self, selection: &ObjectSelection, selector: &Selector<'_>) -> impl Iterator<Item = Json> {
+        let ObjectSelection { resource, namespace, name, .. } = selection;
         let path = format!("{namespace}/{name}");
         let matching = match self.objects.get(&(resource.group.clone(), resource.kind.clone())) {
             None => Vec::new(),
@@ -153,7 +154,7 @@ impl StateFile {
             Some(objects) => objects.get(&path, selector).into_iter().collect(),
         };
         let matching =
-            matching.into_iter().filter(|it| selection.admits(text_at(it, "/metadata/name").unwrap_or_default()));
+            matching.into_iter().filter(|it| selection.matches_name(text_at(it, "/metadata/name").unwrap_or_default()));
         matching.cloned().map(|mut object| {
             // An object is served in each version of its kind.
             object["apiVersion"] = resource.api_version().into();
@@ -164,7 +165,7 @@ impl StateFile {
 
 impl Reader for StateFile {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
-        let Some(selection) = Selection::new(query, self.resource(query)?)? else {
+        let Some(selection) = ObjectSelection::new(query, self.resource(query)?)? else {
             return Ok(Reading::nothing(query).json);
         };
         let selector = Selector::parse(&query.selector).map_err(|reason| selection::bad_query(query, &reason))?;
@@ -195,13 +196,13 @@ impl Catalog for StateFile {
     }
 }
 
-/// Every document of a YAML file as it was saved, the empty ones as null.
+/// Parses every document of a YAML file as it was saved. An empty document gives null.
 pub fn documents(text: &[u8]) -> Result<Vec<Json>, String> {
     let values = yaml::read_all(text, Numbers::Whole).map_err(|error| error.to_string())?;
     values.iter().map(|value| to_serde(value).map_err(|error| error.to_string())).collect()
 }
 
-/// The objects in a document: itself, or the items of a `List` from kubectl or a `NodeList` from the API server.
+/// Returns the document itself, or its items if it is a `List` from kubectl or a `NodeList` from the API server.
 pub fn unwrap_lists(document: Json) -> Vec<Json> {
     let mut objects = Vec::new();
     let mut pending = vec![document];
@@ -211,7 +212,7 @@ pub fn unwrap_lists(document: Json) -> Vec<Json> {
             && text_at(&document, "/metadata/name").is_none()
         {
             let mut items = document["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
-            // The API server leaves it to the list to say what its items are.
+            // In a list from the API server, the items have no `apiVersion` or `kind` of their own.
             if !item_kind.is_empty() {
                 for item in items.iter_mut().filter_map(Json::as_object_mut) {
                     item.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
@@ -227,7 +228,7 @@ pub fn unwrap_lists(document: Json) -> Vec<Json> {
 }
 
 /// Does to an object what the API server does before it stores one, as far as templates commonly rely on it.
-fn admit(object: &mut Json, resource: &Resource, namespace: Option<String>) -> Result<(), String> {
+fn normalize(object: &mut Json, resource: &Resource, namespace: Option<String>) -> Result<(), String> {
     let core_kind = if resource.group.is_empty() { resource.kind.as_str() } else { "" };
     let data: &[&str] = if matches!(core_kind, "Secret" | "ConfigMap") { &["/data", "/stringData"] } else { &[] };
     for pointer in ["/metadata/labels", "/metadata/annotations"].iter().chain(data) {
@@ -253,7 +254,7 @@ fn admit(object: &mut Json, resource: &Resource, namespace: Option<String>) -> R
     Ok(())
 }
 
-/// Names keys alone, since the values may be secret.
+/// Checks that a map holds only strings. An error names only the key, since the values may be secret.
 fn require_strings(object: &mut Json, pointer: &str) -> Result<(), String> {
     let field = pointer.trim_start_matches('/').replace('/', ".");
     let entries = match object.pointer_mut(pointer) {
@@ -275,7 +276,7 @@ fn is_definition(object: &Json) -> bool {
     object["kind"] == "CustomResourceDefinition" && object["apiVersion"] == "apiextensions.k8s.io/v1"
 }
 
-/// The resources of a CustomResourceDefinition, one for each served version.
+/// Returns the resources of a CustomResourceDefinition, one for each served version.
 pub fn defined_by(definition: &Json) -> Result<Vec<Resource>, serde_json::Error> {
     #[derive(Deserialize)]
     struct Spec {
