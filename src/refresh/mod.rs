@@ -1,6 +1,6 @@
-//! Keeping what Argo CD has cached current.
+//! This module keeps the manifests that Argo CD has cached current.
 //!
-//! The [`ledger`] decides. The [`tasks`] feed it with what happens, and do as it says.
+//! The [`ledger`] decides. The [`tasks`] feed it with events, and carry out its actions.
 
 mod ledger;
 mod outline;

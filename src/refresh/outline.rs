@@ -1,4 +1,4 @@
-//! The shape of a render's output with no value in it, from which an Event can say which fields have changed.
+//! An outline is the shape of a render's output without its values. An Event uses it to say which fields changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
@@ -6,24 +6,24 @@ use std::hash::{DefaultHasher, Hasher};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-/// Deep enough for the name of a variable in a container of a CronJob.
+/// This depth reaches the name of a variable in a container of a CronJob.
 const DEPTH: usize = 12;
-/// A larger object, which is mostly a CRD, is told apart by its first two levels only.
+/// A larger object, which is usually a CRD, is compared by its first two levels only.
 const LARGE_OBJECT_BYTES: usize = 32 << 10;
 const DEPTH_OF_LARGE_OBJECTS: usize = 2;
 /// An Event has room for no more than this many objects, and fields of each.
 const OBJECTS_NAMED: usize = 8;
 const FIELDS_NAMED: usize = 5;
 
-/// A hash of each field's value, by the field's path and by its object.
+/// Holds a hash of each field's value, by object and by the field's path.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Outline(BTreeMap<String, Fields>);
+pub struct Outline(BTreeMap<String, FieldHashes>);
 
-type Fields = BTreeMap<String, u64>;
+type FieldHashes = BTreeMap<String, u64>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Identity {
+struct ObjectHeader {
     kind: String,
     metadata: Metadata,
 }
@@ -41,7 +41,7 @@ impl Outline {
         let mut texts = Vec::new();
         let mut hashes = Vec::new();
         for manifest in manifests {
-            let Identity { kind, metadata } = serde_json::from_str(manifest).unwrap_or_default();
+            let ObjectHeader { kind, metadata } = serde_json::from_str(manifest).unwrap_or_default();
             let name = metadata.name.unwrap_or_default();
             let object = match metadata.namespace.as_deref() {
                 None | Some("") => format!("{kind} {name}"),
@@ -60,7 +60,7 @@ impl Outline {
         }
 
         let mut masked = mask(&texts).into_iter();
-        let mut objects = BTreeMap::<String, Fields>::new();
+        let mut objects = BTreeMap::<String, FieldHashes>::new();
         for own_hashes in hashes {
             let fields = objects.entry(masked.next().unwrap_or_default()).or_default();
             for (hash, path) in own_hashes.into_iter().zip(&mut masked) {
@@ -72,7 +72,7 @@ impl Outline {
         Self(objects)
     }
 
-    /// One phrase for each object that differs, such as `ConfigMap shop/site data.zone`.
+    /// Returns one phrase for each object that differs, such as `ConfigMap shop/site data.zone`.
     pub fn changes(&self, earlier: &Self) -> Vec<String> {
         let describe = |object: &String| match (self.0.get(object), earlier.0.get(object)) {
             (Some(now), Some(before)) => {
@@ -120,7 +120,7 @@ fn differing_keys<'a, V: PartialEq>(
     keys.into_iter().filter(|key| one.get(*key) != other.get(*key))
 }
 
-/// The first few of a list, and how many more there are.
+/// Keeps the first `kept` entries of a list, and adds one that says how many more there were.
 fn shortened(mut list: Vec<String>, kept: usize) -> Vec<String> {
     if list.len() > kept {
         let more = format!("and {} more", list.len() - kept);

@@ -1,4 +1,4 @@
-//! What is known of one entry in Argo CD's manifest cache. It is stored as a `Render` object.
+//! A record holds what is known of one entry in Argo CD's manifest cache. It is stored as a `Render` object.
 //!
 //! Every later release must read what this one stores: add only optional fields, and rename none.
 
@@ -12,7 +12,7 @@ use crate::argocd::{Application, ApplicationName, CacheEntry, Digest};
 use crate::cluster::{Fingerprint, Query};
 pub use crate::release::Notice;
 
-/// Half of the 1.5 MiB that etcd allows an object. The other half is for fingerprints and the rest of the record.
+/// Queries may take half of the 1.5 MiB that etcd allows an object. Fingerprints and the rest need the other half.
 const STORED_QUERY_BYTES: usize = 768 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Record {
     pub status: Status,
 }
 
-/// One render for Argo CD, and what it read.
+/// Describes one render for Argo CD, and what it read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Render {
@@ -36,19 +36,19 @@ pub struct Render {
     pub findings: Findings,
 }
 
-/// What a render has found out about its own output.
+/// Holds what a render has found out about its own output.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Findings {
-    /// When the source must be rendered again though nothing has changed, to renew a certificate.
+    /// The source must be rendered again at this time, even if nothing has changed, to renew a certificate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renew_at: Option<Timestamp>,
-    /// When the first of its certificates expires.
+    /// The first of the output's certificates expires at this time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<Notice>,
-    /// Why the render failed. Values of Secrets are masked in it.
+    /// Says why the render failed, with the values of Secrets masked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// A sync of the output creates or replaces an object that was looked up.
@@ -57,18 +57,18 @@ pub struct Findings {
 }
 
 impl Render {
-    /// Whether it makes no difference to staying current which of the two Argo CD has cached.
+    /// Returns whether it makes no difference to refreshing which of the two renders Argo CD has cached.
     pub fn is_equivalent_to(&self, other: &Self) -> bool {
         self.entry == other.entry && self.outcome == other.outcome && self.reads == other.reads
     }
 
-    /// Whether the two say the same of which objects are the Application's own, and of their output.
+    /// Returns whether the two renders agree on their findings, and on which reads are of own objects.
     pub fn has_findings_of(&self, other: &Self) -> bool {
         let own_reads = |render: &'_ Self| render.reads.iter().map(|read| read.is_own).collect::<Vec<_>>();
         self.findings == other.findings && own_reads(self) == own_reads(other)
     }
 
-    /// Whether the same request could give another result on another day.
+    /// Returns whether the same request could give another result on another day.
     pub fn depends_on_cluster(&self) -> bool {
         !self.reads.is_empty() || self.outcome == Outcome::Blocked
     }
@@ -88,16 +88,16 @@ impl fmt::Display for RenderId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Rendered,
-    /// It failed on its files and what it read, so it will fail again until one of them changes.
+    /// The render failed on its files and what it read, so it will fail again until one of those changes.
     Failed,
-    /// Something got in its way, such as a refused lookup or a dead broker. It is worth trying again.
+    /// The render failed for an outside reason, such as a refused lookup or a dead broker, and is worth trying again.
     Blocked,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Read {
-    /// This is absent if the query was made from a Secret's value, which must not be stored, or if there is no room for it.
+    /// The query is absent if there is no room for it, or if it was made from a Secret's value, which is never stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     query: Option<Query>,
     /// A query that is not stored is kept here, so only the replica that served it knows it.
@@ -116,12 +116,12 @@ impl Read {
         Self { query: Some(query), withheld: None, fingerprint, is_own: false }
     }
 
-    /// A read whose query is neither stored nor shown.
+    /// Returns a read whose query is neither stored nor shown.
     pub fn withheld(query: Query, fingerprint: Option<Fingerprint>) -> Self {
         Self { query: None, withheld: Some(query), fingerprint, is_own: false }
     }
 
-    /// The same reads, with the queries withheld that would make their record too large to store.
+    /// Returns the same reads, but withholds the queries that would make their record too large to store.
     pub fn fit_for_storing(reads: impl Iterator<Item = Self>) -> Vec<Self> {
         let mut bytes = 0;
         let fit = |read: Self| {
@@ -134,12 +134,12 @@ impl Read {
         reads.map(fit).collect()
     }
 
-    /// What to watch, if this replica knows.
+    /// Returns the query to watch, if this replica knows it.
     pub fn query(&self) -> Option<&Query> {
         self.query.as_ref().or(self.withheld.as_ref())
     }
 
-    /// The query, if it may be shown.
+    /// Returns the query, if it may be shown.
     pub fn public_query(&self) -> Option<&Query> {
         self.query.as_ref()
     }
@@ -152,14 +152,14 @@ impl PartialEq for Read {
     }
 }
 
-/// What the holder has concluded. It is stored so that another replica can carry on.
+/// Holds what the record's holder has concluded. It is stored so that another replica can carry on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
-    /// The replica that watches the reads.
+    /// Names the replica that watches the reads.
     pub holder: String,
     pub state: State,
-    /// The number of reads, for `kubectl get`.
+    /// Counts the reads, for `kubectl get`.
     pub reads: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim: Option<Claim>,
@@ -171,43 +171,43 @@ pub struct Status {
     /// A render of the entry has failed, and no hard refresh has succeeded since.
     #[serde(skip_serializing_if = "is_default")]
     pub after_failure: bool,
-    /// Why this render was asked for, until it is decided whether to sync it.
+    /// Says why this render was asked for, until it is decided whether to sync it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undeployed: Option<Reason>,
-    /// When the render ended that answered the broker's last request for a refresh.
+    /// Says when the render ended that answered the broker's last request for a refresh.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_refresh: Option<Timestamp>,
-    /// Why that request was made.
+    /// Says why the broker last asked for a refresh.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_refresh_cause: Option<Staleness>,
-    /// The number of blocked renders in a row.
+    /// Counts the blocked renders in a row.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: u32,
-    /// The number of refreshes in a row that the Application's own syncs caused.
+    /// Counts the refreshes in a row that the Application's own syncs caused.
     #[serde(skip_serializing_if = "is_default")]
     pub self_caused: u32,
-    /// The number of refreshes in a row for changes that came right after a sync, whoever made them.
+    /// Counts the refreshes in a row for changes that came right after a sync, whoever made the changes.
     #[serde(skip_serializing_if = "is_default")]
     pub after_syncs: u32,
-    /// What else Argo CD may still have cached for the Application, which nobody watches.
+    /// Lists the other entries that Argo CD may still have cached for the Application, which nobody watches.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub earlier_entries: BTreeSet<EarlierEntry>,
-    /// The hard refresh during which the render was made, until Argo CD has shown how that ended.
+    /// Names the hard refresh during which the render was made, until Argo CD has shown how that refresh ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hard_refresh: Option<HardRefresh>,
-    /// A digest of what is in Argo CD's cache key and not in its request, such as the source's `name`.
+    /// Digests what is in Argo CD's cache key and not in its request, such as the source's `name`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<Digest>,
-    /// An own object that has been deleted, and that a sync of the cached manifests would bring back.
+    /// Names an own object that has been deleted, and that a sync of the cached manifests would bring back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missing: Option<String>,
-    /// The reasons of the notices for which the Application has had its Event.
+    /// Lists the reasons of the notices for which the Application has had its Event.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub announced: BTreeSet<String>,
 }
 
 impl Status {
-    /// Takes over what is about the whole Application, and so outlasts an entry.
+    /// Copies the fields that are about the whole Application, and so outlast a cache entry.
     pub fn inherit_history(&mut self, other: &Self) {
         if other.last_refresh > self.last_refresh {
             self.last_refresh = other.last_refresh;
@@ -217,10 +217,10 @@ impl Status {
     }
 }
 
-/// A request for a hard refresh, as the API server showed it on an Application while a render was running.
+/// Identifies a request for a hard refresh that the API server showed on an Application while a render was running.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HardRefresh {
-    /// The Application's resource version at that moment.
+    /// The Application had this resource version while it showed the request.
     pub(super) version: u64,
 }
 
@@ -233,12 +233,12 @@ impl HardRefresh {
     }
 }
 
-/// A cache entry that the Application has left. These sort by age.
+/// Describes a cache entry that the Application has left. These sort by age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EarlierEntry {
     pub rendered_at: Timestamp,
-    /// This covers the revision, and the source too if it read nothing.
+    /// The digest covers the revision, and the source too if the render read nothing.
     pub digest: Digest,
     pub has_read: bool,
 }
@@ -247,7 +247,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// A summary for people. No decision rests on it.
+/// Sums up a record for people. No decision rests on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
     Current,
@@ -258,7 +258,7 @@ pub enum State {
     Flapping,
     Paused,
     Ignored,
-    /// Its Application does not use it. It is of a preview, a validation, or a revision that has been left.
+    /// The Application does not use the record, which is of a preview, a validation, or a revision that has been left.
     #[default]
     #[serde(other)]
     Standby,
@@ -268,14 +268,14 @@ pub enum State {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
-    /// The Application's UID, project and destination, none of which is in Argo CD's cache key.
+    /// Digests the Application's UID, project and destination, none of which is in Argo CD's cache key.
     pub placement: Digest,
     pub source: Digest,
-    /// The render's own revision, unless the entry has moved on from it without a render.
+    /// This is the render's own revision, unless the entry has moved to another without a render.
     pub revision: String,
 }
 
-/// Why Argo CD must render again.
+/// Says why Argo CD must render again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Staleness {
     pub reason: Reason,
@@ -302,7 +302,7 @@ pub enum Reason {
 impl Reason {
     pub const ALL: [Self; 6] = [Self::Changed, Self::Retry, Self::Moved, Self::Unrecorded, Self::Renewal, Self::Doubt];
 
-    /// The name that metrics and logs use.
+    /// Returns the name that metrics and logs use.
     pub fn label(self) -> &'static str {
         match self {
             Self::Changed => "changed",
@@ -314,7 +314,7 @@ impl Reason {
         }
     }
 
-    /// Whether the refresh is sure to give other manifests.
+    /// Returns whether the refresh is sure to give other manifests.
     pub fn changes_output(self) -> bool {
         matches!(self, Self::Changed | Self::Renewal)
     }
@@ -328,7 +328,7 @@ impl Reason {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RecordKey {
     pub application: ApplicationName,
-    /// The name of its `Render` object.
+    /// Names the record's `Render` object.
     pub name: String,
 }
 
@@ -343,9 +343,9 @@ impl RecordKey {
     }
 }
 
-/// A record as the API server has it.
+/// Holds a record as the API server has it, with its resource version.
 #[derive(Clone, Debug)]
-pub struct Stored {
+pub struct StoredRecord {
     pub version: u64,
     pub record: Record,
 }

@@ -1,18 +1,18 @@
-//! An Application, reduced to what the ledger decides by.
+//! A snapshot reduces an Application to the fields that the ledger decides by.
 
 use std::collections::BTreeMap;
 
 use crate::argocd::{Application, CacheEntry, Digest, OnChange, Overridden, PLUGIN_NAME, Source, SyncStatus};
 
-/// Argo CD's errors have one of these if the plugin failed or could not be reached. The wording varies by version.
+/// Argo CD's errors contain one of these if the plugin failed or could not be reached. The wording varies by version.
 const SIGNS_OF_OUR_ERROR: [&str; 4] =
     ["argocd-templating generate", PLUGIN_NAME, "plugin sidecar failed", "CMP processing failed"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ApplicationSnapshot {
-    /// The Application's resource version.
+    /// Holds the Application's resource version.
     pub version: u64,
-    /// A digest of the UID, the project and the destination.
+    /// Digests the UID, the project and the destination.
     pub placement: Digest,
     pub project: String,
     pub sources: Vec<SourceSnapshot>,
@@ -30,23 +30,23 @@ pub struct ApplicationSnapshot {
     pub shows_our_error: bool,
 }
 
-/// One source. Every source is followed, because a `.argocd-source.yaml` can switch any over to the plugin.
+/// Describes one source. Every source is followed, because a `.argocd-source.yaml` can switch any to the plugin.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SourceSnapshot {
-    /// A digest of what the spec contributes to a request.
+    /// Digests what the spec contributes to a request.
     pub digest: Digest,
-    /// A digest of all in the spec that is in Argo CD's cache key, which is more than a request shows.
+    /// Digests all of the spec that is in Argo CD's cache key, which is more than a request shows.
     pub variant: Digest,
     pub names_plugin: bool,
     pub namespace: String,
     pub location: Digest,
-    /// The name in its `Chart.yaml`, which is empty unless the source is a chart repository.
+    /// Holds the name in the chart's `Chart.yaml`. It is empty unless the source is a chart repository.
     pub chart: String,
     pub parameters: Digest,
-    /// `None` if Argo CD fills in variables.
+    /// This is `None` if Argo CD substitutes variables in the values.
     pub env: Option<Digest>,
     pub target_revision: String,
-    /// The revision in use. `None` until Argo CD has compared this spec without an error.
+    /// Names the revision in use. It is `None` until Argo CD has compared this spec without an error.
     pub revision: Option<String>,
 }
 
@@ -56,7 +56,8 @@ impl ApplicationSnapshot {
         let automated = application.sync_policy.automated();
         // A refresh does not make the hydrator render again.
         let is_followed = !application.is_hydrated && !application.is_being_deleted();
-        let sources = if is_followed { &application.sources[..] } else { &[] }.iter().enumerate();
+        let followed = if is_followed { &application.sources[..] } else { &[] };
+        let sources = followed.iter().enumerate();
         let sources: Vec<_> = sources.map(|(index, source)| SourceSnapshot::of(application, index, source)).collect();
         let mut errors = status.conditions.iter().filter(|condition| condition.kind == "ComparisonError");
         Self {
@@ -78,7 +79,7 @@ impl ApplicationSnapshot {
         }
     }
 
-    /// Whether Argo CD has compared the present spec without an error.
+    /// Returns whether Argo CD has compared the present spec without an error.
     pub fn is_compared(&self) -> bool {
         self.sources.iter().any(|source| source.revision.is_some())
     }
@@ -104,6 +105,7 @@ impl SourceSnapshot {
         let has_no_place =
             source.path.is_empty() && source.chart.is_empty() && !source.repository.starts_with("oci://");
         let is_only_a_ref = has_no_place && application.sources.len() > 1;
+        let has_variables = env.values().any(|value| value.contains('$'));
         let is_compared = status.is_for_spec && status.sync != SyncStatus::Unknown;
         Self {
             digest: Digest::of(&(namespace, location, &source.chart, &source.plugin.name, parameters, &env)),
@@ -113,13 +115,13 @@ impl SourceSnapshot {
             namespace: namespace.clone(),
             location,
             parameters,
-            env: (!env.values().any(|value| value.contains('$'))).then(|| Digest::of(&env)),
+            env: if has_variables { None } else { Some(Digest::of(&env)) },
             target_revision: source.target_revision.clone(),
             revision: if is_compared { application.revision_of(index).map(str::to_owned) } else { None },
         }
     }
 
-    /// Whether Argo CD would make this request for the source, at some revision.
+    /// Returns whether Argo CD would make this request for the source, at some revision.
     pub fn describes(&self, entry: &CacheEntry) -> bool {
         let has_settings = match entry.overridden {
             Some(Overridden::Parameters) => true,

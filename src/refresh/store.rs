@@ -1,11 +1,11 @@
-//! The objects that replicas share through the API server: `Render`s, Leases, and the switch that pauses them.
+//! Replicas share these objects through the API server: `Render`s, Leases, and the ConfigMap that pauses them.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value as Json;
 
-use super::record::{Record, RecordKey, Stored};
+use super::record::{Record, RecordKey, StoredRecord};
 
 /// Selects the replicas' Leases in Argo CD's namespace.
 pub const LEASE_SELECTOR: &str = "app.kubernetes.io/name=argocd-templating";
@@ -19,14 +19,14 @@ pub fn is_paused(config_map: &ConfigMap) -> bool {
     paused.is_some_and(|paused| paused.trim().eq_ignore_ascii_case("true"))
 }
 
-/// A record as a Kubernetes object.
+/// Wraps a record as a Kubernetes object.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RenderObject {
     api_version: String,
     kind: String,
     pub metadata: ObjectMeta,
-    /// `None` if it cannot be read. One such object must not stop the list that carries it.
+    /// This is `None` if the record cannot be read, because one unreadable object must not fail the whole list.
     #[serde(flatten, deserialize_with = "if_readable")]
     pub record: Option<Record>,
 }
@@ -39,11 +39,11 @@ impl RenderObject {
         Self { api_version: Self::API_VERSION.into(), kind: Self::KIND.into(), metadata, record: Some(record) }
     }
 
-    pub(super) fn into_stored(self) -> Option<(RecordKey, Stored)> {
+    pub(super) fn into_stored(self) -> Option<(RecordKey, StoredRecord)> {
         let record = self.record?;
         let version = self.metadata.resource_version?.parse().ok()?;
         let key = RecordKey { application: record.render.entry.application.clone(), name: self.metadata.name? };
-        Some((key, Stored { version, record }))
+        Some((key, StoredRecord { version, record }))
     }
 }
 

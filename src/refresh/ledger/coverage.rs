@@ -1,11 +1,11 @@
-//! Which records describe the cache entries that an Application uses.
+//! This module works out which records describe the cache entries that an Application uses.
 //!
 //! Argo CD does not say whom it renders for. A render may be a preview or a validation, and an entry may come into use
 //! with no render at all. So records are matched with the Application's spec and status, and claimed once they match.
 
 use std::collections::BTreeMap;
 
-use super::tracked::{Records, Usage};
+use super::tracked::{EntryUsage, Records};
 use crate::argocd::{CacheEntry, Digest};
 use crate::refresh::record::{Claim, EarlierEntry, Outcome, Record, Render};
 use crate::refresh::snapshot::{ApplicationSnapshot, SourceSnapshot};
@@ -15,11 +15,11 @@ const ENTRIES_OF_A_REVISION: usize = 2;
 
 #[derive(Default)]
 pub struct Coverage {
-    /// The records in use, by name, each with the claim that it should have.
+    /// Maps the name of each record in use to the claim that it should have.
     pub claims: BTreeMap<String, Claim>,
-    /// For each of those records, the [`SourceSnapshot::variant`] of the source that uses it.
+    /// Maps the name of each record in use to the [`SourceSnapshot::variant`] of the source that uses it.
     pub variants: BTreeMap<String, Digest>,
-    /// Whether Argo CD uses an entry of the plugin's that no record describes.
+    /// Says whether Argo CD uses one of the plugin's cache entries that no record describes.
     pub has_gap: bool,
 }
 
@@ -27,7 +27,7 @@ type Named<'a> = (&'a String, &'a Record);
 
 impl Coverage {
     pub fn of(snapshot: &ApplicationSnapshot, records: &Records) -> Self {
-        let usable = records.iter().filter(|(_, tracked)| tracked.usage != Usage::Obsolete);
+        let usable = records.iter().filter(|(_, tracked)| tracked.usage != EntryUsage::Obsolete);
         let records: Vec<_> = usable.map(|(name, tracked)| (name, &tracked.record)).collect();
         let mut coverage = Self::default();
         let mut unrendered = Vec::new();
@@ -87,12 +87,13 @@ fn is_superseded(record: &Record, others: &[Named<'_>]) -> bool {
     };
     let later: Vec<_> = others.iter().map(|(_, other)| &other.render).filter(is_later).collect();
     let has_expired = later.iter().any(|other| other.finished_at > render.finished_at + CACHE_LIFETIME);
-    has_expired || later.len() >= if render.depends_on_cluster() { ENTRIES_OF_A_REVISION } else { 1 }
+    let kept_entries = if render.depends_on_cluster() { ENTRIES_OF_A_REVISION } else { 1 };
+    has_expired || later.len() >= kept_entries
 }
 
 fn belongs_to(record: &Record, source: &SourceSnapshot) -> bool {
     let entry = &record.render.entry;
-    // Argo CD caches a chart once for `1.*` and once for `1.2.3`, and a record tells only of the last of these renders.
+    // Argo CD caches a chart once for `1.*` and once for `1.2.3`, but a record describes only the later render.
     if !source.chart.is_empty() && source.target_revision != entry.target_revision && record.render.depends_on_cluster()
     {
         return false;
@@ -105,7 +106,7 @@ fn belongs_to(record: &Record, source: &SourceSnapshot) -> bool {
     }
 }
 
-/// The record that also holds for an entry to which the source has come with no render, if that is certain.
+/// Finds a record that is certain to also describe `revision`, at which the source has arrived without a render.
 fn transferable_record<'a>(
     snapshot: &ApplicationSnapshot,
     source: &SourceSnapshot,
@@ -126,8 +127,9 @@ fn transferable_record<'a>(
         own.extend(records.iter().copied().filter(|(_, record)| belongs_to(record, source)));
     }
     if own.iter().any(|(_, record)| record.render.depends_on_cluster()) {
-        // Of several, any may be the one whose entry has moved.
-        return <[_; 1]>::try_from(own).ok().map(|[only]| only).filter(|(_, only)| only.status.claim.is_some());
+        // If there are several records, any of them may be the one whose entry has moved.
+        let [(name, only)] = own[..] else { return None };
+        return only.status.claim.is_some().then_some((name, only));
     }
     let reads_nothing = known.contains(&Digest::of(&(revision, &source.namespace, source.location, source.parameters)));
     let is_at_home = |(_, record): &Named<'a>| record.render.entry.location() == source.location;
@@ -136,7 +138,7 @@ fn transferable_record<'a>(
     quiet.max_by_key(|(_, record)| record.render.finished_at)
 }
 
-/// What to remember of a record that is not in use.
+/// Returns what to remember of a record that is not in use.
 ///
 /// Any doubt about a revision calls for a refresh, but only the very same source can be known to read nothing.
 pub fn earlier_entry(record: &Record) -> EarlierEntry {
@@ -150,7 +152,7 @@ pub fn earlier_entry(record: &Record) -> EarlierEntry {
     EarlierEntry { rendered_at: record.render.finished_at, digest, has_read: record.render.depends_on_cluster() }
 }
 
-/// The revision under which the record's entry is cached.
+/// Returns the revision under which the record's entry is cached.
 fn revision_of(record: &Record) -> &str {
     record.status.claim.as_ref().map_or(&record.render.entry.revision, |claim| &claim.revision)
 }

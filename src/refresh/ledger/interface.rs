@@ -1,4 +1,4 @@
-//! What goes into the ledger, and what comes out.
+//! These types are the ledger's inputs and outputs.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,15 +9,15 @@ use jiff::Timestamp;
 use crate::argocd::{ApplicationName, CacheScope};
 use crate::cluster::{Observation, Query};
 use crate::refresh::record::{
-    Findings, HardRefresh, Notice, Read, Record, RecordKey, Render, RenderId, Staleness, Stored,
+    Findings, HardRefresh, Notice, Read, Record, RecordKey, Render, RenderId, Staleness, StoredRecord,
 };
 use crate::refresh::snapshot::ApplicationSnapshot;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// This replica's name, which is also that of its Lease.
+    /// Names this replica, and also its Lease.
     pub replica: String,
-    /// Further reads of a project are polled.
+    /// A project's reads beyond this number are polled.
     pub watches_per_project: usize,
     pub refreshes_per_second: u32,
 }
@@ -28,18 +28,18 @@ pub enum Event {
     Rendered(Box<Finished>),
     TrialEnded(RecordKey, RenderId, Verdict),
     Observed(Arc<WatchKey>, Observation),
-    /// An Application as it is now, or `None` if it is gone.
+    /// Gives an Application as it is now, or `None` if it is gone.
     Application(ApplicationName, Option<ApplicationSnapshot>),
     ApplicationsListed,
-    /// A record as the watch on them shows it, or `None` if it is gone.
-    Stored(RecordKey, Option<Box<Stored>>),
+    /// Gives a record as the watch on `Render` objects shows it, or `None` if it is gone.
+    Stored(RecordKey, Option<Box<StoredRecord>>),
     RecordsListed,
     /// etcd has gone back to a snapshot. All objects are about to be reported again, some with lower versions.
     StoreRestored,
-    /// This is what the wall clock says now.
+    /// Gives the present time on the wall clock.
     Time(Timestamp),
-    /// What the API server has after an [`Action::Save`] or [`Action::Delete`], even if another's write has won.
-    Written(RecordKey, Option<Box<Stored>>),
+    /// Gives what the API server has after an [`Action::Save`] or [`Action::Delete`], even if another write has won.
+    Written(RecordKey, Option<Box<StoredRecord>>),
     WriteFailed(RecordKey),
     SyncEnded {
         application: ApplicationName,
@@ -48,7 +48,7 @@ pub enum Event {
     LeaseRenewed(String),
     LeaseGone(String),
     Paused(bool),
-    /// The [`Policy`] may now answer otherwise.
+    /// The [`Policy`] may now give different answers.
     PolicyChanged,
     /// This replica is about to stop.
     Leaving,
@@ -58,22 +58,22 @@ pub enum Event {
 pub struct Finished {
     pub render: Render,
     pub started: Instant,
-    /// The hard refresh that the Application was waiting for when the render was admitted.
+    /// The Application was waiting for this hard refresh when the render was admitted.
     pub hard_refresh: Option<HardRefresh>,
-    /// The first lookup that was refused, with the reason.
+    /// Names the first lookup that was refused, with the reason.
     pub refusal: Option<String>,
 }
 
-/// What rendering a kept source again has shown.
+/// Says what a trial of a kept source has shown.
 #[derive(Clone, Debug)]
 pub enum Verdict {
     /// The output is the same, and came from these reads.
     Same { reads: Vec<Read>, findings: Findings },
     /// The output has changed.
     Different {
-        /// The Application's own objects among those that were read.
+        /// Names the Application's own objects among those that were read.
         own: BTreeSet<String>,
-        /// What differs, as [`crate::refresh::Outline::changes`] says it.
+        /// Says what differs, in the words of [`crate::refresh::Outline::changes`].
         fields: Vec<String>,
     },
     /// The source is not kept, or the trial broke down.
@@ -100,7 +100,7 @@ pub enum Action {
     /// Start a sync if the Application's policy allows one, and answer with [`Event::SyncEnded`].
     Sync(ApplicationName),
     Warn(ApplicationName, Warning),
-    /// Create the record, or replace the given version of it. An urgent write waits for no other.
+    /// Create the record, or replace the given version of it. An urgent write waits for no other write.
     Save {
         key: RecordKey,
         record: Box<Record>,
@@ -116,7 +116,7 @@ pub enum Action {
     DeleteLease(String),
 }
 
-/// Something that an Application's owner should know.
+/// Tells an Application's owner of a problem, by way of a Kubernetes Event.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Warning {
     LookupRefused(String),
@@ -130,29 +130,29 @@ pub enum Warning {
         change: String,
         missing: String,
     },
-    /// A render has found this out about its source.
+    /// A render has advice about its source.
     Notice(Notice),
 }
 
-/// A query as one account asks it. Applications with the same account share its watch.
+/// Identifies a query as one account asks it. Applications with the same account share its watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WatchKey {
     /// `None` is the local cluster.
     pub cluster: Option<String>,
-    /// The namespace that the account lives in.
+    /// The account lives in this namespace.
     pub namespace: String,
     pub query: Query,
 }
 
-/// What the ledger needs to know of Argo CD's projects and settings.
+/// Tells the ledger what it needs to know of Argo CD's projects and settings.
 pub trait Policy {
-    /// Whether the broker would serve the render's lookups if it were asked now.
+    /// Returns whether the broker would serve the render's lookups if it were asked now.
     fn permits(&self, render: &Render) -> bool;
-    /// `None` while the project or the settings are not known.
+    /// Returns `None` while the project or the settings are not known.
     fn cache_scope(&self, project: &str) -> Option<CacheScope>;
 }
 
-/// This replica's share of the work.
+/// Sums up this replica's share of the work.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Summary {
     pub records: usize,
@@ -160,9 +160,9 @@ pub struct Summary {
     pub open_watches: usize,
     pub polled_watches: usize,
     pub failing_watches: usize,
-    /// How long the Application that has waited longest for a trial or a refresh has waited.
+    /// Gives the longest time for which any Application has now been waiting for a trial or a refresh.
     pub longest_wait: Duration,
     pub paused: bool,
-    /// When the first certificate expires among the manifests that Applications use.
+    /// Says when the first certificate expires among the manifests that Applications use.
     pub nearest_expiry: Option<Timestamp>,
 }

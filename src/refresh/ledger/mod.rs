@@ -23,8 +23,8 @@ use std::time::{Duration, Instant};
 use application::ApplicationState;
 pub use interface::{Action, Event, Finished, Policy, Settings, Summary, Verdict, Warning, WatchKey};
 use jiff::Timestamp;
-use pace::Budget;
-use replicas::Replicas;
+use pace::RateLimiter;
+use replicas::LiveReplicas;
 use tracked::TrackedRecord;
 use trial_queue::TrialQueue;
 use watches::Watches;
@@ -33,41 +33,41 @@ use super::record::RenderId;
 use super::timing::CLOCK_CHECK_INTERVAL;
 use crate::argocd::ApplicationName;
 
-/// One replica's knowledge of what Argo CD has cached, and of what has changed since.
+/// Holds one replica's knowledge of what Argo CD has cached, and of what has changed since.
 pub struct Ledger {
     applications: BTreeMap<ApplicationName, ApplicationState>,
     touched: BTreeSet<ApplicationName>,
     alarms: BTreeSet<(Instant, ApplicationName)>,
-    common: Common,
+    common: CommonState,
 }
 
-/// What all Applications share.
-struct Common {
-    replicas: Replicas,
+/// Holds the part of the ledger that all Applications share.
+struct CommonState {
+    replicas: LiveReplicas,
     watches: Watches,
     trials: TrialQueue,
     refresh_queue: VecDeque<ApplicationName>,
-    refresh_budget: Budget,
+    refresh_limiter: RateLimiter,
     /// Until a kind has been listed, the absence of an object means nothing.
     applications_listed: bool,
     records_listed: bool,
     paused: bool,
     leaving: bool,
-    /// The last reading of the wall clock, and when it was taken.
+    /// Holds the last reading of the wall clock, and when it was taken.
     clock: Option<(Timestamp, Instant)>,
     actions: Vec<Action>,
 }
 
-/// The context in which the ledger decides what to do for one Application.
-struct Review<'a> {
+/// Holds what the ledger needs while it decides what to do for one Application.
+struct ReviewContext<'a> {
     now: Instant,
     policy: &'a dyn Policy,
-    common: &'a mut Common,
+    common: &'a mut CommonState,
     alarm: Option<Instant>,
 }
 
-impl Review<'_> {
-    /// Whether `moment` has come. If not, the Application is looked at again when it does.
+impl ReviewContext<'_> {
+    /// Returns whether `moment` has come. If not, the Application is reviewed again when it does.
     fn has_reached(&mut self, moment: Instant) -> bool {
         if moment > self.now {
             self.alarm = Some(self.alarm.map_or(moment, |alarm| alarm.min(moment)));
@@ -75,7 +75,7 @@ impl Review<'_> {
         moment <= self.now
     }
 
-    /// The same for a time on the wall clock.
+    /// Works like [`Self::has_reached`], for a time on the wall clock.
     fn has_reached_time(&mut self, time: Timestamp) -> bool {
         let Some((reading, read_at)) = self.common.clock else { return false };
         let remaining = Duration::try_from(time.duration_since(reading + (self.now - read_at))).unwrap_or_default();
@@ -94,12 +94,12 @@ impl Review<'_> {
 impl Ledger {
     pub fn new(settings: Settings) -> Self {
         let rate = settings.refreshes_per_second.max(1);
-        let common = Common {
-            replicas: Replicas::new(settings.replica),
+        let common = CommonState {
+            replicas: LiveReplicas::new(settings.replica),
             watches: Watches::new(settings.watches_per_project),
             trials: TrialQueue::default(),
             refresh_queue: VecDeque::new(),
-            refresh_budget: Budget::new(rate, Duration::from_secs(1) / rate),
+            refresh_limiter: RateLimiter::new(rate, Duration::from_secs(1) / rate),
             applications_listed: false,
             records_listed: false,
             paused: false,
@@ -154,7 +154,7 @@ impl Ledger {
         }
     }
 
-    /// All that should be done now.
+    /// Returns all the actions that are due now.
     pub fn decide(&mut self, now: Instant, policy: &dyn Policy) -> Vec<Action> {
         while self.alarms.first().is_some_and(|(moment, _)| *moment <= now) {
             self.touched.extend(self.alarms.pop_first().map(|(_, name)| name));
@@ -166,13 +166,13 @@ impl Ledger {
         std::mem::take(&mut self.common.actions)
     }
 
-    /// When [`Self::decide`] has more to say even if no event comes.
+    /// Returns when [`Self::decide`] must next be called even if no event comes.
     pub fn next_alarm(&self) -> Option<Instant> {
-        let refresh = self.common.refresh_queue.front().and(self.common.refresh_budget.next());
+        let refresh = self.common.refresh_queue.front().and(self.common.refresh_limiter.next());
         self.alarms.first().map(|(moment, _)| *moment).into_iter().chain(refresh).min()
     }
 
-    /// The renders whose sources the runner should keep, or `None` until the records have been listed.
+    /// Returns the renders whose sources the runner should keep, or `None` until the records have been listed.
     pub fn held_renders(&self) -> Option<Vec<RenderId>> {
         self.common.records_listed.then(|| self.held().map(|tracked| tracked.record.render.id).collect())
     }
@@ -195,7 +195,7 @@ impl Ledger {
         records.filter(|tracked| tracked.record.status.holder == self.common.replicas.me())
     }
 
-    fn touch(&mut self, name: &ApplicationName, now: Instant) -> (&mut ApplicationState, &mut Common) {
+    fn touch(&mut self, name: &ApplicationName, now: Instant) -> (&mut ApplicationState, &mut CommonState) {
         self.touched.insert(name.clone());
         (
             self.applications.entry(name.clone()).or_insert_with(|| ApplicationState::new(name.clone(), now)),
@@ -203,7 +203,7 @@ impl Ledger {
         )
     }
 
-    fn touch_all(&mut self, change: impl FnOnce(&mut Common)) {
+    fn touch_all(&mut self, change: impl FnOnce(&mut CommonState)) {
         change(&mut self.common);
         self.touched.extend(self.applications.keys().cloned());
     }
@@ -211,7 +211,7 @@ impl Ledger {
     fn review_touched(&mut self, now: Instant, policy: &dyn Policy) {
         while let Some(name) = self.touched.pop_first() {
             let Some(state) = self.applications.get_mut(&name) else { continue };
-            let mut review = Review { now, policy, common: &mut self.common, alarm: None };
+            let mut review = ReviewContext { now, policy, common: &mut self.common, alarm: None };
             state.review(&mut review);
             if let Some(earlier) = std::mem::replace(&mut state.alarm, review.alarm) {
                 self.alarms.remove(&(earlier, name.clone()));
@@ -225,22 +225,22 @@ impl Ledger {
     }
 
     fn start_trials(&mut self, now: Instant) {
-        while let Some(ticket) = self.common.trials.next() {
-            let state = self.applications.get_mut(&ticket.key.application);
-            let tracked = state.and_then(|state| state.records.get_mut(&ticket.key.name));
-            if let Some(action) = tracked.and_then(|tracked| tracked.start_trial(&ticket.key, ticket.id, now)) {
-                self.common.trials.started(&ticket);
+        while let Some(request) = self.common.trials.next() {
+            let state = self.applications.get_mut(&request.key.application);
+            let tracked = state.and_then(|state| state.records.get_mut(&request.key.name));
+            if let Some(action) = tracked.and_then(|tracked| tracked.start_trial(&request.key, request.id, now)) {
+                self.common.trials.started(&request);
                 self.common.actions.push(action);
             }
         }
     }
 
     fn start_refreshes(&mut self, now: Instant) {
-        while self.common.refresh_budget.next().is_none_or(|moment| moment <= now)
+        while self.common.refresh_limiter.next().is_none_or(|moment| moment <= now)
             && let Some(name) = self.common.refresh_queue.pop_front()
         {
             if let Some(staleness) = self.applications.get_mut(&name).and_then(|state| state.refreshing.ask(now)) {
-                self.common.refresh_budget.spend(now);
+                self.common.refresh_limiter.spend(now);
                 self.common.actions.push(Action::Refresh(name.clone(), staleness));
                 self.touched.insert(name);
             }

@@ -1,4 +1,4 @@
-//! How often something may be done.
+//! This module provides back-off and rate limiting.
 
 use std::time::{Duration, Instant};
 
@@ -9,20 +9,20 @@ pub fn back_off(first: Duration, earlier_attempts: u32) -> Duration {
     first.saturating_mul(1 << earlier_attempts.min(16)).min(LONGEST_BACK_OFF)
 }
 
-/// Allows a burst, and from then on one in each interval.
-pub struct Budget {
+/// Allows a burst of uses, and from then on one use in each interval.
+pub struct RateLimiter {
     burst: u32,
     interval: Duration,
-    /// When all that was spent will have been earned again.
+    /// The whole burst is available again at this time.
     full_at: Option<Instant>,
 }
 
-impl Budget {
+impl RateLimiter {
     pub fn new(burst: u32, interval: Duration) -> Self {
         Self { burst, interval, full_at: None }
     }
 
-    /// The earliest time for the next spending, if there is one.
+    /// Returns the earliest time for the next use, or `None` if nothing delays it.
     pub fn next(&self) -> Option<Instant> {
         self.full_at?.checked_sub(self.interval * self.burst.saturating_sub(1))
     }

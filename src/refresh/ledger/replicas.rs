@@ -1,21 +1,21 @@
-//! Which replicas are alive, and which of them looks after an Application that has no holder.
+//! This module tracks which replicas are alive, and which of them looks after an Application that has no holder.
 
 use std::collections::BTreeMap;
 
 use super::Action;
 use crate::argocd::{ApplicationName, Digest};
 
-/// A replica is dead once this one has renewed its Lease so often and the other has not.
+/// Another replica is dead once this one has renewed its own Lease this many times and the other has not.
 ///
 /// Counting renewals trusts no clock, and an API server that is down for everyone makes nobody look dead.
 const MISSED_RENEWALS: u32 = 4;
 
-pub struct Replicas {
+pub struct LiveReplicas {
     me: String,
     missed_renewals: BTreeMap<String, u32>,
 }
 
-impl Replicas {
+impl LiveReplicas {
     pub fn new(me: String) -> Self {
         Self { me, missed_renewals: BTreeMap::new() }
     }
@@ -24,7 +24,7 @@ impl Replicas {
         &self.me
     }
 
-    /// Notes a renewal, and says whether the replica is new. A dead replica's Lease is deleted, which tells everyone.
+    /// Notes a renewal, and returns whether the replica is new. Deleting a dead replica's Lease tells all the others.
     pub fn renewed(&mut self, replica: String, actions: &mut Vec<Action>) -> bool {
         if replica == self.me {
             for (other, missed) in self.missed_renewals.iter_mut().filter(|(other, _)| **other != self.me) {
@@ -46,7 +46,7 @@ impl Replicas {
         self.missed_renewals.contains_key(&self.me) && !self.missed_renewals.contains_key(replica)
     }
 
-    /// Whether this replica is the one to act for `application`. All agree on that without a leader.
+    /// Returns whether this replica is the one to act for `application`. All replicas agree on that without a leader.
     pub fn is_assigned(&self, application: &ApplicationName) -> bool {
         let rank = |replica: &String| Digest::of(&(replica, application));
         let mine = rank(&self.me);

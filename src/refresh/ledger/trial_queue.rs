@@ -1,11 +1,11 @@
-//! The queue of trial renders.
+//! This module decides which trial runs next.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use crate::refresh::record::{RecordKey, RenderId};
 
-/// The runner has its own, lower limit. This one keeps the order of those that wait in the ledger's hands.
+/// The runner has its own, lower limit. This limit lets the ledger keep control of the order of waiting trials.
 const AT_ONCE: usize = 4;
 
 /// Each lane runs one trial at a time, so that no tenant, cluster or slow source holds up the others.
@@ -15,10 +15,10 @@ pub enum Lane {
     Slow { cluster: Option<String> },
 }
 
-/// A trial's place in the queue. Tickets sort by urgency.
+/// Describes a trial that waits or runs. These sort by urgency.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket {
-    /// Whether it is a retry, or about an object that many Applications read.
+pub struct TrialRequest {
+    /// Says whether the trial is a retry, or is about an object that many Applications read.
     pub is_bulk: bool,
     pub queued_at: Instant,
     pub key: RecordKey,
@@ -28,37 +28,38 @@ pub struct Ticket {
 
 #[derive(Default)]
 pub struct TrialQueue {
-    waiting: BTreeMap<Lane, BTreeSet<Ticket>>,
-    running: BTreeMap<RenderId, Ticket>,
+    waiting: BTreeMap<Lane, BTreeSet<TrialRequest>>,
+    running: BTreeMap<RenderId, TrialRequest>,
 }
 
 impl TrialQueue {
-    pub fn queue(&mut self, ticket: Ticket) {
-        self.waiting.entry(ticket.lane.clone()).or_default().insert(ticket);
+    pub fn queue(&mut self, request: TrialRequest) {
+        self.waiting.entry(request.lane.clone()).or_default().insert(request);
     }
 
-    /// Takes the most urgent ticket that may start now.
-    pub fn next(&mut self) -> Option<Ticket> {
+    /// Takes the most urgent trial that may start now.
+    pub fn next(&mut self) -> Option<TrialRequest> {
         if self.running.len() >= AT_ONCE {
             return None;
         }
-        // The lookups of a flood of trials compete with those of real renders, so it gets one turn only.
-        let competes = |ticket: &Ticket, running: &Ticket| {
-            let is_flood = |ticket: &Ticket| ticket.is_bulk && matches!(ticket.lane, Lane::Quick { cluster: None, .. });
-            ticket.lane == running.lane || (is_flood(ticket) && is_flood(running))
+        // Bulk trials compete with real renders for lookups, so the local cluster's quick lanes run one at a time.
+        let competes = |request: &TrialRequest, running: &TrialRequest| {
+            let is_local_bulk =
+                |request: &TrialRequest| request.is_bulk && matches!(request.lane, Lane::Quick { cluster: None, .. });
+            request.lane == running.lane || (is_local_bulk(request) && is_local_bulk(running))
         };
-        let may_start = |ticket: &Ticket| !self.running.values().any(|running| competes(ticket, running));
-        let free = self.waiting.values_mut().filter(|tickets| tickets.first().is_some_and(may_start));
-        let tickets = free.min_by(|a, b| a.first().cmp(&b.first()))?;
-        let ticket = tickets.pop_first()?;
-        if tickets.is_empty() {
-            self.waiting.remove(&ticket.lane);
+        let may_start = |request: &TrialRequest| !self.running.values().any(|running| competes(request, running));
+        let free = self.waiting.values_mut().filter(|requests| requests.first().is_some_and(may_start));
+        let requests = free.min_by(|a, b| a.first().cmp(&b.first()))?;
+        let request = requests.pop_first()?;
+        if requests.is_empty() {
+            self.waiting.remove(&request.lane);
         }
-        Some(ticket)
+        Some(request)
     }
 
-    pub fn started(&mut self, ticket: &Ticket) {
-        self.running.insert(ticket.id, ticket.clone());
+    pub fn started(&mut self, request: &TrialRequest) {
+        self.running.insert(request.id, request.clone());
     }
 
     pub fn ended(&mut self, id: RenderId) {

@@ -1,4 +1,4 @@
-//! The watches that Applications share, and what each has last seen.
+//! This module tracks the watches that Applications share, and what each has last seen.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -9,33 +9,33 @@ use crate::argocd::ApplicationName;
 use crate::cluster::{Cause, Fingerprint, Observation};
 use crate::refresh::record::Read;
 
-/// A read that so many Applications share is checked after the others, so that its change does not hold them up.
+/// A read that this many Applications share is checked after the others, so that its change does not hold them up.
 const POPULAR: usize = 10;
 
 pub struct Watches {
     limit: usize,
-    watches: HashMap<Arc<WatchKey>, Watch>,
-    shares: HashMap<String, Share>,
+    watches: HashMap<Arc<WatchKey>, SharedWatch>,
+    quotas: HashMap<String, ProjectQuota>,
 }
 
-/// What counts against one project's limit.
+/// Counts one project's watches against the limit.
 #[derive(Default)]
-struct Share {
+struct ProjectQuota {
     open: usize,
-    /// These are polled until there is room.
+    /// These queries are polled until there is room to watch them.
     waiting: BTreeSet<Arc<WatchKey>>,
 }
 
-struct Watch {
+struct SharedWatch {
     users: BTreeSet<ApplicationName>,
     /// The watch counts against the project of its first user.
     project: String,
     latest: Option<(Instant, Observation)>,
 }
 
-/// A sign that a read would now give another answer.
+/// Shows that a read would now give another answer.
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct ReadChange {
     pub key: Arc<WatchKey>,
     /// The object is named as in `ConfigMap shop/settings`.
     pub object: String,
@@ -44,7 +44,7 @@ pub struct Change {
     pub seen_at: Instant,
 }
 
-impl Change {
+impl ReadChange {
     pub fn describe(&self) -> String {
         format!("{} {}", self.object, if self.is_unreadable { "can no longer be read" } else { "changed" })
     }
@@ -52,20 +52,20 @@ impl Change {
 
 impl Watches {
     pub fn new(limit: usize) -> Self {
-        Self { limit, watches: HashMap::new(), shares: HashMap::new() }
+        Self { limit, watches: HashMap::new(), quotas: HashMap::new() }
     }
 
     pub fn join(&mut self, key: &Arc<WatchKey>, user: &ApplicationName, project: &str, actions: &mut Vec<Action>) {
         let watch = self.watches.entry(Arc::clone(key)).or_insert_with(|| {
-            let share = self.shares.entry(project.to_owned()).or_default();
-            let polled = share.open >= self.limit;
+            let quota = self.quotas.entry(project.to_owned()).or_default();
+            let polled = quota.open >= self.limit;
             if polled {
-                share.waiting.insert(Arc::clone(key));
+                quota.waiting.insert(Arc::clone(key));
             } else {
-                share.open += 1;
+                quota.open += 1;
             }
             actions.push(Action::Watch { key: Arc::clone(key), polled });
-            Watch { users: BTreeSet::new(), project: project.to_owned(), latest: None }
+            SharedWatch { users: BTreeSet::new(), project: project.to_owned(), latest: None }
         });
         watch.users.insert(user.clone());
     }
@@ -77,20 +77,20 @@ impl Watches {
             return;
         }
         actions.push(Action::Unwatch(Arc::clone(key)));
-        let Some(Watch { project, .. }) = self.watches.remove(key) else { return };
-        let Some(share) = self.shares.get_mut(&project) else { return };
-        if !share.waiting.remove(key) {
-            match share.waiting.pop_first() {
+        let Some(SharedWatch { project, .. }) = self.watches.remove(key) else { return };
+        let Some(quota) = self.quotas.get_mut(&project) else { return };
+        if !quota.waiting.remove(key) {
+            match quota.waiting.pop_first() {
                 Some(key) => actions.extend([Action::Unwatch(Arc::clone(&key)), Action::Watch { key, polled: false }]),
-                None => share.open -= 1,
+                None => quota.open -= 1,
             }
         }
-        if share.open == 0 && share.waiting.is_empty() {
-            self.shares.remove(&project);
+        if quota.open == 0 && quota.waiting.is_empty() {
+            self.quotas.remove(&project);
         }
     }
 
-    /// Notes an observation, and gives the Applications that it concerns.
+    /// Notes an observation, and returns the Applications that it concerns.
     pub fn observed(
         &mut self,
         key: &WatchKey,
@@ -104,21 +104,21 @@ impl Watches {
         users.into_iter().flatten()
     }
 
-    /// Whether the watch has been opened, and has reported nothing yet.
+    /// Returns whether the watch has been opened, and has reported nothing yet.
     pub fn is_starting(&self, key: &WatchKey) -> bool {
         self.watches.get(key).is_some_and(|watch| watch.latest.is_none())
     }
 
-    /// Whether the watch has last reported that nothing matches its query.
+    /// Returns whether the watch last reported that nothing matches its query.
     pub fn is_empty(&self, key: &WatchKey) -> bool {
         let latest = self.watches.get(key).and_then(|watch| watch.latest.as_ref());
         matches!(latest, Some((_, Observation::Seen { fingerprint, .. })) if *fingerprint == Fingerprint::default())
     }
 
-    /// How the watch differs from `read`, which was made at `checked` or later.
+    /// Returns how the watch differs from `read`, which was made at `checked` or later.
     ///
     /// An older observation proves nothing, because the watch may only be behind. It reports again when it catches up.
-    pub fn change(&self, key: &WatchKey, read: &Read, checked: Option<Instant>) -> Option<Change> {
+    pub fn change(&self, key: &WatchKey, read: &Read, checked: Option<Instant>) -> Option<ReadChange> {
         let (key, watch) = self.watches.get_key_value(key)?;
         let (seen_at, observation) = watch.latest.as_ref().filter(|(seen_at, _)| Some(*seen_at) >= checked)?;
         let (object, is_unreadable) = match observation {
@@ -133,7 +133,7 @@ impl Watches {
         };
         let object = name_of(read, object.as_deref());
         let is_popular = watch.users.len() >= POPULAR;
-        Some(Change { key: Arc::clone(key), object, is_unreadable, is_popular, seen_at: *seen_at })
+        Some(ReadChange { key: Arc::clone(key), object, is_unreadable, is_popular, seen_at: *seen_at })
     }
 
     pub fn summary(&self) -> Summary {
@@ -149,7 +149,7 @@ impl Watches {
     }
 }
 
-/// How Events may name what a read is about. `object` is the one of its objects that has changed, if that is known.
+/// Names a read for a Kubernetes Event. `object` is the one of its objects that has changed, if that is known.
 pub fn name_of(read: &Read, object: Option<&str>) -> String {
     match read.public_query() {
         Some(query) => object.map_or_else(|| query.to_string(), str::to_owned),

@@ -1,4 +1,4 @@
-//! What the broker does to Applications: refreshes, syncs and Events.
+//! This module acts on Applications: it asks for refreshes, starts syncs and writes Events.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{Patch, PatchParams};
@@ -12,13 +12,13 @@ use crate::cluster::describe_error;
 use crate::refresh::ledger::{Event, Warning};
 use crate::refresh::record::Staleness;
 
-/// The API server's limit is 1,024.
+/// The API server limits an Event's note to 1,024 bytes.
 const LONGEST_NOTE: usize = 1000;
 /// The controller writes an Application often, and a sync must be written at the version that was judged.
 const SYNC_ATTEMPTS: usize = 5;
 
 impl Refresher {
-    /// A request that fails is made again, like one that Argo CD loses.
+    /// Asks for a hard refresh. If the request fails, the ledger repeats it, as it does one that Argo CD loses.
     pub(super) async fn refresh(self, application: ApplicationName, Staleness { reason, note }: Staleness) {
         let mut request = json!({"metadata": {"annotations": {Application::REFRESH: "hard"}}});
         // The controller can overlook a request until the object changes again, and the same value changes nothing.
@@ -134,7 +134,7 @@ impl Refresher {
         in_time(api.patch_metadata(name, &parameters, &Patch::Merge(patch))).await.map(drop)
     }
 
-    /// `None` for a name that no object can have. A validation's is the caller's word, and goes into a path.
+    /// Returns `None` for a name that no object can have. A validation's name is unchecked, and goes into a URL's path.
     pub(super) fn application_api<'a>(
         &'a self,
         application: &'a ApplicationName,
@@ -144,7 +144,9 @@ impl Refresher {
             text.starts_with(|first: char| first.is_ascii_alphanumeric())
                 && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
         };
-        (is_name(namespace) && is_name(name))
-            .then(|| (Api::namespaced(self.0.options.cluster.client(), namespace), name))
+        if !is_name(namespace) || !is_name(name) {
+            return None;
+        }
+        Some((Api::namespaced(self.0.options.cluster.client(), namespace), name))
     }
 }

@@ -1,4 +1,4 @@
-//! The loop around the ledger.
+//! This loop passes events to the ledger and carries out its actions.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -43,11 +43,11 @@ impl Refresher {
                 alarm = ledger.next_alarm();
                 actions
             };
-            self.obey(actions, &mut watches);
+            self.execute(actions, &mut watches);
         }
     }
 
-    fn obey(&self, actions: Vec<Action>, watches: &mut HashMap<Arc<WatchKey>, AbortHandle>) {
+    fn execute(&self, actions: Vec<Action>, watches: &mut HashMap<Arc<WatchKey>, AbortHandle>) {
         let mut forgotten = Vec::new();
         for action in actions {
             match action {
@@ -99,7 +99,7 @@ impl Refresher {
         }
     }
 
-    /// Until the projects are known, nothing has checked that the watch is permitted.
+    /// Finds the cluster once the projects are known. Until then, nothing has checked that the watch is permitted.
     async fn find_once_known(&self, cluster: Option<&str>) -> Option<LookupTarget> {
         let mut view = self.0.view.subscribe();
         let view = view.wait_for(|view| view.unknown.is_empty()).await.ok()?;

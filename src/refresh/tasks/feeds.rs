@@ -1,4 +1,4 @@
-//! What the broker follows on the local cluster, and where each change goes.
+//! This module follows Argo CD's objects and ours in the local cluster, and feeds the view and the ledger.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::runtime::watcher::Config;
 use kube::{Api, ResourceExt};
 
-use super::mirror::Change;
+use super::mirror::ObjectChange;
 use super::{Refresher, View};
 use crate::argocd::{AppProject, Application, ApplicationName, ArgoState, ClusterSecret, RepositorySecrets, Settings};
 use crate::refresh::ledger::Event;
@@ -18,7 +18,7 @@ use crate::refresh::snapshot::ApplicationSnapshot;
 use crate::refresh::store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, is_paused};
 use crate::refresh::timing::FLEET_INTERVAL;
 
-/// The things that admission must know, as errors name them.
+/// These constants name what admission must know, in the words that errors use.
 pub const PROJECTS: &str = "the AppProjects";
 pub const SETTINGS: &str = "the ConfigMap argocd-cm";
 pub const CLUSTER_SECRETS: &str = "Argo CD's cluster Secrets";
@@ -59,20 +59,23 @@ impl Refresher {
         let mut is_listed = false;
         self.follow(api, Config::default(), |change| {
             let (name, application) = match change {
-                Change::Put(application) => {
+                ObjectChange::Put(application) => {
                     let name = ApplicationName::new(application.namespace(), application.name(), own_namespace);
                     // Another Argo CD may look after Applications in other namespaces.
                     let controller = application.status.controller_namespace.as_str();
-                    (name, ["", own_namespace].contains(&controller).then_some(application))
+                    let is_ours = ["", own_namespace].contains(&controller);
+                    (name, is_ours.then_some(application))
                 }
-                Change::Gone { namespace, name } => (ApplicationName::new(&namespace, &name, own_namespace), None),
-                Change::Listed if !std::mem::replace(&mut is_listed, true) => {
+                ObjectChange::Gone { namespace, name } => {
+                    (ApplicationName::new(&namespace, &name, own_namespace), None)
+                }
+                ObjectChange::Listed if !std::mem::replace(&mut is_listed, true) => {
                     if unlisted.fetch_sub(1, Ordering::Relaxed) == 1 {
                         self.send(Event::ApplicationsListed);
                     }
                     return;
                 }
-                Change::Listed | Change::Forbidden => return,
+                ObjectChange::Listed | ObjectChange::Forbidden => return,
             };
             let snapshot = application.as_ref().map(ApplicationSnapshot::of);
             self.0.view.send_if_modified(|View { argo, .. }| {
@@ -80,7 +83,7 @@ impl Refresher {
                     Some(application) => argo.applications.insert(name.clone(), application),
                     None => argo.applications.remove(&name),
                 };
-                // Only the policy's changes are waited for.
+                // Nobody is woken, because receivers wait only for changes of the policy.
                 false
             });
             self.send(Event::Application(name, snapshot));
@@ -125,18 +128,18 @@ impl Refresher {
         .await;
     }
 
-    /// `put` gets an object's name, and the object unless it is gone.
+    /// Applies a change to the view. `put` gets an object's name, and the object unless it is gone.
     fn change_policy<K: ResourceExt>(
         &self,
         feed: &'static str,
-        change: Change<K>,
+        change: ObjectChange<K>,
         put: impl FnOnce(&mut ArgoState, String, Option<K>),
     ) {
         self.0.view.send_modify(|view| match change {
-            Change::Put(object) => put(&mut view.argo, object.name_any(), Some(object)),
-            Change::Gone { name, .. } => put(&mut view.argo, name, None),
-            Change::Listed => drop(view.unknown.remove(feed)),
-            Change::Forbidden => drop(view.unknown.insert(feed)),
+            ObjectChange::Put(object) => put(&mut view.argo, object.name_any(), Some(object)),
+            ObjectChange::Gone { name, .. } => put(&mut view.argo, name, None),
+            ObjectChange::Listed => drop(view.unknown.remove(feed)),
+            ObjectChange::Forbidden => drop(view.unknown.insert(feed)),
         });
         self.send(Event::PolicyChanged);
     }
@@ -159,7 +162,7 @@ impl Refresher {
     async fn records(self) {
         let mut applications = HashMap::new();
         self.follow(self.api::<RenderObject>(), Config::default(), |change| match change {
-            Change::Put(object) => {
+            ObjectChange::Put(object) => {
                 let name = object.name_any();
                 let Some((key, stored)) = object.into_stored() else {
                     return tracing::warn!(name, "a Render object cannot be read, and is ignored");
@@ -167,33 +170,33 @@ impl Refresher {
                 applications.insert(name, key.application.clone());
                 self.send(Event::Stored(key, Some(Box::new(stored))));
             }
-            Change::Gone { name, .. } => {
+            ObjectChange::Gone { name, .. } => {
                 if let Some(application) = applications.remove(&name) {
                     self.send(Event::Stored(RecordKey { application, name }, None));
                 }
             }
-            Change::Listed => self.send(Event::RecordsListed),
-            Change::Forbidden => {}
+            ObjectChange::Listed => self.send(Event::RecordsListed),
+            ObjectChange::Forbidden => {}
         })
         .await;
     }
 
     async fn leases(self) {
-        // A replica's own Lease lets it judge the others, so that must not come before theirs.
+        // A replica judges the others once it sees its own Lease, so its own must be reported after theirs.
         let me = &self.0.options.settings.replica;
         let mut is_listed = false;
         let mut has_own = false;
         self.follow(self.api::<Lease>(), Config::default().labels(LEASE_SELECTOR), |change| match change {
-            Change::Put(lease) if !is_listed && lease.name_any() == *me => has_own = true,
-            Change::Put(lease) => self.send(Event::LeaseRenewed(lease.name_any())),
-            Change::Gone { name, .. } => self.send(Event::LeaseGone(name)),
-            Change::Listed => {
+            ObjectChange::Put(lease) if !is_listed && lease.name_any() == *me => has_own = true,
+            ObjectChange::Put(lease) => self.send(Event::LeaseRenewed(lease.name_any())),
+            ObjectChange::Gone { name, .. } => self.send(Event::LeaseGone(name)),
+            ObjectChange::Listed => {
                 is_listed = true;
                 if std::mem::take(&mut has_own) {
                     self.send(Event::LeaseRenewed(me.clone()));
                 }
             }
-            Change::Forbidden => {}
+            ObjectChange::Forbidden => {}
         })
         .await;
     }
@@ -202,9 +205,9 @@ impl Refresher {
         let mut paused = false;
         self.follow(self.api::<ConfigMap>(), named(PAUSE_CONFIG_MAP), |change| {
             match change {
-                Change::Put(config_map) => paused = is_paused(&config_map),
-                Change::Gone { .. } => paused = false,
-                Change::Listed | Change::Forbidden => {}
+                ObjectChange::Put(config_map) => paused = is_paused(&config_map),
+                ObjectChange::Gone { .. } => paused = false,
+                ObjectChange::Listed | ObjectChange::Forbidden => {}
             }
             self.send(Event::Paused(paused));
         })

@@ -1,4 +1,4 @@
-//! Following the objects of one kind, as the broker itself.
+//! This module follows the objects of one kind, with the broker's own credentials.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -16,25 +16,25 @@ use crate::refresh::timing::{FIRST_RELIST, SLOWEST_RELIST, STEADY_WATCH};
 /// An Application with its status can take a megabyte.
 const PAGE_SIZE: u32 = 100;
 
-pub enum Change<K> {
-    /// It is new, or differs from the last one of its name.
+pub enum ObjectChange<K> {
+    /// The object is new, or differs from the last one of its name.
     Put(K),
     Gone {
         namespace: String,
         name: String,
     },
-    /// What has been reported is now all there is.
+    /// A list has ended, so every object that exists has now been reported.
     Listed,
-    /// RBAC no longer lets us know.
+    /// RBAC no longer lets the broker list or watch the kind.
     Forbidden,
 }
 
-/// The resource version of each object that has been reported, by its namespace and name.
+/// Holds the resource version of each object that has been reported, by its namespace and name.
 type Versions = HashMap<(String, String), Option<String>>;
 
 impl Refresher {
     /// Reports changes for ever, and whatever goes wrong. A relist shows as just the changes that it found.
-    pub(super) async fn follow<K>(&self, api: Api<K>, config: watcher::Config, mut report: impl FnMut(Change<K>))
+    pub(super) async fn follow<K>(&self, api: Api<K>, config: watcher::Config, mut report: impl FnMut(ObjectChange<K>))
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
     {
@@ -64,17 +64,17 @@ impl Refresher {
             tokio::time::sleep(delay).await;
             delay = SLOWEST_RELIST.min(delay * 2);
             if is_forbidden(&error) {
-                report(Change::Forbidden);
+                report(ObjectChange::Forbidden);
             }
         }
     }
 }
 
-/// The watcher could go on after an error, but the server may by then be a restored one that does not know our version.
+/// Stops at the first error. The watcher could go on, but the server may have been restored and not know our version.
 async fn report_until_error<K: ResourceExt>(
     events: impl Stream<Item = watcher::Result<Event<K>>>,
     known: &mut Versions,
-    report: &mut impl FnMut(Change<K>),
+    report: &mut impl FnMut(ObjectChange<K>),
 ) -> watcher::Error {
     let key = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
     let mut unlisted = Versions::new();
@@ -85,20 +85,20 @@ async fn report_until_error<K: ResourceExt>(
             Ok(Event::InitApply(object) | Event::Apply(object)) => {
                 unlisted.remove(&key(&object));
                 if known.insert(key(&object), object.resource_version()) != Some(object.resource_version()) {
-                    report(Change::Put(object));
+                    report(ObjectChange::Put(object));
                 }
             }
             Ok(Event::Delete(object)) => {
                 let (namespace, name) = key(&object);
                 known.remove(&key(&object));
-                report(Change::Gone { namespace, name });
+                report(ObjectChange::Gone { namespace, name });
             }
             Ok(Event::InitDone) => {
                 for (key, _) in std::mem::take(&mut unlisted) {
                     known.remove(&key);
-                    report(Change::Gone { namespace: key.0, name: key.1 });
+                    report(ObjectChange::Gone { namespace: key.0, name: key.1 });
                 }
-                report(Change::Listed);
+                report(ObjectChange::Listed);
             }
             Err(error) => return error,
         }

@@ -1,4 +1,4 @@
-//! The tasks that feed the ledger and obey it.
+//! These tasks feed the ledger with events and carry out its actions.
 
 mod applications;
 mod driver;
@@ -26,15 +26,15 @@ use super::timing::{REQUEST_TIME, STORING_CHECK_INTERVAL, STORING_TIME};
 use crate::argocd::ArgoState;
 use crate::cluster::{Cluster, Fleet};
 
-/// This keeps the adoption of a thousand records from crowding out all else.
+/// This limit keeps the adoption of a thousand records from crowding out all other requests.
 const WRITES_AT_ONCE: usize = 4;
 
 pub struct Options {
     pub settings: Settings,
-    /// The local cluster.
+    /// This is the local cluster, which Argo CD runs in.
     pub cluster: Cluster,
     pub fleet: Fleet,
-    /// The namespace that Argo CD runs in.
+    /// Argo CD runs in this namespace.
     pub namespace: String,
     /// If this is empty, Applications are followed in all namespaces.
     pub application_namespaces: Vec<String>,
@@ -45,36 +45,36 @@ pub struct Options {
     pub counters: Counters,
 }
 
-/// The sources that the runner keeps for trial renders.
+/// Gives access to the sources that the runner keeps for trials.
 pub trait KeptSources: Send + Sync {
     fn trial(&self, id: RenderId) -> BoxFuture<'_, Verdict>;
     fn forget(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
     /// Has the runner forget every source but these.
     fn retain(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
-    /// Names the parts of the sandbox that the runner's kernel has, once it has said. The Lease shows them to `doctor`.
+    /// Names the parts of the sandbox that the runner's kernel has, once known. The Lease shows them to `doctor`.
     fn sandbox_parts(&self) -> Option<Vec<&'static str>>;
 }
 
 #[derive(Clone, Default)]
 pub struct Counters {
-    /// These are counted by their reason.
+    /// Counts the refreshes by their reason.
     pub refreshes: Family<[(&'static str, &'static str); 1], Counter>,
     pub refreshes_avoided: Counter,
     pub syncs: Counter,
 }
 
-/// A handle on the running tasks.
+/// Gives access to the running tasks.
 #[derive(Clone)]
-pub struct Refresher(Arc<Shared>);
+pub struct Refresher(Arc<RefresherState>);
 
-struct Shared {
+struct RefresherState {
     options: Options,
     events: mpsc::UnboundedSender<Event>,
     ledger: Mutex<Ledger>,
     view: watch::Sender<View>,
-    /// The renders that wait for their records.
+    /// These renders wait for their records to be stored.
     waiting: Mutex<HashMap<RenderId, oneshot::Sender<()>>>,
-    /// For each running trial, when the change was seen that it is about.
+    /// Maps each running trial to the time at which its change was seen.
     trials: Mutex<HashMap<RenderId, Instant>>,
     writes: Semaphore,
     recorder: Recorder,
@@ -92,7 +92,7 @@ impl Refresher {
         let reporter =
             Reporter { controller: "argocd-templating".into(), instance: Some(options.settings.replica.clone()) };
         let (events, receiver) = mpsc::unbounded_channel();
-        let refresher = Self(Arc::new(Shared {
+        let refresher = Self(Arc::new(RefresherState {
             events,
             ledger: Mutex::new(Ledger::new(options.settings.clone())),
             view: watch::Sender::new(View::new(argo, &options)),
@@ -112,7 +112,7 @@ impl Refresher {
         refresher
     }
 
-    /// Takes in a render at once. The future ends when its output may go to Argo CD, and need not be awaited.
+    /// Passes a render to the ledger at once. The future, which may be dropped, ends when the output may go to Argo CD.
     pub fn record(&self, finished: Finished) -> impl Future<Output = ()> + use<> {
         let (sender, released) = oneshot::channel();
         lock(&self.0.waiting).entry(finished.render.id).or_insert(sender);
@@ -120,7 +120,7 @@ impl Refresher {
         async { drop(tokio::time::timeout(STORING_TIME, released).await) }
     }
 
-    /// When the change was seen that a running trial is about. Any answer asked for since then will do for it.
+    /// Returns when a running trial's change was seen. The trial may use any answer that was asked for since then.
     pub fn trial_changed_at(&self, id: RenderId) -> Option<Instant> {
         lock(&self.0.trials).get(&id).copied()
     }
@@ -149,13 +149,13 @@ impl Refresher {
         let _ = self.0.events.send(event);
     }
 
-    /// The objects of a kind in Argo CD's namespace.
+    /// Returns the API for the objects of a kind in Argo CD's namespace.
     fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
         Api::namespaced(self.0.options.cluster.client(), &self.0.options.namespace)
     }
 }
 
-/// Gives a request a deadline, which the client does not.
+/// Gives a request a deadline, because the client sets none.
 async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
     tokio::time::timeout(REQUEST_TIME, request)
         .await

@@ -1,4 +1,4 @@
-//! Writing records and Leases.
+//! This module writes records and Leases to the API server.
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
@@ -12,7 +12,7 @@ use crate::refresh::record::{Record, RecordKey};
 use crate::refresh::store::{LEASE_SELECTOR, RenderObject, SANDBOX_ANNOTATION};
 use crate::refresh::timing::LEASE_RENEWAL_INTERVAL;
 
-/// This is for people and tools. Replicas count renewals instead, which comes to the same.
+/// The duration is only for people and tools. Replicas count renewals instead, which comes to the same time.
 const LEASE_SECONDS: u32 = 20;
 
 impl Refresher {
@@ -37,7 +37,7 @@ impl Refresher {
         self.report(key, deleted.map(|_| None), &[404, 409]).await;
     }
 
-    /// Tells the ledger what is stored after a write, also if another's write has won.
+    /// Tells the ledger what is stored after a write, even if another replica's write has won.
     async fn report(&self, key: RecordKey, written: kube::Result<Option<RenderObject>>, conflicts: &[u16]) {
         let api = self.api::<RenderObject>();
         let present = match written {
@@ -47,7 +47,7 @@ impl Refresher {
         self.send(match present.map(|object| object.map(RenderObject::into_stored)) {
             Ok(Some(Some((_, stored)))) => Event::Written(key, Some(Box::new(stored))),
             Ok(None) => Event::Written(key, None),
-            // An object that cannot be read is in the record's way.
+            // An object that cannot be read occupies the record's name, so it is deleted.
             Ok(Some(None)) => match in_time(api.delete(&key.name, &DeleteParams::default())).await {
                 Ok(_) => Event::Written(key, None),
                 Err(_) => Event::WriteFailed(key),

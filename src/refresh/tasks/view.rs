@@ -1,4 +1,4 @@
-//! Argo CD's objects as the feeds last saw them. The ledger and the broker's admission both decide by this view.
+//! The view holds Argo CD's objects as the feeds last saw them. The ledger and admission both decide by it.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::refresh::timing::REQUEST_TIME;
 
 pub struct View {
     pub argo: ArgoState,
-    /// The kinds that have not been listed yet, or may be listed no longer, as an error would name them.
+    /// Lists the kinds that have not been listed yet, or may no longer be listed, as an error would name them.
     pub unknown: BTreeSet<&'static str>,
 }
 
@@ -46,12 +46,12 @@ impl Policy for View {
 }
 
 impl Refresher {
-    /// Tells of each change of the projects, the settings and the clusters.
+    /// Returns a receiver that is woken by each change of the projects, the settings and the clusters.
     pub fn view(&self) -> tokio::sync::watch::Receiver<View> {
         self.0.view.subscribe()
     }
 
-    /// The service account that lookups for a namespace run as.
+    /// Returns the service account that lookups for a namespace run as.
     pub fn account(&self, target: &LookupTarget, namespace: &str) -> Account {
         match target {
             LookupTarget::Local => self.0.options.cluster.account(namespace),
@@ -59,7 +59,7 @@ impl Refresher {
         }
     }
 
-    /// The Application as the API server has it now, which the view may not show yet. An error is the bare cause.
+    /// Fetches the Application from the API server, since the view may be behind. An error gives only the cause.
     pub async fn fetch_application(&self, name: &ApplicationName) -> Result<Option<Application>, String> {
         let Some((api, name)) = self.application_api(name) else { return Ok(None) };
         let path = format!("{}/{name}", api.resource_url());

@@ -1,13 +1,13 @@
-//! A record's life with its Application: coming into use, moving with it, and being let go.
+//! This module claims the records that an Application uses, moves them to new revisions, and expires the others.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::ApplicationState;
 use crate::argocd::{CacheScope, Digest};
-use crate::refresh::ledger::Review;
+use crate::refresh::ledger::ReviewContext;
 use crate::refresh::ledger::coverage::{Coverage, earlier_entry};
-use crate::refresh::ledger::tracked::{TrackedRecord, Usage};
+use crate::refresh::ledger::tracked::{EntryUsage, TrackedRecord};
 use crate::refresh::record::{Claim, EarlierEntry, Reason, Record, Staleness, Status};
 use crate::refresh::snapshot::ApplicationSnapshot;
 use crate::refresh::timing::{KEEP_LEFT, KEEP_UNCLAIMED, KEEP_UNREMEMBERED, KEEP_WITHOUT_APPLICATION};
@@ -15,7 +15,7 @@ use crate::refresh::timing::{KEEP_LEFT, KEEP_UNCLAIMED, KEEP_UNREMEMBERED, KEEP_
 const EARLIER_ENTRIES: usize = 50;
 
 impl ApplicationState {
-    pub(super) fn coverage(&mut self, review: &Review<'_>) -> Coverage {
+    pub(super) fn coverage(&mut self, review: &ReviewContext<'_>) -> Coverage {
         let Some(snapshot) = &self.snapshot else { return Coverage::default() };
         let coverage = Coverage::of(snapshot, &self.records);
         let Some(asked_at) = self.refreshing.served_request() else { return coverage };
@@ -29,14 +29,14 @@ impl ApplicationState {
         for (name, tracked) in &mut self.records {
             let was_passed_over = tracked.arrived <= asked_at && source(name).is_some_and(|it| rendered.contains(&it));
             if was_passed_over && tracked.is_stale() && review.holds(tracked) {
-                tracked.usage = Usage::Obsolete;
+                tracked.usage = EntryUsage::Obsolete;
             }
         }
         Coverage::of(snapshot, &self.records)
     }
 
-    /// Claims the records in use, and lets them remember what the others leave in Argo CD's cache.
-    pub(super) fn claim(&mut self, coverage: &Coverage, review: &Review<'_>) {
+    /// Claims the records in use, and notes in them which entries the other records leave in Argo CD's cache.
+    pub(super) fn claim(&mut self, coverage: &Coverage, review: &ReviewContext<'_>) {
         let earlier = self.earlier_entries(coverage);
         let mut history = Status::default();
         for tracked in self.records.values() {
@@ -49,8 +49,8 @@ impl ApplicationState {
             };
             if review.holds(tracked) {
                 let variant = self.scope.map(|scope| Digest::of(&(coverage.variants.get(name), scope.digest)));
-                let staleness = displacement(tracked, claim, variant, snapshot)
-                    .or_else(|| doubt(tracked, claim, &earlier, snapshot, self.scope));
+                let staleness = staleness_from_move(tracked, claim, variant, snapshot)
+                    .or_else(|| staleness_from_doubt(tracked, claim, &earlier, snapshot, self.scope));
                 if let Some(staleness) = staleness {
                     tracked.mark_stale(staleness);
                 }
@@ -91,16 +91,16 @@ impl ApplicationState {
         earlier
     }
 
-    /// The names of the records that this replica should delete.
-    pub(super) fn expired(&self, coverage: &Coverage, review: &mut Review<'_>) -> BTreeSet<String> {
+    /// Returns the names of the records that this replica should delete.
+    pub(super) fn expired(&self, coverage: &Coverage, review: &mut ReviewContext<'_>) -> BTreeSet<String> {
         let mut has_expired = |tracked: &TrackedRecord| {
             if !review.common.applications_listed || !review.holds(tracked) {
                 return false;
             }
             match tracked.usage {
-                Usage::Assumed | Usage::Followed => false,
-                Usage::Unused { since } => review.has_reached(since + self.time_to_keep(tracked, coverage)),
-                Usage::Obsolete => true,
+                EntryUsage::Assumed | EntryUsage::Followed => false,
+                EntryUsage::Unused { since } => review.has_reached(since + self.time_to_keep(tracked, coverage)),
+                EntryUsage::Obsolete => true,
             }
         };
         self.records.iter().filter(|(_, tracked)| has_expired(tracked)).map(|(name, _)| name.clone()).collect()
@@ -126,7 +126,7 @@ fn moves(tracked: &TrackedRecord, claim: &Claim) -> bool {
 }
 
 /// Finds a change that is in Argo CD's cache key and not in the request, or that is in neither.
-fn displacement(
+fn staleness_from_move(
     tracked: &TrackedRecord,
     claim: &Claim,
     variant: Option<Digest>,
@@ -149,7 +149,7 @@ fn displacement(
 }
 
 /// Finds a way in which Argo CD may be using one of the `earlier` entries in place of the record's.
-fn doubt(
+fn staleness_from_doubt(
     tracked: &TrackedRecord,
     claim: &Claim,
     earlier: &BTreeSet<EarlierEntry>,
@@ -158,7 +158,7 @@ fn doubt(
 ) -> Option<Staleness> {
     let render = &tracked.record.render;
     let status = &tracked.record.status;
-    let has_moved_unobserved = snapshot.moves_entries && moves(tracked, claim) && tracked.usage != Usage::Followed;
+    let has_moved_unobserved = snapshot.moves_entries && moves(tracked, claim) && tracked.usage != EntryUsage::Followed;
     if has_moved_unobserved && earlier.iter().any(|entry| entry.has_read) {
         return Some(Reason::Doubt.because("The Application came to its revision unobserved"));
     }

@@ -1,22 +1,23 @@
-//! What follows a refresh. Argo CD syncs a revision only once, so new manifests alone deploy nothing.
+//! This module decides on the sync after a refresh. Argo CD syncs a revision only once, so new manifests alone deploy
+//! nothing.
 
 use std::time::Instant;
 
 use crate::argocd::{ApplicationName, OnChange};
-use crate::refresh::ledger::{Action, Review, Warning};
+use crate::refresh::ledger::{Action, ReviewContext, Warning};
 use crate::refresh::record::{Outcome, Reason, Record, RenderId};
 use crate::refresh::snapshot::ApplicationSnapshot;
 use crate::refresh::timing::{COMPARISON_TIME, SYNC_RETRY};
 
 #[derive(Default)]
 pub struct Deploying {
-    activity: Activity,
-    attempt: Attempt,
+    activity: SyncActivity,
+    attempt: SyncAttempt,
 }
 
-/// Whether the Application is being synced, whoever started that.
+/// Says whether the Application is being synced, whoever started the sync.
 #[derive(Clone, Copy, Default)]
-enum Activity {
+enum SyncActivity {
     #[default]
     NeverSeenSyncing,
     Syncing {
@@ -27,9 +28,9 @@ enum Activity {
     },
 }
 
-/// The broker's attempt to start a sync that deploys the given renders.
+/// Tracks the broker's attempt to start a sync that deploys the given renders.
 #[derive(Default)]
-enum Attempt {
+enum SyncAttempt {
     #[default]
     None,
     Running(Vec<RenderId>),
@@ -40,32 +41,32 @@ enum Attempt {
 impl Deploying {
     pub fn observe(&mut self, is_syncing: bool, now: Instant) {
         match (self.syncing_since(), is_syncing) {
-            (None, true) => self.activity = Activity::Syncing { since: now },
-            (Some(_), false) => self.activity = Activity::Synced { at: now },
+            (None, true) => self.activity = SyncActivity::Syncing { since: now },
+            (Some(_), false) => self.activity = SyncActivity::Synced { at: now },
             _ => {}
         }
     }
 
     pub fn syncing_since(&self) -> Option<Instant> {
         match self.activity {
-            Activity::Syncing { since } => Some(since),
+            SyncActivity::Syncing { since } => Some(since),
             _ => None,
         }
     }
 
-    /// The last time at which the Application was syncing.
+    /// Returns the last time at which the Application was syncing.
     pub fn synced_at(&self, now: Instant) -> Option<Instant> {
         match self.activity {
-            Activity::NeverSeenSyncing => None,
-            Activity::Syncing { .. } => Some(now),
-            Activity::Synced { at } => Some(at),
+            SyncActivity::NeverSeenSyncing => None,
+            SyncActivity::Syncing { .. } => Some(now),
+            SyncActivity::Synced { at } => Some(at),
         }
     }
 
     pub fn sync_ended(&mut self, postponed: bool, now: Instant) {
         self.attempt = match std::mem::take(&mut self.attempt) {
-            Attempt::Running(renders) if !postponed => Attempt::Done(renders),
-            _ => Attempt::Postponed(now + SYNC_RETRY),
+            SyncAttempt::Running(renders) if !postponed => SyncAttempt::Done(renders),
+            _ => SyncAttempt::Postponed(now + SYNC_RETRY),
         };
     }
 
@@ -75,12 +76,12 @@ impl Deploying {
         name: &ApplicationName,
         snapshot: &ApplicationSnapshot,
         mut records: Vec<&mut Record>,
-        review: &mut Review<'_>,
+        review: &mut ReviewContext<'_>,
     ) {
-        if let Attempt::Done(renders) = &self.attempt {
+        if let SyncAttempt::Done(renders) = &self.attempt {
             let done = records.iter_mut().filter(|record| renders.contains(&record.render.id));
             done.for_each(|record| record.status.undeployed = None);
-            self.attempt = Attempt::None;
+            self.attempt = SyncAttempt::None;
         }
         // One refresh renders all of an Application's sources, and one sync deploys them.
         if records.iter().any(|record| record.status.unconfirmed) {
@@ -96,7 +97,7 @@ impl Deploying {
         // A change in a hook, or one that self-healing has applied without the hooks, leaves the Application in sync.
         let has_changed = records.iter().any(|record| record.status.undeployed.is_some_and(Reason::changes_output));
         if snapshot.is_automated && snapshot.on_change == OnChange::Sync && (has_changed || snapshot.is_out_of_sync) {
-            self.attempt = Attempt::Running(records.iter().map(|record| record.render.id).collect());
+            self.attempt = SyncAttempt::Running(records.iter().map(|record| record.render.id).collect());
             return review.act(Action::Sync(name.clone()));
         }
         if snapshot.is_automated && snapshot.is_out_of_sync && !snapshot.heals_itself {
@@ -108,16 +109,16 @@ impl Deploying {
         records.into_iter().for_each(|record| record.status.undeployed = None);
     }
 
-    fn is_ready(&self, review: &mut Review<'_>) -> bool {
+    fn is_ready(&self, review: &mut ReviewContext<'_>) -> bool {
         let may_attempt = match self.attempt {
-            Attempt::Running(_) => false,
-            Attempt::Postponed(until) => review.has_reached(until),
-            Attempt::None | Attempt::Done(_) => true,
+            SyncAttempt::Running(_) => false,
+            SyncAttempt::Postponed(until) => review.has_reached(until),
+            SyncAttempt::None | SyncAttempt::Done(_) => true,
         };
         let is_compared = match self.activity {
-            Activity::NeverSeenSyncing => true,
-            Activity::Syncing { .. } => false,
-            Activity::Synced { at } => review.has_reached(at + COMPARISON_TIME),
+            SyncActivity::NeverSeenSyncing => true,
+            SyncActivity::Syncing { .. } => false,
+            SyncActivity::Synced { at } => review.has_reached(at + COMPARISON_TIME),
         };
         may_attempt && is_compared && !review.common.paused
     }

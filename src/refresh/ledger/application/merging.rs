@@ -1,19 +1,19 @@
-//! Merging the renders of one cache entry into its record, when this replica and others write to it.
+//! This module merges the renders of one cache entry into its record, which this replica and others write to.
 
 use std::time::{Duration, Instant};
 
 use super::ApplicationState;
 use crate::refresh::ledger::tracked::TrackedRecord;
-use crate::refresh::ledger::{Action, Common, Finished};
-use crate::refresh::record::{Outcome, Reason, Record, RecordKey, Status, Stored};
+use crate::refresh::ledger::{Action, CommonState, Finished};
+use crate::refresh::record::{Outcome, Reason, Record, RecordKey, Status, StoredRecord};
 use crate::refresh::timing::CACHING_TIME;
 
 impl ApplicationState {
-    /// Makes a render of this replica's the record of its entry.
-    pub fn rendered(&mut self, finished: Finished, common: &mut Common, now: Instant) {
+    /// Makes a render that has ended on this replica the record of its cache entry.
+    pub fn rendered(&mut self, finished: Finished, common: &mut CommonState, now: Instant) {
         let Finished { render, started, hard_refresh, refusal } = finished;
         let name = RecordKey::of(&render.entry).name;
-        // The runner reports what it is not sure that the broker has seen.
+        // A render can arrive twice, because the runner reports it again if unsure that the broker has seen it.
         if self.records.get(&name).is_some_and(|known| known.record.render.id == render.id) {
             return common.actions.push(Action::Release(render.id));
         }
@@ -53,9 +53,15 @@ impl ApplicationState {
         self.unsettled_at = now;
     }
 
-    /// Takes in what the API server has after a write, which another's write may have beaten.
-    pub fn written(&mut self, key: RecordKey, stored: Option<Box<Stored>>, common: &mut Common, now: Instant) {
-        // If the watch has shown the record's end meanwhile, this answer would bring it back for ever.
+    /// Applies what the API server has after a write. Another replica's write may have won.
+    pub fn written(
+        &mut self,
+        key: RecordKey,
+        stored: Option<Box<StoredRecord>>,
+        common: &mut CommonState,
+        now: Instant,
+    ) {
+        // If the watch has meanwhile shown that the record is deleted, this answer would bring it back for ever.
         let Some(known) = self.records.get_mut(&key.name).filter(|known| known.writer.is_running()) else { return };
         // An answer that is older than what the write named shows that etcd was restored.
         if stored.as_ref().is_some_and(|answer| Some(answer.version) < known.writer.replaces()) {
@@ -72,14 +78,20 @@ impl ApplicationState {
     }
 
     /// Notes that etcd has gone back to a snapshot. Argo CD's cache has not, so what is in memory is the better record.
-    pub fn store_restored(&mut self, common: &Common) {
+    pub fn store_restored(&mut self, common: &CommonState) {
         for tracked in self.records.values_mut() {
             forget_stored_copy(tracked, common);
         }
     }
 
-    /// Takes in what the API server has.
-    pub fn stored(&mut self, key: RecordKey, stored: Option<Box<Stored>>, common: &mut Common, now: Instant) {
+    /// Applies the record as the API server has it, or its deletion.
+    pub fn stored(
+        &mut self,
+        key: RecordKey,
+        stored: Option<Box<StoredRecord>>,
+        common: &mut CommonState,
+        now: Instant,
+    ) {
         let Some(stored) = stored.map(|stored| *stored) else { return self.removed(&key, common) };
         let Some(mut known) = self.records.remove(&key.name) else {
             return self.accept(key, stored, None, common, now);
@@ -104,12 +116,12 @@ impl ApplicationState {
         self.records.insert(key.name, known);
     }
 
-    fn removed(&mut self, key: &RecordKey, common: &mut Common) {
+    fn removed(&mut self, key: &RecordKey, common: &mut CommonState) {
         let Some(known) = self.records.get_mut(&key.name) else { return };
         if known.is_new() {
             known.stored = None;
         } else if let Some(mut known) = self.records.remove(&key.name) {
-            let_go(&mut known, common);
+            retire(&mut known, common);
         }
     }
 
@@ -117,9 +129,9 @@ impl ApplicationState {
     fn accept(
         &mut self,
         key: RecordKey,
-        stored: Stored,
+        stored: StoredRecord,
         known: Option<TrackedRecord>,
-        common: &mut Common,
+        common: &mut CommonState,
         now: Instant,
     ) {
         let mut tracked = TrackedRecord::from_stored(stored, now);
@@ -129,7 +141,7 @@ impl ApplicationState {
                 tracked.writer = known.writer;
                 tracked.moved_to = known.moved_to;
                 tracked.usage = known.usage;
-                let_go(&mut known, common);
+                retire(&mut known, common);
             }
             known => {
                 if let Some(known) = known {
@@ -152,12 +164,12 @@ impl ApplicationState {
         self.records.insert(key.name, Box::new(tracked));
     }
 
-    fn replace(&mut self, mut earlier: TrackedRecord, later: &mut TrackedRecord, common: &mut Common) {
+    fn replace(&mut self, mut earlier: TrackedRecord, later: &mut TrackedRecord, common: &mut CommonState) {
         if earlier.is_stale() && (!later.is_stale() || later.record.status.hard_refresh.is_some()) {
             self.refreshing.answered();
         }
         later.writer = earlier.writer;
-        let_go(&mut earlier, common);
+        retire(&mut earlier, common);
     }
 
     fn keeps_previews_apart(&self) -> bool {
@@ -212,16 +224,16 @@ impl ApplicationState {
     }
 }
 
-/// Ends what this replica does for a render.
-pub fn let_go(tracked: &mut TrackedRecord, common: &mut Common) {
+/// Releases the render's output and, if this replica holds the record, has the runner forget the render's source.
+pub fn retire(tracked: &mut TrackedRecord, common: &mut CommonState) {
     tracked.release(&mut common.actions);
     if tracked.record.status.holder == common.replicas.me() {
         common.actions.push(Action::Forget(tracked.record.render.id));
     }
 }
 
-/// Has this replica's own record written anew, and lets another's be replaced by whatever the API server shows next.
-fn forget_stored_copy(tracked: &mut TrackedRecord, common: &Common) {
+/// Makes this replica write its own record anew. Another's record is replaced by whatever the API server shows next.
+fn forget_stored_copy(tracked: &mut TrackedRecord, common: &CommonState) {
     if tracked.record.status.holder == common.replicas.me() {
         tracked.stored = None;
     } else {

@@ -1,4 +1,4 @@
-//! All that is known of one Application, and what follows from it.
+//! This module holds all that is known of one Application, and decides what to do for it.
 
 mod claiming;
 mod deploying;
@@ -16,36 +16,36 @@ use watching::Obstacle;
 
 use super::coverage::Coverage;
 use super::pace::back_off;
-use super::tracked::{Records, TrackedRecord, Usage};
-use super::{Action, Review, Verdict, Warning, WatchKey};
+use super::tracked::{EntryUsage, Records, TrackedRecord};
+use super::{Action, ReviewContext, Verdict, Warning, WatchKey};
 use crate::argocd::{ApplicationName, CacheScope, OnChange};
 use crate::refresh::record::{Outcome, Reason, RecordKey, RenderId, Staleness, State};
 use crate::refresh::snapshot::ApplicationSnapshot;
 use crate::refresh::timing::{CACHING_TIME, FIRST_FLAPPING_DELAY, GAP_DELAY, LONGEST_CACHING_TIME, RENEWAL_RETRY};
 
-/// So many self-caused refreshes in a row are flapping.
+/// An Application is flapping after this many self-caused refreshes in a row.
 const FLAPPING: u32 = 3;
-/// A loop through a controller or another Application looks like a busy input, so it takes many more.
+/// A loop through a controller or another Application looks like a busy input, so it takes many more refreshes.
 const FLAPPING_THROUGH_OTHERS: u32 = 100;
 
 pub struct ApplicationState {
     name: ApplicationName,
-    /// `None` if there is no such Application.
+    /// This is `None` if the Application does not exist.
     snapshot: Option<ApplicationSnapshot>,
-    /// `None` while its project or Argo CD's settings are not known.
+    /// This is `None` while the Application's project or Argo CD's settings are not known.
     scope: Option<CacheScope>,
-    /// When the Application's sources, their revisions or their records last changed.
+    /// The Application's sources, their revisions or their records last changed at this time.
     unsettled_at: Instant,
-    /// Whether the last review found a cache entry in use that no record describes.
+    /// Says whether the last review found a cache entry in use that no record describes.
     has_gap: bool,
     pub records: Records,
     watching: BTreeSet<Arc<WatchKey>>,
     pub refreshing: Refreshing,
     deploying: Deploying,
-    /// Refused lookups, by record. The Application is told of one only if it turns out to use that record.
+    /// Holds refused lookups by record name. One is announced only if the Application turns out to use its record.
     refusals: BTreeMap<String, String>,
     obstacle: Option<Obstacle>,
-    /// Since when it has been waiting for a trial or a refresh.
+    /// The Application has been waiting for a trial or a refresh since this time.
     pub waiting_since: Option<Instant>,
     pub alarm: Option<Instant>,
 }
@@ -73,12 +73,12 @@ impl ApplicationState {
         self.snapshot.is_none() && self.records.is_empty()
     }
 
-    /// Takes in the Application as it is now, or `None` if it is gone.
+    /// Notes the Application as it is now, or `None` if it is gone.
     pub fn observe(&mut self, snapshot: Option<ApplicationSnapshot>, now: Instant) {
         self.refreshing.observe(snapshot.as_ref(), now);
         self.deploying.observe(snapshot.as_ref().is_some_and(|snapshot| snapshot.is_syncing), now);
         match (&self.snapshot, &snapshot) {
-            (Some(_), None) => self.records.values_mut().for_each(|tracked| tracked.usage = Usage::Obsolete),
+            (Some(_), None) => self.records.values_mut().for_each(|tracked| tracked.usage = EntryUsage::Obsolete),
             (Some(old), Some(new)) if old.sources == new.sources && old.shows_our_error == new.shows_our_error => {}
             _ => {
                 self.unsettled_at = now;
@@ -105,7 +105,7 @@ impl ApplicationState {
     }
 
     /// Decides all that is to be done for the Application now.
-    pub fn review(&mut self, review: &mut Review<'_>) {
+    pub fn review(&mut self, review: &mut ReviewContext<'_>) {
         self.scope = self.snapshot.as_ref().and_then(|snapshot| review.policy.cache_scope(&snapshot.project));
         let coverage = self.coverage(review);
         self.has_gap = coverage.has_gap;
@@ -135,8 +135,8 @@ impl ApplicationState {
         self.records.values().map(Box::as_ref).filter(|tracked| tracked.usage.is_in_use())
     }
 
-    /// Notes which renders Argo CD has cached by now. Its word counts for more than our side of the call.
-    fn confirm(&mut self, review: &mut Review<'_>) {
+    /// Notes which renders Argo CD has cached by now. The Application's status outranks the outcome that we saw.
+    fn confirm(&mut self, review: &mut ReviewContext<'_>) {
         let delay = if self.refreshing.is_running() { LONGEST_CACHING_TIME } else { CACHING_TIME };
         let is_error_explained = self.is_error_explained();
         for tracked in self.records.values_mut() {
@@ -164,8 +164,8 @@ impl ApplicationState {
         self.in_use().any(|tracked| tracked.record.render.outcome != Outcome::Rendered)
     }
 
-    /// Has the sources rendered again whose certificates are due for renewal.
-    fn renew(&mut self, review: &mut Review<'_>) {
+    /// Marks the records stale whose certificates are due for renewal.
+    fn renew(&mut self, review: &mut ReviewContext<'_>) {
         let in_use: Vec<_> = held_in_use(&mut self.records, review).collect();
         for tracked in in_use {
             let render = &tracked.record.render;
@@ -180,7 +180,7 @@ impl ApplicationState {
     }
 
     /// Tells the Application's owner of refused lookups, and once of each kind of notice.
-    fn announce(&mut self, review: &mut Review<'_>) {
+    fn announce(&mut self, review: &mut ReviewContext<'_>) {
         let mut warnings = Vec::new();
         self.refusals.retain(|name, refusal| match self.records.get(name) {
             Some(tracked) if tracked.usage.is_in_use() => {
@@ -201,8 +201,8 @@ impl ApplicationState {
         }
     }
 
-    /// The most pressing reason for a refresh, and the earliest time for it.
-    fn wanted_refresh(&mut self, coverage: &Coverage, review: &mut Review<'_>) -> Option<(Instant, Staleness)> {
+    /// Returns the most pressing reason for a refresh, and the earliest time for that refresh.
+    fn wanted_refresh(&mut self, coverage: &Coverage, review: &mut ReviewContext<'_>) -> Option<(Instant, Staleness)> {
         let mut wanted = Vec::new();
         let in_use: Vec<_> = held_in_use(&mut self.records, review).collect();
         for tracked in in_use {
@@ -236,7 +236,12 @@ impl ApplicationState {
         self.snapshot.as_ref().is_some_and(|snapshot| snapshot.shows_our_error) && !self.is_error_explained()
     }
 
-    fn refresh(&mut self, wanted: Option<(Instant, Staleness)>, obstacle: Option<Obstacle>, review: &mut Review<'_>) {
+    fn refresh(
+        &mut self,
+        wanted: Option<(Instant, Staleness)>,
+        obstacle: Option<Obstacle>,
+        review: &mut ReviewContext<'_>,
+    ) {
         if let (Some(Obstacle::Missing(object)), Some((_, staleness))) = (&obstacle, &wanted)
             && obstacle != self.obstacle
         {
@@ -251,7 +256,7 @@ impl ApplicationState {
     }
 
     /// Saves, deletes or adopts each record.
-    fn store(&mut self, coverage: &Coverage, review: &mut Review<'_>) {
+    fn store(&mut self, coverage: &Coverage, review: &mut ReviewContext<'_>) {
         let expired = self.expired(coverage, review);
         let states: Vec<_> = self.records.values().map(|tracked| self.state(tracked, review.common.paused)).collect();
         for (tracked, state) in self.records.values_mut().zip(states) {
@@ -267,7 +272,7 @@ impl ApplicationState {
                 tracked.record.status.reads = tracked.record.render.reads.len();
                 tracked.save(&key, review);
             } else if tracked.delete(&key, review) {
-                merging::let_go(tracked, review.common);
+                merging::retire(tracked, review.common);
                 return false;
             }
             true
@@ -291,7 +296,10 @@ impl ApplicationState {
     }
 }
 
-fn held_in_use<'a>(records: &'a mut Records, review: &Review<'_>) -> impl Iterator<Item = &'a mut TrackedRecord> {
+fn held_in_use<'a>(
+    records: &'a mut Records,
+    review: &ReviewContext<'_>,
+) -> impl Iterator<Item = &'a mut TrackedRecord> {
     records.values_mut().map(Box::as_mut).filter(|tracked| review.holds(tracked) && tracked.usage.is_in_use())
 }
 

@@ -1,4 +1,4 @@
-//! Watching what an Application's records have read, and telling its own objects' comings and goings from changes.
+//! This module watches what an Application's records have read. The deletion of an own object counts as no change.
 //!
 //! Argo CD's cache may hold the only copy of a generated password. A refresh while its Secret is absent would lose it.
 
@@ -8,12 +8,12 @@ use std::time::Instant;
 
 use super::ApplicationState;
 use crate::argocd::OnChange;
-use crate::refresh::ledger::Review;
+use crate::refresh::ledger::ReviewContext;
 use crate::refresh::ledger::watches::name_of;
 use crate::refresh::record::{Outcome, Reason, Record, RecordKey};
-use crate::refresh::timing::SYNC_PATIENCE;
+use crate::refresh::timing::LONGEST_SYNC_WAIT;
 
-/// Why a refresh that is wanted must not be asked for yet.
+/// Says why a refresh that is wanted must not be asked for yet.
 #[derive(PartialEq)]
 pub enum Obstacle {
     /// The Application has Argo CD's annotation `skip-reconcile`.
@@ -27,8 +27,8 @@ pub enum Obstacle {
 }
 
 impl ApplicationState {
-    /// Watches what the records in use have read, and has those tried whose reads have changed.
-    pub(super) fn watch(&mut self, review: &mut Review<'_>) {
+    /// Watches what the records in use have read, and queues a trial for each record whose reads have changed.
+    pub(super) fn watch(&mut self, review: &mut ReviewContext<'_>) {
         let follows_changes = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.on_change != OnChange::Ignore);
         let awaits_sync = self.sync_deadline().is_some_and(|deadline| !review.has_reached(deadline));
         let mut watching = BTreeSet::new();
@@ -71,13 +71,13 @@ impl ApplicationState {
         self.watching = watching;
     }
 
-    /// One refresh renders all of an Application's sources, so the records of other replicas count too.
-    pub(super) fn obstacle(&self, reason: Reason, review: &mut Review<'_>) -> Option<Obstacle> {
+    /// Returns what holds the refresh back. One refresh renders all sources, so other replicas' records count too.
+    pub(super) fn obstacle(&self, reason: Reason, review: &mut ReviewContext<'_>) -> Option<Obstacle> {
         let snapshot = self.snapshot.as_ref()?;
         if snapshot.skips_reconcile {
             return Some(Obstacle::NotReconciled);
         }
-        // The cached manifests are for another place, or an error has taken their place. Waiting would save nothing.
+        // Waiting would save nothing if the cached manifests are for another place, or an error has replaced them.
         if reason == Reason::Moved || snapshot.shows_our_error {
             return None;
         }
@@ -89,11 +89,14 @@ impl ApplicationState {
             return Some(if snapshot.is_syncing { Obstacle::Sync } else { Obstacle::Missing(missing) });
         }
         let mut reads = self.in_use().flat_map(|tracked| tracked.watch_keys());
-        reads.any(|(key, read)| read.is_own && review.common.watches.is_starting(&key)).then_some(Obstacle::Unobserved)
+        if reads.any(|(key, read)| read.is_own && review.common.watches.is_starting(&key)) {
+            return Some(Obstacle::Unobserved);
+        }
+        None
     }
 
-    /// A source has several records after the cluster's API versions have changed. An object that only an older one
-    /// holds has been pruned on purpose, and no sync would bring it back.
+    /// Returns whether the record's source has a newer record, as it does after the cluster's API versions have
+    /// changed. An object that only the older record holds has been pruned on purpose, and no sync would bring it back.
     fn has_later_render(&self, record: &Record) -> bool {
         let source_of = |record: &Record| record.status.claim.as_ref().map(|claim| claim.source);
         let mut others = self.in_use().map(|tracked| &tracked.record);
@@ -101,9 +104,10 @@ impl ApplicationState {
             .any(|other| source_of(other) == source_of(record) && other.render.finished_at > record.render.finished_at)
     }
 
-    /// Until when to wait for a running sync, if the templates would see it half done.
+    /// Returns until when to wait for a running sync, if the templates would see that sync half done.
     pub(super) fn sync_deadline(&self) -> Option<Instant> {
         let since = self.deploying.syncing_since()?;
-        self.in_use().any(|tracked| tracked.record.render.findings.awaits_sync).then_some(since + SYNC_PATIENCE)
+        let awaits_sync = self.in_use().any(|tracked| tracked.record.render.findings.awaits_sync);
+        awaits_sync.then_some(since + LONGEST_SYNC_WAIT)
     }
 }

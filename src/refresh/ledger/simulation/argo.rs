@@ -1,4 +1,4 @@
-//! Argo CD as far as its cache goes: what it renders, what it keeps, and which requests it loses.
+//! This module models Argo CD's cache: what Argo CD renders, what it keeps, and which requests it loses.
 
 use std::time::Duration;
 
@@ -18,14 +18,14 @@ pub struct Application {
     /// Stands for the UID and the destination.
     placement: u64,
     project: u64,
-    /// Has `manifest-generate-paths`.
+    /// Stands for the annotation `manifest-generate-paths`.
     moves_entries: bool,
-    /// The template in each commit.
+    /// Holds the template of each commit.
     commits: Vec<u64>,
     head: u64,
     /// Stands for the API versions of its cluster.
     capabilities: u64,
-    /// The revision in the status, unless that shows an error.
+    /// Holds the revision in the status, unless the status shows an error.
     compared: Option<u64>,
     shows_our_error: bool,
     wants_refresh: bool,
@@ -52,11 +52,11 @@ pub struct CacheKey {
 pub struct Cached {
     output: Output,
     project: u64,
-    /// Failed renders in a row. From three on, the error is cached.
+    /// Counts the failed renders in a row. From three on, the error is cached.
     failures: u32,
 }
 
-/// How the repo server's call of the plugin ended.
+/// Says how the repo server's call of the plugin ended.
 pub enum Generated {
     Output(Output),
     /// The whole pod died, so the repo server has cached nothing.
@@ -64,7 +64,7 @@ pub enum Generated {
 }
 
 impl World {
-    pub fn found(&mut self, index: usize) {
+    pub fn init_application(&mut self, index: usize) {
         let template = self.pick(4) as u64;
         let moves_entries = self.pick(2) == 0;
         self.applications[index] = Application { commits: vec![template], moves_entries, ..Application::default() };
@@ -79,7 +79,8 @@ impl World {
 
     pub fn create(&mut self, index: usize) {
         if !self.applications[index].exists {
-            // The one known gap: an Application with moving entries cannot know what an earlier one of its name has left.
+            // The ledger has one known flaw, which is left out here: an Application with moving entries cannot know
+            // what an earlier Application of its name has left in the cache.
             let Application { moves_entries, head, .. } = self.applications[index];
             self.cache.retain(|key, _| key.application != index || key.revision == head || !moves_entries);
             let placement = self.serial();
@@ -110,7 +111,7 @@ impl World {
         commits.len() as u64 - 1
     }
 
-    /// A rollback, or the merge of what was previewed.
+    /// Models a rollback, or the merge of what was previewed.
     pub fn go_to_earlier_revision(&mut self, index: usize) {
         let revision = self.pick(self.applications[index].commits.len()) as u64;
         self.edit(index, "an earlier revision", |application| application.head = revision);
@@ -153,7 +154,7 @@ impl World {
         });
     }
 
-    /// What was cached for the old versions is never used again.
+    /// Adds a CRD to the cluster. What was cached for the old API versions is never used again.
     pub fn define_kind(&mut self, index: usize) {
         self.cache.retain(|key, _| key.application != index);
         self.edit(index, "a new CRD", |application| application.capabilities += 1);
@@ -221,7 +222,7 @@ impl World {
         });
     }
 
-    /// The repo server: answers from the cache, or renders and caches.
+    /// Models the repo server, which answers from the cache, or renders and caches.
     fn manifests(
         &mut self,
         key: CacheKey,
@@ -234,7 +235,7 @@ impl World {
         match cached {
             Some(Cached { failures: 0, output, .. }) => answer(self, Generated::Output(output)),
             Some(Cached { failures: 3.., .. }) => answer(self, Generated::Output(None)),
-            // After a failure it answers with the last good manifests, and cancels the render unless that is quick.
+            // After a failure Argo CD answers with the last good manifests, and cancels all but a quick render.
             Some(Cached { output: output @ Some(_), .. }) => {
                 let is_cancelled = self.pick(2) == 0;
                 self.render_and_cache(key, target, is_cancelled, |_, _| ());

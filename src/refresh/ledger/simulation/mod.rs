@@ -1,4 +1,4 @@
-//! Random histories of a cluster, an Argo CD and several replicas, each replica with a real ledger.
+//! The simulation runs random histories of a cluster, an Argo CD and several replicas, each with a real ledger.
 //!
 //! All that the ledger talks to is modelled with the faults that the real thing has. Whatever happens, once things have
 //! calmed down Argo CD must have cached what a render would give now, and once the Applications are gone nothing may be
@@ -22,7 +22,7 @@ fn the_cache_ends_current_and_nothing_leaks() {
     let seeds = seed.map_or(1..=histories, |seed| seed..=seed);
     let is_traced = seed.is_some();
     let failures: Vec<_> =
-        seeds.filter_map(|seed| Some(format!("seed {seed}: {}", live(seed, is_traced).err()?))).collect();
+        seeds.filter_map(|seed| Some(format!("seed {seed}: {}", run_history(seed, is_traced).err()?))).collect();
     assert!(
         failures.is_empty(),
         "{} histories went wrong:\n{}",
@@ -31,7 +31,7 @@ fn the_cache_ends_current_and_nothing_leaks() {
     );
 }
 
-fn live(seed: u64, is_traced: bool) -> Result<(), String> {
+fn run_history(seed: u64, is_traced: bool) -> Result<(), String> {
     let mut world = World::new(seed, is_traced);
     for _ in 0..INCIDENTS {
         incident(&mut world);

@@ -1,4 +1,4 @@
-//! A replica: a ledger, the tasks that obey it, and its runner.
+//! This module models a replica: a ledger, the tasks that carry out its actions, and its runner.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::argocd::{CacheEntry, Digest};
 use crate::cluster::Query;
 use crate::refresh::ledger::tests::{Permissive, settings};
 use crate::refresh::ledger::{Action, Event, Finished, Ledger, Verdict, WatchKey};
-use crate::refresh::record::{Outcome, Record, RecordKey, Render, RenderId, Stored};
+use crate::refresh::record::{Outcome, Record, RecordKey, Render, RenderId, StoredRecord};
 
 type Continuation = Box<dyn FnOnce(&mut World, bool)>;
 
@@ -21,11 +21,11 @@ pub struct Replica {
     ledger: Ledger,
     alarm: Option<Instant>,
     watches: BTreeSet<Arc<WatchKey>>,
-    /// When each stream's last event arrives. Events keep their order within a stream only.
+    /// Says when each stream's last event arrives. Events keep their order within a stream only.
     streams: [Instant; 4],
-    /// Each kept source's template and output.
+    /// Holds each kept source's template and output.
     kept: BTreeMap<RenderId, (u64, Output)>,
-    /// The renders that wait for their records. They are told whether the replica has lived to release them.
+    /// These renders wait for their records. They are told whether the replica has lived to release them.
     waiting: BTreeMap<RenderId, Continuation>,
 }
 
@@ -75,7 +75,7 @@ impl World {
         self.at(self.now + Duration::from_secs(5), move |world| world.renew_lease(process));
     }
 
-    /// Kills a replica. The next has an empty disk, and half the time the same name.
+    /// Kills a replica. Its successor has an empty disk, and half the time the same name.
     pub fn crash(&mut self, index: usize) {
         let dead = self.replicas.remove(index);
         self.trace(format_args!("{} dies", dead.name));
@@ -84,7 +84,7 @@ impl World {
         dead.waiting.into_values().for_each(|render| render(self, false));
     }
 
-    /// A rolling update.
+    /// Stops a replica gracefully, as a rolling update does.
     pub fn stop(&mut self, index: usize) {
         let process = self.replicas[index].process;
         let name = self.replicas[index].name.clone();
@@ -198,10 +198,10 @@ impl World {
             assert!(moment > self.now, "the ledger would spin");
             self.at(moment, move |world| world.decide(process));
         }
-        actions.into_iter().for_each(|action| self.obey(index, action));
+        actions.into_iter().for_each(|action| self.execute(index, action));
     }
 
-    fn obey(&mut self, index: usize, action: Action) {
+    fn execute(&mut self, index: usize, action: Action) {
         self.trace(format_args!("  {} does {action:?}", self.replicas[index].name));
         let process = self.replicas[index].process;
         match action {
@@ -242,7 +242,7 @@ impl World {
             if world.records.get(&key).map(|stored| stored.version) == version {
                 let version = world.serial();
                 match record {
-                    Some(record) => world.records.insert(key.clone(), Stored { version, record }),
+                    Some(record) => world.records.insert(key.clone(), StoredRecord { version, record }),
                     None => world.records.remove(&key),
                 };
                 world.broadcast(Event::Stored(key.clone(), world.records.get(&key).cloned().map(Box::new)));

@@ -1,4 +1,4 @@
-//! The simulation's clock, and the cluster's data.
+//! This module holds the simulation's clock and the cluster's data.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use super::argo::{Application, CacheKey, Cached};
 use super::replica::Replica;
 use crate::cluster::{Cause, Fingerprint, Observation, Query, ReadError};
 use crate::refresh::ledger::Event;
-use crate::refresh::record::{Read, RecordKey, Stored};
+use crate::refresh::record::{Read, RecordKey, StoredRecord};
 
 pub const APPLICATIONS: usize = 2;
 pub const OBJECTS: usize = 3;
@@ -25,24 +25,24 @@ pub struct World {
     serial: u64,
     is_traced: bool,
 
-    /// Each object's version and the field that is read, if it exists.
+    /// Holds each object's version and the field that is read, if the object exists.
     objects: [Option<(u64, u64)>; OBJECTS],
     is_granted: bool,
     pub is_paused: bool,
-    /// Whether requests are lost and writes fail now and then.
+    /// While this is set, requests are lost and writes fail now and then.
     pub is_faulty: bool,
-    pub records: BTreeMap<RecordKey, Stored>,
+    pub records: BTreeMap<RecordKey, StoredRecord>,
     pub leases: BTreeSet<String>,
 
     pub applications: [Application; APPLICATIONS],
     pub cache: BTreeMap<CacheKey, Cached>,
-    /// Whether the projects have a signature policy, which gives previews cache entries of their own.
+    /// Says whether the projects have a signature policy, which gives previews cache entries of their own.
     pub verifies_signatures: bool,
     pub refreshes: usize,
     pub replicas: Vec<Replica>,
 }
 
-/// What a render gives: the value of each object that it read, or nothing if it was refused.
+/// A render gives the value of each object that it read, or `None` if it was refused.
 pub type Output = Option<Vec<Option<u64>>>;
 
 impl World {
@@ -68,7 +68,7 @@ impl World {
             replicas: Vec::new(),
         };
         (0..2).for_each(|index| world.start_replica(index, None));
-        (0..APPLICATIONS).for_each(|application| world.found(application));
+        (0..APPLICATIONS).for_each(|application| world.init_application(application));
         world
     }
 
@@ -169,7 +169,7 @@ impl World {
         self.is_granted.then(|| self.objects[object].map(of).unwrap_or_default())
     }
 
-    /// Renders a template. The first reads nothing, and what the last reads next depends on what it has read.
+    /// Renders one of four templates. The first reads nothing, and the last one's second read depends on its first.
     pub fn render(&self, template: u64) -> (Output, Vec<Read>) {
         let first = self.objects[0].map_or(0, |(_, value)| value as usize);
         let objects = [vec![], vec![0], vec![1, 2], vec![0, 1 + first % 2]][template as usize % 4].clone();

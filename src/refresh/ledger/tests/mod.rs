@@ -1,17 +1,17 @@
-//! What the simulation cannot see in a history's end: how soon and how often the ledger acts.
+//! These tests check what the simulation cannot see at the end of a history: how soon and how often the ledger acts.
 
-mod argo_cds_word;
+mod application_status;
 mod own_objects;
 mod pace;
 mod records;
-mod telling;
+mod warnings;
 
 use std::collections::BTreeSet;
 
 use super::*;
 use crate::argocd::{CacheEntry, CacheScope, Digest};
 use crate::cluster::{Fingerprint, Observation, Query};
-use crate::refresh::record::{Findings, HardRefresh, Outcome, Read, Reason, Record, Render, State, Stored};
+use crate::refresh::record::{Findings, HardRefresh, Outcome, Read, Reason, Record, Render, State, StoredRecord};
 use crate::refresh::snapshot::{ApplicationSnapshot, SourceSnapshot};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ pub fn entry() -> CacheEntry {
     CacheEntry { target_revision: "HEAD".into(), ..CacheEntry::default() }
 }
 
-/// An Application whose one source [`entry`] describes.
+/// Returns an Application whose one source [`entry`] describes.
 pub fn snapshot() -> ApplicationSnapshot {
     let location = entry().location();
     let target_revision = entry().target_revision;
@@ -47,15 +47,15 @@ pub fn snapshot() -> ApplicationSnapshot {
     }
 }
 
-/// A ledger whose writes succeed and whose trials are answered at once, and what it has done when.
+/// Runs a ledger whose writes succeed and whose trials are answered at once, and records what it does and when.
 struct Fixture {
     ledger: Ledger,
     began: Instant,
     now: Instant,
     serial: u64,
-    /// The Application `shop`.
+    /// Holds the Application `shop`.
     shop: ApplicationSnapshot,
-    /// What each further render finds.
+    /// Each further render reports these findings.
     findings: Findings,
     verdict: Verdict,
     trials: Vec<(Duration, ApplicationName)>,
@@ -129,18 +129,21 @@ impl Fixture {
     fn note(&mut self, events: impl IntoIterator<Item = Event>) {
         events.into_iter().for_each(|event| self.ledger.note(event, self.now));
         let actions = self.ledger.decide(self.now, &Permissive(false));
-        let answers: Vec<_> = actions.into_iter().filter_map(|action| self.obey(action)).collect();
+        let answers: Vec<_> = actions.into_iter().filter_map(|action| self.execute(action)).collect();
         if !answers.is_empty() {
             self.note(answers);
         }
     }
 
-    fn obey(&mut self, action: Action) -> Option<Event> {
+    fn execute(&mut self, action: Action) -> Option<Event> {
         self.serial += 1;
         match action {
             Action::Save { key, record, .. } => {
                 self.saved = Some((*record).clone());
-                return Some(Event::Written(key, Some(Box::new(Stored { version: self.serial, record: *record }))));
+                return Some(Event::Written(
+                    key,
+                    Some(Box::new(StoredRecord { version: self.serial, record: *record })),
+                ));
             }
             Action::Trial { key, id, .. } => {
                 self.trials.push((self.now - self.began, key.application.clone()));
@@ -167,7 +170,7 @@ impl Fixture {
         self.note([
             Event::Time(Timestamp::UNIX_EPOCH + (self.now - self.began)),
             Event::Application(key.application.clone(), Some(self.shop.clone())),
-            Event::Stored(key, Some(Box::new(Stored { version: self.serial, record }))),
+            Event::Stored(key, Some(Box::new(StoredRecord { version: self.serial, record }))),
             Event::ApplicationsListed,
             Event::RecordsListed,
         ]);

@@ -1,4 +1,4 @@
-//! No refresh takes the only copy of an own object from Argo CD's cache.
+//! These tests check that no refresh takes the only copy of an own object from Argo CD's cache.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! How soon and how often trials and refreshes come.
+//! These tests check how soon and how often trials and refreshes come.
 
 use super::*;
 use crate::cluster::{Cause, ReadError};

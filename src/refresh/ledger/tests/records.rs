@@ -1,4 +1,4 @@
-//! Which record describes an entry, and how it is stored.
+//! These tests check which record describes an entry, and how it is stored.
 
 use serde::Deserialize;
 
@@ -110,7 +110,7 @@ fn the_record_in_memory_replaces_the_one_that_a_restored_etcd_brings_back() {
             _ => None,
         })
     };
-    let restored = |version| Some(Box::new(Stored { version, record: old.clone() }));
+    let restored = |version| Some(Box::new(StoredRecord { version, record: old.clone() }));
     assert_eq!(next_write(Event::StoreRestored), Some((new.render.id, None)));
     assert_eq!(next_write(Event::Written(key.clone(), restored(70))), Some((new.render.id, Some(70))));
     // A write can also be the first to show a restore.

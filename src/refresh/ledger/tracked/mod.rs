@@ -1,6 +1,7 @@
-//! One record in the ledger, and the states that it goes through.
+//! This module tracks one record in the ledger through the states that it can have.
 //!
-//! [`Usage`] says whether the Application uses it, [`Trial`] checks it against changes, and [`Writer`] stores it.
+//! [`EntryUsage`] says whether the Application uses the record, [`Trial`] checks it against changes, and
+//! [`RecordWriter`] stores it.
 
 mod trial;
 mod usage;
@@ -10,54 +11,54 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use trial::{Cause, Trial};
-pub use usage::Usage;
-pub use writer::Writer;
+use trial::{Trial, TrialCause};
+pub use usage::EntryUsage;
+pub use writer::RecordWriter;
 
-use super::trial_queue::{Lane, Ticket};
-use super::watches::Change;
-use super::{Action, Review, Verdict, WatchKey};
+use super::trial_queue::{Lane, TrialRequest};
+use super::watches::ReadChange;
+use super::{Action, ReviewContext, Verdict, WatchKey};
 use crate::argocd::Digest;
-use crate::refresh::record::{Outcome, Read, Reason, Record, RecordKey, RenderId, Staleness, Status, Stored};
-use crate::refresh::timing::{ADOPTION_DELAY, SYNC_ECHO};
+use crate::refresh::record::{Outcome, Read, Reason, Record, RecordKey, RenderId, Staleness, Status, StoredRecord};
+use crate::refresh::timing::{ADOPTION_DELAY, SYNC_EFFECT_WINDOW};
 
-/// An Event has room for no more than this many of the objects that changed.
+/// A Kubernetes Event names at most this many of the objects that changed.
 const CHANGES_NAMED: usize = 3;
 
 /// Holds an Application's records by name. Most have one record, and a B-tree makes room for eleven, so they are boxed.
 pub type Records = BTreeMap<String, Box<TrackedRecord>>;
 
 pub struct TrackedRecord {
-    /// The record as it should be if this replica holds it, and otherwise as it is stored.
+    /// Holds the record as it should be if this replica is its holder, and otherwise as it is stored.
     pub record: Record,
-    pub stored: Option<Stored>,
-    /// When this replica learnt of the render.
+    pub stored: Option<StoredRecord>,
+    /// This replica learnt of the render at this time.
     pub arrived: Instant,
-    pub usage: Usage,
-    /// A revision that the entry has moved to while its holder was not there to note that.
+    pub usage: EntryUsage,
+    /// Names a revision that the entry has moved to while its holder was not there to note the move.
     pub moved_to: Option<Digest>,
-    pub writer: Writer,
+    pub writer: RecordWriter,
     trial: Trial,
-    output: Output,
-    /// When its holder was seen to have gone.
+    output: OutputState,
+    /// The record's holder was seen to have gone at this time.
     orphaned_at: Option<Instant>,
 }
 
 /// A render's manifests go to Argo CD only when its record would survive this replica.
 #[derive(PartialEq)]
-enum Output {
+enum OutputState {
     HeldBack,
     Released,
 }
 
 impl TrackedRecord {
-    /// The record of a render that has just ended on this replica.
+    /// Tracks the record of a render that has just ended on this replica.
     pub fn rendered(record: Record, started: Instant, now: Instant) -> Self {
         let trial = Trial::after_render(started, record.status.failures, now);
-        Self { trial, output: Output::HeldBack, ..Self::new(record, now) }
+        Self { trial, output: OutputState::HeldBack, ..Self::new(record, now) }
     }
 
-    pub fn from_stored(stored: Stored, now: Instant) -> Self {
+    pub fn from_stored(stored: StoredRecord, now: Instant) -> Self {
         let tracked = Self::new(stored.record.clone(), now);
         Self { stored: Some(stored), ..tracked }
     }
@@ -67,11 +68,11 @@ impl TrackedRecord {
             record,
             stored: None,
             arrived: now,
-            usage: Usage::Assumed,
+            usage: EntryUsage::Assumed,
             moved_to: None,
-            writer: Writer::default(),
+            writer: RecordWriter::default(),
             trial: Trial::new(now),
-            output: Output::Released,
+            output: OutputState::Released,
             orphaned_at: None,
         }
     }
@@ -89,18 +90,18 @@ impl TrackedRecord {
         self.stored.as_ref().is_some_and(|stored| stored.record == self.record)
     }
 
-    /// Whether the stored copy, if any, is of an earlier render.
+    /// Returns whether this render has yet to be stored: the stored copy is absent, or is of an earlier render.
     pub fn is_new(&self) -> bool {
         self.stored.as_ref().is_none_or(|stored| stored.record.render.id != self.record.render.id)
     }
 
     pub fn is_held_back(&self) -> bool {
-        self.output == Output::HeldBack
+        self.output == OutputState::HeldBack
     }
 
     /// Lets the render's manifests go to Argo CD, if they are still waiting.
     pub fn release(&mut self, actions: &mut Vec<Action>) {
-        if std::mem::replace(&mut self.output, Output::Released) == Output::HeldBack {
+        if std::mem::replace(&mut self.output, OutputState::Released) == OutputState::HeldBack {
             actions.push(Action::Release(self.record.render.id));
         }
     }
@@ -114,7 +115,7 @@ impl TrackedRecord {
         })
     }
 
-    /// The reads are known to reflect every observation that came before this moment.
+    /// Returns the moment before which the reads are known to reflect every observation.
     pub fn checked_at(&self) -> Option<Instant> {
         self.trial.checked_at()
     }
@@ -124,7 +125,7 @@ impl TrackedRecord {
     }
 
     /// Queues a trial if a read has changed or a retry is due.
-    pub fn check(&mut self, key: RecordKey, changes: Vec<Change>, review: &mut Review<'_>) {
+    pub fn check(&mut self, key: RecordKey, changes: Vec<ReadChange>, review: &mut ReviewContext<'_>) {
         if self.is_stale() {
             return;
         }
@@ -137,11 +138,11 @@ impl TrackedRecord {
             } else {
                 Lane::Quick { project: render.entry.project.clone(), cluster }
             };
-            review.common.trials.queue(Ticket { is_bulk, queued_at: review.now, key, id: render.id, lane });
+            review.common.trials.queue(TrialRequest { is_bulk, queued_at: review.now, key, id: render.id, lane });
         }
     }
 
-    /// The action that starts a queued trial, if it is still wanted.
+    /// Returns the action that starts a queued trial, if the trial is still wanted.
     pub fn start_trial(&mut self, key: &RecordKey, id: RenderId, now: Instant) -> Option<Action> {
         if self.record.render.id != id {
             return None;
@@ -159,7 +160,7 @@ impl TrackedRecord {
         self.trial.discard();
     }
 
-    /// `synced_at` is the last time at which the Application was known to be syncing.
+    /// Applies a trial's verdict. `synced_at` is the last time at which the Application was known to be syncing.
     pub fn trial_ended(&mut self, verdict: Verdict, synced_at: Option<Instant>, now: Instant) {
         let Some(cause) = self.trial.end(now) else { return };
         let is_blocked = self.record.render.outcome == Outcome::Blocked;
@@ -171,23 +172,29 @@ impl TrackedRecord {
             }
             // A failed read differs from any watch, so without a trial only the back-off keeps this from looping.
             (Verdict::Unknown, _) if is_blocked && !self.trial.is_retry_due(now) => {}
-            (_, Cause::Retry) => {
+            (_, TrialCause::Retry) => {
                 self.mark_stale(Reason::Retry.because("The last render failed, and may now get further"));
             }
-            (Verdict::Different { own, fields }, Cause::Changes { changes, .. }) => {
-                self.count_echoes(&changes, |change| own.contains(&change.object), synced_at);
+            (Verdict::Different { own, fields }, TrialCause::Changes { changes, .. }) => {
+                self.count_self_caused(&changes, |change| own.contains(&change.object), synced_at);
                 self.mark_stale(Reason::Changed.because(describe(&changes, &fields)));
             }
-            (Verdict::Unknown, Cause::Changes { changes, .. }) => {
-                self.count_echoes(&changes, |_| true, synced_at);
+            (Verdict::Unknown, TrialCause::Changes { changes, .. }) => {
+                self.count_self_caused(&changes, |_| true, synced_at);
                 self.mark_stale(Reason::Doubt.because(describe(&changes, &[])));
             }
         }
     }
 
     /// Counts the refreshes in a row that the Application's own syncs may have caused.
-    fn count_echoes(&mut self, changes: &[Change], may_be_own: impl Fn(&Change) -> bool, synced_at: Option<Instant>) {
-        let follows_sync = |change: &Change| synced_at.is_some_and(|synced_at| change.seen_at <= synced_at + SYNC_ECHO);
+    fn count_self_caused(
+        &mut self,
+        changes: &[ReadChange],
+        may_be_own: impl Fn(&ReadChange) -> bool,
+        synced_at: Option<Instant>,
+    ) {
+        let follows_sync =
+            |change: &ReadChange| synced_at.is_some_and(|synced_at| change.seen_at <= synced_at + SYNC_EFFECT_WINDOW);
         let Status { self_caused, after_syncs, .. } = &mut self.record.status;
         let is_self_caused = changes.iter().all(|change| follows_sync(change) && may_be_own(change));
         *self_caused = if is_self_caused { self_caused.saturating_add(1) } else { 0 };
@@ -195,7 +202,7 @@ impl TrackedRecord {
     }
 
     /// Stores the record if it has changed, and releases the render's manifests once that is safe.
-    pub fn save(&mut self, key: &RecordKey, review: &mut Review<'_>) {
+    pub fn save(&mut self, key: &RecordKey, review: &mut ReviewContext<'_>) {
         let stored = self.stored.as_ref().map(|stored| &stored.record);
         let is_covered = stored.is_some_and(|stored| stored.render.is_equivalent_to(&self.record.render));
         let differs_only_in_reads = !self.is_new()
@@ -215,7 +222,7 @@ impl TrackedRecord {
     }
 
     /// Takes the record over if its holder has gone. It is this replica's only when the write has won.
-    pub fn adopt_if_orphaned(&mut self, key: &RecordKey, review: &mut Review<'_>) {
+    pub fn adopt_if_orphaned(&mut self, key: &RecordKey, review: &mut ReviewContext<'_>) {
         let replicas = &review.common.replicas;
         if !replicas.has_gone(&self.record.status.holder) {
             self.orphaned_at = None;
@@ -230,8 +237,8 @@ impl TrackedRecord {
         }
     }
 
-    /// Deletes the stored copy, and says whether there is nothing left to wait for.
-    pub fn delete(&mut self, key: &RecordKey, review: &mut Review<'_>) -> bool {
+    /// Deletes the stored copy, and returns whether there is nothing left to wait for.
+    pub fn delete(&mut self, key: &RecordKey, review: &mut ReviewContext<'_>) -> bool {
         let Some(version) = self.stored_version() else { return !self.writer.is_running() };
         if self.writer.is_ready(review) {
             self.writer.start(Some(version));
@@ -251,16 +258,16 @@ impl TrackedRecord {
         self.stored.as_ref().map(|stored| stored.version)
     }
 
-    fn start_saving(&mut self, key: &RecordKey, record: Record, urgent: bool, review: &mut Review<'_>) {
+    fn start_saving(&mut self, key: &RecordKey, record: Record, urgent: bool, review: &mut ReviewContext<'_>) {
         let version = self.stored_version();
         self.writer.start(version);
         review.act(Action::Save { key: key.clone(), record: Box::new(record), version, urgent });
     }
 }
 
-/// As in `ConfigMap shop/settings changed. In the output: ConfigMap shop/site data.zone`.
-fn describe(changes: &[Change], fields: &[String]) -> String {
-    let mut inputs: Vec<_> = changes.iter().map(Change::describe).collect();
+/// Writes a note such as `ConfigMap shop/settings changed. In the output: ConfigMap shop/site data.zone`.
+fn describe(changes: &[ReadChange], fields: &[String]) -> String {
+    let mut inputs: Vec<_> = changes.iter().map(ReadChange::describe).collect();
     inputs.sort();
     inputs.dedup();
     let mut note = inputs[..inputs.len().min(CHANGES_NAMED)].join(", ");

@@ -1,21 +1,21 @@
-//! Whether an Application uses the cache entry that a record describes.
+//! This module tracks whether an Application uses the cache entry that a record describes.
 
 use std::time::Instant;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Usage {
-    /// It is in use, but this replica did not see how the Application came to its revision.
+pub enum EntryUsage {
+    /// The entry is in use, but this replica did not see how the Application came to its revision.
     Assumed,
-    /// This replica has seen it in use, without a break, since it came to the revision that it claims.
+    /// This replica has seen the entry in use, without a break, since it came to the revision that the record claims.
     Followed,
     Unused {
         since: Instant,
     },
-    /// It is known not to be in use, whatever it matches, and can be deleted at once.
+    /// The entry is known not to be in use, whatever the record matches, so the record can be deleted at once.
     Obsolete,
 }
 
-impl Usage {
+impl EntryUsage {
     pub fn is_in_use(self) -> bool {
         matches!(self, Self::Assumed | Self::Followed)
     }

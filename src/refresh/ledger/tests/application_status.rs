@@ -1,8 +1,8 @@
-//! What the Application shows counts for more than our side of a render.
+//! These tests check that the Application's status outranks the outcome that we saw of a render.
 
 use super::*;
 
-/// An Application that Argo CD has compared, and of which there is no record.
+/// Returns a fixture whose Application Argo CD has compared, but which has no record.
 fn unrecorded() -> Fixture {
     let mut fixture = Fixture::new(different());
     fixture.edit(|shop| shop.sources[0].revision = Some("1".into()));

@@ -1,4 +1,4 @@
-//! What an Application's owner is told.
+//! These tests check what an Application's owner is told.
 
 use super::*;
 use crate::refresh::record::Notice;
