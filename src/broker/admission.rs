@@ -1,4 +1,4 @@
-//! The gate of the whole product: what one render may read and fetch.
+//! This module decides what one render may read and download. It is the access check of the whole product.
 //!
 //! The rules are in `argocd::admission`. This file gathers what they need, and refuses if any of that is unknown.
 
@@ -6,28 +6,28 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Broker;
-use super::replaced_hooks::read_past_gap;
+use super::replaced_hooks::read_awaiting_hook;
 use super::shared_answers::SharedAnswers;
 use crate::argocd::{Admission, Application, CacheEntry, Permissions, Tracking};
 use crate::cluster::{Account, Cause, Query, ReadError, Reading};
 use crate::refresh::{HardRefresh, Refresher, RenderId, View, WatchKey};
 use crate::release::ApplicationStatus;
 
-/// How long a request waits for a broker that has only just started.
+/// A request waits this long for a broker that has only just started.
 const STARTING_TIME: Duration = Duration::from_secs(5);
-/// How long a refusal waits for word of a project that has only just been changed.
+/// A refusal is delayed this long, in case the project has just changed and the watch has yet to report it.
 const PROJECT_DELAY: Duration = Duration::from_millis(300);
 
-/// What a render may do.
+/// Says what a render may read and download.
 pub struct Rights {
     pub source: Result<Permissions, ReadError>,
     pub lookups: Result<ClusterAccess, ReadError>,
     pub tracking: Tracking,
-    /// The hard refresh that the Application was waiting for when the render was admitted.
+    /// The Application was waiting for this hard refresh when the render was admitted.
     pub hard_refresh: Option<HardRefresh>,
 }
 
-/// One render's right to read a cluster.
+/// Lets one render read a cluster, within the limits of its admission.
 #[derive(Clone)]
 pub struct ClusterAccess {
     admission: Admission,
@@ -49,7 +49,7 @@ impl ClusterAccess {
     pub async fn read(&self, query: &Query, max_bytes: usize) -> Result<Reading, ReadError> {
         self.admission.permits(query)?;
         let read = || self.account.read(query, max_bytes);
-        let Some(trial) = &self.trial else { return read_past_gap(&self.status, query, read).await };
+        let Some(trial) = &self.trial else { return read_awaiting_hook(&self.status, query, read).await };
         let key = WatchKey { cluster: trial.cluster.clone(), namespace: trial.namespace.clone(), query: query.clone() };
         trial.answers.get_or_read(key, trial.changed_at, max_bytes, read()).await
     }
@@ -77,7 +77,10 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: 
     });
 
     let View { argo, unknown } = &*view.borrow();
-    let application = application.and_then(|application| unknown.first().map_or(Ok(application), |it| Err(blind(it))));
+    let application = application.and_then(|application| match unknown.first() {
+        Some(unlisted) => Err(cannot_list(unlisted)),
+        None => Ok(application),
+    });
     let application = application.as_ref().map(Option::as_ref).map_err(Clone::clone);
     let admission = application.clone().and_then(|application| argo.admit_lookups(entry, application));
     let stored = application.clone().ok().flatten();
@@ -96,8 +99,8 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: 
     }
 }
 
-/// The controller may render a new spec before our watch has shown it, so a real render asks the API server. A trial
-/// goes by the Application as last seen, because there are many trials.
+/// Fetches the Application from the API server, because the controller may render a new spec before our watch has shown
+/// it. A trial uses the Application as last seen, because there are many trials.
 async fn find_application(
     refresher: &Refresher,
     entry: &CacheEntry,
@@ -113,7 +116,7 @@ async fn find_application(
     })
 }
 
-fn blind(what: &str) -> ReadError {
+fn cannot_list(what: &str) -> ReadError {
     let fix = "See the broker's log. It needs the API server, and the RBAC of manifests/base.";
     ReadError::new(Cause::Unreachable, format!("the broker cannot list {what}, so it serves nothing\n{fix}"))
 }

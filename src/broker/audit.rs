@@ -1,4 +1,4 @@
-//! A layer that gives each lookup its line in the log, and counts it.
+//! This tower layer logs each lookup and counts it in the metrics.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};

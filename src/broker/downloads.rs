@@ -1,4 +1,4 @@
-//! Downloads for a render, under its project's `sourceRepos` and with the credentials that the project may use.
+//! This module downloads for a render, within its project's `sourceRepos` and with that project's credentials.
 
 use bytes::Bytes;
 

@@ -1,4 +1,4 @@
-//! The broker's metrics. Their names are public, and every label's value comes from a fixed list.
+//! This module defines the broker's metrics. Their names are public, and each label's values are a fixed list.
 
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub struct Metrics {
     stalest_seconds: Gauge<f64, AtomicU64>,
     paused: Gauge,
     sandbox: Labelled<Gauge>,
-    /// This has its one series only while there is a certificate.
+    /// This family has one series while there is a certificate, and none otherwise.
     nearest_expiry: Family<Vec<(String, String)>, Gauge>,
 }
 

@@ -1,6 +1,6 @@
-//! The container that holds the credentials: it answers lookups, fetches charts, and keeps Applications current.
+//! The broker holds the credentials. It answers lookups, fetches charts, and keeps Applications current.
 //!
-//! It never parses a template and keeps no object's body. No error of the cluster's ends it, because a container that
+//! It never parses a template and keeps no object's body. No error from the cluster ends it, because a container that
 //! restarts takes the whole repo server out of service.
 
 mod admission;
@@ -32,7 +32,7 @@ use crate::sidecar::Sockets;
 use crate::sidecar::process::{self, StopSignals, drain, listen};
 
 const CHART_CACHE_BYTES: usize = 32 << 20;
-/// Half of what the manifests give the container.
+/// Downloads may use half of the memory that the manifests give the container.
 const DOWNLOAD_MEMORY_BYTES: usize = 512 << 20;
 const DOWNLOAD_TIME: Duration = Duration::from_secs(40);
 const CONNECTING_RETRY: Duration = Duration::from_secs(5);
@@ -49,7 +49,7 @@ pub struct Options {
     pub uses_repository_secrets: bool,
     pub download_files: registry::BrokerFiles,
     pub refresh: refresh::Settings,
-    /// The longest that a watch stays open on one token.
+    /// A watch stays open on one token for at most this long.
     pub token_renewal: Duration,
     pub max_answer_bytes: usize,
     pub max_chart_bytes: usize,
@@ -67,7 +67,7 @@ struct Broker {
 
 /// Runs until the process is asked to end.
 pub fn run(options: Options) -> io::Result<()> {
-    // The work is nearly all waiting. The second thread goes on with it while one is busy with a large answer.
+    // The work is nearly all waiting. A second thread keeps serving while the first is busy with a large answer.
     process::serve(Builder::new_multi_thread().worker_threads(2), serve(options))
 }
 
@@ -136,7 +136,7 @@ async fn serve(options: Options) -> io::Result<()> {
     Ok(())
 }
 
-/// The local cluster and the namespace that its credentials name. A token may be mounted late, so this keeps trying.
+/// Returns the local cluster and its credentials' namespace. It keeps trying, because a token may be mounted late.
 async fn connect(options: &cluster::Options) -> (Cluster, String) {
     loop {
         let config = cluster::find_config(None).await;

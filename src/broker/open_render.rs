@@ -1,4 +1,4 @@
-//! One render at the broker: who it is, what it may do, and what it has read.
+//! This module tracks one render at the broker: its identity, its rights, and what it has read.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
@@ -19,7 +19,7 @@ use crate::refresh::{Finished, HardRefresh, Outcome, Read, Render, RenderId};
 use crate::sidecar::protocol::{Admitted, Finish, Lookup, Open, RelayedRender};
 use crate::source::Download;
 
-/// How long a token outlasts a render if no watch needs it. A validation is followed by a render within this time.
+/// A token that no watch needs outlasts its render by this long, so that the render after a validation reuses it.
 const TOKEN_IDLE_TIME: Duration = Duration::from_secs(10);
 
 pub struct OpenRender {
@@ -29,20 +29,20 @@ pub struct OpenRender {
     hard_refresh: Option<HardRefresh>,
     source: Result<Permissions, ReadError>,
     lookups: BoxCloneSyncService<Lookup, Reading, ReadError>,
-    /// `None` once the render has finished.
-    log: Mutex<Option<Log>>,
+    /// This is `None` once the render has finished.
+    log: Mutex<Option<ReadLog>>,
 }
 
 #[derive(Default)]
-struct Log {
+struct ReadLog {
     reads: BTreeMap<Query, Read>,
-    /// The reason for the first of the `refused` queries.
+    /// Says why the first of the `refused` queries was refused.
     refusal: Option<String>,
     refused: Vec<Query>,
 }
 
 impl OpenRender {
-    /// A refusal is kept until something is asked for, so that it is recorded with that.
+    /// Admits the render. A refusal is held until a lookup or a download, so that it is recorded with that request.
     pub async fn open(broker: Arc<Broker>, open: Open) -> (Self, Admitted) {
         let started = Instant::now();
         let Rights { source, lookups, tracking, hard_refresh } =
@@ -54,12 +54,12 @@ impl OpenRender {
             .layer_fn(BoxCloneSyncService::new)
             .layer(Audit::new(Arc::clone(&open), Arc::clone(&broker.metrics)))
             .service_fn(move |lookup| read(lookups.clone(), lookup, limit));
-        let log = Mutex::new(Some(Log::default()));
+        let log = Mutex::new(Some(ReadLog::default()));
         (Self { broker, open, started, hard_refresh, source, lookups, log }, Admitted { tracking })
     }
 
     pub async fn lookup(&self, lookup: Lookup) -> Result<Option<Vec<u8>>, ReadError> {
-        // It counts as failed until it has been answered, since the render may be killed meanwhile.
+        // The lookup counts as failed until it has been answered, since the render may be killed meanwhile.
         self.note(&lookup, Err(None));
         let reading = self.lookups.clone().oneshot(lookup.clone()).await;
         self.note(&lookup, reading.as_ref().map(|reading| reading.fingerprint).map_err(Some));
@@ -71,9 +71,9 @@ impl OpenRender {
         downloads::fetch(&self.broker, &self.open.entry, permissions, wanted).await
     }
 
-    /// Hands over what was read. The future, if there is one, ends when the output may go to Argo CD.
+    /// Reports what the render read. The future, if there is one, ends when the output may go to Argo CD.
     pub fn finish(&self, finish: Finish) -> Option<impl Future<Output = ()> + use<>> {
-        let Log { mut reads, mut refusal, refused } = self.log().take()?;
+        let ReadLog { mut reads, mut refusal, refused } = self.log().take()?;
         // A render that has succeeded did not need what it was refused, so nobody is told and nothing is watched.
         if finish.outcome == Outcome::Rendered {
             refusal = None;
@@ -111,7 +111,7 @@ impl OpenRender {
         }
     }
 
-    fn log(&self) -> MutexGuard<'_, Option<Log>> {
+    fn log(&self) -> MutexGuard<'_, Option<ReadLog>> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -147,5 +147,8 @@ fn record(broker: &Broker, finished: Finished, took: Duration) -> Option<impl Fu
     let seconds = took.as_secs_f64();
     tracing::info!(%application, revision = entry.revision, ?outcome, reads = reads.len(), seconds, "render");
     broker.metrics.rendered(*outcome, took);
-    (!entry.is_uploaded()).then(|| broker.refresher.record(finished))
+    if entry.is_uploaded() {
+        return None;
+    }
+    Some(broker.refresher.record(finished))
 }

@@ -1,4 +1,4 @@
-//! The TCP port on which the broker serves its health and metrics.
+//! This module opens the TCP port on which the broker serves its health and metrics.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};

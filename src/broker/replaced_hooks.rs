@@ -1,7 +1,7 @@
-//! Waiting for a hook that a sync has deleted in order to make it again.
+//! This module makes a lookup wait for a hook that a sync has deleted in order to create it again.
 //!
-//! A render that finds it absent draws its values anew. The runner bridges the gap from its previous render, but a
-//! replica that has just started, or has never rendered the Application, has none.
+//! A render that finds the hook absent generates new values for it. The runner fills in the hook from its previous
+//! render, but a replica that has just started, or has never rendered the Application, has no previous render.
 
 use std::time::Duration;
 
@@ -10,11 +10,11 @@ use crate::release::ApplicationStatus;
 use crate::source::ObjectId;
 
 const PAUSE: Duration = Duration::from_millis(250);
-/// The wait has an end, because the sync may have deleted the hook for good, or may be waiting for this very render.
+/// The wait is limited, because the sync may have deleted the hook for good, or may be waiting for this very render.
 const MOST_PAUSES: usize = 40;
 
 /// Reads again for a while if the query misses a hook that the Application had when its running sync began.
-pub async fn read_past_gap<F: Future<Output = Result<Reading, ReadError>>>(
+pub async fn read_awaiting_hook<F: Future<Output = Result<Reading, ReadError>>>(
     status: &ApplicationStatus,
     query: &Query,
     read: impl Fn() -> F,
@@ -56,7 +56,7 @@ mod tests {
             let read = || async {
                 Ok(Reading { json: is_back.replace(true).then(Vec::new), fingerprint: Default::default() })
             };
-            assert_eq!(read_past_gap(&status, &query, read).await.unwrap().json.is_some(), is_found, "{name}");
+            assert_eq!(read_awaiting_hook(&status, &query, read).await.unwrap().json.is_some(), is_found, "{name}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The broker's two HTTP services: one on its socket for renders, and one on a port for operators.
+//! The broker has two HTTP services: one on its socket for renders, and one on a port for operators.
 
 use std::sync::{Arc, OnceLock};
 
@@ -21,7 +21,7 @@ use crate::refresh::Refresher;
 use crate::sidecar::protocol::{Admitted, Finish, Lookup, Open, RelayedRender, route};
 use crate::source::Download;
 
-pub fn for_renders(broker: Arc<Broker>) -> IntoMakeServiceWithConnectInfo<Router, Connection> {
+pub fn for_renders(broker: Arc<Broker>) -> IntoMakeServiceWithConnectInfo<Router, RenderSlot> {
     Router::new()
         .route(route::OPEN, post(open))
         .route(route::LOOKUP, post(lookup))
@@ -43,23 +43,23 @@ pub fn for_operators(metrics: Arc<Metrics>, refresher: Arc<OnceLock<Refresher>>)
 
 /// Holds the connection's render, which is opened once and so has one identity. It is dropped with the connection.
 #[derive(Clone, Default)]
-pub struct Connection(Arc<OnceLock<Arc<OpenRender>>>);
+pub struct RenderSlot(Arc<OnceLock<Arc<OpenRender>>>);
 
-impl Connected<IncomingStream<'_, UnixListener>> for Connection {
+impl Connected<IncomingStream<'_, UnixListener>> for RenderSlot {
     fn connect_info(_: IncomingStream<'_, UnixListener>) -> Self {
         Self::default()
     }
 }
 
-struct Opened(Arc<OpenRender>);
+struct CurrentRender(Arc<OpenRender>);
 
-impl<S: Sync> FromRequestParts<S> for Opened {
+impl<S: Sync> FromRequestParts<S> for CurrentRender {
     type Rejection = StatusCode;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
-        let connection = parts.extensions.get::<ConnectInfo<Connection>>();
+        let connection = parts.extensions.get::<ConnectInfo<RenderSlot>>();
         connection
-            .and_then(|ConnectInfo(Connection(render))| render.get().cloned())
+            .and_then(|ConnectInfo(RenderSlot(render))| render.get().cloned())
             .map(Self)
             .ok_or(StatusCode::CONFLICT)
     }
@@ -73,7 +73,7 @@ impl IntoResponse for ReadError {
 
 async fn open(
     State(broker): State<Arc<Broker>>,
-    ConnectInfo(Connection(slot)): ConnectInfo<Connection>,
+    ConnectInfo(RenderSlot(slot)): ConnectInfo<RenderSlot>,
     Json(open): Json<Open>,
 ) -> Result<Json<Admitted>, StatusCode> {
     let (render, admitted) = OpenRender::open(broker, open).await;
@@ -81,15 +81,15 @@ async fn open(
     Ok(Json(admitted))
 }
 
-async fn lookup(Opened(render): Opened, Json(lookup): Json<Lookup>) -> Result<Vec<u8>, ReadError> {
+async fn lookup(CurrentRender(render): CurrentRender, Json(lookup): Json<Lookup>) -> Result<Vec<u8>, ReadError> {
     render.lookup(lookup).await.map(Option::unwrap_or_default)
 }
 
-async fn download(Opened(render): Opened, Json(wanted): Json<Download>) -> Result<Bytes, ReadError> {
+async fn download(CurrentRender(render): CurrentRender, Json(wanted): Json<Download>) -> Result<Bytes, ReadError> {
     render.download(&wanted).await
 }
 
-async fn finish(Opened(render): Opened, Json(finish): Json<Finish>) {
+async fn finish(CurrentRender(render): CurrentRender, Json(finish): Json<Finish>) {
     if let Some(recorded) = render.finish(finish) {
         recorded.await;
     }

@@ -1,4 +1,4 @@
-//! The broker's end of the runner's socket.
+//! This module is the broker's client for the runner's socket.
 
 use std::collections::HashMap;
 use std::io;
@@ -16,15 +16,15 @@ use crate::sidecar::process::QUIET_TIME;
 use crate::sidecar::protocol::{Comparison, RunnerStatus, Sandbox, ToRunner};
 use crate::sidecar::{Sockets, frame};
 
-/// Enough for a trial to wait for a slow render, and to be one.
-const PATIENCE: Duration = Duration::from_secs(120);
-const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+/// This allows a trial to wait for a slow render, and then to be slow itself.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 const STATUS_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 pub struct RunnerClient {
     sockets: Sockets,
-    /// What each running trial has told the broker on its own connection, once it has finished.
+    /// Holds the reads and findings that each running trial reports on its own connection when it finishes.
     trials: Mutex<Trials>,
     sandbox: Mutex<Option<Sandbox>>,
 }
@@ -40,7 +40,7 @@ impl RunnerClient {
         self.trials().entry(id).and_modify(|known| *known = Some((reads, findings)));
     }
 
-    /// What the runner last said of its sandbox.
+    /// Returns what the runner last reported about its sandbox.
     pub fn sandbox(&self) -> Option<Sandbox> {
         *self.sandbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -56,17 +56,17 @@ impl RunnerClient {
         }
     }
 
-    /// Gives `None` if the runner is away.
+    /// Returns `None` if the runner does not answer.
     async fn status(&self) -> Option<RunnerStatus> {
-        self.ask(ToRunner::Status, STATUS_PATIENCE).await.ok()
+        self.ask(ToRunner::Status, STATUS_TIMEOUT).await.ok()
     }
 
-    /// Whether any render for Argo CD is running, or waiting for its turn.
+    /// Returns whether any render for Argo CD is running, or waiting for its turn.
     pub async fn has_renders(&self) -> bool {
         self.status().await.is_some_and(|status| status.has_renders)
     }
 
-    /// A runner that has been asked to end still takes requests for a while, and those need the broker.
+    /// Waits for a stopping runner, which still takes requests for a while and needs the broker for them.
     pub async fn wait_while_draining(&self) {
         loop {
             tokio::time::sleep(QUIET_TIME).await;
@@ -76,13 +76,13 @@ impl RunnerClient {
         }
     }
 
-    async fn ask<T: DeserializeOwned>(&self, message: ToRunner, patience: Duration) -> io::Result<T> {
+    async fn ask<T: DeserializeOwned>(&self, message: ToRunner, timeout: Duration) -> io::Result<T> {
         let exchange = async {
             let mut stream = UnixStream::connect(self.sockets.runner()).await?;
             frame::send(&mut stream, &message, &[]).await?;
             Ok(frame::receive(&mut stream, MAX_ANSWER_BYTES).await?.0)
         };
-        tokio::time::timeout(patience, exchange).await?
+        tokio::time::timeout(timeout, exchange).await?
     }
 
     fn trials(&self) -> MutexGuard<'_, Trials> {
@@ -90,12 +90,12 @@ impl RunnerClient {
     }
 }
 
-/// A runner that is away has lost its sources, so there is nothing to try and nothing to forget.
+/// A runner that does not answer has lost its sources, so there is nothing to try and nothing to forget.
 impl KeptSources for RunnerClient {
     fn trial(&self, id: RenderId) -> BoxFuture<'_, Verdict> {
         Box::pin(async move {
             self.trials().insert(id, None);
-            let comparison = self.ask(ToRunner::Trial(id), PATIENCE).await;
+            let comparison = self.ask(ToRunner::Trial(id), REQUEST_TIMEOUT).await;
             match (comparison, self.trials().remove(&id).flatten()) {
                 (Ok(Comparison::Same), Some((reads, findings))) => Verdict::Same { reads, findings },
                 (Ok(Comparison::Different { own, fields }), _) => Verdict::Different { own, fields },
@@ -105,11 +105,11 @@ impl KeptSources for RunnerClient {
     }
 
     fn forget(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()> {
-        self.ask::<()>(ToRunner::Forget(ids), PATIENCE).map(drop).boxed()
+        self.ask::<()>(ToRunner::Forget(ids), REQUEST_TIMEOUT).map(drop).boxed()
     }
 
     fn retain(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()> {
-        self.ask::<()>(ToRunner::Retain(ids), PATIENCE).map(drop).boxed()
+        self.ask::<()>(ToRunner::Retain(ids), REQUEST_TIMEOUT).map(drop).boxed()
     }
 
     fn sandbox_parts(&self) -> Option<Vec<&'static str>> {

@@ -1,6 +1,6 @@
-//! Answers that the trials of one account share, so that a list which many Applications read is fetched once.
+//! The trials of one account share answers, so that a list which many Applications read is fetched once.
 //!
-//! Renders for Argo CD never use these: what is deployed is always read afresh.
+//! Renders for Argo CD never use shared answers: what is deployed is always read afresh.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::cluster::{ReadError, Reading};
 use crate::refresh::WatchKey;
 
-/// Long enough for one round of trials. An answer may hold a Secret, so it is not kept for longer.
+/// An answer is kept for one round of trials and no longer, because it may hold a Secret.
 const LIFETIME: Duration = Duration::from_secs(3);
 const MAX_BYTES: usize = 16 << 20;
 
@@ -18,17 +18,17 @@ pub struct SharedAnswers(Mutex<Answers>);
 
 #[derive(Default)]
 struct Answers {
-    by_key: HashMap<WatchKey, Answer>,
+    by_key: HashMap<WatchKey, SharedAnswer>,
     bytes: usize,
 }
 
-struct Answer {
+struct SharedAnswer {
     asked_at: Instant,
     reading: Reading,
 }
 
 impl SharedAnswers {
-    /// An answer that was asked for after `changed_at`, or else the result of `read`. Errors are not shared.
+    /// Returns an answer that was asked for after `changed_at`, or else the result of `read`. Errors are not shared.
     pub async fn get_or_read(
         self: &Arc<Self>,
         key: WatchKey,
@@ -55,7 +55,7 @@ impl SharedAnswers {
             return;
         }
         answers.bytes += size(reading);
-        answers.by_key.insert(key.clone(), Answer { asked_at, reading: reading.clone() });
+        answers.by_key.insert(key.clone(), SharedAnswer { asked_at, reading: reading.clone() });
         let this = Arc::clone(self);
         tokio::spawn(async move {
             tokio::time::sleep(LIFETIME).await;
