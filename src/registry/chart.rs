@@ -27,7 +27,7 @@ pub async fn fetch(downloader: &Downloader, wanted: &RemoteChart, requester: Req
     if repository.scheme() == "oci" {
         let chart = location::in_registry(&repository, &wanted.name)?;
         let server = ChartServer::new(downloader, credentials.access(&chart, requester).await?);
-        return oci::fetch(&server, &chart, &wanted.version).await;
+        return oci::fetch(&server, &chart, &wanted.version, wanted.usage).await;
     }
     let server = ChartServer::new(downloader, credentials.access(&repository, requester).await?);
     let (archive, digest) = repository::find(&server, &repository, wanted).await?;
@@ -35,7 +35,8 @@ pub async fn fetch(downloader: &Downloader, wanted: &RemoteChart, requester: Req
         return server.archive(server.client.request(archive), digest.as_deref()).await;
     }
     let (chart, tag) = location::split_tag(&archive)?;
-    oci::fetch(&ChartServer::new(downloader, credentials.access_from_index(&chart).await?), &chart, &tag).await
+    oci::fetch(&ChartServer::new(downloader, credentials.access_from_index(&chart).await?), &chart, &tag, wanted.usage)
+        .await
 }
 
 /// Checks that the project permits the repository in any of its spellings. Argo CD writes a Helm registry without its

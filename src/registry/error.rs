@@ -5,32 +5,57 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 
+use super::chart::is_pinned;
 use super::location::shown_text;
 use crate::engine::functions::semver::SemverError;
-use crate::source::{Download, RemoteChart};
+use crate::source::{ChartUsage, Download, RemoteChart};
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot fetch {subject}: {problem}")]
+#[error("cannot fetch {subject}: {problem}{advice}")]
 pub struct Error {
     subject: String,
     problem: Problem,
+    advice: String,
 }
 
 impl Error {
     pub(super) fn new(wanted: &Download, problem: Problem) -> Self {
         let subject = match wanted {
-            Download::Chart(RemoteChart { repository, name, version }) => {
+            Download::Chart(RemoteChart { repository, name, version, .. }) => {
                 format!("the chart {} from {}", format!("{name} {version}").trim_end(), shown_text(repository))
             }
             other => shown_text(other.name()),
         };
-        Self { subject, problem }
+        let advice = match (wanted, &problem) {
+            (Download::Chart(chart), Problem::Digest { .. }) => how_to_commit(chart),
+            _ => String::new(),
+        };
+        Self { subject, problem, advice }
     }
 
     /// Returns whether the download failed because the project does not permit it.
     pub fn is_refusal(&self) -> bool {
         self.problem.is_refusal()
     }
+}
+
+/// Tells how to use an archive whose digest does not match. Each kind of source looks for it in another place.
+fn how_to_commit(RemoteChart { name, version, usage, .. }: &RemoteChart) -> String {
+    let pinned = if is_pinned(version) { version } else { "VERSION" };
+    let steps = match usage {
+        ChartUsage::Dependency => "commit what `helm pull --destination charts` gives you".to_owned(),
+        ChartUsage::Source => format!(
+            "commit what `helm pull --destination charts` gives you, and set the parameter chart to \
+             {{path: charts/{name}-{pinned}.tgz}}"
+        ),
+        ChartUsage::Kustomization if version.is_empty() => {
+            "commit what `helm pull --untar --untardir charts` gives you".to_owned()
+        }
+        ChartUsage::Kustomization => {
+            format!("commit what `helm pull --untar --untardir 'charts/{name}-{version}'` gives you")
+        }
+    };
+    format!("\nThe archive was replaced or is damaged. Choose another version, or, if you trust this one, {steps}.")
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -47,9 +72,7 @@ pub(super) enum Problem {
     Status { url: String, status: StatusCode },
     #[error("{url} is larger than {limit} bytes: {fix}")]
     TooLarge { url: String, limit: usize, fix: &'static str },
-    #[error(
-        "the digest of {url} is sha256:{actual}, but the repository lists {expected}\nThe archive was replaced or is damaged. Choose another version, or, if you trust this one, commit what `helm pull` gives you to charts/."
-    )]
+    #[error("the digest of {url} is sha256:{actual}, but the repository lists {expected}")]
     Digest { url: String, expected: String, actual: String },
     #[error(
         "the remote bases take more than {0} bytes: copy what you need into your repository, or raise --max-memory"

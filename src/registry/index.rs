@@ -34,7 +34,9 @@ pub fn reduce(bytes: &[u8]) -> Result<Vec<u8>, &'static str> {
     if count_items(text.as_bytes()) > MAX_ITEMS {
         return Err("has too many entries: vendor the chart in charts/");
     }
-    let mut index: IndexFile = yaml::read_typed(text.as_bytes()).map_err(|_| NO_INDEX)?;
+    // Helm tries JSON first, since YAML lacks some of its escapes.
+    let index = serde_json::from_str(&text).or_else(|_| yaml::read_typed(text.as_bytes()));
+    let mut index: IndexFile = index.map_err(|_| NO_INDEX)?;
     for versions in index.entries.values_mut() {
         // Helm skips a version that has no URL, and uses only the first URL of the others.
         versions.retain(|entry| !entry.urls.is_empty());
@@ -74,6 +76,7 @@ mod tests {
             &format!("\u{feff}---\n{}", as_helm_writes.replace('\n', "\r\n")),
             "entries:\n  web:\n  - {version: 2.0.0, urls: &same [a]}\n  - {version: 1.0.0, urls: *same}\n",
             "entries: {web: [null, {version: 3.0.0, urls: []}, {version: 2.0.0, urls: [a]}, {version: 1.0.0, urls: [a]}]}",
+            r#"{"a":"\ud83d\ude00","entries":{"web":[{"version":"2.0.0","urls":["a\/b"]},{"version":"1.0.0","urls":["a"]}]}}"#,
             r#"{"entries":{"api":null,"web":[{"version":"2.0.0","urls":["a"]},{"version":"1.0.0","urls":["a"]}]}}"#,
         ];
         for layout in layouts {

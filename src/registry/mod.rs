@@ -20,6 +20,7 @@ use std::time::Duration;
 use buffer::MemoryBudget;
 use bytes::Bytes;
 use cache::{DownloadCache, Key};
+pub use chart::is_pinned;
 pub use credentials::{BrokerFiles, Credentials, GitHubApp, StoredLogin};
 pub use error::Error;
 use error::Problem;

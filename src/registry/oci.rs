@@ -17,6 +17,7 @@ use super::credentials::Login;
 use super::http::{HttpRequest, HttpResponse};
 use super::location::{authority, is_loopback, is_name, is_same_server, shown};
 use crate::engine::functions::semver::{Constraint, Version};
+use crate::source::ChartUsage;
 
 const MANIFEST_OR_INDEX: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json";
 const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
@@ -27,16 +28,17 @@ const MAX_TAGS: usize = 100_000;
 const MAX_MANIFESTS: usize = 32;
 
 /// Downloads a packaged chart. `chart` is `oci://host/path/name`, and `version` is a tag, a digest or a range.
-pub async fn fetch(server: &ChartServer<'_>, chart: &Url, version: &str) -> Result<Bytes, Problem> {
+pub async fn fetch(server: &ChartServer<'_>, chart: &Url, version: &str, usage: ChartUsage) -> Result<Bytes, Problem> {
     let cache = &server.downloader.cache;
-    let key = server.key("release", chart, version);
     let is_fixed = is_pinned(version) || is_digest(version);
+    let kind = if usage == ChartUsage::Source && !is_fixed { "source" } else { "release" };
+    let key = server.key(kind, chart, version);
     if is_fixed && let Some(archive) = cache.get(key, PINNED_FOR) {
         return Ok(archive);
     }
     let download = async {
         let mut registry = Registry::connect(server, chart).await?;
-        let digest = registry.find_layer(version).await?;
+        let digest = registry.find_layer(version, usage).await?;
         let archive =
             server.archive(registry.request(registry.url(&format!("blobs/{digest}"))?), Some(&digest)).await?;
         if is_fixed {
@@ -123,11 +125,14 @@ impl<'a> Registry<'a> {
             client.send(HttpRequest { scope: Some(url.clone()), url, accept: "*/*", login }).await?
         };
         let grant: TokenResponse = document(response).await?;
-        grant.token.or(grant.access_token).ok_or_else(|| invalid("the registry's token service gave no token"))
+        let token = [grant.token, grant.access_token].into_iter().flatten().find(|token| !token.is_empty());
+        token.ok_or_else(|| invalid("the registry's token service gave no token"))
     }
 
-    /// Lists the tags that are complete versions. In a tag, `_` stands for `+`.
-    async fn versions(&mut self) -> Result<Vec<String>, Problem> {
+    /// Lists the tags that are versions. In a tag, `_` stands for `+`.
+    ///
+    /// Helm takes only complete versions. Argo CD resolves a source's range itself, and also takes `v1.2.3` and `1.2`.
+    async fn versions(&mut self, usage: ChartUsage) -> Result<Vec<String>, Problem> {
         #[derive(Deserialize)]
         struct TagPage {
             tags: Option<Vec<String>>,
@@ -139,7 +144,9 @@ impl<'a> Registry<'a> {
             let link = response.header(LINK).and_then(|link| link.split(['<', '>']).nth(1));
             next = link.and_then(|link| response.url().join(link).ok());
             let tags = document::<TagPage>(response).await?.tags.into_iter().flatten().map(|tag| tag.replace('_', "+"));
-            versions.extend(tags.filter(|tag| Version::parse(tag).is_ok_and(|version| version.to_string() == *tag)));
+            versions.extend(tags.filter(|tag| {
+                Version::parse(tag).is_ok_and(|version| usage == ChartUsage::Source || version.to_string() == *tag)
+            }));
             if versions.len() > MAX_TAGS {
                 return Err(Problem::Invalid(format!("it has more than {MAX_TAGS} versions: name one in full")));
             }
@@ -148,7 +155,7 @@ impl<'a> Registry<'a> {
     }
 
     /// Returns the digest of the layer that holds the chart.
-    async fn find_layer(&mut self, version: &str) -> Result<String, Problem> {
+    async fn find_layer(&mut self, version: &str, usage: ChartUsage) -> Result<String, Problem> {
         if is_pinned(version) || is_digest(version) {
             return self.layer_of(version).await;
         }
@@ -160,7 +167,7 @@ impl<'a> Registry<'a> {
                 found => return found,
             }
         }
-        let versions = self.versions().await?;
+        let versions = self.versions(usage).await?;
         self.layer_of(choose(&versions, String::as_str, version)?).await
     }
 

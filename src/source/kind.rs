@@ -11,7 +11,7 @@ use super::error::{Error, Result};
 use super::kustomize::{Overrides, is_kustomization};
 use super::plain::Directory;
 use super::session::Session;
-use super::{Parameters, RemoteChart, text};
+use super::{ChartUsage, Parameters, RemoteChart, text};
 use crate::engine;
 use crate::engine::yaml::{self, Form, Located};
 
@@ -122,6 +122,7 @@ fn named_chart(session: &Session<'_>, fields: &BTreeMap<String, String>) -> Resu
                 repository,
                 name: name.to_owned(),
                 version: field("version").to_owned(),
+                usage: ChartUsage::Source,
             }))
         }
         (path, _, _) if fields.len() == 1 => Ok(SourceKind::Chart(session.path_of(path))),

@@ -30,7 +30,7 @@ pub use objects::{Discover, Served};
 #[cfg(test)]
 pub use parameters::PARAMETERS;
 pub use parameters::{Parameter, ParameterValue, Parameters, Shape};
-pub use remote::{Checkout, Download, NoDownloads, Remote, RemoteChart, is_disguised};
+pub use remote::{ChartUsage, Checkout, Download, NoDownloads, Remote, RemoteChart, is_disguised};
 pub use repository::{ArchiveError, Repository, Snapshot, describe as describe_io, unpack};
 pub use revision::Revision;
 pub use session::Session;

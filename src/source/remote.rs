@@ -26,6 +26,18 @@ pub struct RemoteChart {
     pub name: String,
     /// This is a version or a constraint. An empty one means the latest version.
     pub version: String,
+    pub usage: ChartUsage,
+}
+
+/// Says what a chart is downloaded for. That decides which tags count as versions, and where it could be committed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ChartUsage {
+    /// The chart is the source itself, as with the parameter `chart`.
+    Source,
+    #[default]
+    Dependency,
+    /// A kustomization names the chart under `helmCharts`.
+    Kustomization,
 }
 
 /// This names one revision of a Git repository.

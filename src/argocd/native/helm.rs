@@ -166,7 +166,7 @@ fn locate_chart(
         .help("keep the value files in one repository, and a chart from Git beside them or in a registry"));
     }
     let entries = match (remote_chart, first_reference) {
-        (Some(RemoteChart { repository, name, version }), Some(other)) => {
+        (Some(RemoteChart { repository, name, version, .. }), Some(other)) => {
             if !matches!(source.path.as_str(), "" | "." | "./") && source.chart.is_empty() {
                 return Err(Error::new(
                     "it takes one folder of an OCI image, and the plugin fetches only whole charts",

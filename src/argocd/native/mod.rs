@@ -13,7 +13,7 @@ use super::source::Parameter;
 use super::{Destination, LOCAL_NAME, LOCAL_SERVER, PLUGIN_NAME, from_json};
 use crate::engine::value::{Numbers, json::from_serde};
 use crate::engine::yaml;
-use crate::source::{Error, ParameterValue, RemoteChart, Result};
+use crate::source::{ChartUsage, Error, ParameterValue, RemoteChart, Result};
 use helm::Helm;
 
 /// Holds the spec of an Application or of an ApplicationSet's template, with the fields of Argo CD's own tools.
@@ -193,7 +193,12 @@ impl NativeSource {
             _ => (self.repository.as_str(), self.chart.as_str()),
         };
         let version = self.target_revision.clone();
-        Some(RemoteChart { repository: repository.to_owned(), name: name.to_owned(), version })
+        Some(RemoteChart {
+            repository: repository.to_owned(),
+            name: name.to_owned(),
+            version,
+            usage: ChartUsage::Source,
+        })
     }
 
     /// Argo CD drops a tool's field if it sets nothing, and then goes by the folder's files. Its version 3.4 does

@@ -10,7 +10,7 @@ use super::load::{Chart, Lock};
 use super::metadata::{Dependency, satisfies};
 use crate::source::error::{Error, Result};
 use crate::source::session::Session;
-use crate::source::{Download, RemoteChart};
+use crate::source::{ChartUsage, Download, RemoteChart};
 
 /// Adds the chart's missing dependencies. `folders` ends with the chart's own folder, after those of the charts that
 /// led to it, and is empty for a packaged chart.
@@ -43,7 +43,12 @@ fn fetch(session: &mut Session<'_>, wanted: &Dependency, folders: &[PathBuf], bu
     } else if let Some(path) = repository.strip_prefix("file://") {
         from_folder(session, Path::new(path), folders, budget)?
     } else {
-        let wanted = RemoteChart { repository: repository.clone(), name: name.clone(), version: version.clone() };
+        let wanted = RemoteChart {
+            repository: repository.clone(),
+            name: name.clone(),
+            version: version.clone(),
+            usage: ChartUsage::Dependency,
+        };
         let archive = session.download(&Download::Chart(wanted))?;
         let place = format!("{name}.tgz");
         Chart::load(&place, contents::of_archive(&place, &archive, budget)?, budget)?

@@ -16,7 +16,7 @@ use super::stage::{Layer, STAGED, StagedRepository, Stager};
 use super::{scratch, templates};
 use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
-use crate::source::{Download, RemoteChart, chart, values};
+use crate::source::{ChartUsage, Download, RemoteChart, chart, values};
 
 /// This is an entry of `helmCharts` that is ready to render.
 pub struct HelmChartEntry {
@@ -153,7 +153,7 @@ impl Stager<'_, '_> {
         if version.is_empty() && takes_prereleases {
             ">0.0.0-0".clone_into(&mut version);
         }
-        let wanted = RemoteChart { repository, name: name.clone(), version };
+        let wanted = RemoteChart { repository, name: name.clone(), version, usage: ChartUsage::Kustomization };
         let archive = self.session.download(&Download::Chart(wanted))?;
         Ok((ChartLocation::Downloaded { name, archive }, folder))
     }

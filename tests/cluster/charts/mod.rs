@@ -42,6 +42,14 @@ impl User {
         render.env("HOME", &self.home).arg("render").arg(parent(repository, version));
         render
     }
+
+    /// Renders `web` through the parameter `chart`.
+    fn render_as_source(&self, source: &std::path::Path, repository: &str, version: &str) -> Command {
+        let chart = json!({"repoURL": repository, "name": "web", "version": version});
+        let mut render = plugin();
+        render.env("HOME", &self.home).arg("render").arg(source).arg(format!("--param=chart={chart}"));
+        render
+    }
 }
 
 /// The version of `web` that was rendered.

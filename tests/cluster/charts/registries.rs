@@ -24,6 +24,14 @@ fn a_version_is_found_among_the_tags() {
 }
 
 #[test]
+fn a_range_takes_the_tags_that_its_native_reader_takes() {
+    let registry = Registry::start(&["1.0.0", "v1.3.0"], &[]);
+    let user = User::new();
+    assert_eq!(rendered(&mut user.render(&registry.url, "1.*")), "1.0.0");
+    assert_eq!(rendered(&mut user.render_as_source(&folder("values"), &registry.url, "1.*")), "v1.3.0");
+}
+
+#[test]
 fn a_damaged_layer_is_refused() {
     let registry = Registry::start(&["1.0.0"], &[]);
     for path in run(command("find").arg(&registry.storage).args(["-name", "data"])).success().lines() {

@@ -1,11 +1,13 @@
 //! `render` and chart repositories.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use super::servers::Behaviour::{Private, Public, Redirecting, Slow};
 use super::servers::{Registry, WebServer, certificates, index, repository};
 use super::{User, fails_with, rendered};
-use crate::rig::{Process, command, folder, free_port, run};
+use crate::rig::{Process, command, folder, free_port, plugin, run};
 
 fn bob_of(server: &WebServer) -> User {
     let bob = User::new();
@@ -31,6 +33,36 @@ fn an_archive_that_differs_from_the_index_or_is_too_large_is_refused() {
     let server = WebServer::start(&files, Public);
     fails_with(&mut User::new().render(&server.url, "1.0.0"), &["digest", "web-1.0.0.tgz", "helm pull"]);
     fails_with(User::new().render(&server.url, "2.0.0").arg("--max-chart=200"), &["web-2.0.0.tgz", "--max-chart"]);
+}
+
+#[test]
+fn the_advice_on_a_stale_digest_can_be_followed() {
+    let files = repository(&["1.0.0", "2.0.0"]);
+    fs::copy(files.join("web-2.0.0.tgz"), files.join("web-1.0.0.tgz")).unwrap();
+    let server = WebServer::start(&files, Public);
+    let user = User::new();
+    let follow = |render: &mut Command, source: &Path| {
+        let advice = run(render).failure();
+        let quoted = advice.split('`').nth(1).unwrap();
+        fs::create_dir(source.join("charts")).unwrap();
+        let pull = format!("{quoted} web --repo {} --version 1.0.0", server.url);
+        run(command("sh").args(["-c", &pull]).env("HOME", &user.home).current_dir(source)).success();
+        advice
+    };
+
+    let source = folder("values");
+    let advice = follow(&mut user.render_as_source(&source, &server.url, "1.0.0"), &source);
+    let parameter = advice.split_once("the parameter chart to ").unwrap().1.trim_end().trim_end_matches('.');
+    assert_eq!(
+        rendered(plugin().arg("render").arg(&source).args(["--offline", &format!("--param=chart={parameter}")])),
+        "2.0.0"
+    );
+
+    let source = folder("overlay");
+    let kustomization = format!("helmCharts: [{{name: web, repo: '{}', version: 1.0.0}}]", server.url);
+    fs::write(source.join("kustomization.yaml"), kustomization).unwrap();
+    follow(plugin().env("HOME", &user.home).arg("render").arg(&source), &source);
+    assert_eq!(rendered(plugin().arg("render").arg(&source).arg("--offline")), "2.0.0");
 }
 
 #[test]
