@@ -77,8 +77,26 @@ impl RepositorySecrets {
                 }
                 Some(login)
             }
-            (own, template) => own.or(template).map(|secret| secret.login.clone()),
+            (own, template) => own.or(template).or_else(|| self.sibling_chart(&url)).map(|secret| secret.login.clone()),
         }
+    }
+
+    /// Works like [`Self::login`], but falls back on the login for the source's own repository if that is on the same
+    /// server. Argo CD runs Kustomize with that login.
+    pub fn login_for_base(&self, url: &str, source_repository: &str) -> Option<StoredLogin> {
+        self.login(url).or_else(|| {
+            let is_same_server = server_of(url)? == server_of(source_repository)?;
+            if is_same_server { self.login(source_repository) } else { None }
+        })
+    }
+
+    /// Finds the Secret of another chart in the same folder of a registry, which Argo CD uses for dependencies too.
+    fn sibling_chart(&self, url: &str) -> Option<&RepositorySecret> {
+        let (folder, _) = url.strip_prefix("oci://")?.rsplit_once('/')?;
+        let folder = format!("oci://{folder}/");
+        let siblings =
+            self.repositories().filter(|secret| comparable(&secret.url).is_some_and(|own| own.starts_with(&folder)));
+        siblings.max_by_key(|secret| secret.is_scoped())
     }
 
     fn repositories(&self) -> impl Iterator<Item = &RepositorySecret> {
@@ -99,6 +117,7 @@ impl RepositorySecret {
             private_key: field("githubAppPrivateKey"),
             api_url: field("githubAppEnterpriseBaseUrl").trim().to_owned(),
         };
+        let is_template = secret.labels().get(TYPE_LABEL).is_some_and(|kind| kind == "repo-creds");
         let login = StoredLogin {
             origin: format!("Argo CD's Secret {}", secret.name_any()),
             username: field("username"),
@@ -109,19 +128,14 @@ impl RepositorySecret {
             client_key: field("tlsClientCertKey"),
             github_app: (!github_app.private_key.is_empty()).then_some(github_app),
             is_unsupported: is_set("useAzureWorkloadIdentity") || UNSUPPORTED.iter().any(|key| !field(key).is_empty()),
-            insecure: is_set("insecure") || is_set("insecureIgnoreHostKey"),
+            // Argo CD ignores these in a template, and goes on checking certificates and host keys.
+            insecure: !is_template && (is_set("insecure") || is_set("insecureIgnoreHostKey")),
             plain_http: is_set("insecureOCIForceHttp"),
             force_basic_auth: is_set("forceHttpBasicAuth"),
             proxy: field("proxy"),
             no_proxy: field("noProxy"),
         };
-        Self {
-            is_template: secret.labels().get(TYPE_LABEL).is_some_and(|kind| kind == "repo-creds"),
-            url: field("url").trim().to_owned(),
-            name: field("name"),
-            project: field("project"),
-            login,
-        }
+        Self { is_template, url: field("url").trim().to_owned(), name: field("name"), project: field("project"), login }
     }
 
     fn is_scoped(&self) -> bool {
@@ -149,6 +163,13 @@ fn with_scheme(url: &str) -> String {
 
 fn comparable(url: &str) -> Option<String> {
     if url.is_empty() { None } else { normal_url(&with_scheme(url)) }
+}
+
+/// Returns all of a URL that stands before its path.
+fn server_of(url: &str) -> Option<String> {
+    let url = comparable(url)?;
+    let host_start = url.find("://").map_or(0, |scheme_end| scheme_end + "://".len());
+    Some(url[..host_start + url[host_start..].find('/')?].to_owned())
 }
 
 #[cfg(test)]
@@ -190,6 +211,7 @@ mod tests {
             ("other", "https://git.example/ab/c", Some("host")),
             ("other", "ssh://git@git.example/a/b.git", Some("ssh")),
             ("other", "oci://registry.example/charts/web", Some("registry")),
+            ("other", "oci://registry.example/common", Some("registry")),
             ("shop", "https://private.example/c/", Some("private")),
             ("other", "https://private.example/c", None),
             ("shop", "https://private.example/c/d", None),
@@ -204,5 +226,32 @@ mod tests {
         }
         assert_eq!(secrets.resolve_alias("@registry").unwrap(), "oci://registry.example/charts");
         assert_eq!(secrets.of_project("other").resolve_alias("alias:private"), None);
+    }
+
+    #[test]
+    fn a_base_gets_the_sources_login_only_on_the_same_server() {
+        let source = "https://git.example/shop/config";
+        let secrets =
+            secrets(&[["repository", source, "", "source"], ["repository", "https://git.example/own", "", "own"]]);
+        for (url, expected) in [
+            ("https://git.example/shop/bases.git", Some("source")),
+            ("https://git.example/own", Some("own")),
+            ("http://git.example/shop/bases", None),
+            ("https://git.example:8443/shop/bases", None),
+            ("https://git.example@other.example/shop/bases", None),
+        ] {
+            let login = secrets.login_for_base(url, source);
+            assert_eq!(login.as_ref().map(|login| login.username.as_str()), expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_template_turns_no_check_off() {
+        for (kind, is_insecure) in [("repository", true), ("repo-creds", false)] {
+            let mut secret =
+                Secret { data: Some([("insecure".into(), ByteString("true".into()))].into()), ..Secret::default() };
+            secret.labels_mut().insert(TYPE_LABEL.into(), kind.into());
+            assert_eq!(RepositorySecret::new(&secret).login.insecure, is_insecure, "{kind}");
+        }
     }
 }

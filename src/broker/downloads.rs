@@ -21,10 +21,14 @@ pub async fn fetch(
     {
         chart.repository = url;
     }
+    let may_use_sources_login =
+        matches!(wanted, Download::Base { .. }) && permissions.permits_repository(&entry.repository);
     let requester = Requester {
         project: &entry.project,
         permits: &|url| permissions.permits_repository(url),
-        login_for: &|url| secrets.login(url),
+        login_for: &|url| {
+            if may_use_sources_login { secrets.login_for_base(url, &entry.repository) } else { secrets.login(url) }
+        },
     };
     let fetched = broker.downloader.fetch(&wanted, requester).await;
     tracing::info!(application = %entry.application, fetched = fetched.is_ok(), "download");
