@@ -116,9 +116,10 @@ impl ClusterSecret {
         if !tls.ca_data.is_empty() {
             config.root_cert = Some(certificates(&tls.ca_data).ok_or("caData is not PEM in base64")?);
         }
-        if !stored.proxy_url.is_empty() {
-            config.proxy_url = Some(stored.proxy_url.parse().map_err(|_| "proxyUrl is no URL")?);
-        }
+        config.proxy_url = match stored.proxy_url.as_str() {
+            "" => crate::cluster::proxy_from_environment(&config.cluster_url),
+            url => Some(url.parse().map_err(|_| "proxyUrl is no URL")?),
+        };
         let cluster_info = stored.cluster_info(&self.server);
         config.auth_info = from_json::<AuthInfo>(stored.into_user()).map_err(|_| "config is not valid")?;
         if let Some(exec) = &mut config.auth_info.exec {

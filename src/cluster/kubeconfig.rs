@@ -55,6 +55,9 @@ fn names_no_cluster(error: &KubeconfigError) -> bool {
 
 /// Returns the error's first line only. A syntax error goes on to quote nearby lines, which may hold a token.
 fn explain(error: KubeconfigError) -> String {
+    if let KubeconfigError::ParseNoProxy(_) = error {
+        return "NO_PROXY must list only hosts, addresses and whole CIDR ranges, with no comma at its end".to_owned();
+    }
     describe(&error).lines().next().unwrap_or_default().to_owned()
 }
 

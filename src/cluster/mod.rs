@@ -28,6 +28,7 @@ mod watch;
 pub use crate::engine::{Cause, Offline, Query, ReadError, Reader};
 pub use account::Account;
 pub use capabilities::Capabilities;
+pub use connection::proxy_from_environment;
 pub use exchange::describe as describe_error;
 pub use fingerprint::Fingerprint;
 pub use fleet::{Fleet, Member, Registration, digest};
