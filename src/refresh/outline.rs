@@ -17,9 +17,11 @@ const FIELDS_NAMED: usize = 5;
 
 /// Holds a hash of each field's value, by object and by the field's path.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Outline(BTreeMap<String, FieldHashes>);
+pub struct Outline(ByName<ByName<u64>>);
 
-type FieldHashes = BTreeMap<String, u64>;
+/// Maps the hash of each name to the masked name and a value. Two renders mask with different Secrets, so the masked
+/// names cannot be compared.
+type ByName<T> = BTreeMap<u64, (String, T)>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -38,8 +40,8 @@ struct Metadata {
 impl Outline {
     /// Each manifest is one object as JSON. `mask` hides the values of Secrets, which names and keys may be made of.
     pub fn of<'a>(manifests: impl Iterator<Item = &'a str>, mask: impl FnOnce(&[String]) -> Vec<String>) -> Self {
-        let mut texts = Vec::new();
-        let mut hashes = Vec::new();
+        let mut names = Vec::new();
+        let mut objects = Vec::new();
         for manifest in manifests {
             let ObjectHeader { kind, metadata } = serde_json::from_str(manifest).unwrap_or_default();
             let name = metadata.name.unwrap_or_default();
@@ -47,43 +49,47 @@ impl Outline {
                 None | Some("") => format!("{kind} {name}"),
                 Some(namespace) => format!("{kind} {namespace}/{name}"),
             };
-            texts.push(object);
-            let mut own_hashes = Vec::new();
+            let name_hash = hash(&object);
+            names.push(object);
+            let mut fields = Vec::new();
             let depth = if manifest.len() > LARGE_OBJECT_BYTES { DEPTH_OF_LARGE_OBJECTS } else { DEPTH };
             visit_fields(manifest, "", depth, &mut |path, json| {
-                let mut hasher = DefaultHasher::new();
-                hasher.write(json.as_bytes());
-                texts.push(path.to_owned());
-                own_hashes.push(hasher.finish());
+                names.push(path.to_owned());
+                fields.push((hash(path), hash(json)));
             });
-            hashes.push(own_hashes);
+            objects.push((name_hash, fields));
         }
 
-        let mut masked = mask(&texts).into_iter();
-        let mut objects = BTreeMap::<String, FieldHashes>::new();
-        for own_hashes in hashes {
-            let fields = objects.entry(masked.next().unwrap_or_default()).or_default();
-            for (hash, path) in own_hashes.into_iter().zip(&mut masked) {
-                // Two paths can be one after masking, and a change of either must show.
-                let sum = fields.entry(path).or_default();
-                *sum = sum.wrapping_add(hash);
-            }
+        let mut masked = mask(&names).into_iter();
+        let mut next_name = || masked.next().unwrap_or_default();
+        let mut outline = ByName::new();
+        for (name_hash, fields) in objects {
+            let name = next_name();
+            let fields = fields.into_iter().map(|(path_hash, value_hash)| (path_hash, (next_name(), value_hash)));
+            outline.insert(name_hash, (name, fields.collect()));
         }
-        Self(objects)
+        Self(outline)
     }
 
     /// Returns one phrase for each object that differs, such as `ConfigMap shop/site data.zone`.
     pub fn changes(&self, earlier: &Self) -> Vec<String> {
-        let describe = |object: &String| match (self.0.get(object), earlier.0.get(object)) {
+        let phrases = pair_up(&self.0, &earlier.0).filter_map(|(object, now, before)| match (now, before) {
             (Some(now), Some(before)) => {
-                let paths = differing_keys(now, before).cloned().collect();
-                format!("{object} {}", shortened(paths, FIELDS_NAMED).join(", "))
+                let changed = pair_up(now, before).filter(|(_, now, before)| now != before);
+                let paths: BTreeSet<_> = changed.map(|(path, ..)| path.to_owned()).collect();
+                (!paths.is_empty()).then(|| format!("{object} {}", shortened(paths, FIELDS_NAMED).join(", ")))
             }
-            (Some(_), None) => format!("{object} is added"),
-            (None, _) => format!("{object} is removed"),
-        };
-        shortened(differing_keys(&self.0, &earlier.0).map(describe).collect(), OBJECTS_NAMED)
+            (Some(_), None) => Some(format!("{object} is added")),
+            (None, _) => Some(format!("{object} is removed")),
+        });
+        shortened(phrases.collect(), OBJECTS_NAMED)
     }
+}
+
+fn hash(text: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(text.as_bytes());
+    hasher.finish()
 }
 
 /// Calls `visit` with the path and the JSON text of each value that has no parts, or that lies `depth` levels down.
@@ -112,22 +118,20 @@ fn parts_of<'a>(json: &'a str, path: &str) -> Vec<(String, &'a RawValue)> {
     }
 }
 
-fn differing_keys<'a, V: PartialEq>(
-    one: &'a BTreeMap<String, V>,
-    other: &'a BTreeMap<String, V>,
-) -> impl Iterator<Item = &'a String> {
-    let keys: BTreeSet<_> = one.keys().chain(other.keys()).collect();
-    keys.into_iter().filter(|key| one.get(*key) != other.get(*key))
+/// Yields each name that either side has, with its value now and its value before.
+fn pair_up<'a, T>(
+    now: &'a ByName<T>,
+    before: &'a ByName<T>,
+) -> impl Iterator<Item = (&'a str, Option<&'a T>, Option<&'a T>)> {
+    let removed = before.iter().filter(|(key, _)| !now.contains_key(key));
+    let value = |side: &'a ByName<T>, key| side.get(key).map(|(_, value)| value);
+    now.iter().chain(removed).map(move |(key, (name, _))| (name.as_str(), value(now, key), value(before, key)))
 }
 
-/// Keeps the first `kept` entries of a list, and adds one that says how many more there were.
-fn shortened(mut list: Vec<String>, kept: usize) -> Vec<String> {
-    if list.len() > kept {
-        let more = format!("and {} more", list.len() - kept);
-        list.truncate(kept);
-        list.push(more);
-    }
-    list
+/// Keeps the first `kept` phrases, and says how many more there are.
+fn shortened(phrases: BTreeSet<String>, kept: usize) -> Vec<String> {
+    let more = phrases.len().saturating_sub(kept);
+    phrases.into_iter().take(kept).chain((more > 0).then(|| format!("and {more} more"))).collect()
 }
 
 #[cfg(test)]
@@ -163,6 +167,17 @@ mod tests {
         assert_eq!(after.changes(&before), expected);
         assert!(after.changes(&after).is_empty());
         assert!(!serde_json::to_string(&after).unwrap().contains("south"));
+    }
+
+    #[test]
+    fn a_name_that_only_one_render_masks_has_not_changed() {
+        let manifest = config_map("admin-ui", json!({"admin": "1"})).to_string();
+        let [before, after] = ["admin", "root"].map(|user| {
+            Outline::of([manifest.as_str()].into_iter(), |names| {
+                names.iter().map(|it| it.replace(user, "***")).collect()
+            })
+        });
+        assert!(after.changes(&before).is_empty());
     }
 
     #[test]

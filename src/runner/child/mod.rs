@@ -81,6 +81,8 @@ impl Child {
             Err(error) => Report::new(Err(error)),
         };
         report.notices.extend(advice);
+        // A Secret's user often has the name of the namespace, which must stay readable in an object's name.
+        report.mask.exempt(&format!("{}/", job.request.namespace));
 
         let output = report
             .result
