@@ -153,6 +153,11 @@ impl Request {
     }
 }
 
+/// Cuts a version of Kubernetes such as `v1.30.2-eks-1` to `v1.30.2`, as Argo CD does before any tool sees it.
+pub fn without_vendor_suffix(version: &str) -> &str {
+    version.split(['-', '+']).next().unwrap_or(version)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 use super::ignored::{Ignored, TRACKING_ID};
 use super::predict::{as_stored, predict};
 use super::report::{ObjectChange, describe};
+use crate::argocd::ResourceFilter;
 use crate::cli::argocd::MAX_ANSWER;
 use crate::cluster::{self, Cause, Cluster, Query, ReadError, Resource};
 use crate::source::ObjectId;
@@ -22,7 +23,10 @@ pub struct LiveComparison<'a> {
     pub name: &'a str,
     /// This is the destination namespace, not the Application's own.
     pub namespace: &'a str,
+    /// Argo CD keeps the destination namespace if the Application has `managedNamespaceMetadata`.
+    pub manages_namespace: bool,
     pub ignored: &'a Ignored,
+    pub filter: &'a ResourceFilter,
 }
 
 #[derive(Default)]
@@ -39,7 +43,9 @@ impl LiveComparison<'_> {
         for manifest in manifests {
             let resource = self.resource(manifest, manifests).await?;
             let id = self.identify(manifest, &resource);
-            wanted.insert(id, (manifest, resource));
+            if !self.filter.excludes(&id) {
+                wanted.insert(id, (manifest, resource));
+            }
         }
         let dropped = deployed.iter().filter(|status| status["hook"] != true && !wanted.contains_key(&id_of(status)));
         let prunes = stream::iter(dropped).map(|status| self.prune(status)).buffered(REQUESTS_AT_ONCE);
@@ -59,6 +65,10 @@ impl LiveComparison<'_> {
         let api_version = format!("{}/{}", id.group, text(&status["version"]));
         let mut differences = Differences::default();
         let Some(live) = self.live(&id, api_version.trim_start_matches('/')).await? else { return Ok(differences) };
+        let is_destination = id.group.is_empty() && id.kind == "Namespace" && id.name == self.namespace;
+        if (is_destination && self.manages_namespace) || has_copied_tracking_id(&id, &live) {
+            return Ok(differences);
+        }
         let options = text(&live["metadata"]["annotations"]["argocd.argoproj.io/sync-options"]);
         if options.split(',').any(|option| option.trim() == "Prune=false") {
             differences.warnings.push(format!("{} is no longer rendered, but has Prune=false", describe(&id)));
@@ -180,6 +190,14 @@ fn is_hook(object: &Json) -> bool {
     let annotations = &object["metadata"]["annotations"];
     !annotations["argocd.argoproj.io/hook"].is_null()
         || annotations["helm.sh/hook"].as_str().is_some_and(|hooks| hooks != "crd-install")
+}
+
+/// Argo CD lists an object whose tracking id names another object, but never prunes it.
+fn has_copied_tracking_id(id: &ObjectId, live: &Json) -> bool {
+    let Some((_, named)) = text(&live["metadata"]["annotations"][TRACKING_ID]).split_once(':') else { return false };
+    let place = named.strip_prefix(&format!("{}/{}:", id.group, id.kind)).and_then(|place| place.split_once('/'));
+    // The id of an object that has no namespace holds the destination's.
+    !place.is_some_and(|(namespace, name)| name == id.name && (id.namespace.is_empty() || namespace == id.namespace))
 }
 
 fn id_of(status: &Json) -> ObjectId {

@@ -17,8 +17,8 @@ use super::console::{self, Failure};
 use super::guard;
 use super::job::{self, ClusterArguments, Job};
 use super::limits::RenderLimits;
-use crate::argocd::Settings;
 use crate::argocd::native::NativeSpec;
+use crate::argocd::{LOCAL_SERVER, ResourceFilter, Settings};
 use crate::cluster::{self, Cluster, Options};
 use crate::engine::functions::Entropy;
 use crate::source::{Error, Mask};
@@ -88,7 +88,14 @@ fn diff(arguments: &DiffArguments) -> Result<String, Failure> {
         console::warn(format_args!("ignoreDifferences: `{expression}` is more than a path, and is not applied"));
     }
     let namespace = application["spec"]["destination"]["namespace"].as_str().unwrap_or_default();
-    let comparison = LiveComparison { cluster: &destination, name: &spec.name, namespace, ignored: &ignored };
+    let comparison = LiveComparison {
+        cluster: &destination,
+        name: &spec.name,
+        namespace,
+        manages_namespace: !application["spec"]["syncPolicy"]["managedNamespaceMetadata"].is_null(),
+        ignored: &ignored,
+        filter: &ResourceFilter::new(&settings, spec.remote_cluster().unwrap_or(LOCAL_SERVER)),
+    };
     let deployed = application["status"]["resources"].as_array().map_or(&[][..], Vec::as_slice);
     let Differences { changes, warnings } = runtime.block_on(comparison.run(&manifests, deployed))?;
 

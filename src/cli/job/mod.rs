@@ -9,6 +9,7 @@ mod recording;
 mod tracker;
 
 use std::path::Path;
+use std::rc::Rc;
 
 use serde_json::Value as Json;
 
@@ -22,7 +23,7 @@ use tracker::LazyTracker;
 use super::checkouts::{Checkouts, Downloads, SourceLocation};
 use super::console::Failure;
 use super::limits::RenderLimits;
-use crate::argocd::{Application, Request, Source};
+use crate::argocd::{Application, Request, Source, without_vendor_suffix};
 use crate::cluster::Reader;
 use crate::engine::functions::Entropy;
 use crate::release::{self, Environment, Report, Tracker};
@@ -190,8 +191,17 @@ impl Job {
         entropy: &mut Entropy,
     ) -> Report {
         let remote = &mut self.downloads.fetcher();
+        let discover = if self.application.is_some() { discover.map(as_argo_cd_reports) } else { discover };
         release::render(&self.inputs, Environment { discover, ..Environment::new(reader, tracker, remote) }, entropy)
     }
+}
+
+fn as_argo_cd_reports(discover: Discover) -> Discover {
+    Rc::new(move || {
+        let mut served = discover()?;
+        served.kube_version = served.kube_version.map(|version| without_vendor_suffix(&version).to_owned());
+        Ok(served)
+    })
 }
 
 pub fn read_one_application(file: &Path) -> Result<Json, Error> {

@@ -136,6 +136,35 @@ fn it_shows_what_a_sync_then_does() {
 }
 
 #[test]
+fn what_argo_cd_lists_or_renders_but_leaves_alone_is_no_change() {
+    let argo = Argo::shared();
+    let tenant = argo.cluster.tenant("diff");
+    let lease = "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: excluded}}";
+    let repository = Repository::new(&[("old.yaml", OLD), ("lease.yaml", lease)]);
+    let builder = argo.application(&tenant, &repository);
+    let name = builder.object["metadata"]["name"].as_str().unwrap().to_owned();
+    let tracked_as = |id: String| json!({"argocd.argoproj.io/tracking-id": format!("{name}:{id}")});
+    let namespace = &tenant.namespace;
+    let application = builder
+        .with("spec/syncPolicy/syncOptions", json!(["CreateNamespace=true"]))
+        .with(
+            "spec/syncPolicy/managedNamespaceMetadata",
+            json!({"annotations": tracked_as(format!("/Namespace:/{namespace}"))}),
+        )
+        .create();
+    let copied = tracked_as(format!("/ConfigMap:{namespace}/zz-old"));
+    let metadata = json!({"name": "copy", "namespace": namespace, "annotations": copied});
+    argo.cluster.apply_object(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+
+    application.wait_until("lists the namespace and the copy, and is in sync", |application| {
+        let listed = application["status"]["resources"].as_array().cloned().unwrap_or_default();
+        let lists = |name: &str| listed.iter().any(|resource| resource["name"] == name);
+        lists(namespace) && lists("copy") && application["status"]["sync"]["status"] == "Synced"
+    });
+    assert_unchanged(argo.cluster.plugin().args(["diff", &name]));
+}
+
+#[test]
 fn an_account_that_may_only_list_can_run_it() {
     let argo = Argo::shared();
     let tenant = argo.cluster.tenant("diff");
