@@ -11,7 +11,6 @@ use std::rc::Rc;
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use globset::Glob;
 use tempfile::TempDir;
 
 use super::console;
@@ -121,18 +120,19 @@ impl Checkouts {
         self.files_in(&root, &folder_in(&root, &source.path)?).map(Some)
     }
 
-    /// Works as [`Self::files`] does, but takes a generated path to mean every folder that the glob `pattern` matches.
-    pub fn files_matching(&self, source: &NativeSource, pattern: &str) -> Result<Option<SourceListing>> {
+    /// Works as [`Self::files`] does, but takes a generated path to mean every folder that `is_possible` accepts.
+    pub fn files_matching(
+        &self,
+        source: &NativeSource,
+        is_possible: impl Fn(&str) -> bool,
+    ) -> Result<Option<SourceListing>> {
         if !source.path.contains("{{") {
             return self.files(source);
         }
         let Some(root) = self.git_checkout_of(source) else { return Ok(None) };
-        let pattern = pattern.trim_start_matches("./").trim_matches('/');
-        let glob = Glob::new(pattern).map_err(Error::new)?.compile_matcher();
         let listing = self.listing(&root)?;
         let folders = listing.iter().flat_map(|file| file.match_indices('/').map(|(slash, _)| &file[..slash]));
-        let matching: Vec<_> =
-            BTreeSet::from_iter(folders).into_iter().filter(|folder| glob.is_match(folder)).collect();
+        let matching: Vec<_> = BTreeSet::from_iter(folders).into_iter().filter(|folder| is_possible(folder)).collect();
         if matching.is_empty() {
             return Err(Error::new(format_args!("no folder of {} fits the path {}", root.display(), source.path)));
         }

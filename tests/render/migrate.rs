@@ -88,6 +88,10 @@ fn what_cannot_move_stays_whole_and_says_why() {
     let mut patch = at("plain");
     patch["spec"]["destination"].take();
     let revision = json!({"parameters": [{"name": "tag", "value": "$ARGOCD_APP_REVISION"}]});
+    let branches = "{{ if .a }}\nspec: {destination: {name: a}}\n{{ else }}\nspec: {project: b}\n{{ end }}";
+    let unseen = json!({"repoURL": "https://git.example/other", "path": "a", "helm": {"releaseName": "a"}});
+    let mut written_back = application(json!({"source": unseen}));
+    written_back["metadata"]["annotations"] = json!({"argocd-image-updater.argoproj.io/write-back-method": "git"});
     for (object, reason) in [
         (beside_movable(chart_with(json!({"valueFiles": ["secrets://a.yaml"]}))), "SOPS"),
         (
@@ -108,6 +112,11 @@ fn what_cannot_move_stays_whole_and_says_why() {
         (with_values(chart_with(revision)), "values' repository"),
         (application(json!({"sourceHydrator": {"drySource": {"repoURL": CONFIG, "path": "plain"}}})), "sourceHydrator"),
         (set(json!({"templatePatch": "spec: {source: {path: b}}"})), "templatePatch"),
+        (set(json!({"templatePatch": "spec: {{ toJson .spec }}"})), "templatePatch"),
+        (set(json!({"templatePatch": "spec:\n  project: a\n  {{- toYaml .more | nindent 2 }}\n"})), "templatePatch"),
+        (set(json!({"templatePatch": branches})), "templatePatch may change the destination"),
+        (with_values(json!({"repoURL": "{{url}}", "chart": "{{chart}}", "path": "{{path}}"})), "beside a path"),
+        (written_back, "Image Updater writes"),
         (
             set(json!({"generators": [{"matrix": {"generators": [{"list": {"template": at("chart")}}]}}]})),
             "list generator",
@@ -118,6 +127,49 @@ fn what_cannot_move_stays_whole_and_says_why() {
         assert_eq!((outcome.status, outcome.stdout), (Some(1), serde_yaml::to_string(&object).unwrap()), "{reason}");
         assert!(outcome.stderr.contains(reason), "no {reason:?} in:\n{}", outcome.stderr);
     }
+}
+
+#[test]
+fn a_patch_of_other_fields_lets_an_application_set_move() {
+    for patch in [
+        "spec: {destination: {namespace: '{{ .namespace }}'}}",
+        "metadata:\n  labels:\n    example.com/source: a\n    {{- toYaml .labels | nindent 4 }}\n",
+        "{{- if .automated }}\nspec:\n  syncPolicy:\n    automated: {prune: {{ .prune }} }\n{{- end }}\n",
+    ] {
+        let spec = json!({"template": at("plain"), "templatePatch": patch});
+        let set = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "spec": spec});
+        let moved = migrate_object(&checkout(), &set, &[]).objects().remove(0);
+        assert!(moved["spec"]["template"]["spec"]["source"]["plugin"].is_object(), "{patch}");
+    }
+}
+
+#[test]
+fn what_cannot_be_seen_gets_the_parameters_that_are_safe_for_all() {
+    let unseen = |tool: &str, fields: Value| json!({"repoURL": "https://git.example/other", "path": "a", tool: fields});
+    for (source, expected) in [
+        (unseen("kustomize", json!({"namePrefix": "a"})), "kustomize verbatim"),
+        (unseen("directory", json!({"recurse": true})), "directory exclude"),
+        (json!({"repoURL": "{{url}}", "chart": "{{chart}}", "path": "{{path}}"}), "directory"),
+    ] {
+        let moved = migrate_object(&checkout(), &application(json!({"source": source})), &[]).objects().remove(0);
+        let parameters = moved["spec"]["source"]["plugin"]["parameters"].as_array().unwrap();
+        let names: Vec<_> = parameters.iter().map(|parameter| parameter["name"].as_str().unwrap()).collect();
+        assert_eq!(names.join(" "), expected);
+    }
+}
+
+#[test]
+fn a_source_renders_as_natively_in_the_corners() {
+    let folder = checkout();
+    let hook = "{apiVersion: v1, kind: Pod, metadata: {name: a, annotations: {helm.sh/hook: 'post-install,test'}}}";
+    folder.write("chart/templates/a.yaml", config_map("{{ .Capabilities.KubeVersion }}"));
+    folder.write("chart/templates/hook.yaml", hook).write("stray.yaml", config_map("stray"));
+    let chart = json!({"repoURL": CONFIG, "path": "chart", "helm": {"kubeVersion": "v1.30.2-eks-1"}});
+    let moved = migrate_object(&folder, &application(json!({"sources": [chart, {"repoURL": CONFIG}]})), &[]);
+    assert!(moved.stderr.contains("hook.yaml has a hook that is left out"), "{}", moved.stderr);
+    folder.write("moved.yaml", moved.stdout);
+    let render = ["render", "--offline", "--app", "moved.yaml", "--repo", &format!("{CONFIG}=.")];
+    assert_eq!(run(program().current_dir(folder.join(".")).args(render)).names(), ["v1.30.2"]);
 }
 
 #[test]

@@ -113,7 +113,7 @@ pub fn translate_kustomize(source: &NativeSource, files: Option<&SourceListing>,
     if !is_zero(&settings["version"]) {
         translation.notes.push("kustomize.version has no effect: the plugin uses its container's Kustomize".to_owned());
     }
-    if files.is_some_and(|files| files.repository_has_templates) {
+    if files.is_none_or(|files| files.repository_has_templates) {
         keep_templates_verbatim(translation);
     }
 }
@@ -137,7 +137,13 @@ pub fn translate_directory(
         translation.notes.push(note.to_owned());
     }
     translation.add_yaml("directory", parameter, &["directory"]);
-    check_directories(settings, &Vec::from_iter(files.iter().flat_map(|files| &files.folders)), translation)
+    let Some(files) = files else {
+        translation.add("exclude", template_patterns(), &[]);
+        let note = "Argo CD ignores *.gotmpl and *.hbs files. Remove the parameter exclude to have them rendered.";
+        translation.notes.push(note.to_owned());
+        return Ok(());
+    };
+    check_directories(settings, &Vec::from_iter(&files.folders), translation)
 }
 
 fn check_directories(settings: &Json, folders: &[&Folder], translation: &mut Translation) -> Result<()> {

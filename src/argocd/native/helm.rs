@@ -7,6 +7,8 @@ use serde::Deserialize;
 use super::folder::{self, SourceListing};
 use super::{NativeSource, NativeSpec, Translation};
 use crate::argocd::patterns::plain_url;
+use crate::argocd::without_vendor_suffix;
+use crate::registry::is_pinned;
 use crate::source::{Error, ParameterValue, RemoteChart, Result};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -73,7 +75,7 @@ pub fn translate(
     let parameters = [
         ("releaseName", "releaseName", text(&helm.release_name)),
         ("releaseNamespace", "namespace", text(&helm.namespace)),
-        ("kubeVersion", "kubeVersion", text(&helm.kube_version)),
+        ("kubeVersion", "kubeVersion", text(plain_version(&helm.kube_version))),
         ("apiVersions", "apiVersions", ParameterValue::Array(helm.api_versions.clone())),
         ("skipCrds", "skipCrds", switch(helm.skip_crds)),
         ("skipSchemaValidation", "skipSchemaValidation", switch(helm.skip_schema_validation)),
@@ -112,6 +114,10 @@ pub fn translate(
         translation.notes.push(note.to_owned());
     }
     Ok(())
+}
+
+fn plain_version(version: &str) -> &str {
+    if version.contains("{{") { version } else { without_vendor_suffix(version) }
 }
 
 fn check_scheme(path: &str, translation: &mut Translation) -> Result<()> {
@@ -171,6 +177,17 @@ fn locate_chart(
                 return Err(Error::new(
                     "it takes one folder of an OCI image, and the plugin fetches only whole charts",
                 ));
+            }
+            if source.may_be_chart_or_folder() {
+                return Err(Error::new(
+                    "it has a generated chart beside a path, and only a chart can move to its values",
+                )
+                .help("give the charts and the folders an ApplicationSet each"));
+            }
+            if !is_pinned(&version) && !version.contains("{{") {
+                let note =
+                    format!("a new release that meets {version:?} now arrives only with a commit or a hard refresh");
+                translation.notes.push(note);
             }
             translation.moves_to = Some(other);
             translation

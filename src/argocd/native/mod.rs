@@ -45,6 +45,9 @@ pub struct NativeSource {
     pub json: Json,
     #[serde(skip)]
     pub unknown_fields: Vec<String>,
+    /// The source is an item of `sources`.
+    #[serde(skip)]
+    is_in_list: bool,
 }
 
 /// Says how a native source is written for the plugin.
@@ -92,11 +95,14 @@ impl NativeSpec {
             Json::Null => None,
             destination => Some(from_json(destination.clone()).map_err(malformed)?),
         };
+        let has_list = spec["sources"].get(0).is_some();
+        let is_in_list = has_list && dry_source.is_null();
+        let source = |json| Ok(NativeSource { is_in_list, ..NativeSource::new(json)? });
         Ok(Self {
             name: name.to_owned(),
             destination,
-            sources: given.into_iter().map(NativeSource::new).collect::<Result<_>>()?,
-            has_list: spec["sources"].get(0).is_some(),
+            sources: given.into_iter().map(source).collect::<Result<_>>()?,
+            has_list,
             is_hydrated: !dry_source.is_null(),
         })
     }
@@ -112,7 +118,7 @@ impl NativeSpec {
             return Err(Error::new(format_args!("{file} overrides its source, as Argo CD Image Updater's files do"))
                 .help("move what that file sets into the Application or a value file, and delete it"));
         }
-        let tools = source.named_tools(self.has_list);
+        let tools = source.named_tools();
         let looks_like_chart = source.remote_chart().is_some() || files.is_some_and(SourceListing::has_chart);
         let is_chart = tools == ["helm"] || tools.is_empty() && looks_like_chart;
         let mut translation = Translation { is_chart, ..Translation::default() };
@@ -123,6 +129,7 @@ impl NativeSpec {
             ["helm"] => helm::translate(self, index, files, &mut translation)?,
             ["kustomize"] => folder::translate_kustomize(source, files, &mut translation),
             ["directory"] => folder::translate_directory(source, files, &mut translation)?,
+            [] if source.may_be_chart_or_folder() => translation.add_yaml("directory", json!({}), &[]),
             [] if !source.chart.is_empty() => {}
             // An OCI image may hold a chart, a kustomization or plain manifests.
             [] if source.remote_chart().is_some() => translation.add_yaml("directory", json!({}), &[]),
@@ -175,9 +182,14 @@ impl NativeSource {
         Ok(Self { json, unknown_fields, ..source })
     }
 
-    /// Returns whether the source gives manifests. A source with only a `ref` lends its files to other sources.
+    /// Returns whether the source gives manifests. Within `sources`, one with no path and no chart only lends its files.
     pub fn deploys(&self) -> bool {
-        self.reference.is_empty() || !self.path.is_empty() || self.remote_chart().is_some()
+        !self.path.is_empty() || self.remote_chart().is_some() || (self.reference.is_empty() && !self.is_in_list)
+    }
+
+    /// An ApplicationSet may fill in `chart` for some of its Applications, and `path` for the others.
+    fn may_be_chart_or_folder(&self) -> bool {
+        self.chart.contains("{{") && !self.path.is_empty()
     }
 
     pub fn names_plugin(&self) -> bool {
@@ -203,11 +215,11 @@ impl NativeSource {
 
     /// Argo CD drops a tool's field if it sets nothing, and then goes by the folder's files. Its version 3.4 does
     /// that only for `source`, and not within `sources`.
-    fn named_tools(&self, is_in_list: bool) -> Vec<&'static str> {
+    fn named_tools(&self) -> Vec<&'static str> {
         let tools =
             |counts: fn(&Json) -> bool| Vec::from_iter(Self::TOOLS.into_iter().filter(|tool| counts(&self.json[tool])));
         let with_settings = tools(|field| !fields::is_zero(field));
-        if with_settings.is_empty() && is_in_list { tools(|field| !field.is_null()) } else { with_settings }
+        if with_settings.is_empty() && self.is_in_list { tools(|field| !field.is_null()) } else { with_settings }
     }
 }
 

@@ -60,11 +60,14 @@ fn examine(job: &Job) -> Vec<String> {
     if needs.account {
         notes.push(describe_rights(&job.inputs.namespace, &needs.grants));
     }
+    notes.extend(report.warnings.iter().cloned());
     match &report.result {
         Err(_) if needs.stopped_after.is_some() => {
             notes.push("it stops at a missing object, so it may need more".to_owned())
         }
-        Err(error) => notes.push(format!("not fully checked, since it does not render offline: {error}")),
+        Err(error) => notes.push(format!(
+            "it does not render offline. Unless it only lacks a download, it will fail in Argo CD too: {error}"
+        )),
         Ok(_) => {
             let changing = &report.instability.changes;
             if !changing.is_empty() {

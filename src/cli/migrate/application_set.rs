@@ -2,8 +2,13 @@
 
 use serde_json::Value as Json;
 
+use super::embedded::prints;
 use crate::engine::template;
+use crate::engine::yaml::{self, Located};
 use crate::source::{Error, Result};
+
+/// This word stands for the unknown text that an action prints.
+const GENERATED: &str = "GENERATED";
 
 /// Says how the strings of the template are filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,8 +28,7 @@ impl Templating {
 pub fn check_overrides(spec: &Json) -> Result<()> {
     let advice = "move that into the template, or rewrite both by hand";
     let patch = spec["templatePatch"].as_str().unwrap_or_default();
-    let mut words = patch.split(|character: char| !character.is_alphanumeric() && character != '.');
-    if let Some(field) = words.find(|word| ["source", "sources", "destination"].contains(word)) {
+    if let Some(field) = patched_field(patch) {
         return Err(Error::new(format_args!("its templatePatch may change the {field}")).help(advice));
     }
     let is_set = |value: &Json| !value.is_null() && value != "";
@@ -45,37 +49,54 @@ pub fn check_overrides(spec: &Json) -> Result<()> {
     }
 }
 
-/// Returns a glob that matches at least the folders which a path of the template can resolve to.
-pub fn path_pattern(spec: &Json, path: &str) -> String {
-    let mut pattern = String::new();
-    let mut copied = 0;
-    for action in template::actions(path.as_bytes()) {
-        pattern += &globset::escape(&path[copied..action.span.start]);
-        copied = action.span.end;
-        let choices = choices(spec, path[action.span].trim_matches(['{', '}', '-', ' ', '.']));
-        pattern += &if choices.is_empty() { "*".to_owned() } else { format!("{{{}}}", choices.join(",")) };
+/// Returns the field of the spec that a `templatePatch` may set, of those that decide what is rendered and for where.
+fn patched_field(patch: &str) -> Option<&'static str> {
+    let Ok(documents) = yaml::read_located(&without_actions(patch)) else { return Some("source") };
+    let may_set = |node: &Located, fields: &[&str]| {
+        let is_meant =
+            |key: &Located| key.value.as_str().is_some_and(|key| key.contains(GENERATED) || fields.contains(&key));
+        node.value.is_string() || node.entries().any(|(key, _)| is_meant(key))
+    };
+    for root in &documents {
+        if may_set(root, &[])
+            || values_of(root, "spec").any(|spec| may_set(spec, &["source", "sources", "sourceHydrator"]))
+        {
+            return Some("source");
+        }
+        let mut destinations = values_of(root, "spec").flat_map(|spec| values_of(spec, "destination"));
+        if destinations.any(|destination| may_set(destination, &["server", "name"])) {
+            return Some("destination");
+        }
     }
-    pattern + &globset::escape(&path[copied..])
+    None
 }
 
-/// Returns globs for the values of a parameter, where the generators spell them out.
-fn choices(spec: &Json, parameter: &str) -> Vec<String> {
-    let texts = |list: &Json, field: &str| -> Vec<String> {
-        let items = list.as_array().into_iter().flatten().filter(|item| item["exclude"] != true);
-        items.filter_map(|item| Some(item[field].as_str()?.trim_start_matches("./").to_owned())).collect()
-    };
-    let of_generator = |(kind, generator): (&str, &Json)| match (kind, parameter) {
-        ("list", _) => texts(&generator["elements"], parameter),
-        ("git", "path" | "path.path") => texts(&generator["directories"], "path"),
-        _ => Vec::new(),
-    };
-    let choices: Vec<_> = generators(spec).into_iter().flat_map(of_generator).collect();
-    let is_usable = |choice: &String| !choice.is_empty() && !choice.contains(['{', '}', ',']);
-    if choices.iter().all(is_usable) { choices } else { Vec::new() }
+/// A key may occur once in each branch of an `if`.
+fn values_of<'a>(mapping: &'a Located, key: &'a str) -> impl Iterator<Item = &'a Located> {
+    mapping.entries().filter(move |(written, _)| written.value == key).map(|(_, value)| value)
+}
+
+/// Turns a template into YAML that has all its branches, and [`GENERATED`] wherever an action prints something.
+fn without_actions(template: &str) -> String {
+    let mut yaml = String::new();
+    let mut copied = 0;
+    for action in template::actions(template.as_bytes()) {
+        yaml += &template[copied..action.span.start];
+        copied = action.span.end;
+        if prints(template[action.span.start + 2..copied - 2].trim_matches('-').trim()) {
+            let before = yaml.rsplit('\n').next().unwrap_or_default();
+            let after = template[copied..].lines().next().unwrap_or_default();
+            // An action on a line of its own stands for any number of fields.
+            let is_alone = before.trim().is_empty() && after.trim().is_empty();
+            yaml += GENERATED;
+            yaml += if is_alone { ":" } else { "" };
+        }
+    }
+    yaml + &template[copied..]
 }
 
 /// Lists each generator with its kind, also those inside `matrix` and `merge`.
-fn generators(holder: &Json) -> Vec<(&str, &Json)> {
+pub fn generators(holder: &Json) -> Vec<(&str, &Json)> {
     let listed = holder["generators"].as_array().into_iter().flatten().filter_map(Json::as_object).flatten();
     listed.flat_map(|(kind, generator)| [(kind.as_str(), generator)].into_iter().chain(generators(generator))).collect()
 }

@@ -166,10 +166,17 @@ fn escaped(piece: &TemplatePiece<'_>) -> String {
     }
 }
 
-/// Splits a Go template into text and actions. The text has already lost what the actions' trim markers remove.
-fn pieces(template: &str) -> Vec<TemplatePiece<'_>> {
+/// Returns whether an action prints a value. `inner` is its text without braces, trim markers and outer spaces.
+pub fn prints(inner: &str) -> bool {
     const KEYWORDS: [&str; 10] =
         ["if", "else", "end", "range", "with", "break", "continue", "define", "template", "block"];
+    let (word, after_word) = inner.split_at(inner.find([' ', '\t', '\n', '(', ':', '=']).unwrap_or(inner.len()));
+    let assigns = word.starts_with('$') && after_word.trim_start().starts_with([':', '=']);
+    !KEYWORDS.contains(&word) && !assigns && !inner.starts_with("/*")
+}
+
+/// Splits a Go template into text and actions. The text has already lost what the actions' trim markers remove.
+fn pieces(template: &str) -> Vec<TemplatePiece<'_>> {
     let mut pieces = Vec::new();
     let mut rest = 0;
     for action in template::actions(template.as_bytes()) {
@@ -185,11 +192,12 @@ fn pieces(template: &str) -> Vec<TemplatePiece<'_>> {
             rest = template.len() - template[rest..].trim_ascii_start().len();
         }
         let inner = inner.trim();
-        let (word, after_word) = inner.split_at(inner.find([' ', '\t', '\n', '(', ':', '=']).unwrap_or(inner.len()));
-        let assigns = word.starts_with('$') && after_word.trim_start().starts_with([':', '=']);
-        let prints = !KEYWORDS.contains(&word) && !assigns && !inner.starts_with("/*");
         pieces.push(TemplatePiece::Text(before));
-        pieces.push(if prints { TemplatePiece::Output(inner) } else { TemplatePiece::Control(&template[action.span]) });
+        pieces.push(if prints(inner) {
+            TemplatePiece::Output(inner)
+        } else {
+            TemplatePiece::Control(&template[action.span])
+        });
     }
     pieces.push(TemplatePiece::Text(&template[rest..]));
     pieces.retain(|piece| !matches!(piece, TemplatePiece::Text("")));

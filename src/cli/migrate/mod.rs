@@ -5,6 +5,7 @@ mod application_set;
 mod editor;
 mod embedded;
 mod file;
+mod generated_paths;
 mod layout;
 mod node;
 mod remember;

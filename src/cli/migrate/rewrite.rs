@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use super::application_set::{self, Templating};
 use super::editor::Editor;
 use super::embedded::embed;
+use super::generated_paths::GeneratedPaths;
 use super::node::NewNode;
 use super::{layout, remember};
 use crate::argocd::native::{NativeSource, NativeSpec, TranslatedParameter, TranslatedValue, Translation};
@@ -47,7 +48,7 @@ impl ApplicationInFile<'_> {
         let path: &[&str] = if self.is_set() { &["spec", "template"] } else { &[] };
         let application = path.iter().fold(&self.object.value, |object, key| &object[key]);
         let spec = NativeSpec::new(application["metadata"]["name"].as_str().unwrap_or_default(), &application["spec"])?;
-        let translations = self.translate(&spec, checkouts)?;
+        let translations = self.translate(&spec, &application["metadata"], checkouts)?;
         let mut notes: Vec<_> = translations.iter().flatten().flat_map(|it| it.notes.iter().cloned()).collect();
         if translations.iter().any(Option::is_some) {
             notes.extend(annotation_notes(&application["metadata"], &translations));
@@ -99,7 +100,7 @@ impl ApplicationInFile<'_> {
     }
 
     /// Returns a translation for each source that Argo CD's own tools render.
-    fn translate(&self, spec: &NativeSpec, checkouts: &Checkouts) -> Result<Vec<Option<Translation>>> {
+    fn translate(&self, spec: &NativeSpec, metadata: &Json, checkouts: &Checkouts) -> Result<Vec<Option<Translation>>> {
         let set = &self.object.value["spec"];
         let translate = |(index, source): (usize, &NativeSource)| {
             if !source.deploys() || source.names_plugin() {
@@ -115,11 +116,21 @@ impl ApplicationInFile<'_> {
             }
             let files = if self.is_set() {
                 application_set::check_overrides(set)?;
-                checkouts.files_matching(source, &application_set::path_pattern(set, &source.path))
+                let paths = GeneratedPaths::new(set, &source.path)?;
+                checkouts.files_matching(source, |folder| paths.contains(folder))?
             } else {
-                checkouts.files(source)
+                checkouts.files(source)?
             };
-            let translation = spec.translate(index, files?.as_ref())?;
+            if files.is_none() && source.remote_chart().is_none() && is_overridden_by_image_updater(metadata) {
+                return Err(Error::new(
+                    "Argo CD Image Updater writes an .argocd-source file into a folder that cannot be seen",
+                )
+                .help(format_args!("name a checkout with --repo '{}=DIR'", source.repository)));
+            }
+            let mut translation = spec.translate(index, files.as_ref())?;
+            if self.is_set() {
+                translation.notes.extend(note_on_missing_keys(set, source));
+            }
             if spec.translated(index, &translation)?["plugin"].to_string().len() >= MAX_PARAMETER_BYTES {
                 return Err(Error::new("its inline settings pass the 128 KiB that Argo CD can give to a plugin")
                     .help("move the values into a value file"));
@@ -219,6 +230,21 @@ impl SourceWriter<'_> {
         let is_within = |comment: &mut Range<usize>| within.iter().any(|range| range.contains(&comment.start));
         self.comments.extract_if(.., is_within).map(|comment| self.text[comment].to_owned()).collect()
     }
+}
+
+/// Returns whether Image Updater commits to an `.argocd-source` file, which it does unless it is given another target.
+fn is_overridden_by_image_updater(metadata: &Json) -> bool {
+    let annotation = |name: &str| metadata["annotations"][format!("{IMAGE_UPDATER}{name}")].as_str();
+    annotation("write-back-method").is_some_and(|method| method.starts_with("git"))
+        && annotation("write-back-target").is_none()
+}
+
+fn note_on_missing_keys(set: &Json, source: &NativeSource) -> Option<String> {
+    let has_generated_values = source.json["helm"]["valuesObject"].to_string().contains("{{");
+    let fails_on_missing_keys = set["goTemplateOptions"].to_string().contains("missingkey=error");
+    let note = "a parameter that a generator lacks now gives null, not <no value>. \
+                Set goTemplateOptions: [missingkey=error] to rule that out.";
+    (Templating::of(set) == Templating::Go && has_generated_values && !fails_on_missing_keys).then(|| note.to_owned())
 }
 
 fn annotation_notes(metadata: &Json, translations: &[Option<Translation>]) -> Vec<String> {

@@ -17,7 +17,7 @@ const KINDS: &str = "
     Service DaemonSet Pod ReplicationController ReplicaSet Deployment HorizontalPodAutoscaler StatefulSet Job CronJob
     IngressClass Ingress APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration";
 
-pub fn arrange(output: ChartOutput, options: &Options) -> Result<Manifests> {
+pub fn arrange(output: ChartOutput, options: &Options, warn: &mut dyn FnMut(String)) -> Result<Manifests> {
     let mut manifests = Manifests::default();
     if options.include_crds {
         for (name, content) in output.crds {
@@ -38,6 +38,13 @@ pub fn arrange(output: ChartOutput, options: &Options) -> Result<Manifests> {
                 Some(events) if options.include_hooks && events.split(',').all(|event| wants(options, event)) => {
                     hooks.push(document);
                 }
+                Some(_)
+                    if options.include_hooks && !options.include_tests && is_more_than_a_test(&document, options) =>
+                {
+                    warn(format!(
+                        "{name} has a hook that is left out, as all test hooks are: remove test from its events"
+                    ));
+                }
                 Some(_) => {}
             }
         }
@@ -56,6 +63,15 @@ fn wants(options: &Options, event: &str) -> bool {
         Some(step) => matches!(step, "install" | "upgrade" | "rollback" | "delete"),
         None => options.include_tests && matches!(event.as_str(), "test" | "test-success"),
     }
+}
+
+/// Returns whether a hook is a test that Argo CD would also run during a sync.
+fn is_more_than_a_test(hook: &Document, options: &Options) -> bool {
+    let annotation = |name| hook.head().and_then(|head| head.annotation(name));
+    let events = || annotation("helm.sh/hook").unwrap_or_default().split(',');
+    let runs_in_sync = events().any(|event| wants(options, event))
+        || annotation("argocd.argoproj.io/hook").is_some_and(|phase| phase != "Skip");
+    runs_in_sync && events().any(|event| event.trim().starts_with("test"))
 }
 
 fn by_kind(mut documents: Vec<Document>) -> Vec<Document> {

@@ -154,7 +154,7 @@ fn install(
     session.context.lookups.set_release(&release.name, &release.namespace);
     let output = execute::execute(session, &chart, values, capabilities, options, budget);
     session.context.lookups.definitions = Default::default();
-    arrange::arrange(output?, options)
+    arrange::arrange(output?, options, &mut |warning| session.warn(warning))
 }
 
 fn check_release_name(name: &str) -> Result<()> {
