@@ -112,7 +112,8 @@ impl Writer {
 
     fn escape(&mut self, text: &str) {
         let mut written = 0;
-        for (position, character) in text.char_indices() {
+        for (position, _) in text.bytes().enumerate().filter(|(_, byte)| may_start_escape(*byte)) {
+            let Some(character) = text[position..].chars().next() else { break };
             let letter = match character {
                 '"' | '\\' => Some(character as u8),
                 '\x08' => Some(b'b'),
@@ -133,4 +134,9 @@ impl Writer {
         }
         self.output.extend_from_slice(&text.as_bytes()[written..]);
     }
+}
+
+/// Spares the writer decoding most characters. U+2028 and U+2029 start with the byte 0xE2.
+fn may_start_escape(byte: u8) -> bool {
+    matches!(byte, 0..=0x1F | b'"' | b'\\' | b'<' | b'>' | b'&' | 0xE2)
 }
