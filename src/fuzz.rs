@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use crate::engine::functions::ocm;
 use crate::engine::functions::semver::{Constraint, Version};
-use crate::engine::template::{Host, Library, Limits, Signature, Site, Templates};
+use crate::engine::template::{Host, Library, Signature, Site, TemplateLimits, Templates};
 use crate::engine::value::{Map, Numbers, Parameter, Value, json};
 use crate::engine::yaml;
 use crate::source::Glob;
@@ -95,8 +95,8 @@ impl Host for OneFunction {
         Ok(arguments[0].clone())
     }
 
-    fn limits(&self) -> Limits {
-        Limits { output_bytes: 1 << 14, include_depth: 3, template_depth: 3 }
+    fn limits(&self) -> TemplateLimits {
+        TemplateLimits { output_bytes: 1 << 14, include_depth: 3, template_depth: 3 }
     }
 }
 

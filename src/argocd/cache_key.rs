@@ -4,7 +4,7 @@
 
 use serde_json::Value as Json;
 
-use super::{AppProject, Digest, Settings};
+use super::{AppProject, ArgoSettings, Digest};
 
 /// Sums up what Argo CD's settings and a project add to the cache key of each of the project's sources.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,7 +15,7 @@ pub struct CacheScope {
 }
 
 impl CacheScope {
-    pub(super) fn new(settings: &Settings, project: &AppProject) -> Self {
+    pub(super) fn new(settings: &ArgoSettings, project: &AppProject) -> Self {
         let policy = project.signature_policy();
         Self { digest: Digest::of(&(settings.tracking_key(), &policy)), keeps_previews_apart: policy.is_some() }
     }
@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn the_scope_has_the_tracking_settings_and_the_signature_policy() {
         let scope = |setting: &str, spec: Json| {
-            let settings = Settings::from_data(&[(setting.to_owned(), "label".to_owned())].into());
+            let settings = ArgoSettings::from_data(&[(setting.to_owned(), "label".to_owned())].into());
             CacheScope::new(&settings, &serde_json::from_value(json!({"spec": spec})).unwrap())
         };
         let usual = scope("url", json!({}));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::patterns::plain_url;
-use super::{Digest, Request, Source};
+use super::{Digest, RenderRequest, Source};
 use crate::engine::value::{Numbers, Value};
 use crate::engine::yaml;
 
@@ -76,7 +76,7 @@ pub struct FileFacts {
 
 impl FileFacts {
     /// `read` gives a file of the source's folder.
-    pub fn read(request: &Request, read: impl Fn(&str) -> Option<Vec<u8>>) -> Self {
+    pub fn read(request: &RenderRequest, read: impl Fn(&str) -> Option<Vec<u8>>) -> Self {
         let overrides = [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", request.instance)];
         let chart = if request.path.is_empty() { read("Chart.yaml") } else { None };
         let chart =
@@ -89,8 +89,8 @@ impl FileFacts {
 }
 
 impl CacheEntry {
-    /// Builds the entry as far as the request tells. [`Self::learn`] completes it.
-    pub fn new(request: &Request) -> Self {
+    /// Builds the entry as far as the request tells. [`Self::add_file_facts`] completes it.
+    pub fn new(request: &RenderRequest) -> Self {
         let mut api_versions: Vec<_> = request.api_versions.iter().collect();
         api_versions.sort_unstable();
         Self {
@@ -110,7 +110,7 @@ impl CacheEntry {
         }
     }
 
-    pub fn learn(&mut self, facts: FileFacts) {
+    pub fn add_file_facts(&mut self, facts: FileFacts) {
         self.chart = facts.chart;
         self.overridden = facts.overridden;
     }

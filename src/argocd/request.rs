@@ -8,11 +8,11 @@ use serde_json::{Value as Json, json};
 
 use super::source::Parameter;
 use super::{Application, Source, from_json};
-use crate::source::{Error, Inputs, Limits, Parameters, Variables};
+use crate::source::{Error, Inputs, Parameters, SourceLimits, Variables};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Request {
+pub struct RenderRequest {
     /// Has the form `namespace_name`. It is the bare name in Argo CD's own namespace, and when Argo CD validates any
     /// Application.
     pub instance: String,
@@ -30,7 +30,7 @@ pub struct Request {
     pub api_versions: Vec<String>,
 }
 
-impl Request {
+impl RenderRequest {
     /// Reads the environment that `generate` is started with.
     pub fn from_environment() -> Result<Self, Error> {
         let variables = std::env::vars_os();
@@ -113,7 +113,7 @@ impl Request {
         json!({"name": self.name(), "project": self.project, "revision": self.revision, "env": self.env})
     }
 
-    pub fn inputs(&self, repository: PathBuf, folder: PathBuf, limits: Limits) -> Result<Inputs, Error> {
+    pub fn inputs(&self, repository: PathBuf, folder: PathBuf, limits: SourceLimits) -> Result<Inputs, Error> {
         Ok(Inputs {
             repository,
             folder,
@@ -162,7 +162,7 @@ pub fn without_vendor_suffix(version: &str) -> &str {
 mod tests {
     use super::*;
 
-    fn request(parameters: &str) -> Result<Request, Error> {
+    fn request(parameters: &str) -> Result<RenderRequest, Error> {
         let variables = [
             ("ARGOCD_APP_NAME", "shop_web"),
             ("ARGOCD_APP_PROJECT_NAME", "retail"),
@@ -173,7 +173,7 @@ mod tests {
             ("KUBE_API_VERSIONS", ""),
             ("HOME", "/home/argocd"),
         ];
-        Request::from_variables(variables.into_iter().map(|(name, value)| (name.into(), value.into())))
+        RenderRequest::from_variables(variables.into_iter().map(|(name, value)| (name.into(), value.into())))
     }
 
     #[test]
@@ -192,7 +192,7 @@ mod tests {
             "parameters": [{"name": "cluster", "string": "east"}, {"name": "set", "map": {}}],
         });
         let source: Source = from_json(json!({"targetRevision": "0123456789", "plugin": plugin})).unwrap();
-        let ours = Request::for_source(&Application::default(), &source);
+        let ours = RenderRequest::for_source(&Application::default(), &source);
         let sent = request(r#"[{"name":"cluster","string":"east"},{"name":"set"}]"#).unwrap();
         assert_eq!((&ours.parameters, &ours.env), (&sent.parameters, &sent.env));
         assert_eq!(sent.parameters().unwrap().cluster.as_deref(), source.cluster_parameter());

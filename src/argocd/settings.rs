@@ -10,7 +10,7 @@ use super::AppProject;
 
 /// The default is that of an empty ConfigMap.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Settings {
+pub struct ArgoSettings {
     /// This label marks an Application's objects, if the tracking method is `label`.
     pub(super) tracking_label: Option<String>,
     pub(super) installation_id: String,
@@ -26,7 +26,7 @@ struct GlobalProject {
     label_selector: Option<LabelSelector>,
 }
 
-impl Settings {
+impl ArgoSettings {
     pub const CONFIG_MAP: &str = "argocd-cm";
 
     pub fn from_data(data: &BTreeMap<String, String>) -> Self {

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{AppProject, Application, ApplicationName, CacheScope, ClusterSecret, Destination, Permissions, Settings};
+use super::{
+    AppProject, Application, ApplicationName, ArgoSettings, CacheScope, ClusterSecret, Destination, Permissions,
+};
 use super::{LOCAL_NAME, LOCAL_SERVER, RepositorySecrets};
-use crate::cluster::{Fleet, Member, ReadError};
+use crate::cluster::{Fleet, FleetMember, ReadError};
 
 pub struct ArgoState {
     /// Argo CD runs in this namespace.
     pub namespace: String,
     pub applications: HashMap<ApplicationName, Application>,
     pub projects: HashMap<String, AppProject>,
-    pub settings: Settings,
+    pub settings: ArgoSettings,
     /// This is empty unless the administrator has opted in to using Argo CD's cluster Secrets.
     cluster_secrets: BTreeMap<String, ClusterSecret>,
     pub repository_secrets: RepositorySecrets,
@@ -24,7 +26,7 @@ pub struct ArgoState {
 #[derive(Clone)]
 pub enum LookupTarget {
     Local,
-    Remote(Member),
+    Remote(FleetMember),
 }
 
 impl ArgoState {
@@ -33,7 +35,7 @@ impl ArgoState {
             namespace,
             applications: HashMap::new(),
             projects: HashMap::new(),
-            settings: Settings::default(),
+            settings: ArgoSettings::default(),
             cluster_secrets: BTreeMap::new(),
             repository_secrets: RepositorySecrets::default(),
             local_names,

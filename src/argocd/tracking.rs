@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Application, Settings};
-use crate::engine::functions::lookup::{ObjectId, Owner};
+use super::{Application, ArgoSettings};
+use crate::engine::functions::lookup::{ObjectId, Ownership};
 use crate::engine::value::{Map, Value};
 use crate::release::{ApplicationStatus, Tracker};
 
@@ -22,7 +22,7 @@ pub struct Tracking {
 
 impl Tracking {
     /// `instance` is the Application's instance name. `application` is `None` if it is not stored yet.
-    pub fn new(settings: &Settings, instance: &str, application: Option<&Application>) -> Self {
+    pub fn new(settings: &ArgoSettings, instance: &str, application: Option<&Application>) -> Self {
         let status = application.map(|application| ApplicationStatus {
             uid: application.uid().to_owned(),
             inventory: application.status.resources.inventory.clone(),
@@ -62,7 +62,7 @@ impl Tracking {
     }
 }
 
-impl Owner for Tracking {
+impl Ownership for Tracking {
     fn owns(&self, object: &Map) -> bool {
         let id = ObjectId::of(object);
         let object = Value::from(object.clone());
@@ -97,7 +97,8 @@ mod tests {
 
     /// Returns whether the Application `web` owns the Role `a:b` that has this metadata.
     fn owns(settings: &[(&str, &str)], mut metadata: Json) -> bool {
-        let settings = Settings::from_data(&settings.iter().map(|&(key, value)| (key.into(), value.into())).collect());
+        let settings =
+            ArgoSettings::from_data(&settings.iter().map(|&(key, value)| (key.into(), value.into())).collect());
         metadata["name"] = json!("a:b");
         let object = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": metadata});
         let object = from_serde(&object, Numbers::Whole);

@@ -10,7 +10,7 @@ use super::replaced_hooks::read_awaiting_hook;
 use super::shared_answers::SharedAnswers;
 use crate::argocd::{Admission, Application, CacheEntry, Permissions, Tracking};
 use crate::cluster::{Account, Cause, Query, ReadError, Reading};
-use crate::refresh::{HardRefresh, Refresher, RenderId, View, WatchKey};
+use crate::refresh::{ArgoView, HardRefresh, Refresher, RenderId, WatchKey};
 use crate::release::ApplicationStatus;
 
 /// A request waits this long for a broker that has only just started.
@@ -62,7 +62,7 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: 
     let _ = tokio::time::timeout(STARTING_TIME, view.wait_for(|view| view.unknown.is_empty())).await;
     let application = find_application(refresher, entry, is_trial).await;
     if let Ok(application) = &application {
-        let is_admitted = |view: &View| view.argo.admit_lookups(entry, application.as_ref()).is_ok();
+        let is_admitted = |view: &ArgoView| view.argo.admit_lookups(entry, application.as_ref()).is_ok();
         if !is_admitted(&view.borrow()) {
             refresher.reload_fleet().await;
             let _ = tokio::time::timeout(PROJECT_DELAY, view.wait_for(is_admitted)).await;
@@ -76,7 +76,7 @@ pub async fn admit(broker: &Broker, id: RenderId, entry: &CacheEntry, is_trial: 
         changed_at,
     });
 
-    let View { argo, unknown } = &*view.borrow();
+    let ArgoView { argo, unknown } = &*view.borrow();
     let application = application.and_then(|application| match unknown.first() {
         Some(unlisted) => Err(cannot_list(unlisted)),
         None => Ok(application),

@@ -10,11 +10,11 @@ use tower::{Layer, Service};
 
 use super::metrics::Metrics;
 use crate::cluster::{ACCOUNT_NAME, ReadError, Reading};
-use crate::sidecar::protocol::{Lookup, Open};
+use crate::sidecar::protocol::{LookupRequest, OpenRequest};
 
 #[derive(Clone)]
 pub struct Audit {
-    render: Arc<Open>,
+    render: Arc<OpenRequest>,
     metrics: Arc<Metrics>,
 }
 
@@ -25,7 +25,7 @@ pub struct Audited<S> {
 }
 
 impl Audit {
-    pub fn new(render: Arc<Open>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(render: Arc<OpenRequest>, metrics: Arc<Metrics>) -> Self {
         Self { render, metrics }
     }
 
@@ -58,7 +58,9 @@ impl<S> Layer<S> for Audit {
     }
 }
 
-impl<S: Service<Lookup, Response = Reading, Error = ReadError, Future: Send + 'static>> Service<Lookup> for Audited<S> {
+impl<S: Service<LookupRequest, Response = Reading, Error = ReadError, Future: Send + 'static>> Service<LookupRequest>
+    for Audited<S>
+{
     type Response = Reading;
     type Error = ReadError;
     type Future = BoxFuture<'static, Result<Reading, ReadError>>;
@@ -67,8 +69,8 @@ impl<S: Service<Lookup, Response = Reading, Error = ReadError, Future: Send + 's
         self.inner.poll_ready(context)
     }
 
-    fn call(&mut self, lookup: Lookup) -> Self::Future {
-        let Lookup { query, is_secret, .. } = &lookup;
+    fn call(&mut self, lookup: LookupRequest) -> Self::Future {
+        let LookupRequest { query, is_secret, .. } = &lookup;
         let query =
             if *is_secret { "(made from a Secret)".to_owned() } else { format!("{} {query}", query.api_version) };
         let audit = self.audit.clone();

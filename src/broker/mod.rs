@@ -48,7 +48,7 @@ pub struct Options {
     pub uses_cluster_secrets: bool,
     pub uses_repository_secrets: bool,
     pub download_files: registry::BrokerFiles,
-    pub refresh: refresh::Settings,
+    pub refresh: refresh::LedgerSettings,
     /// A watch stays open on one token for at most this long.
     pub token_renewal: Duration,
     pub max_answer_bytes: usize,

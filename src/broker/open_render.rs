@@ -15,8 +15,8 @@ use super::audit::Audit;
 use super::{Broker, downloads};
 use crate::argocd::{CacheEntry, Permissions};
 use crate::cluster::{Cause, Fingerprint, Query, ReadError, Reading};
-use crate::refresh::{Finished, HardRefresh, Outcome, Read, Render, RenderId};
-use crate::sidecar::protocol::{Admitted, Finish, Lookup, Open, RelayedRender};
+use crate::refresh::{FinishedRender, HardRefresh, Outcome, Read, Render, RenderId};
+use crate::sidecar::protocol::{Admitted, FinishRequest, LookupRequest, OpenRequest, RelayedRender};
 use crate::source::Download;
 
 /// A token that no watch needs outlasts its render by this long, so that the render after a validation reuses it.
@@ -24,11 +24,11 @@ const TOKEN_IDLE_TIME: Duration = Duration::from_secs(10);
 
 pub struct OpenRender {
     broker: Arc<Broker>,
-    open: Arc<Open>,
+    open: Arc<OpenRequest>,
     started: Instant,
     hard_refresh: Option<HardRefresh>,
     source: Result<Permissions, ReadError>,
-    lookups: BoxCloneSyncService<Lookup, Reading, ReadError>,
+    lookups: BoxCloneSyncService<LookupRequest, Reading, ReadError>,
     /// This is `None` once the render has finished.
     log: Mutex<Option<ReadLog>>,
 }
@@ -43,7 +43,7 @@ struct ReadLog {
 
 impl OpenRender {
     /// Admits the render. A refusal is held until a lookup or a download, so that it is recorded with that request.
-    pub async fn open(broker: Arc<Broker>, open: Open) -> (Self, Admitted) {
+    pub async fn open(broker: Arc<Broker>, open: OpenRequest) -> (Self, Admitted) {
         let started = Instant::now();
         let Rights { source, lookups, tracking, hard_refresh } =
             admission::admit(&broker, open.id, &open.entry, open.is_trial).await;
@@ -58,7 +58,7 @@ impl OpenRender {
         (Self { broker, open, started, hard_refresh, source, lookups, log }, Admitted { tracking })
     }
 
-    pub async fn lookup(&self, lookup: Lookup) -> Result<Option<Vec<u8>>, ReadError> {
+    pub async fn lookup(&self, lookup: LookupRequest) -> Result<Option<Vec<u8>>, ReadError> {
         // The lookup counts as failed until it has been answered, since the render may be killed meanwhile.
         self.note(&lookup, Err(None));
         let reading = self.lookups.clone().oneshot(lookup.clone()).await;
@@ -72,7 +72,7 @@ impl OpenRender {
     }
 
     /// Reports what the render read. The future, if there is one, ends when the output may go to Argo CD.
-    pub fn finish(&self, finish: Finish) -> Option<impl Future<Output = ()> + use<>> {
+    pub fn finish(&self, finish: FinishRequest) -> Option<impl Future<Output = ()> + use<>> {
         let ReadLog { mut reads, mut refusal, refused } = self.log().take()?;
         // A render that has succeeded did not need what it was refused, so nobody is told and nothing is watched.
         if finish.outcome == Outcome::Rendered {
@@ -84,7 +84,7 @@ impl OpenRender {
         for (query, read) in &mut reads {
             read.is_own = finish.own_reads.contains(query);
         }
-        let Open { id, entry, is_trial } = &*self.open;
+        let OpenRequest { id, entry, is_trial } = &*self.open;
         let reads = Read::fit_for_storing(reads.into_values());
         if *is_trial {
             self.broker.runner.trial_has_read(*id, reads, finish.findings);
@@ -93,12 +93,12 @@ impl OpenRender {
         let render = render(*id, entry.clone(), finish, reads);
         record(
             &self.broker,
-            Finished { render, started: self.started, hard_refresh: self.hard_refresh, refusal },
+            FinishedRender { render, started: self.started, hard_refresh: self.hard_refresh, refusal },
             self.started.elapsed(),
         )
     }
 
-    fn note(&self, lookup: &Lookup, result: Result<Fingerprint, Option<&ReadError>>) {
+    fn note(&self, lookup: &LookupRequest, result: Result<Fingerprint, Option<&ReadError>>) {
         let Some(log) = &mut *self.log() else { return };
         let query = lookup.query.clone();
         let fingerprint = result.ok();
@@ -119,14 +119,18 @@ impl OpenRender {
 /// A render whose connection closes before it has finished was stopped while it waited, or has lost its runner.
 impl Drop for OpenRender {
     fn drop(&mut self) {
-        drop(self.finish(Finish::new(Outcome::Blocked)));
+        drop(self.finish(FinishRequest::new(Outcome::Blocked)));
         self.broker.open_renders.fetch_sub(1, Ordering::Relaxed);
         let holds_token = self.lookups.clone();
         tokio::spawn(tokio::time::sleep(TOKEN_IDLE_TIME).map(move |()| drop(holds_token)));
     }
 }
 
-async fn read(admitted: Result<ClusterAccess, ReadError>, lookup: Lookup, limit: usize) -> Result<Reading, ReadError> {
+async fn read(
+    admitted: Result<ClusterAccess, ReadError>,
+    lookup: LookupRequest,
+    limit: usize,
+) -> Result<Reading, ReadError> {
     admitted?.read(&lookup.query, limit.min(lookup.max_bytes)).await
 }
 
@@ -134,14 +138,19 @@ pub fn record_relayed(broker: &Broker, RelayedRender { id, entry, finish, took, 
     let mut render = render(id, entry, finish, Vec::new());
     render.finished_at = render.finished_at.checked_sub(age).unwrap_or(render.finished_at);
     let started = Instant::now().checked_sub(took + age).unwrap_or_else(Instant::now);
-    drop(record(broker, Finished { render, started, hard_refresh: None, refusal: None }, took));
+    drop(record(broker, FinishedRender { render, started, hard_refresh: None, refusal: None }, took));
 }
 
-fn render(id: RenderId, entry: CacheEntry, Finish { outcome, findings, .. }: Finish, reads: Vec<Read>) -> Render {
+fn render(
+    id: RenderId,
+    entry: CacheEntry,
+    FinishRequest { outcome, findings, .. }: FinishRequest,
+    reads: Vec<Read>,
+) -> Render {
     Render { id, entry, finished_at: jiff::Timestamp::now(), outcome, reads, findings }
 }
 
-fn record(broker: &Broker, finished: Finished, took: Duration) -> Option<impl Future<Output = ()> + use<>> {
+fn record(broker: &Broker, finished: FinishedRender, took: Duration) -> Option<impl Future<Output = ()> + use<>> {
     let Render { entry, outcome, reads, .. } = &finished.render;
     let application = &entry.application;
     let seconds = took.as_secs_f64();

@@ -35,7 +35,7 @@ pub async fn read_awaiting_hook<F: Future<Output = Result<Reading, ReadError>>>(
 fn names_hook(status: &ApplicationStatus, query: &Query) -> bool {
     let Query { kind, namespace, name, .. } = query.clone();
     let id = ObjectId { group: query.group_and_version().0.to_owned(), kind, namespace, name };
-    id.readings("").iter().any(|id| status.inventory.has_hook(id))
+    id.candidates("").iter().any(|id| status.inventory.has_hook(id))
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use super::metrics::Metrics;
 use super::open_render::{self, OpenRender};
 use crate::cluster::ReadError;
 use crate::refresh::Refresher;
-use crate::sidecar::protocol::{Admitted, Finish, Lookup, Open, RelayedRender, route};
+use crate::sidecar::protocol::{Admitted, FinishRequest, LookupRequest, OpenRequest, RelayedRender, route};
 use crate::source::Download;
 
 pub fn for_renders(broker: Arc<Broker>) -> IntoMakeServiceWithConnectInfo<Router, RenderSlot> {
@@ -74,14 +74,14 @@ impl IntoResponse for ReadError {
 async fn open(
     State(broker): State<Arc<Broker>>,
     ConnectInfo(RenderSlot(slot)): ConnectInfo<RenderSlot>,
-    Json(open): Json<Open>,
+    Json(open): Json<OpenRequest>,
 ) -> Result<Json<Admitted>, StatusCode> {
     let (render, admitted) = OpenRender::open(broker, open).await;
     slot.set(Arc::new(render)).map_err(|_| StatusCode::CONFLICT)?;
     Ok(Json(admitted))
 }
 
-async fn lookup(CurrentRender(render): CurrentRender, Json(lookup): Json<Lookup>) -> Result<Vec<u8>, ReadError> {
+async fn lookup(CurrentRender(render): CurrentRender, Json(lookup): Json<LookupRequest>) -> Result<Vec<u8>, ReadError> {
     render.lookup(lookup).await.map(Option::unwrap_or_default)
 }
 
@@ -89,7 +89,7 @@ async fn download(CurrentRender(render): CurrentRender, Json(wanted): Json<Downl
     render.download(&wanted).await
 }
 
-async fn finish(CurrentRender(render): CurrentRender, Json(finish): Json<Finish>) {
+async fn finish(CurrentRender(render): CurrentRender, Json(finish): Json<FinishRequest>) {
     if let Some(recorded) = render.finish(finish) {
         recorded.await;
     }

@@ -11,9 +11,9 @@ use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
 use super::metrics::Metrics;
-use crate::refresh::{Findings, KeptSources, Read, RenderId, Verdict};
+use crate::refresh::{Findings, Read, RenderId, RunnerControl, TrialVerdict};
 use crate::sidecar::process::QUIET_TIME;
-use crate::sidecar::protocol::{Comparison, RunnerStatus, Sandbox, ToRunner};
+use crate::sidecar::protocol::{RunnerStatus, Sandbox, ToRunner, TrialResult};
 use crate::sidecar::{Sockets, frame};
 
 /// This allows a trial to wait for a slow render, and then to be slow itself.
@@ -91,15 +91,15 @@ impl RunnerClient {
 }
 
 /// A runner that does not answer has lost its sources, so there is nothing to try and nothing to forget.
-impl KeptSources for RunnerClient {
-    fn trial(&self, id: RenderId) -> BoxFuture<'_, Verdict> {
+impl RunnerControl for RunnerClient {
+    fn trial(&self, id: RenderId) -> BoxFuture<'_, TrialVerdict> {
         Box::pin(async move {
             self.trials().insert(id, None);
             let comparison = self.ask(ToRunner::Trial(id), REQUEST_TIMEOUT).await;
             match (comparison, self.trials().remove(&id).flatten()) {
-                (Ok(Comparison::Same), Some((reads, findings))) => Verdict::Same { reads, findings },
-                (Ok(Comparison::Different { own, fields }), _) => Verdict::Different { own, fields },
-                _ => Verdict::Unknown,
+                (Ok(TrialResult::Same), Some((reads, findings))) => TrialVerdict::Same { reads, findings },
+                (Ok(TrialResult::Different { own, fields }), _) => TrialVerdict::Different { own, fields },
+                _ => TrialVerdict::Unknown,
             }
         })
     }

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::argocd::{Application, Settings};
+use crate::argocd::{Application, ArgoSettings};
 use crate::cluster::{self, Cause, Cluster, Options, Query, ReadError};
 
 /// A command accepts answers from the API server of up to this many bytes.
@@ -69,9 +69,9 @@ impl ArgoCd {
     }
 
     /// Reads the settings in `argocd-cm`.
-    pub async fn settings(&self) -> Result<Settings, ReadError> {
-        let config_map = self.get::<ConfigMap>(&self.namespace, Settings::CONFIG_MAP).await?;
-        Ok(Settings::from_data(&config_map.and_then(|config_map| config_map.data).unwrap_or_default()))
+    pub async fn settings(&self) -> Result<ArgoSettings, ReadError> {
+        let config_map = self.get::<ConfigMap>(&self.namespace, ArgoSettings::CONFIG_MAP).await?;
+        Ok(ArgoSettings::from_data(&config_map.and_then(|config_map| config_map.data).unwrap_or_default()))
     }
 
     pub async fn get<K: TypedObject>(&self, namespace: &str, name: &str) -> Result<Option<K>, ReadError> {
@@ -103,11 +103,11 @@ impl ArgoCd {
 
     async fn find_namespace(&self) -> Result<String, ReadError> {
         let own = self.cluster.client().default_namespace().to_owned();
-        if let Ok(Some(_)) = self.get::<ConfigMap>(&own, Settings::CONFIG_MAP).await {
+        if let Ok(Some(_)) = self.get::<ConfigMap>(&own, ArgoSettings::CONFIG_MAP).await {
             return Ok(own);
         }
         let config_maps = self.list::<ConfigMap>("", "app.kubernetes.io/part-of=argocd").await.unwrap_or_default();
-        let settings = config_maps.iter().filter(|config_map| config_map.name_any() == Settings::CONFIG_MAP);
+        let settings = config_maps.iter().filter(|config_map| config_map.name_any() == ArgoSettings::CONFIG_MAP);
         let problem = match &settings.filter_map(ResourceExt::namespace).collect::<Vec<_>>()[..] {
             [only] => return Ok(only.clone()),
             [] => "found no Argo CD in this cluster".to_owned(),

@@ -106,7 +106,7 @@ pub struct FleetArguments {
 pub fn run(arguments: BrokerArguments) -> Result<(), Failure> {
     let sockets = arguments.socket.sockets();
     let options = broker::Options {
-        refresh: refresh::Settings {
+        refresh: refresh::LedgerSettings {
             replica: arguments.replica_name.unwrap_or_else(|| replica_name(&sockets)),
             watches_per_project: arguments.max_watches,
             refreshes_per_second: arguments.max_refreshes.get(),

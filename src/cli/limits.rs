@@ -42,8 +42,8 @@ pub struct RenderLimits {
 
 impl RenderLimits {
     /// Returns the limits that the renderer enforces itself.
-    pub fn for_source(&self) -> source::Limits {
-        source::Limits {
+    pub fn for_source(&self) -> source::SourceLimits {
+        source::SourceLimits {
             memory_bytes: self.max_memory.0,
             output_bytes: self.max_output.0,
             chart_bytes: self.max_chart.0,

@@ -79,7 +79,7 @@ enum Command {
 pub fn run() -> ExitCode {
     console::report_panics();
     crate::sidecar::use_one_heap();
-    if let Some(status) = crate::source::run_as_assistant() {
+    if let Some(status) = crate::source::run_as_helper() {
         return status;
     }
     let result = match CommandLine::parse().command {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::console::{self, Failure};
 use super::guard;
 use super::job::needs::Needs;
-use super::job::{ClusterReader, Job, Jobs, SourceArguments};
+use super::job::{ClusterReader, LocalJob, LocalJobs, SourceArguments};
 use crate::cluster::{self, ACCOUNT_NAME, Grant, Query, Reader};
 use crate::engine::functions::Entropy;
 
@@ -49,7 +49,7 @@ pub fn run(RbacArguments { source, no_account }: RbacArguments) -> Result<(), Fa
         ));
     }
     let limits = source.limits;
-    let Jobs { jobs, checkouts: _checkouts } = Jobs::new(source)?;
+    let LocalJobs { jobs, checkouts: _checkouts } = LocalJobs::new(source)?;
     if jobs.iter().any(|job| job.inputs.namespace.is_empty()) {
         return Err(Failure::wrong_call("the account belongs in the destination namespace: give one with --namespace"));
     }
@@ -80,7 +80,7 @@ pub fn run(RbacArguments { source, no_account }: RbacArguments) -> Result<(), Fa
     console::print(documents.join("---\n").as_bytes())
 }
 
-fn needs_of(job: &Job, cluster: &ClusterReader) -> Result<Needs, Failure> {
+fn needs_of(job: &LocalJob, cluster: &ClusterReader) -> Result<Needs, Failure> {
     let (report, needs) = Needs::of(job, cluster, &mut Entropy::fresh());
     report.warnings.iter().for_each(console::warn);
     let warn = |message: String| console::warn(report.mask.apply(&message));

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::console::{self, Failure};
-use super::job::{Job, Jobs, Recording, SourceArguments};
+use super::job::{LocalJob, LocalJobs, Recording, SourceArguments};
 use super::save_state::{self, Secrets};
 use super::{explain, guard, show_only};
 use crate::engine::functions::Entropy;
@@ -60,7 +60,7 @@ struct ToolArguments {
 
 pub fn run(RenderArguments { source, show_only, tools }: RenderArguments) -> Result<(), Failure> {
     let limits = source.limits;
-    let Jobs { mut jobs, checkouts: _checkouts } = Jobs::new(source)?;
+    let LocalJobs { mut jobs, checkouts: _checkouts } = LocalJobs::new(source)?;
     for job in &mut jobs {
         job.inputs.rehearse_within = tools.explain.then_some(std::time::Duration::MAX);
     }
@@ -77,7 +77,7 @@ pub fn run(RenderArguments { source, show_only, tools }: RenderArguments) -> Res
 }
 
 /// Returns a report for each job up to the first that fails.
-fn render(jobs: &[Job], tools: &ToolArguments) -> Result<Vec<Report>, Failure> {
+fn render(jobs: &[LocalJob], tools: &ToolArguments) -> Result<Vec<Report>, Failure> {
     let mut reports = Vec::new();
     let mut recording = None;
     for job in jobs {

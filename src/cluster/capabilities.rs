@@ -16,7 +16,7 @@ use super::selection::group_version_path;
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Capabilities {
+pub struct DiscoveredCapabilities {
     #[serde(rename = "gitVersion")]
     pub version: String,
     /// Lists each `group/version` and `group/version/Kind`, sorted.
@@ -24,7 +24,7 @@ pub struct Capabilities {
     pub api_versions: Vec<String>,
 }
 
-impl Capabilities {
+impl DiscoveredCapabilities {
     pub(super) async fn ask(account: &Account) -> Result<Self, ReadError> {
         let client = account.client()?;
         let version = client.fetch("/version", JSON, SMALL_ANSWER);

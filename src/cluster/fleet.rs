@@ -33,13 +33,13 @@ enum CredentialSource {
 }
 
 struct Membership {
-    member: Member,
+    member: FleetMember,
     /// This is `None` while the cluster has no credentials, but is still in use.
     version: Option<String>,
 }
 
 #[derive(Clone)]
-pub struct Member {
+pub struct FleetMember {
     pub name: String,
     /// The URL has no final slash, and is empty if the credentials cannot be read.
     pub server: String,
@@ -68,9 +68,9 @@ impl Fleet {
     }
 
     /// Returns the cluster, or `None` if there are no credentials for it. A kubeconfig outranks a registration.
-    pub fn find(&self, name_or_server: &str) -> Result<Option<Member>, ReadError> {
+    pub fn find(&self, name_or_server: &str) -> Result<Option<FleetMember>, ReadError> {
         let entries = lock(&self.0.entries);
-        let is_wanted = |Member { name, server, .. }: &Member| {
+        let is_wanted = |FleetMember { name, server, .. }: &FleetMember| {
             name == name_or_server || (!server.is_empty() && server == name_or_server.trim_end_matches('/'))
         };
         let mut found = entries.iter().filter(|(_, entry)| entry.version.is_some() && is_wanted(&entry.member));
@@ -139,7 +139,7 @@ impl Fleet {
             }
             None => Cluster::at(server_result, &self.0.options),
         };
-        entries.insert(key, Membership { member: Member { name, server, cluster }, version: Some(version) });
+        entries.insert(key, Membership { member: FleetMember { name, server, cluster }, version: Some(version) });
     }
 
     fn retire(&self, source: CredentialSource, is_gone: impl Fn(&str) -> bool) -> bool {

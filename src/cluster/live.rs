@@ -4,7 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::runtime::Runtime;
 
-use super::{Account, Capabilities, Catalog, Cause, Cluster, Options, Query, ReadError, Reader, Resource, find_config};
+use super::{
+    Account, Catalog, Cause, Cluster, DiscoveredCapabilities, Options, Query, ReadError, Reader, Resource, find_config,
+};
 
 pub struct LiveOptions {
     /// Names a context of the kubeconfig to use in place of its current one.
@@ -35,9 +37,9 @@ impl LiveReader {
     }
 
     /// Asks as the user, since under Argo CD it is not the tenant's account that asks either.
-    pub fn capabilities(&self) -> Result<Capabilities, ReadError> {
+    pub fn capabilities(&self) -> Result<DiscoveredCapabilities, ReadError> {
         let Connected { cluster, runtime, .. } = self.connected()?;
-        runtime.block_on(Capabilities::ask(&cluster.own_account()))
+        runtime.block_on(DiscoveredCapabilities::ask(&cluster.own_account()))
     }
 
     /// Reads with the user's own rights, whoever makes the lookups.

@@ -27,11 +27,11 @@ mod watch;
 
 pub use crate::engine::{Cause, Offline, Query, ReadError, Reader};
 pub use account::Account;
-pub use capabilities::Capabilities;
+pub use capabilities::DiscoveredCapabilities;
 pub use connection::proxy_from_environment;
 pub use exchange::describe as describe_error;
 pub use fingerprint::Fingerprint;
-pub use fleet::{Fleet, Member, Registration, digest};
+pub use fleet::{Fleet, FleetMember, Registration, digest};
 pub use grant::{Grant, roles, service_account};
 pub use handle::Cluster;
 pub use kubeconfig::find_config;

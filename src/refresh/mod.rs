@@ -10,8 +10,8 @@ mod store;
 mod tasks;
 mod timing;
 
-pub use ledger::{Finished, Settings, Summary, Verdict, WatchKey};
+pub use ledger::{FinishedRender, LedgerSettings, Summary, TrialVerdict, WatchKey};
 pub use outline::Outline;
 pub use record::{Findings, HardRefresh, Notice, Outcome, Read, Reason, Record, Render, RenderId, State};
 pub use store::{LEASE_SELECTOR, PAUSE_CONFIG_MAP, RenderObject, SANDBOX_ANNOTATION, is_paused};
-pub use tasks::{Counters, KeptSources, Options, Refresher, View};
+pub use tasks::{ArgoView, Counters, Options, Refresher, RunnerControl};

@@ -49,7 +49,7 @@ impl Treatment {
 }
 
 /// Returns whether Helm keeps the object once a chart no longer renders it. Argo CD would prune it.
-pub fn outlives_its_template(annotation: impl Fn(&str) -> Option<String>) -> bool {
+pub fn is_kept_by_policy(annotation: impl Fn(&str) -> Option<String>) -> bool {
     let has_policy = annotation("helm.sh/resource-policy").is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"));
     has_policy && !Treatment::of(annotation).is_hook()
 }

@@ -12,7 +12,7 @@ use super::hooks::Treatment;
 use super::unstable::CachedStability;
 use super::{ApplicationStatus, Tracker};
 use crate::engine::functions::Entropy;
-use crate::engine::functions::lookup::{self, ObjectId, Owner};
+use crate::engine::functions::lookup::{self, ObjectId, Ownership};
 use crate::engine::value::json::{self, Style};
 use crate::engine::value::{List, Map, Numbers, Value};
 use crate::engine::yaml::Head;
@@ -91,7 +91,7 @@ impl TrackerWithHistory<'_> {
     }
 }
 
-impl Owner for TrackerWithHistory<'_> {
+impl Ownership for TrackerWithHistory<'_> {
     fn owns(&self, object: &Map) -> bool {
         self.tracker.owns(object)
             || definition_uid(object).is_some_and(|uid| self.definitions().any(|known| *known == uid))
@@ -143,12 +143,12 @@ impl<'a> RestoringReader<'a> {
         let mut wrongly_restored = self.restored;
         let mut missing_hook = None;
         for (query, mut own) in self.own {
-            for (readings, treatment) in given.iter().filter(|([id, _], _)| may_select(&query, id)) {
-                let found = readings.iter().find_map(|id| own.remove_entry(id));
-                let is_in_reach = query.namespace.is_empty() || query.namespace == readings[0].namespace;
+            for (candidates, treatment) in given.iter().filter(|([id, _], _)| may_select(&query, id)) {
+                let found = candidates.iter().find_map(|id| own.remove_entry(id));
+                let is_in_reach = query.namespace.is_empty() || query.namespace == candidates[0].namespace;
                 own_reads.awaits_sync |= if found.is_some() { treatment.is_hook() } else { is_in_reach };
                 if found.is_none() && is_in_reach && *treatment == Treatment::Hook {
-                    missing_hook = Some(readings[0].clone());
+                    missing_hook = Some(candidates[0].clone());
                 }
                 let Some((id, json)) = found else { continue };
                 // No sync recreates temporary hooks or skipped objects. A skipped Job or Pod is still remembered, or
@@ -180,7 +180,7 @@ impl<'a> RestoringReader<'a> {
             |text: &str| self.own.keys().any(|query| text.contains(&query.kind) && text.contains(&query.name));
         let heads = heads_in(output, may_hold).into_iter();
         let treatment = |head: &Head| Treatment::of(|key| head.annotation(key).map(str::to_owned));
-        heads.map(|head| (ObjectId::of_head(&head).readings(destination), treatment(&head))).collect()
+        heads.map(|head| (ObjectId::of_head(&head).candidates(destination), treatment(&head))).collect()
     }
 
     /// Returns the objects that this query found in the previous render, and that no longer exist.

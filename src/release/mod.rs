@@ -9,7 +9,7 @@ pub mod rotation;
 mod tracker;
 mod unstable;
 
-pub use hooks::outlives_its_template;
+pub use hooks::is_kept_by_policy;
 pub use last_seen::{LastSeen, OwnReads};
 use last_seen::{RestoringReader, TrackerWithHistory};
 pub use memory::{SECRET_TYPE as MEMORY_TYPE, query as memory_query, redact as redact_memory};
@@ -24,7 +24,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use crate::engine::functions::Entropy;
-use crate::engine::functions::lookup::{Lookup, Lookups, Mask, ObjectId};
+use crate::engine::functions::lookup::{LoggedLookup, Lookups, Mask, ObjectId};
 use crate::engine::{Reader, value};
 use crate::source::{self, Discover, Error, Inputs, Remote, Result, Session};
 
@@ -154,7 +154,7 @@ pub struct Report {
     /// This is true if the render failed for a temporary reason other than a failed lookup.
     pub is_blocked: bool,
     pub warnings: Vec<String>,
-    pub lookups: Vec<Lookup>,
+    pub lookups: Vec<LoggedLookup>,
     /// The templates left these own objects out because they exist, so their live state was added to the output.
     pub kept: Vec<ObjectId>,
     pub mask: Mask,

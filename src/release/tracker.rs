@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::functions::lookup::{ObjectId, Owner};
+use crate::engine::functions::lookup::{ObjectId, Ownership};
 
 /// Tells a render which live objects belong to its Application, and what that Application's status is.
-pub trait Tracker: Owner {
+pub trait Tracker: Ownership {
     /// Returns the Application's status. This may cost a request, so call it only when the answer is needed.
     fn status(&self) -> &ApplicationStatus;
 

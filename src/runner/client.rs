@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job::JobAnswer;
 use super::{Capacity, JobLimits, Runner, control};
-use crate::argocd::Request;
+use crate::argocd::RenderRequest;
 use crate::sidecar::protocol::ToRunner;
 use crate::sidecar::{Sockets, frame};
 use crate::source::Error;
@@ -25,7 +25,7 @@ const CMP_SERVER_FOLDER: &str = "_cmp_server";
 /// Starts a request. A tar archive follows in the bodies of further frames, and an empty frame ends it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Submission {
-    pub request: Request,
+    pub request: RenderRequest,
     /// This is the source's folder within the archive.
     pub folder: PathBuf,
     /// If this is `None`, the runner's own limits apply.
@@ -44,7 +44,7 @@ pub(super) enum FromRunner {
 
 /// Renders the request in the environment variables. `limits` replace the runner's unless they are the defaults.
 pub fn generate(sockets: Sockets, limits: JobLimits) -> Result<JobAnswer, Error> {
-    let request = Request::from_environment()?;
+    let request = RenderRequest::from_environment()?;
     let working_folder = env::current_dir().map_err(|error| Error::at("the working folder", error))?;
     let (repository, folder) = split_repository(&working_folder, &request.path);
     let custom_limits = if limits == JobLimits::default() { None } else { Some(limits) };

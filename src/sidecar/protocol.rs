@@ -29,13 +29,13 @@ impl Sockets {
 
 /// Lists the broker's routes. Each takes JSON, and fails with a `ReadError`.
 pub mod route {
-    /// Takes [`super::Open`], and answers with [`super::Admitted`].
+    /// Takes [`super::OpenRequest`], and answers with [`super::Admitted`].
     pub const OPEN: &str = "/open";
-    /// Takes a [`super::Lookup`], and answers with the object or list, or with nothing for "not found".
+    /// Takes a [`super::LookupRequest`], and answers with the object or list, or with nothing for "not found".
     pub const LOOKUP: &str = "/lookup";
     /// Takes a `Download`, and answers with its bytes.
     pub const DOWNLOAD: &str = "/download";
-    /// Takes [`super::Finish`], and answers when the output may go to Argo CD.
+    /// Takes [`super::FinishRequest`], and answers when the output may go to Argo CD.
     pub const FINISH: &str = "/finish";
     /// Takes a [`super::RelayedRender`].
     pub const RELAYED: &str = "/relayed";
@@ -43,7 +43,7 @@ pub mod route {
 
 /// Says whose render a connection is for.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Open {
+pub struct OpenRequest {
     pub id: RenderId,
     pub entry: CacheEntry,
     pub is_trial: bool,
@@ -56,7 +56,7 @@ pub struct Admitted {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Lookup {
+pub struct LookupRequest {
     pub query: Query,
     /// The query holds the value of a Secret, so it must be neither logged nor stored.
     pub is_secret: bool,
@@ -65,14 +65,14 @@ pub struct Lookup {
 
 /// Reports how a render has ended.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Finish {
+pub struct FinishRequest {
     pub outcome: Outcome,
     pub findings: Findings,
     /// These lookups found an own object that is in the output.
     pub own_reads: BTreeSet<Query>,
 }
 
-impl Finish {
+impl FinishRequest {
     /// Describes a render of which only the outcome is known.
     pub fn new(outcome: Outcome) -> Self {
         Self { outcome, findings: Findings::default(), own_reads: BTreeSet::new() }
@@ -84,7 +84,7 @@ impl Finish {
 pub struct RelayedRender {
     pub id: RenderId,
     pub entry: CacheEntry,
-    pub finish: Finish,
+    pub finish: FinishRequest,
     pub took: Duration,
     /// The render ended this long ago.
     pub age: Duration,
@@ -94,7 +94,7 @@ pub struct RelayedRender {
 pub enum ToRunner {
     /// The command `generate` sends this. The messages in `runner::client` follow.
     Generate,
-    /// The runner answers with a [`Comparison`].
+    /// The runner answers with a [`TrialResult`].
     Trial(RenderId),
     Forget(Vec<RenderId>),
     /// The runner forgets all sources except these and any that the broker may not have heard of yet.
@@ -105,7 +105,7 @@ pub enum ToRunner {
 
 /// Says how a trial's output compares with that of the earlier render.
 #[derive(Serialize, Deserialize)]
-pub enum Comparison {
+pub enum TrialResult {
     Same,
     Different {
         /// Names the Application's own objects among those that were read.

@@ -35,7 +35,7 @@ pub struct Inputs {
     pub flags: ValueFlags,
     /// The template function `argocd` returns this value.
     pub request: serde_json::Value,
-    pub limits: Limits,
+    pub limits: SourceLimits,
     /// A render without `remember` that ends within this time is run again, to see whether its output is stable.
     #[serde(skip)]
     pub rehearse_within: Option<Duration>,
@@ -72,7 +72,7 @@ pub struct ValueFlags {
 
 /// The renderer enforces these limits itself. Its caller must limit the renderer's own time and memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Limits {
+pub struct SourceLimits {
     /// A program that a render starts, such as Kustomize, may use this much memory.
     pub memory_bytes: usize,
     pub output_bytes: usize,
@@ -88,13 +88,13 @@ pub struct Limits {
     pub data_depth: usize,
 }
 
-impl Limits {
+impl SourceLimits {
     /// Kustomize may take this much beyond `memory_bytes`. Go's runtime maps it before it has done any work.
     #[cfg(any(target_os = "linux", test))]
     pub const KUSTOMIZE_OVERHEAD: usize = 256 << 20;
 }
 
-impl Default for Limits {
+impl Default for SourceLimits {
     fn default() -> Self {
         Self {
             memory_bytes: 1 << 30,

@@ -13,7 +13,7 @@ use super::plain::Directory;
 use super::session::Session;
 use super::{ChartUsage, Parameters, RemoteChart, text};
 use crate::engine;
-use crate::engine::yaml::{self, Form, Located};
+use crate::engine::yaml::{self, Located, NodeForm};
 
 pub enum SourceKind {
     /// The chart is a folder or an archive in the repository.
@@ -93,7 +93,7 @@ fn parse<T: Serialize + DeserializeOwned>(name: &str, text: &str) -> Result<Opti
 /// Finds an unquoted number or boolean, such as `1.10` or `on`, that has become a different text in `read`.
 fn altered_scalar<'a>(text: &'a str, node: &Located, read: &'a Json) -> Option<(&'a str, &'a str)> {
     match read {
-        Json::String(read) if node.form == Form::Scalar && (node.value.is_number() || node.value.is_boolean()) => {
+        Json::String(read) if node.form == NodeForm::Scalar && (node.value.is_number() || node.value.is_boolean()) => {
             let written = &text[node.span.clone()];
             (written != read).then_some((written, read))
         }

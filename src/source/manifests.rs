@@ -10,11 +10,11 @@ use crate::engine::yaml::{self, Head};
 
 #[derive(Default)]
 pub struct Manifests {
-    documents: Vec<Document>,
+    documents: Vec<Manifest>,
 }
 
 /// A document is one piece of the output. It keeps its original text, and only its head is parsed.
-pub struct Document {
+pub struct Manifest {
     /// This names the file that produced the document, and may be empty.
     source: String,
     text: Str,
@@ -23,11 +23,11 @@ pub struct Document {
 }
 
 impl Manifests {
-    pub fn push(&mut self, document: Document) {
+    pub fn push(&mut self, document: Manifest) {
         self.documents.push(document);
     }
 
-    pub fn extend(&mut self, documents: impl IntoIterator<Item = Document>) {
+    pub fn extend(&mut self, documents: impl IntoIterator<Item = Manifest>) {
         self.documents.extend(documents);
     }
 
@@ -35,8 +35,8 @@ impl Manifests {
     pub fn add_objects(&mut self, source: &str, output: &Str) -> Result<()> {
         for piece in split(output) {
             // Helm forgives an indented first line, and YAML a document that is indented as a whole.
-            let trimmed = Document::read(source, output, piece.trim_start());
-            let mut document = trimmed.or_else(|error| match Document::read(source, output, piece) {
+            let trimmed = Manifest::read(source, output, piece.trim_start());
+            let mut document = trimmed.or_else(|error| match Manifest::read(source, output, piece) {
                 Ok(document) if document.check_object().is_ok() => Ok(document),
                 _ => Err(error),
             })?;
@@ -101,7 +101,7 @@ impl Manifests {
     pub fn into_bytes(self) -> Vec<u8> {
         let size = self.documents.iter().map(|document| document.source.len() + document.text.len() + 16).sum();
         let mut stream = Vec::with_capacity(size);
-        for Document { source, text, .. } in self.documents {
+        for Manifest { source, text, .. } in self.documents {
             stream.extend_from_slice(b"---\n");
             if !source.is_empty() {
                 // A line break in a file's name must not end the comment.
@@ -115,7 +115,7 @@ impl Manifests {
     }
 }
 
-impl Document {
+impl Manifest {
     pub fn unread(source: &str, text: Str) -> Self {
         Self { source: source.to_owned(), text, head: None }
     }

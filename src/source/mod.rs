@@ -23,20 +23,20 @@ mod variables;
 
 pub use error::{Error, Result};
 pub use glob::Glob;
-pub use inputs::{Inputs, Limits, ValueFlags};
-pub use kustomize::{Scratch, run_as_assistant};
-pub use manifests::{Document, Manifests, heads_in};
-pub use objects::{Discover, Served};
+pub use inputs::{Inputs, SourceLimits, ValueFlags};
+pub use kustomize::{Scratch, run_as_helper};
+pub use manifests::{Manifest, Manifests, heads_in};
+pub use objects::{Discover, ServedApis};
 #[cfg(test)]
 pub use parameters::PARAMETERS;
-pub use parameters::{Parameter, ParameterValue, Parameters, Shape};
-pub use remote::{ChartUsage, Checkout, Download, NoDownloads, Remote, RemoteChart, is_disguised};
+pub use parameters::{Parameter, ParameterShape, ParameterValue, Parameters};
+pub use remote::{ChartUsage, Checkout, Download, NoDownloads, Remote, RemoteChart, is_ambiguous_url};
 pub use repository::{ArchiveError, Repository, Snapshot, describe as describe_io, unpack};
 pub use revision::Revision;
 pub use session::Session;
 pub use variables::Variables;
 
-pub use crate::engine::functions::lookup::{Mask, ObjectId, Owner};
+pub use crate::engine::functions::lookup::{Mask, ObjectId, Ownership};
 
 use chart::Package;
 use kind::SourceKind;

@@ -42,7 +42,7 @@ pub enum ParameterValue {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum ParameterShape {
     String,
     Array,
     Map,
@@ -123,9 +123,9 @@ impl Parameters {
             (ParameterField::Map(field), ParameterValue::Map(entries)) => *field(self) = entries,
             _ => {
                 let (shape, example) = match parameter.shape() {
-                    Shape::String => ("a string", "string: …"),
-                    Shape::Array => ("an array", "array: […]"),
-                    Shape::Map => ("a map", "map: {…}"),
+                    ParameterShape::String => ("a string", "string: …"),
+                    ParameterShape::Array => ("an array", "array: […]"),
+                    ParameterShape::Map => ("a map", "map: {…}"),
                 };
                 return Err(Error::new(format_args!("the parameter {name} must be {shape}"))
                     .help(format_args!("write it as `{{name: {name}, {example}}}`")));
@@ -140,16 +140,16 @@ impl Parameter {
         PARAMETERS.iter().find(|parameter| parameter.name == name).ok_or_else(|| unknown(name))
     }
 
-    pub fn shape(&self) -> Shape {
+    pub fn shape(&self) -> ParameterShape {
         match self.field {
-            ParameterField::Text(_) | ParameterField::Name(_) | ParameterField::Switch(_) => Shape::String,
-            ParameterField::Array(_) => Shape::Array,
-            ParameterField::Map(_) => Shape::Map,
+            ParameterField::Text(_) | ParameterField::Name(_) | ParameterField::Switch(_) => ParameterShape::String,
+            ParameterField::Array(_) => ParameterShape::Array,
+            ParameterField::Map(_) => ParameterShape::Map,
         }
     }
 }
 
-impl Shape {
+impl ParameterShape {
     fn empty(self) -> ParameterValue {
         match self {
             Self::String => ParameterValue::String(String::new()),

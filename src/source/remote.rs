@@ -59,7 +59,7 @@ impl Download {
 }
 
 /// Returns whether Git or a server could resolve a URL to another one than the URL that a glob has permitted.
-pub fn is_disguised(url: &str) -> bool {
+pub fn is_ambiguous_url(url: &str) -> bool {
     let is_dots = |segment: &str| matches!(segment.to_ascii_lowercase().replace("%2e", ".").as_str(), "." | "..");
     url.contains(['#', '\\']) || url.contains(char::is_control) || url.split(['/', ':']).any(is_dots)
 }

@@ -11,7 +11,7 @@ use super::error::{Error, Result};
 use super::objects::{Capabilities, Discover, Release};
 use super::plain::Globs;
 use super::repository::{Repository, describe};
-use super::{Download, Inputs, Limits, Remote};
+use super::{Download, Inputs, Remote, SourceLimits};
 use crate::engine::functions::lookup::Lookups;
 use crate::engine::functions::{Context, Entropy};
 use crate::engine::template::{self, ErrorKind};
@@ -71,8 +71,8 @@ impl<'a> Session<'a> {
             Some(parent) if !repository.is_folder(&path) => (parent.to_owned(), Some(path)),
             _ => (path, None),
         };
-        let Limits { output_bytes, include_depth, template_depth, .. } = inputs.limits;
-        let limits = template::Limits { output_bytes, include_depth, template_depth };
+        let SourceLimits { output_bytes, include_depth, template_depth, .. } = inputs.limits;
+        let limits = template::TemplateLimits { output_bytes, include_depth, template_depth };
         let mut capabilities =
             Capabilities::new(inputs.effective_kube_version(), inputs.effective_api_versions(), discover)?;
         if !inputs.parameters.api_versions.is_empty() {

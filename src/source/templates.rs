@@ -57,7 +57,7 @@ impl TemplateSet {
             ("Files", lazy_files(session, folder, Rc::clone(&files_error)).into()),
         ]);
         Ok(Self {
-            parsed: template::Templates::new(&functions::Library).strict(),
+            parsed: template::Templates::new(&functions::AllFunctions).strict(),
             top: top.with_type(&VALUES),
             files_error,
             upgrade_lookups: Vec::new(),

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::patterns::RuleVerdict::{self, Admits, Denies, Silent};
 use super::patterns::{self, ProjectRule, Wildcards};
 use super::windows::{self, Window};
-use super::{Application, ClusterSecret, Destination, Settings, or_empty};
+use super::{Application, ArgoSettings, ClusterSecret, Destination, or_empty};
 
 const HUB_LOOKUPS: &str = "argocd-templating.io/hub-lookups";
 
@@ -57,7 +57,7 @@ impl AppProject {
     /// Adds the project's own clusters and its global projects, which `find` gives by name.
     pub fn permissions<'a>(
         &self,
-        settings: &Settings,
+        settings: &ArgoSettings,
         find: impl Fn(&str) -> Option<&'a Self>,
         clusters: impl IntoIterator<Item = &'a ClusterSecret>,
     ) -> Permissions {

@@ -9,7 +9,7 @@ fn project(name: &str, labels: Json, spec: Json) -> AppProject {
 }
 
 fn permissions(spec: Json) -> Permissions {
-    project("retail", json!({}), spec).permissions(&Settings::default(), |_| None, [])
+    project("retail", json!({}), spec).permissions(&ArgoSettings::default(), |_| None, [])
 }
 
 fn east(namespace: &str) -> Destination {
@@ -77,7 +77,7 @@ fn destinations() {
 #[test]
 fn global_projects_add_rules_to_those_that_they_select() {
     let setting = "- {projectName: base, labelSelector: {matchExpressions: [{key: tier, operator: In, values: [a]}]}}";
-    let settings = Settings::from_data(&[("globalProjects".to_owned(), setting.to_owned())].into());
+    let settings = ArgoSettings::from_data(&[("globalProjects".to_owned(), setting.to_owned())].into());
     let rules = json!([{"server": "*", "namespace": "shared"}, {"server": "*", "namespace": "!bank"}]);
     let base = project("base", json!({}), json!({"destinations": rules, "sourceRepos": ["*"]}));
     let of_tier = |tier| {
@@ -97,7 +97,8 @@ fn a_scoped_cluster_belongs_to_its_project_alone() {
         [("name", "east"), ("server", "https://east.example/"), ("project", "retail"), ("namespaces", "shop, b")];
     let secret = ClusterSecret::with_fields(&fields);
     let permits = |name, spec: &Json, namespace| {
-        let permissions = project(name, json!({}), spec.clone()).permissions(&Settings::default(), |_| None, [&secret]);
+        let permissions =
+            project(name, json!({}), spec.clone()).permissions(&ArgoSettings::default(), |_| None, [&secret]);
         permissions.permits_any_of(&[east(namespace)])
     };
     let only_own =

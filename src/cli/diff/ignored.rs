@@ -44,7 +44,7 @@ struct IgnoreRule {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum PathStep {
+enum SelectorStep {
     /// Selects a field, or an item by its index.
     Key(String),
     /// Selects the items or fields in which each of these paths leads to its value. With no path, it selects all.
@@ -77,7 +77,7 @@ impl Ignored {
 
     /// Returns `object` without the ignored fields. `live` is its version in the cluster, and names the field managers.
     pub fn strip(&self, id: &ObjectId, object: &Json, live: &Json) -> Json {
-        let keys = |path: &[&str]| path.iter().map(|&key| PathStep::Key(key.to_owned())).collect::<Vec<_>>();
+        let keys = |path: &[&str]| path.iter().map(|&key| SelectorStep::Key(key.to_owned())).collect::<Vec<_>>();
         let mut paths: Vec<_> = BOOKKEEPING.into_iter().map(keys).collect();
         paths.extend(self.tracking_label.as_ref().map(|label| keys(&["metadata", "labels", label])));
         for rule in self.rules.iter().filter(|rule| rule.applies_to(id)) {
@@ -112,12 +112,12 @@ impl IgnoreRule {
     }
 }
 
-fn remove(json: &mut Json, path: &[PathStep]) {
+fn remove(json: &mut Json, path: &[SelectorStep]) {
     let Some((step, rest)) = path.split_first() else { return };
     let keeps = |key: &str, child: &mut Json| {
         let is_picked = match step {
-            PathStep::Key(wanted) => key == wanted,
-            PathStep::Each(conditions) => {
+            SelectorStep::Key(wanted) => key == wanted,
+            SelectorStep::Each(conditions) => {
                 conditions.iter().all(|(path, value)| path.iter().fold(&*child, |json, key| &json[key]) == value)
             }
         };
@@ -136,12 +136,12 @@ fn remove(json: &mut Json, path: &[PathStep]) {
     }
 }
 
-fn parse_pointer(pointer: &str) -> Vec<PathStep> {
-    pointer.split('/').skip(1).map(|key| PathStep::Key(key.replace("~1", "/").replace("~0", "~"))).collect()
+fn parse_pointer(pointer: &str) -> Vec<SelectorStep> {
+    pointer.split('/').skip(1).map(|key| SelectorStep::Key(key.replace("~1", "/").replace("~0", "~"))).collect()
 }
 
 /// Reads paths such as `.webhooks[]?.clientConfig` and `.spec.containers[] | select(.name == "proxy")`.
-fn parse_jq(text: &str) -> Option<Vec<PathStep>> {
+fn parse_jq(text: &str) -> Option<Vec<SelectorStep>> {
     const PARTS: &str = r#"(?x) ^(?: \.(?<name>\w+) | \.?\[?"(?<quoted>[^"\\]*)"\]? | \.?\[(?<index>\d*)\]
         | select\(\s*\.(?<path>[\w.]+)\s*==(?<value>[^()]+)\) | [?|\s] )"#;
     static PART: LazyLock<Regex> = LazyLock::new(|| Regex::new(PARTS).expect("the pattern is valid"));
@@ -151,10 +151,10 @@ fn parse_jq(text: &str) -> Option<Vec<PathStep>> {
         let part = PART.captures(rest)?;
         let group = |name| part.name(name).map(|found| found.as_str());
         match (group("name").or(group("quoted")).or(group("index")), group("path")) {
-            (Some(""), _) => steps.push(PathStep::Each(Vec::new())),
-            (Some(key), _) => steps.push(PathStep::Key(key.to_owned())),
+            (Some(""), _) => steps.push(SelectorStep::Each(Vec::new())),
+            (Some(key), _) => steps.push(SelectorStep::Key(key.to_owned())),
             (_, Some(path)) => {
-                let Some(PathStep::Each(conditions)) = steps.last_mut() else { return None };
+                let Some(SelectorStep::Each(conditions)) = steps.last_mut() else { return None };
                 conditions
                     .push((path.split('.').map(str::to_owned).collect(), serde_json::from_str(group("value")?).ok()?));
             }
@@ -166,13 +166,13 @@ fn parse_jq(text: &str) -> Option<Vec<PathStep>> {
 }
 
 /// Returns the paths to the leaves of a `fieldsV1`.
-fn managed_paths(fields: &Json) -> Vec<Vec<PathStep>> {
+fn managed_paths(fields: &Json) -> Vec<Vec<SelectorStep>> {
     let mut paths = Vec::new();
     for (name, below) in fields.as_object().into_iter().flatten() {
         let step = match (name.strip_prefix("f:"), item_identity(name)) {
-            (Some(key), _) => PathStep::Key(key.to_owned()),
+            (Some(key), _) => SelectorStep::Key(key.to_owned()),
             (_, Some(identity)) => {
-                PathStep::Each(identity.into_iter().map(|(key, value)| (vec![key], value)).collect())
+                SelectorStep::Each(identity.into_iter().map(|(key, value)| (vec![key], value)).collect())
             }
             _ => continue,
         };

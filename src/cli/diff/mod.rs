@@ -15,10 +15,10 @@ use super::argocd::{ArgoCd, ArgoCdArguments};
 use super::checkouts::{Checkouts, RepositoryArguments};
 use super::console::{self, Failure};
 use super::guard;
-use super::job::{self, ClusterArguments, Job};
+use super::job::{self, ClusterArguments, LocalJob};
 use super::limits::RenderLimits;
 use crate::argocd::native::NativeSpec;
-use crate::argocd::{LOCAL_SERVER, ResourceFilter, Settings};
+use crate::argocd::{ArgoSettings, LOCAL_SERVER, ResourceFilter};
 use crate::cluster::{self, Cluster, Options};
 use crate::engine::functions::Entropy;
 use crate::source::{Error, Mask};
@@ -80,7 +80,7 @@ fn diff(arguments: &DiffArguments) -> Result<String, Failure> {
     let destination = runtime.block_on(destination(&argocd, &spec, arguments.destination_context.as_deref()))?;
     let (manifests, mut masks) = render(arguments, &application, &spec, &checkouts)?;
 
-    let settings = runtime.block_on(argocd.get::<ConfigMap>(&argocd.namespace, Settings::CONFIG_MAP));
+    let settings = runtime.block_on(argocd.get::<ConfigMap>(&argocd.namespace, ArgoSettings::CONFIG_MAP));
     let settings = settings.inspect_err(|_| console::warn("argocd-cm cannot be read, so its settings are not applied"));
     let settings = settings.ok().flatten().and_then(|config_map| config_map.data).unwrap_or_default();
     let ignored = Ignored::new(&application["spec"], &settings);
@@ -152,7 +152,8 @@ fn render(
     }
     let mut manifests = Vec::new();
     let mut masks = Vec::new();
-    for job in Job::for_application(application, checkouts, &access(&arguments.destination_context), arguments.limits)?
+    for job in
+        LocalJob::for_application(application, checkouts, &access(&arguments.destination_context), arguments.limits)?
     {
         // Without the parameter `cluster`, lookups read Argo CD's own cluster wherever the Application deploys.
         let lookups = if job.inputs.parameters.cluster.is_some() { job.cluster.clone() } else { access(&None) };

@@ -9,8 +9,8 @@ use super::access::{ApiAction, ServiceAccount};
 use super::diagnosis::Diagnosis;
 use super::sync_policy;
 use crate::argocd::{
-    AppProject, Application, ArgoState, CacheEntry, ClusterSecret, LookupTarget, PLUGIN_NAME, RepositorySecrets,
-    Request, Source, SyncStatus,
+    AppProject, Application, ArgoState, CacheEntry, ClusterSecret, LookupTarget, PLUGIN_NAME, RenderRequest,
+    RepositorySecrets, Source, SyncStatus,
 };
 use crate::cli::argocd::{ArgoCd, MAX_ANSWER};
 use crate::cli::broker::FleetArguments;
@@ -70,7 +70,7 @@ struct SourceChecker<'a> {
 
 impl SourceChecker<'_> {
     async fn source(&self, source: &Source, records: &[&Record], diagnosis: &mut Diagnosis) {
-        if let Err(error) = Request::for_source(self.application, source).parameters() {
+        if let Err(error) = RenderRequest::for_source(self.application, source).parameters() {
             diagnosis.problem(error, "");
         }
         for record in records {

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::access::{ApiAction, ServiceAccount};
 use super::diagnosis::Diagnosis;
-use crate::argocd::Settings;
+use crate::argocd::ArgoSettings;
 use crate::cli::argocd::ArgoCd;
 use crate::cli::broker::FleetArguments;
 use crate::cli::overview;
@@ -23,7 +23,7 @@ const READ: &[&str] = &["list", "watch"];
 const RIGHTS: &[(&str, &str, &str, &[&str])] = &[
     ("argoproj.io", "applications", "", &["get", "list", "watch", "patch"]),
     ("argoproj.io", "appprojects", "", READ),
-    ("", "configmaps", Settings::CONFIG_MAP, READ),
+    ("", "configmaps", ArgoSettings::CONFIG_MAP, READ),
     ("", "configmaps", PAUSE_CONFIG_MAP, READ),
     ("argocd-templating.io", "renders", "", &["get", "list", "watch", "create", "update", "delete"]),
     ("coordination.k8s.io", "leases", "", &["list", "watch", "create", "patch", "delete"]),

@@ -6,15 +6,15 @@ use std::fmt::Write;
 
 use serde_json::Value as Json;
 
-use super::job::Job;
+use super::job::LocalJob;
 use crate::cluster::{ACCOUNT_NAME, Cause};
-use crate::engine::functions::lookup::{Lookup, Mask, Outcome};
-use crate::engine::functions::{Entropy, Usage};
+use crate::engine::functions::lookup::{LoggedLookup, LookupOutcome, Mask};
+use crate::engine::functions::{Entropy, SiteUsage};
 use crate::release::{Instability, Report};
 use objects::OutputObjects;
 
 /// Explains a render that has just left `report` and `entropy` behind.
-pub fn explain(job: &Job, report: &Report, entropy: &Entropy) -> String {
+pub fn explain(job: &LocalJob, report: &Report, entropy: &Entropy) -> String {
     let mut sections = vec![lookups(&report.lookups, &identity(job))];
     if let Ok(manifests) = &report.result {
         let objects = OutputObjects::parse(manifests);
@@ -27,7 +27,7 @@ pub fn explain(job: &Job, report: &Report, entropy: &Entropy) -> String {
     report.mask.apply(&sections.join("\n"))
 }
 
-fn identity(job: &Job) -> String {
+fn identity(job: &LocalJob) -> String {
     let cluster = &job.cluster;
     match (&cluster.state, &cluster.context) {
         _ if cluster.offline => "as nobody (--offline)".to_owned(),
@@ -38,19 +38,19 @@ fn identity(job: &Job) -> String {
     }
 }
 
-fn lookups(lookups: &[Lookup], identity: &str) -> String {
-    let width = |text: fn(&Lookup) -> String| lookups.iter().map(|lookup| text(lookup).chars().count()).max();
+fn lookups(lookups: &[LoggedLookup], identity: &str) -> String {
+    let width = |text: fn(&LoggedLookup) -> String| lookups.iter().map(|lookup| text(lookup).chars().count()).max();
     let site_width = width(|lookup| lookup.site.clone()).unwrap_or(0);
     let query_width = width(|lookup| lookup.query.to_string()).unwrap_or(0);
-    let rows = lookups.iter().map(|Lookup { query, site, outcome }| {
+    let rows = lookups.iter().map(|LoggedLookup { query, site, outcome }| {
         let outcome = match outcome {
-            Outcome::Found(0) | Outcome::NotFound => "empty".to_owned(),
-            Outcome::Found(count) if query.name.is_empty() => format!("found {count}"),
-            Outcome::Found(_) => "found".to_owned(),
-            Outcome::Failed(cause @ (Cause::Forbidden | Cause::NoAccount | Cause::Refused)) => {
+            LookupOutcome::Found(0) | LookupOutcome::NotFound => "empty".to_owned(),
+            LookupOutcome::Found(count) if query.name.is_empty() => format!("found {count}"),
+            LookupOutcome::Found(_) => "found".to_owned(),
+            LookupOutcome::Failed(cause @ (Cause::Forbidden | Cause::NoAccount | Cause::Refused)) => {
                 format!("refused ({})", cause.as_str())
             }
-            Outcome::Failed(cause) => format!("failed ({})", cause.as_str()),
+            LookupOutcome::Failed(cause) => format!("failed ({})", cause.as_str()),
         };
         format!("{site:site_width$}  {:query_width$}  {outcome}", query.to_string())
     });
@@ -64,7 +64,7 @@ fn changing_output(instability: &Instability, entropy: &Entropy) -> Option<Strin
             format!("Output may change on every render. A second one, to compare with, was not possible:\n{error}\n")
         }
     };
-    for Usage { site, draws, .. } in entropy.usage() {
+    for SiteUsage { site, draws, .. } in entropy.usage() {
         _ = writeln!(text, "note: {site} {}", if *draws > 0 { "draws a random value" } else { "reads the clock" });
     }
     Some(text + "help: set the parameter remember to \"true\", or every hard refresh changes it\n")

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{PLUGIN, PROGRAM};
 use crate::cli::CommandLine;
 use crate::cli::limits::{Size, TimeSpan};
-use crate::source::{Limits, PARAMETERS, Shape};
+use crate::source::{PARAMETERS, ParameterShape, SourceLimits};
 
 #[test]
 fn the_plugin_announces_every_parameter() {
@@ -19,9 +19,9 @@ fn the_plugin_announces_every_parameter() {
     assert_eq!(announced.len(), PARAMETERS.len());
     for (announced, parameter) in announced.iter().zip(PARAMETERS) {
         let collection = match parameter.shape() {
-            Shape::String => Value::Null,
-            Shape::Array => json!("array"),
-            Shape::Map => json!("map"),
+            ParameterShape::String => Value::Null,
+            ParameterShape::Array => json!("array"),
+            ParameterShape::Map => json!("map"),
         };
         assert_eq!(announced["name"], parameter.name);
         assert_eq!(announced["collectionType"], collection, "{}", parameter.name);
@@ -77,7 +77,7 @@ fn the_runners_memory_limit_has_room_for_all_renders_at_once() {
     let flags = flags("runner", &runner);
     let renders = flags.get_one::<NonZeroUsize>("max_renders").unwrap().get();
     let Size(render) = *flags.get_one::<Size>("max_memory").unwrap();
-    let kustomize = render + Limits::KUSTOMIZE_OVERHEAD;
+    let kustomize = render + SourceLimits::KUSTOMIZE_OVERHEAD;
     let runner_itself = 512 << 20;
     let Size(limit) = runner["resources"]["limits"]["memory"].as_str().unwrap().parse::<Size>().unwrap();
     assert!(limit >= renders * (render + kustomize) + runner_itself, "{}", runner["resources"]);

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::arguments::ClusterArguments;
 use crate::argocd::Application;
 use crate::cluster::{self, Catalog, LiveOptions, LiveReader, Offline, Query, ReadError, Reader, Resource, StateFile};
-use crate::source::{Discover, Served};
+use crate::source::{Discover, ServedApis};
 
 /// Clones share one file or one connection.
 #[derive(Clone)]
@@ -59,11 +59,11 @@ impl ClusterReader {
             Self::Offline => None,
             Self::State(state) => Some(Rc::new(move || {
                 let state = state.borrow();
-                Ok(Served { kube_version: state.kube_version(), api_versions: state.api_versions() })
+                Ok(ServedApis { kube_version: state.kube_version(), api_versions: state.api_versions() })
             })),
             Self::Live(live) => Some(Rc::new(move || {
                 let served = live.capabilities().map_err(|error| error.message)?;
-                Ok(Served { kube_version: Some(served.version), api_versions: served.api_versions })
+                Ok(ServedApis { kube_version: Some(served.version), api_versions: served.api_versions })
             })),
         }
     }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use serde_json::Value as Json;
 
 use crate::cluster::{self, Query, ReadError, Reader, Resource, StateFile};
-use crate::engine::functions::lookup::{ObjectId, Owner};
+use crate::engine::functions::lookup::{ObjectId, Ownership};
 use crate::engine::value::Map;
 use crate::release::{self, ApplicationStatus, Tracker};
 use crate::source::heads_in;
@@ -29,7 +29,7 @@ impl SimulatedSync {
         for head in heads_in(output, |_| true) {
             let version = head.api_version.rsplit('/').next().unwrap_or_default();
             // The kind may or may not be namespaced, so both ids are added. An id that names no object does no harm.
-            ObjectId::of_head(&head).readings(destination).iter().for_each(|id| status.inventory.add(id, version));
+            ObjectId::of_head(&head).candidates(destination).iter().for_each(|id| status.inventory.add(id, version));
         }
         Self { objects, defined, status }
     }
@@ -42,11 +42,11 @@ impl SimulatedSync {
     /// Returns the reads by which a later render keeps an object with Helm's keep policy, should the source drop it.
     pub fn reads_of_orphans(output: &[u8], destination: &str) -> Vec<Query> {
         let heads = heads_in(output, |text| text.contains("resource-policy")).into_iter();
-        let kept = heads.filter(|head| release::outlives_its_template(|key| head.annotation(key).map(str::to_owned)));
+        let kept = heads.filter(|head| release::is_kept_by_policy(|key| head.annotation(key).map(str::to_owned)));
         let prunable =
             kept.map(|head| (ObjectId::of_head(&head), head.api_version)).filter(|(id, _)| !id.is_definition());
         let read = |(id, api_version): (ObjectId, String)| {
-            let [ObjectId { kind, namespace, name, .. }, _] = id.readings(destination);
+            let [ObjectId { kind, namespace, name, .. }, _] = id.candidates(destination);
             Query::new(&api_version, &kind, &namespace, &name)
         };
         prunable.map(read).collect()
@@ -58,7 +58,7 @@ impl SimulatedSync {
     }
 }
 
-impl Owner for SimulatedSync {
+impl Ownership for SimulatedSync {
     fn owns(&self, object: &Map) -> bool {
         self.status.inventory.has(&ObjectId::of(object))
     }

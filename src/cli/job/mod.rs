@@ -23,14 +23,14 @@ use tracker::LazyTracker;
 use super::checkouts::{Checkouts, Downloads, SourceLocation};
 use super::console::Failure;
 use super::limits::RenderLimits;
-use crate::argocd::{Application, Request, Source, without_vendor_suffix};
+use crate::argocd::{Application, RenderRequest, Source, without_vendor_suffix};
 use crate::cluster::Reader;
 use crate::engine::functions::Entropy;
 use crate::release::{self, Environment, Report, Tracker};
-use crate::source::{self, Discover, Error, Inputs, Parameter, ParameterValue, Parameters, Shape, ValueFlags};
+use crate::source::{self, Discover, Error, Inputs, Parameter, ParameterShape, ParameterValue, Parameters, ValueFlags};
 
 /// A job is the render of one source.
-pub struct Job {
+pub struct LocalJob {
     pub inputs: Inputs,
     pub limits: RenderLimits,
     pub cluster: ClusterArguments,
@@ -39,8 +39,8 @@ pub struct Job {
 }
 
 /// Holds a job for each source that a command line names. There is at least one.
-pub struct Jobs {
-    pub jobs: Vec<Job>,
+pub struct LocalJobs {
+    pub jobs: Vec<LocalJob>,
     /// Keeps the files that were downloaded for the jobs from being removed.
     pub checkouts: Checkouts,
 }
@@ -54,7 +54,7 @@ struct JobBuilder<'a> {
     checkouts: &'a Checkouts,
 }
 
-impl Jobs {
+impl LocalJobs {
     pub fn new(arguments: SourceArguments) -> Result<Self, Failure> {
         let SourceArguments { folder, name, namespace, app, repositories, parameters, values, cluster, limits } =
             arguments;
@@ -87,7 +87,8 @@ impl Jobs {
             }
             (None, Some(folder)) => {
                 let namespace = namespace.clone().unwrap_or_else(|| ClusterReader::default_namespace(&cluster));
-                let request = Request { instance: "release-name".to_owned(), namespace, ..Request::default() };
+                let request =
+                    RenderRequest { instance: "release-name".to_owned(), namespace, ..RenderRequest::default() };
                 jobs.push(builder.job(request, application::locate(folder), None)?);
             }
             (None, None) => return Err(Failure::wrong_call("name a source with DIR, or an Application with --app")),
@@ -98,7 +99,7 @@ impl Jobs {
         if jobs.len() > 1 && flags.files.iter().any(|file| file == Path::new("-")) {
             return Err(Failure::wrong_call("several sources cannot all read standard input: give --values a file"));
         }
-        for Job { inputs, .. } in &mut jobs {
+        for LocalJob { inputs, .. } in &mut jobs {
             for text in &parameters {
                 assign_parameter(&mut inputs.parameters, text)?;
             }
@@ -110,10 +111,10 @@ impl Jobs {
 }
 
 impl JobBuilder<'_> {
-    fn jobs(&self, object: &Json, folder: Option<&Path>) -> Result<Vec<Job>, Failure> {
+    fn jobs(&self, object: &Json, folder: Option<&Path>) -> Result<Vec<LocalJob>, Failure> {
         let Resolved { application, sources } = application::resolve(object, folder, self.checkouts)?;
         let job = |(source, location): (Source, SourceLocation)| {
-            let mut request = Request::for_source(&application, &source);
+            let mut request = RenderRequest::for_source(&application, &source);
             if let Some(revision) = &location.revision {
                 request = request.at_revision(revision, &source);
             }
@@ -124,10 +125,10 @@ impl JobBuilder<'_> {
 
     fn job(
         &self,
-        mut request: Request,
+        mut request: RenderRequest,
         location: SourceLocation,
         application: Option<Application>,
-    ) -> Result<Job, Failure> {
+    ) -> Result<LocalJob, Failure> {
         request.instance = self.name.map_or(request.instance, str::to_owned);
         if request.instance.is_empty() {
             return Err(Error::new("the Application has no name").help("set its metadata.name, or pass --name").into());
@@ -142,11 +143,11 @@ impl JobBuilder<'_> {
         inputs.request["name"] = request.instance.as_str().into();
         inputs.is_offline = self.cluster.offline;
         let downloads = self.checkouts.downloads.clone();
-        Ok(Job { inputs, limits: self.limits, cluster: self.cluster.clone(), application, downloads })
+        Ok(LocalJob { inputs, limits: self.limits, cluster: self.cluster.clone(), application, downloads })
     }
 }
 
-impl Job {
+impl LocalJob {
     /// Returns a job for each source of an Application.
     pub fn for_application(
         object: &Json,
@@ -217,11 +218,11 @@ fn assign_parameter(parameters: &mut Parameters, text: &str) -> Result<(), Failu
     let (name, value) = text.split_once('=').ok_or_else(|| wrong("NAME=VALUE"))?;
     let given = match Parameter::named(name)?.shape() {
         _ if value.is_empty() => ParameterValue::String(String::new()),
-        Shape::String => ParameterValue::String(value.to_owned()),
-        Shape::Array => {
+        ParameterShape::String => ParameterValue::String(value.to_owned()),
+        ParameterShape::Array => {
             ParameterValue::Array(serde_yaml::from_str(value).map_err(|_| wrong(&format!("{name}=[one, two]")))?)
         }
-        Shape::Map => {
+        ParameterShape::Map => {
             ParameterValue::Map(serde_yaml::from_str(value).map_err(|_| wrong(&format!("{name}={{key: value}}")))?)
         }
     };

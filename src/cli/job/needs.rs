@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Job;
+use super::LocalJob;
 use super::cluster::ClusterReader;
 use super::deployed::SimulatedSync;
 use crate::cluster::{Catalog, Cause, Grant, Query, ReadError, Reader, Resource};
@@ -22,7 +22,7 @@ pub struct Needs {
 
 impl Needs {
     /// Renders the source as it is now, and as it would be after a sync. The report is that of the first render.
-    pub fn of(job: &Job, cluster: &ClusterReader, entropy: &mut Entropy) -> (Report, Self) {
+    pub fn of(job: &LocalJob, cluster: &ClusterReader, entropy: &mut Entropy) -> (Report, Self) {
         let mut recorder =
             Recorder { cluster: cluster.clone(), queries: BTreeSet::new(), missing: None, has_failed: false };
         let report = job.render(cluster, &mut recorder, entropy);

@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use super::cluster::ClusterReader;
 use crate::cluster::{Query, ReadError, Reader};
-use crate::source::{Discover, Served};
+use crate::source::{Discover, ServedApis};
 
 /// This reader asks its cluster each query once, so that a second render sees the same cluster as the first.
 pub struct Recording {
     pub cluster: ClusterReader,
     pub answers: BTreeMap<Query, Option<Vec<u8>>>,
-    served: Rc<OnceCell<Served>>,
+    served: Rc<OnceCell<ServedApis>>,
 }
 
 impl Recording {
@@ -30,7 +30,7 @@ impl Recording {
     }
 
     /// Returns the cluster's version and APIs, if a template looked at them.
-    pub fn served(&self) -> Option<&Served> {
+    pub fn served(&self) -> Option<&ServedApis> {
         self.served.get()
     }
 }

@@ -3,8 +3,8 @@
 use std::cell::OnceCell;
 
 use super::ClusterReader;
-use crate::argocd::{Application, Settings, Tracking};
-use crate::engine::functions::lookup::Owner;
+use crate::argocd::{Application, ArgoSettings, Tracking};
+use crate::engine::functions::lookup::Ownership;
 use crate::engine::value::Map;
 use crate::release::{ApplicationStatus, Tracker};
 
@@ -36,7 +36,8 @@ impl<'a> LazyTracker<'a> {
                 (stored, given) => stored.or_else(|| given.cloned()),
             };
             let qualified = format!("{}_{}", application.as_ref().map_or("", Application::namespace), self.name);
-            [self.name, &qualified].map(|instance| Tracking::new(&Settings::default(), instance, application.as_ref()))
+            [self.name, &qualified]
+                .map(|instance| Tracking::new(&ArgoSettings::default(), instance, application.as_ref()))
         })
     }
 
@@ -49,7 +50,7 @@ impl<'a> LazyTracker<'a> {
     }
 }
 
-impl Owner for LazyTracker<'_> {
+impl Ownership for LazyTracker<'_> {
     fn owns(&self, object: &Map) -> bool {
         self.trackings().iter().any(|tracking| tracking.owns(object))
     }

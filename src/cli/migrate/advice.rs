@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use crate::cli::checkouts::Checkouts;
 use crate::cli::guard;
 use crate::cli::job::needs::Needs;
-use crate::cli::job::{ClusterArguments, ClusterReader, Job};
+use crate::cli::job::{ClusterArguments, ClusterReader, LocalJob};
 use crate::cli::limits::RenderLimits;
 use crate::cluster::{ACCOUNT_NAME, Grant};
 use crate::engine::functions::Entropy;
@@ -32,7 +32,7 @@ impl Adviser {
         if self.is_stopped {
             return vec![unchecked("an earlier render has passed a limit")];
         }
-        let Ok(jobs) = Job::for_application(object, checkouts, &ClusterArguments::default(), self.limits) else {
+        let Ok(jobs) = LocalJob::for_application(object, checkouts, &ClusterArguments::default(), self.limits) else {
             return vec![unchecked("its files are not all here. `rbac --app` and `diff --app` download them.")];
         };
         let mut notes = Vec::new();
@@ -51,7 +51,7 @@ impl Adviser {
     }
 }
 
-fn examine(job: &Job) -> Vec<String> {
+fn examine(job: &LocalJob) -> Vec<String> {
     let cluster = ClusterReader::empty();
     let mut entropy = Entropy::fresh();
     let (report, needs) = Needs::of(job, &cluster, &mut entropy);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::layout::{self, BlockMember};
 use super::node::NewNode;
-use crate::engine::yaml::{Form, Located};
+use crate::engine::yaml::{Located, NodeForm};
 
 pub struct Editor<'a> {
     pub text: &'a str,
@@ -18,7 +18,7 @@ impl Editor<'_> {
     /// Returns the range to replace and its replacement, or `None` if the mapping does not spell that key out.
     pub fn replace(&self, mapping: &Located, key: &str, new: &NewNode) -> Option<(Range<usize>, String)> {
         let (old_key, old) = mapping.entry(key)?;
-        if mapping.form == Form::Flow {
+        if mapping.form == NodeForm::Flow {
             return Some((old.span.clone(), self.as_json(old, new)?));
         }
         let members = layout::members(self.text, mapping);

@@ -12,7 +12,7 @@ use super::layout::{self, column_of, line_end};
 use super::node::{double_quoted, literal_block};
 use crate::argocd::native::to_yaml;
 use crate::engine::template;
-use crate::engine::yaml::{self, Form, Located};
+use crate::engine::yaml::{self, Located, NodeForm};
 use crate::source::{Error, Result};
 
 type Edits = Vec<(Range<usize>, String)>;
@@ -101,13 +101,14 @@ fn spread_braces(comment: &str) -> String {
 
 fn find_templates(yaml: &str, collection: &Located, templating: Templating, edits: &mut Edits) -> Option<()> {
     for (index, node) in collection.children.iter().enumerate() {
-        let Some(template) = node.value.as_str().filter(|text| node.form == Form::Scalar && text.contains("{{")) else {
+        let Some(template) = node.value.as_str().filter(|text| node.form == NodeForm::Scalar && text.contains("{{"))
+        else {
             find_templates(yaml, node, templating, edits)?;
             continue;
         };
         let is_key = collection.value.is_object() && index % 2 == 0;
         edits.push(match templating {
-            _ if collection.form == Form::Flow => return None,
+            _ if collection.form == NodeForm::Flow => return None,
             Templating::Go => (node.span.clone(), quoted_in_go(template)),
             Templating::Placeholders if is_key => (node.span.clone(), format!("'{}'", template.replace('\'', "''"))),
             // Placeholders have no functions, but a block scalar takes any one line as it is.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::engine::yaml::{Form, Located};
+use crate::engine::yaml::{Located, NodeForm};
 
 /// A member is an entry of a mapping or an item of a list, in block style.
 pub struct BlockMember<'a> {
@@ -14,7 +14,7 @@ pub struct BlockMember<'a> {
 
 /// Returns the members of a collection, which follow each other without a gap. Only block style has members.
 pub fn members<'a>(text: &str, collection: &'a Located) -> Vec<BlockMember<'a>> {
-    if collection.form != Form::Block {
+    if collection.form != NodeForm::Block {
         return Vec::new();
     }
     let pairs: Vec<_> = if collection.value.is_object() {
@@ -44,7 +44,7 @@ pub fn comments(text: &str, root: &Located) -> Vec<Range<usize>> {
     let mut pending = vec![root];
     while let Some(node) = pending.pop() {
         pending.extend(node.children.iter().rev());
-        if node.form == Form::Scalar && !node.span.is_empty() {
+        if node.form == NodeForm::Scalar && !node.span.is_empty() {
             // The header of a block scalar may have a comment.
             let is_block = text[node.span.clone()].starts_with(['|', '>']);
             let start = if is_block { line_end(text, node.span.start) } else { node.span.start };

@@ -19,7 +19,7 @@ use serde_json::Value as Json;
 use super::checkouts::{Checkouts, RepositoryArguments};
 use super::console::{self, Failure};
 use super::limits::RenderLimits;
-use crate::engine::yaml::{self, Form, Located};
+use crate::engine::yaml::{self, Located, NodeForm};
 use crate::source::{Error, Result};
 use file::EditedFile;
 use rewrite::ApplicationInFile;
@@ -162,7 +162,7 @@ fn targets_in<'a>(text: &'a str, document: &'a Located) -> Vec<ApplicationInFile
 }
 
 fn has_alias(node: &Located) -> bool {
-    node.form == Form::Alias || node.children.iter().any(has_alias)
+    node.form == NodeForm::Alias || node.children.iter().any(has_alias)
 }
 
 impl Migration {

@@ -4,7 +4,7 @@ use serde::ser::{Serialize, Serializer};
 use serde_json::Value as Json;
 
 use crate::engine::value::Numbers;
-use crate::engine::yaml::{self, Form, Located};
+use crate::engine::yaml::{self, Located, NodeForm};
 
 #[derive(Clone, Debug)]
 pub enum NewNode {
@@ -34,7 +34,7 @@ impl NewNode {
                 Self::List(items.iter().enumerate().map(item).collect())
             }
             Json::Object(fields) => {
-                let entry = |key: &str| written.filter(|map| map.form != Form::Alias)?.entry(key);
+                let entry = |key: &str| written.filter(|map| map.form != NodeForm::Alias)?.entry(key);
                 let mut fields: Vec<_> = fields.iter().collect();
                 fields.sort_by_key(|(key, _)| entry(key).map(|(key, _)| key.span.start));
                 let node = |key: &str, value| Self::ordered(value, entry(key).map(|(_, value)| value));

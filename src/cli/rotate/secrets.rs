@@ -10,7 +10,7 @@ use crate::argocd::{Application, ApplicationName, LOCAL_NAME, LOCAL_SERVER, Trac
 use crate::cli::argocd::{ArgoCd, MAX_ANSWER};
 use crate::cli::console::Failure;
 use crate::cluster::{self, Cluster, Options, describe_error};
-use crate::engine::functions::lookup::Owner;
+use crate::engine::functions::lookup::Ownership;
 use crate::engine::value::{Numbers, json};
 use crate::engine::{Cause, Query};
 use crate::refresh::RenderObject;

@@ -15,7 +15,7 @@ use super::job::Recording;
 use crate::cluster::{Catalog, Query, Resource};
 use crate::engine::value::{Numbers, json::from_serde};
 use crate::engine::yaml;
-use crate::source::{Served, describe_io};
+use crate::source::{ServedApis, describe_io};
 
 const DEFINITION: &str = "CustomResourceDefinition";
 
@@ -104,7 +104,7 @@ fn definition(name: &str, resource: &Resource, versions: &BTreeSet<String>) -> J
     })
 }
 
-fn capabilities(served: &Served) -> Json {
+fn capabilities(served: &ServedApis) -> Json {
     let mut document =
         json!({"apiVersion": "argocd-templating.io/v1", "kind": "Capabilities", "apiVersions": served.api_versions});
     if let Some(version) = &served.kube_version {

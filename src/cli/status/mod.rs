@@ -11,7 +11,7 @@ use super::argocd::{ArgoCd, ArgoCdArguments};
 use super::console::{self, Failure};
 use super::overview::{self, RecordedApplication};
 use crate::refresh::RenderObject;
-use object::{ObjectName, WantedObject};
+use object::{ObjectName, RequestedObject};
 use row::Row;
 
 const EXAMPLES: &str = "\
@@ -65,7 +65,7 @@ pub fn run(arguments: StatusArguments) -> Result<(), Failure> {
     console::print(text.as_bytes())
 }
 
-async fn gather(arguments: &StatusArguments) -> Result<(Vec<Row>, Option<WantedObject>), Failure> {
+async fn gather(arguments: &StatusArguments) -> Result<(Vec<Row>, Option<RequestedObject>), Failure> {
     let argocd = ArgoCd::find(&arguments.argocd).await?;
     if !argocd.serves::<RenderObject>().await? {
         return Err(Failure::new("the plugin is not installed here. `argocd-templating doctor` says what is missing."));
@@ -76,7 +76,7 @@ async fn gather(arguments: &StatusArguments) -> Result<(Vec<Row>, Option<WantedO
     let Some(name) = &arguments.reads else { return Ok((rows, None)) };
 
     let recorded = rows.iter().flat_map(|row| &row.reads).map(|read| &read.query);
-    let object = WantedObject::find(&argocd.cluster, name, arguments.namespace.as_deref(), recorded).await?;
+    let object = RequestedObject::find(&argocd.cluster, name, arguments.namespace.as_deref(), recorded).await?;
     for row in &mut rows {
         row.keep_reads_of(&object);
     }

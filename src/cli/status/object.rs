@@ -45,7 +45,7 @@ impl ObjectName {
     }
 }
 
-pub struct WantedObject {
+pub struct RequestedObject {
     /// Without a group, a name such as `certificate` can mean several kinds. All of them count.
     kinds: Vec<CandidateKind>,
     namespace: String,
@@ -66,7 +66,7 @@ pub enum Match {
     No,
 }
 
-impl WantedObject {
+impl RequestedObject {
     /// The `recorded` queries tell of kinds that only other clusters serve.
     pub async fn find(
         cluster: &Cluster,
@@ -121,7 +121,7 @@ impl WantedObject {
     }
 }
 
-impl fmt::Display for WantedObject {
+impl fmt::Display for RequestedObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(CandidateKind { resource, .. }) = self.kinds.first() else { return f.write_str(&self.name) };
         let namespace = if resource.namespaced { &self.namespace } else { "" };
@@ -185,7 +185,7 @@ mod tests {
     fn the_local_objects_labels_say_nothing_of_another_cluster() {
         let labels = Some([("tier".to_owned(), "web".to_owned())].into());
         let kinds = vec![CandidateKind { resource: Resource::by_convention("v1", "Secret", true), labels }];
-        let object = WantedObject { kinds, namespace: "shop".into(), name: "db".into() };
+        let object = RequestedObject { kinds, namespace: "shop".into(), name: "db".into() };
         let query = Query::new("v1", "Secret", "shop", "").with_selector("tier=data");
         assert_eq!([true, false].map(|is_local| object.matches(&query, is_local)), [Match::No, Match::Perhaps]);
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::object::{Match, WantedObject};
+use super::object::{Match, RequestedObject};
 use crate::argocd::{LOCAL_NAME, LOCAL_SERVER, SyncStatus};
 use crate::cli::overview::RecordedApplication;
 use crate::cluster::Query;
@@ -84,7 +84,7 @@ impl Row {
         }
     }
 
-    pub fn keep_reads_of(&mut self, object: &WantedObject) {
+    pub fn keep_reads_of(&mut self, object: &RequestedObject) {
         self.reads.retain_mut(|read| {
             let found = object.matches(&read.query, read.cluster.is_none());
             read.uncertain = found == Match::Perhaps;

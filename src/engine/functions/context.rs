@@ -4,11 +4,11 @@ use jiff::Timestamp;
 
 use super::lookup::Lookups;
 use super::{Draw, Entropy, Result};
-use crate::engine::template::{Limits, Site};
+use crate::engine::template::{Site, TemplateLimits};
 
 /// All function calls of one render share this state.
 pub struct Context<'a> {
-    pub limits: Limits,
+    pub limits: TemplateLimits,
     pub lookups: Lookups<'a>,
     /// These warnings go to the source's owner. None is listed twice.
     pub warnings: Vec<String>,
@@ -22,7 +22,12 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(entropy: &'a mut Entropy, lookups: Lookups<'a>, request: &'a serde_json::Value, limits: Limits) -> Self {
+    pub fn new(
+        entropy: &'a mut Entropy,
+        lookups: Lookups<'a>,
+        request: &'a serde_json::Value,
+        limits: TemplateLimits,
+    ) -> Self {
         entropy.rewind();
         Self { limits, lookups, warnings: Vec::new(), entropy, request, refusals: 0, ignores_refusals: false }
     }

@@ -10,7 +10,7 @@ use rand_chacha::rand_core::SeedableRng;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{CallId, Generated, Journal, Kind, Used};
+use super::{CallId, Generated, GeneratedKind, Journal, UsedCall};
 use crate::engine::template::Site;
 
 /// Holds a frozen clock and a secret seed. Rendering again with the `Entropy` that a render left behind gives the same
@@ -21,7 +21,7 @@ pub struct Entropy {
     now: Timestamp,
     tape: SharedWithDraws<Tape>,
     #[serde(skip)]
-    usage: BTreeMap<(String, usize), Usage>,
+    usage: BTreeMap<(String, usize), SiteUsage>,
     #[serde(skip)]
     journal: Option<SharedWithDraws<Journal>>,
     #[serde(skip)]
@@ -30,7 +30,7 @@ pub struct Entropy {
 
 /// Counts the draws and clock reads of one call site during the latest render.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Usage {
+pub struct SiteUsage {
     /// The site is written as `file:line:column`.
     pub site: String,
     pub draws: u64,
@@ -104,12 +104,12 @@ impl Entropy {
     }
 
     /// Lists the call sites that drew or read the clock, sorted by file and position.
-    pub fn usage(&self) -> impl Iterator<Item = &Usage> {
+    pub fn usage(&self) -> impl Iterator<Item = &SiteUsage> {
         self.usage.values()
     }
 
     /// Returns the calls that the journal has noted, in the order of first use.
-    pub fn used(&self) -> Vec<Used> {
+    pub fn used(&self) -> Vec<UsedCall> {
         self.journal.as_ref().map(|journal| lock(&journal.0).used().to_vec()).unwrap_or_default()
     }
 
@@ -151,8 +151,8 @@ impl Entropy {
         Draw { key, tape: self.tape.0.clone(), entry, now: self.now, is_rehearsal: self.is_rehearsal }
     }
 
-    fn usage_at(&mut self, site: Site<'_>) -> &mut Usage {
-        let unused = || Usage { site: site.to_string(), draws: 0, clock_reads: 0 };
+    fn usage_at(&mut self, site: Site<'_>) -> &mut SiteUsage {
+        let unused = || SiteUsage { site: site.to_string(), draws: 0, clock_reads: 0 };
         self.usage.entry((site.file.into(), site.offset)).or_insert_with(unused)
     }
 }
@@ -180,7 +180,7 @@ impl Draw {
     }
 
     /// Returns the value that the memory offers to this call, if it is of this kind.
-    pub fn offered(&self, kind: Kind) -> Option<Generated> {
+    pub fn offered(&self, kind: GeneratedKind) -> Option<Generated> {
         let JournalEntry { journal, id, .. } = self.entry.as_ref()?;
         lock(journal).offer(id).filter(|offered| offered.kind == kind).cloned()
     }
@@ -188,14 +188,14 @@ impl Draw {
     /// Tells the memory, if there is one, what this call gave.
     pub fn note(&self, generated: &Generated) {
         if let Some(JournalEntry { journal, id, position }) = &self.entry {
-            lock(journal).note(Used { id: id.clone(), position: *position, generated: generated.clone() });
+            lock(journal).note(UsedCall { id: id.clone(), position: *position, generated: generated.clone() });
         }
     }
 
     /// Returns the remembered value if it `suits` this call, or else a new one.
     pub fn value<E>(
         &self,
-        kind: Kind,
+        kind: GeneratedKind,
         suits: impl FnOnce(&str) -> bool,
         make: impl FnOnce() -> Result<String, E>,
     ) -> Result<String, E> {
@@ -211,7 +211,7 @@ impl Draw {
     /// over from a cluster has no digest of its arguments, so `verify` decides.
     pub fn derived<E>(
         &self,
-        kind: Kind,
+        kind: GeneratedKind,
         arguments: &[&[u8]],
         verify: impl FnOnce(&str) -> bool,
         make: impl FnOnce() -> Result<String, E>,
@@ -301,7 +301,7 @@ mod tests {
         entropy.draw(site(2));
         entropy.draw(site(2));
         entropy.now(site(2));
-        let expected = Usage { site: "secret.yaml:2:1".into(), draws: 2, clock_reads: 1 };
+        let expected = SiteUsage { site: "secret.yaml:2:1".into(), draws: 2, clock_reads: 1 };
         assert_eq!(entropy.usage().collect::<Vec<_>>(), [&expected]);
     }
 }

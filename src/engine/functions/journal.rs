@@ -20,7 +20,7 @@ pub struct CallId {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Generated {
-    pub kind: Kind,
+    pub kind: GeneratedKind,
     pub value: String,
     /// Holds the private key of a key pair. A pair that was taken over from a cluster may lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -33,7 +33,7 @@ pub struct Generated {
 /// A value can stand in only for another of its kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Kind {
+pub enum GeneratedKind {
     Text,
     Number,
     Shuffle,
@@ -48,7 +48,7 @@ pub enum Kind {
 
 /// Records a call whose result a template has used.
 #[derive(Clone)]
-pub struct Used {
+pub struct UsedCall {
     pub id: CallId,
     /// Digests the call's exact position, which the iterations of a loop over numbers or equal elements share.
     pub position: [u8; 32],
@@ -61,17 +61,17 @@ pub struct Journal {
     pub(super) clock: Timestamp,
     offered: BTreeMap<CallId, Generated>,
     turns: HashMap<[u8; 32], u32>,
-    used: Vec<Used>,
+    used: Vec<UsedCall>,
     index_in_used: HashMap<CallId, usize>,
 }
 
 impl Generated {
-    pub fn new(kind: Kind, value: String) -> Self {
+    pub fn new(kind: GeneratedKind, value: String) -> Self {
         Self { kind, value, key: None, made_from: None }
     }
 }
 
-impl Kind {
+impl GeneratedKind {
     pub fn is_certificate(self) -> bool {
         matches!(self, Self::KeyPair | Self::Certificate)
     }
@@ -101,7 +101,7 @@ impl Journal {
         self.index_in_used.get(id).map(|index| &self.used[*index].generated).or_else(|| self.offered.get(id))
     }
 
-    pub(super) fn note(&mut self, used: Used) {
+    pub(super) fn note(&mut self, used: UsedCall) {
         match self.index_in_used.get(&used.id) {
             Some(index) => self.used[*index].generated = used.generated,
             None => {
@@ -111,7 +111,7 @@ impl Journal {
         }
     }
 
-    pub(super) fn used(&self) -> &[Used] {
+    pub(super) fn used(&self) -> &[UsedCall] {
         &self.used
     }
 }

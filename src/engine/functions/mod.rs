@@ -35,8 +35,8 @@ use std::sync::LazyLock;
 
 pub use context::{Call, Context};
 pub use durations::Duration as GoDuration;
-pub use entropy::{Draw, Entropy, Usage};
-pub use journal::{CallId, Generated, Journal, Kind, Used};
+pub use entropy::{Draw, Entropy, SiteUsage};
+pub use journal::{CallId, Generated, GeneratedKind, Journal, UsedCall};
 use typed::functions;
 pub use typed::{Argument, Function, FunctionError, Int64, Rest, Result};
 
@@ -75,9 +75,9 @@ static FAMILIES: &[&[Function]] = &[
 static FUNCTIONS: LazyLock<Vec<&Function>> = LazyLock::new(|| FAMILIES.iter().copied().flatten().collect());
 
 /// Gives the parser the signatures of the functions of all families.
-pub struct Library;
+pub struct AllFunctions;
 
-impl template::Library for Library {
+impl template::Library for AllFunctions {
     fn signatures(&self) -> Vec<&'static Signature> {
         FUNCTIONS.iter().map(|function| &function.signature).collect()
     }
@@ -88,7 +88,7 @@ impl template::Host for Context<'_> {
         (FUNCTIONS[index].body)(&mut Call { context: self, site }, arguments)
     }
 
-    fn limits(&self) -> template::Limits {
+    fn limits(&self) -> template::TemplateLimits {
         self.limits
     }
 

@@ -6,7 +6,7 @@ use data_encoding::{BASE64, HEXLOWER};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::Rng;
 
-use super::{Call, Function, FunctionError, Kind, Result, functions};
+use super::{Call, Function, FunctionError, GeneratedKind, Result, functions};
 use crate::engine::value::Str;
 
 pub static FUNCTIONS: &[Function] = functions! {
@@ -49,7 +49,7 @@ fn uuid(call: &mut Call) -> Result<String> {
 /// A remembered password is kept even if its template now asks for another length, since a database may hold it.
 fn password(call: &mut Call, length: usize, make: impl FnOnce(&mut ChaCha20Rng) -> String) -> Result<String> {
     let draw = call.draw();
-    draw.value(Kind::Text, |known| known.is_empty() == (length == 0), || Ok(make(&mut draw.rng())))
+    draw.value(GeneratedKind::Text, |known| known.is_empty() == (length == 0), || Ok(make(&mut draw.rng())))
 }
 
 /// Draws an integer that is at least `min` and less than `max`.
@@ -60,7 +60,7 @@ fn integer(call: &mut Call, min: i64, max: i64) -> Result<i64> {
     let draw = call.draw();
     let is_in_range = |known: &str| known.parse().is_ok_and(|number: i64| (min..max).contains(&number));
     let make = || Ok::<_, FunctionError>(min.wrapping_add(below(&mut draw.rng(), span as u64) as i64).to_string());
-    draw.value(Kind::Number, is_in_range, make)?.parse().map_err(|error| format!("{error}").into())
+    draw.value(GeneratedKind::Number, is_in_range, make)?.parse().map_err(|error| format!("{error}").into())
 }
 
 fn shuffle(call: &mut Call, text: Str) -> Result<String> {
@@ -74,7 +74,7 @@ fn shuffle(call: &mut Call, text: Str) -> Result<String> {
         Ok(characters.into_iter().collect())
     };
     // The input is usually random itself, so a password that was taken over cannot be checked against it.
-    draw.derived(Kind::Shuffle, &[&text], |_| true, make)
+    draw.derived(GeneratedKind::Shuffle, &[&text], |_| true, make)
 }
 
 pub(super) fn array<const LENGTH: usize>(rng: &mut impl Rng) -> [u8; LENGTH] {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bstr::ByteSlice;
 
 /// An action is one `{{ … }}`.
-pub struct Action {
+pub struct TemplateAction {
     /// The span includes the braces.
     pub span: Range<usize>,
     /// The tokens are comments, string literals, words and single other bytes. White space is left out.
@@ -13,18 +13,18 @@ pub struct Action {
 }
 
 /// Yields the actions up to the first that is not closed. The parser reports that one.
-pub fn actions(source: &[u8]) -> impl Iterator<Item = Action> {
+pub fn actions(source: &[u8]) -> impl Iterator<Item = TemplateAction> {
     let next = move |from: usize| read_action(source, from + source[from..].find("{{")?);
     std::iter::successors(next(0), move |action| next(action.span.end))
 }
 
-fn read_action(source: &[u8], start: usize) -> Option<Action> {
+fn read_action(source: &[u8], start: usize) -> Option<TemplateAction> {
     let mut tokens = Vec::new();
     let mut position = start + 2;
     loop {
         let rest = source.get(position..)?;
         if rest.starts_with(b"}}") {
-            return Some(Action { span: start..position + 2, tokens });
+            return Some(TemplateAction { span: start..position + 2, tokens });
         }
         let end = position + token_length(rest)?;
         if !rest[0].is_ascii_whitespace() {

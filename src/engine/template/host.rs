@@ -17,7 +17,7 @@ pub trait Host {
     /// Calls a function with arguments that fit its signature. It may take them out of the slice.
     fn call(&mut self, index: usize, arguments: &mut [Value], site: Site<'_>) -> Result<Value, String>;
 
-    fn limits(&self) -> Limits;
+    fn limits(&self) -> TemplateLimits;
 
     /// Says whether sites must know the includes and loops around them, for [`Site::address`].
     fn wants_trail(&self) -> bool {
@@ -96,7 +96,7 @@ impl fmt::Display for Site<'_> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct TemplateLimits {
     /// Limits the size of a file's output, and of any string on the way to it.
     pub output_bytes: usize,
     /// Limits how often one name may be included within itself.
@@ -105,7 +105,7 @@ pub struct Limits {
     pub template_depth: usize,
 }
 
-impl Limits {
+impl TemplateLimits {
     #[inline]
     pub fn check_size(&self, bytes: usize) -> Result<(), String> {
         if bytes <= self.output_bytes {
@@ -115,7 +115,7 @@ impl Limits {
     }
 }
 
-impl Default for Limits {
+impl Default for TemplateLimits {
     fn default() -> Self {
         Self { output_bytes: 100 << 20, include_depth: 1_001, template_depth: 100_000 }
     }

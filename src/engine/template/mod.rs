@@ -16,7 +16,7 @@ use std::rc::Rc;
 pub use actions::actions;
 pub use builtins::{Builtin, query_escaped};
 pub use error::{Error, ErrorKind};
-pub use host::{Host, Library, Limits, LineBreaks, Signature, Site};
+pub use host::{Host, Library, LineBreaks, Signature, Site, TemplateLimits};
 use tree::{Body, Callee, TemplateTree};
 
 use crate::engine::value::{Str, Value};

@@ -7,7 +7,7 @@ use super::*;
 use crate::engine::value::{Map, Numbers, Parameter, json};
 
 /// This library has one function, `where`, which returns its call site.
-struct Probe(Limits);
+struct Probe(TemplateLimits);
 
 impl Library for Probe {
     fn signatures(&self) -> Vec<&'static Signature> {
@@ -20,12 +20,12 @@ impl Host for Probe {
         Ok(site.to_string().into())
     }
 
-    fn limits(&self) -> Limits {
+    fn limits(&self) -> TemplateLimits {
         self.0
     }
 }
 
-fn render_under(limits: Limits, source: impl Into<Str>) -> Result<String, Error> {
+fn render_under(limits: TemplateLimits, source: impl Into<Str>) -> Result<String, Error> {
     let dot =
         json::read(br#"{"list": [1, null], "text": "a", "again": "{{ tpl .again . }}"}"#, Numbers::Float).unwrap();
     let cycle = Map::new();
@@ -37,7 +37,7 @@ fn render_under(limits: Limits, source: impl Into<Str>) -> Result<String, Error>
 }
 
 fn render(source: &str) -> Result<String, Error> {
-    render_under(Limits::default(), source)
+    render_under(TemplateLimits::default(), source)
 }
 
 fn assert_error(result: Result<String, Error>, kind: ErrorKind, parts: &[&str]) {
@@ -112,7 +112,7 @@ fn each_limit_names_its_flag() {
         ("{{ $s := `a` }}{{ range 64 }}{{ $s = printf `%s%s` $s $s }}{{ end }}".into(), "--max-output"),
         ("{{ define `a` }}{{ range 1000000 }}text{{ end }}{{ end }}{{ include `a` . | len }}".into(), "--max-output"),
     ] {
-        let limits = Limits { output_bytes: 1 << 20, include_depth: 100, template_depth: 5_000 };
+        let limits = TemplateLimits { output_bytes: 1 << 20, include_depth: 100, template_depth: 5_000 };
         assert_error(render_under(limits, source), ErrorKind::Limit, &[flag]);
     }
 }
@@ -129,7 +129,7 @@ fn nesting_up_to_the_limits_works_on_a_small_stack() {
 fn a_name_may_be_included_as_deeply_as_the_limit_says() {
     let source = "{{ define `a` }}{{ if lt (len .) 3 }}{{ include `a` (print . `x`) }}{{ else }}{{ . }}{{ end }}{{ end }}\
                   {{ include `a` `x` }}{{ include `a` `y` }}";
-    let under = |include_depth| render_under(Limits { include_depth, ..Limits::default() }, source);
+    let under = |include_depth| render_under(TemplateLimits { include_depth, ..TemplateLimits::default() }, source);
     assert_eq!(under(3).unwrap(), "xxxyxx");
     assert!(under(2).is_err());
 }
@@ -146,7 +146,7 @@ proptest! {
 
     #[test]
     fn any_text_renders_or_gives_an_error_with_a_position(action in fragments()) {
-        if let Err(error) = render_under(Limits::default(), [b"{{", &action[..], b"}}"].concat()) {
+        if let Err(error) = render_under(TemplateLimits::default(), [b"{{", &action[..], b"}}"].concat()) {
             prop_assert!(error.to_string().contains("--> "), "{error}");
         }
     }
@@ -157,7 +157,7 @@ proptest! {
         let mut source = b"{{ printf `%x` ".to_vec();
         crate::engine::value::fmt::write_quoted(&mut source, &original);
         source.extend(b" }}");
-        prop_assert_eq!(render_under(Limits::default(), source).unwrap(), data_encoding::HEXLOWER.encode(&original));
+        prop_assert_eq!(render_under(TemplateLimits::default(), source).unwrap(), data_encoding::HEXLOWER.encode(&original));
     }
 
     #[test]

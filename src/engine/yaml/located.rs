@@ -18,13 +18,13 @@ pub struct Located {
     pub span: Range<usize>,
     /// In this value, aliases are followed and merges are made.
     pub value: Json,
-    pub form: Form,
+    pub form: NodeForm,
     /// The children are a list's items, or a mapping's keys and values in turn.
     pub children: Vec<Located>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum NodeForm {
     Scalar,
     Alias,
     /// The list or mapping is held together by indentation.
@@ -71,9 +71,9 @@ fn locate(text: &str, item: NodeRef<'_>, previous_end: usize) -> Result<Located,
     let value = value.map_err(|error| Error::new(YamlPhase::Meaning, error.to_string()).at(start))?;
     let mut children = Vec::new();
     let (form, span) = match item.node() {
-        Node::Scalar(scalar, _) if scalar.start == scalar.end => (Form::Scalar, previous_end..previous_end),
-        Node::Scalar(scalar, _) => (Form::Scalar, start..text[..scalar.end as usize].trim_ascii_end().len()),
-        Node::Alias { .. } => (Form::Alias, start..start + 1 + anchor_name(text.as_bytes(), start).len()),
+        Node::Scalar(scalar, _) if scalar.start == scalar.end => (NodeForm::Scalar, previous_end..previous_end),
+        Node::Scalar(scalar, _) => (NodeForm::Scalar, start..text[..scalar.end as usize].trim_ascii_end().len()),
+        Node::Alias { .. } => (NodeForm::Alias, start..start + 1 + anchor_name(text.as_bytes(), start).len()),
         Node::Sequence(_) | Node::Mapping(_) => {
             let mut end = start;
             for child in item.children() {
@@ -82,9 +82,9 @@ fn locate(text: &str, item: NodeRef<'_>, previous_end: usize) -> Result<Located,
                 children.push(child);
             }
             if text[start..].starts_with(['[', '{']) {
-                (Form::Flow, start..after_closing_bracket(text, end))
+                (NodeForm::Flow, start..after_closing_bracket(text, end))
             } else {
-                (Form::Block, start..end)
+                (NodeForm::Block, start..end)
             }
         }
     };

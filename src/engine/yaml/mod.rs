@@ -26,7 +26,7 @@ pub use aliases::check_aliases;
 use document::Document;
 pub use error::Error;
 pub use head::{Head, head};
-pub use located::{Form, Located, read_located};
+pub use located::{Located, NodeForm, read_located};
 use syntax::{Detail, Parser};
 use text::NormalizedText;
 pub use values_file::read_values;

@@ -14,7 +14,7 @@ use crate::refresh::record::{
 use crate::refresh::snapshot::ApplicationSnapshot;
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct LedgerSettings {
     /// Names this replica, and also its Lease.
     pub replica: String,
     /// A project's reads beyond this number are polled.
@@ -25,8 +25,8 @@ pub struct Settings {
 #[derive(Clone, Debug)]
 pub enum Event {
     /// A render for Argo CD has ended on this replica.
-    Rendered(Box<Finished>),
-    TrialEnded(RecordKey, RenderId, Verdict),
+    Rendered(Box<FinishedRender>),
+    TrialEnded(RecordKey, RenderId, TrialVerdict),
     Observed(Arc<WatchKey>, Observation),
     /// Gives an Application as it is now, or `None` if it is gone.
     Application(ApplicationName, Option<ApplicationSnapshot>),
@@ -55,7 +55,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug)]
-pub struct Finished {
+pub struct FinishedRender {
     pub render: Render,
     pub started: Instant,
     /// The Application was waiting for this hard refresh when the render was admitted.
@@ -66,7 +66,7 @@ pub struct Finished {
 
 /// Says what a trial of a kept source has shown.
 #[derive(Clone, Debug)]
-pub enum Verdict {
+pub enum TrialVerdict {
     /// The output is the same, and came from these reads.
     Same { reads: Vec<Read>, findings: Findings },
     /// The output has changed.

@@ -21,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use application::ApplicationState;
-pub use interface::{Action, Event, Finished, Policy, Settings, Summary, Verdict, Warning, WatchKey};
+pub use interface::{Action, Event, FinishedRender, LedgerSettings, Policy, Summary, TrialVerdict, Warning, WatchKey};
 use jiff::Timestamp;
 use pace::RateLimiter;
 use replicas::LiveReplicas;
@@ -92,7 +92,7 @@ impl ReviewContext<'_> {
 }
 
 impl Ledger {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: LedgerSettings) -> Self {
         let rate = settings.refreshes_per_second.max(1);
         let common = CommonState {
             replicas: LiveReplicas::new(settings.replica),

@@ -11,7 +11,7 @@ use tokio::task::AbortHandle;
 use super::{Refresher, lock};
 use crate::argocd::LookupTarget;
 use crate::cluster::{Cause, Observation};
-use crate::refresh::ledger::{Action, Event, Verdict, WatchKey};
+use crate::refresh::ledger::{Action, Event, TrialVerdict, WatchKey};
 use crate::refresh::record::{RecordKey, RenderId};
 use crate::refresh::timing::{FLEET_INTERVAL, POLL_INTERVAL, RETAIN_INTERVAL};
 
@@ -110,7 +110,7 @@ impl Refresher {
         lock(&self.0.trials).extend(changed_at.map(|changed_at| (id, changed_at)));
         let verdict = self.0.options.sources.trial(id).await;
         lock(&self.0.trials).remove(&id);
-        if matches!(verdict, Verdict::Same { .. }) {
+        if matches!(verdict, TrialVerdict::Same { .. }) {
             self.0.options.counters.refreshes_avoided.inc();
         }
         self.send(Event::TrialEnded(key, id, verdict));

@@ -9,9 +9,11 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::runtime::watcher::Config;
 use kube::{Api, ResourceExt};
 
-use super::mirror::ObjectChange;
-use super::{Refresher, View};
-use crate::argocd::{AppProject, Application, ApplicationName, ArgoState, ClusterSecret, RepositorySecrets, Settings};
+use super::mirror::MirrorChange;
+use super::{ArgoView, Refresher};
+use crate::argocd::{
+    AppProject, Application, ApplicationName, ArgoSettings, ArgoState, ClusterSecret, RepositorySecrets,
+};
 use crate::refresh::ledger::Event;
 use crate::refresh::record::RecordKey;
 use crate::refresh::snapshot::ApplicationSnapshot;
@@ -59,26 +61,26 @@ impl Refresher {
         let mut is_listed = false;
         self.follow(api, Config::default(), |change| {
             let (name, application) = match change {
-                ObjectChange::Put(application) => {
+                MirrorChange::Put(application) => {
                     let name = ApplicationName::new(application.namespace(), application.name(), own_namespace);
                     // Another Argo CD may look after Applications in other namespaces.
                     let controller = application.status.controller_namespace.as_str();
                     let is_ours = ["", own_namespace].contains(&controller);
                     (name, is_ours.then_some(application))
                 }
-                ObjectChange::Gone { namespace, name } => {
+                MirrorChange::Gone { namespace, name } => {
                     (ApplicationName::new(&namespace, &name, own_namespace), None)
                 }
-                ObjectChange::Listed if !std::mem::replace(&mut is_listed, true) => {
+                MirrorChange::Listed if !std::mem::replace(&mut is_listed, true) => {
                     if unlisted.fetch_sub(1, Ordering::Relaxed) == 1 {
                         self.send(Event::ApplicationsListed);
                     }
                     return;
                 }
-                ObjectChange::Listed | ObjectChange::Forbidden => return,
+                MirrorChange::Listed | MirrorChange::Forbidden => return,
             };
             let snapshot = application.as_ref().map(ApplicationSnapshot::of);
-            self.0.view.send_if_modified(|View { argo, .. }| {
+            self.0.view.send_if_modified(|ArgoView { argo, .. }| {
                 match application {
                     Some(application) => argo.applications.insert(name.clone(), application),
                     None => argo.applications.remove(&name),
@@ -102,9 +104,9 @@ impl Refresher {
     }
 
     async fn settings(self) {
-        self.follow(self.api::<ConfigMap>(), named(Settings::CONFIG_MAP), |change| {
+        self.follow(self.api::<ConfigMap>(), named(ArgoSettings::CONFIG_MAP), |change| {
             self.change_policy(SETTINGS, change, |argo, _, config_map| {
-                argo.settings = Settings::from_data(&config_map.and_then(|it| it.data).unwrap_or_default());
+                argo.settings = ArgoSettings::from_data(&config_map.and_then(|it| it.data).unwrap_or_default());
             });
         })
         .await;
@@ -132,14 +134,14 @@ impl Refresher {
     fn change_policy<K: ResourceExt>(
         &self,
         feed: &'static str,
-        change: ObjectChange<K>,
+        change: MirrorChange<K>,
         put: impl FnOnce(&mut ArgoState, String, Option<K>),
     ) {
         self.0.view.send_modify(|view| match change {
-            ObjectChange::Put(object) => put(&mut view.argo, object.name_any(), Some(object)),
-            ObjectChange::Gone { name, .. } => put(&mut view.argo, name, None),
-            ObjectChange::Listed => drop(view.unknown.remove(feed)),
-            ObjectChange::Forbidden => drop(view.unknown.insert(feed)),
+            MirrorChange::Put(object) => put(&mut view.argo, object.name_any(), Some(object)),
+            MirrorChange::Gone { name, .. } => put(&mut view.argo, name, None),
+            MirrorChange::Listed => drop(view.unknown.remove(feed)),
+            MirrorChange::Forbidden => drop(view.unknown.insert(feed)),
         });
         self.send(Event::PolicyChanged);
     }
@@ -162,7 +164,7 @@ impl Refresher {
     async fn records(self) {
         let mut applications = HashMap::new();
         self.follow(self.api::<RenderObject>(), Config::default(), |change| match change {
-            ObjectChange::Put(object) => {
+            MirrorChange::Put(object) => {
                 let name = object.name_any();
                 let Some((key, stored)) = object.into_stored() else {
                     return tracing::warn!(name, "a Render object cannot be read, and is ignored");
@@ -170,13 +172,13 @@ impl Refresher {
                 applications.insert(name, key.application.clone());
                 self.send(Event::Stored(key, Some(Box::new(stored))));
             }
-            ObjectChange::Gone { name, .. } => {
+            MirrorChange::Gone { name, .. } => {
                 if let Some(application) = applications.remove(&name) {
                     self.send(Event::Stored(RecordKey { application, name }, None));
                 }
             }
-            ObjectChange::Listed => self.send(Event::RecordsListed),
-            ObjectChange::Forbidden => {}
+            MirrorChange::Listed => self.send(Event::RecordsListed),
+            MirrorChange::Forbidden => {}
         })
         .await;
     }
@@ -187,16 +189,16 @@ impl Refresher {
         let mut is_listed = false;
         let mut has_own = false;
         self.follow(self.api::<Lease>(), Config::default().labels(LEASE_SELECTOR), |change| match change {
-            ObjectChange::Put(lease) if !is_listed && lease.name_any() == *me => has_own = true,
-            ObjectChange::Put(lease) => self.send(Event::LeaseRenewed(lease.name_any())),
-            ObjectChange::Gone { name, .. } => self.send(Event::LeaseGone(name)),
-            ObjectChange::Listed => {
+            MirrorChange::Put(lease) if !is_listed && lease.name_any() == *me => has_own = true,
+            MirrorChange::Put(lease) => self.send(Event::LeaseRenewed(lease.name_any())),
+            MirrorChange::Gone { name, .. } => self.send(Event::LeaseGone(name)),
+            MirrorChange::Listed => {
                 is_listed = true;
                 if std::mem::take(&mut has_own) {
                     self.send(Event::LeaseRenewed(me.clone()));
                 }
             }
-            ObjectChange::Forbidden => {}
+            MirrorChange::Forbidden => {}
         })
         .await;
     }
@@ -205,9 +207,9 @@ impl Refresher {
         let mut paused = false;
         self.follow(self.api::<ConfigMap>(), named(PAUSE_CONFIG_MAP), |change| {
             match change {
-                ObjectChange::Put(config_map) => paused = is_paused(&config_map),
-                ObjectChange::Gone { .. } => paused = false,
-                ObjectChange::Listed | ObjectChange::Forbidden => {}
+                MirrorChange::Put(config_map) => paused = is_paused(&config_map),
+                MirrorChange::Gone { .. } => paused = false,
+                MirrorChange::Listed | MirrorChange::Forbidden => {}
             }
             self.send(Event::Paused(paused));
         })

@@ -16,7 +16,7 @@ use crate::refresh::timing::{FIRST_RELIST, SLOWEST_RELIST, STEADY_WATCH};
 /// An Application with its status can take a megabyte.
 const PAGE_SIZE: u32 = 100;
 
-pub enum ObjectChange<K> {
+pub enum MirrorChange<K> {
     /// The object is new, or differs from the last one of its name.
     Put(K),
     Gone {
@@ -34,7 +34,7 @@ type Versions = HashMap<(String, String), Option<String>>;
 
 impl Refresher {
     /// Reports changes for ever, and whatever goes wrong. A relist shows as just the changes that it found.
-    pub(super) async fn follow<K>(&self, api: Api<K>, config: watcher::Config, mut report: impl FnMut(ObjectChange<K>))
+    pub(super) async fn follow<K>(&self, api: Api<K>, config: watcher::Config, mut report: impl FnMut(MirrorChange<K>))
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
     {
@@ -64,7 +64,7 @@ impl Refresher {
             tokio::time::sleep(delay).await;
             delay = SLOWEST_RELIST.min(delay * 2);
             if is_forbidden(&error) {
-                report(ObjectChange::Forbidden);
+                report(MirrorChange::Forbidden);
             }
         }
     }
@@ -74,7 +74,7 @@ impl Refresher {
 async fn report_until_error<K: ResourceExt>(
     events: impl Stream<Item = watcher::Result<Event<K>>>,
     known: &mut Versions,
-    report: &mut impl FnMut(ObjectChange<K>),
+    report: &mut impl FnMut(MirrorChange<K>),
 ) -> watcher::Error {
     let key = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
     let mut unlisted = Versions::new();
@@ -85,20 +85,20 @@ async fn report_until_error<K: ResourceExt>(
             Ok(Event::InitApply(object) | Event::Apply(object)) => {
                 unlisted.remove(&key(&object));
                 if known.insert(key(&object), object.resource_version()) != Some(object.resource_version()) {
-                    report(ObjectChange::Put(object));
+                    report(MirrorChange::Put(object));
                 }
             }
             Ok(Event::Delete(object)) => {
                 let (namespace, name) = key(&object);
                 known.remove(&key(&object));
-                report(ObjectChange::Gone { namespace, name });
+                report(MirrorChange::Gone { namespace, name });
             }
             Ok(Event::InitDone) => {
                 for (key, _) in std::mem::take(&mut unlisted) {
                     known.remove(&key);
-                    report(ObjectChange::Gone { namespace: key.0, name: key.1 });
+                    report(MirrorChange::Gone { namespace: key.0, name: key.1 });
                 }
-                report(ObjectChange::Listed);
+                report(MirrorChange::Listed);
             }
             Err(error) => return error,
         }

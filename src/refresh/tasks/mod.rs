@@ -18,9 +18,9 @@ use kube::{Api, Resource};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
-pub use view::View;
+pub use view::ArgoView;
 
-use super::ledger::{Event, Finished, Ledger, Settings, Summary, Verdict};
+use super::ledger::{Event, FinishedRender, Ledger, LedgerSettings, Summary, TrialVerdict};
 use super::record::RenderId;
 use super::timing::{REQUEST_TIME, STORING_CHECK_INTERVAL, STORING_TIME};
 use crate::argocd::ArgoState;
@@ -30,7 +30,7 @@ use crate::cluster::{Cluster, Fleet};
 const WRITES_AT_ONCE: usize = 4;
 
 pub struct Options {
-    pub settings: Settings,
+    pub settings: LedgerSettings,
     /// This is the local cluster, which Argo CD runs in.
     pub cluster: Cluster,
     pub fleet: Fleet,
@@ -41,13 +41,13 @@ pub struct Options {
     pub local_cluster_names: Vec<String>,
     pub uses_cluster_secrets: bool,
     pub uses_repository_secrets: bool,
-    pub sources: Arc<dyn KeptSources>,
+    pub sources: Arc<dyn RunnerControl>,
     pub counters: Counters,
 }
 
 /// Gives access to the sources that the runner keeps for trials.
-pub trait KeptSources: Send + Sync {
-    fn trial(&self, id: RenderId) -> BoxFuture<'_, Verdict>;
+pub trait RunnerControl: Send + Sync {
+    fn trial(&self, id: RenderId) -> BoxFuture<'_, TrialVerdict>;
     fn forget(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
     /// Has the runner forget every source but these.
     fn retain(&self, ids: Vec<RenderId>) -> BoxFuture<'_, ()>;
@@ -71,7 +71,7 @@ struct RefresherState {
     options: Options,
     events: mpsc::UnboundedSender<Event>,
     ledger: Mutex<Ledger>,
-    view: watch::Sender<View>,
+    view: watch::Sender<ArgoView>,
     /// These renders wait for their records to be stored.
     waiting: Mutex<HashMap<RenderId, oneshot::Sender<()>>>,
     /// Maps each running trial to the time at which its change was seen.
@@ -95,7 +95,7 @@ impl Refresher {
         let refresher = Self(Arc::new(RefresherState {
             events,
             ledger: Mutex::new(Ledger::new(options.settings.clone())),
-            view: watch::Sender::new(View::new(argo, &options)),
+            view: watch::Sender::new(ArgoView::new(argo, &options)),
             waiting: Mutex::default(),
             trials: Mutex::default(),
             writes: Semaphore::new(WRITES_AT_ONCE),
@@ -113,7 +113,7 @@ impl Refresher {
     }
 
     /// Passes a render to the ledger at once. The future, which may be dropped, ends when the output may go to Argo CD.
-    pub fn record(&self, finished: Finished) -> impl Future<Output = ()> + use<> {
+    pub fn record(&self, finished: FinishedRender) -> impl Future<Output = ()> + use<> {
         let (sender, released) = oneshot::channel();
         lock(&self.0.waiting).entry(finished.render.id).or_insert(sender);
         self.send(Event::Rendered(Box::new(finished)));

@@ -10,13 +10,13 @@ use crate::refresh::ledger::Policy;
 use crate::refresh::record::{Read, Render};
 use crate::refresh::timing::REQUEST_TIME;
 
-pub struct View {
+pub struct ArgoView {
     pub argo: ArgoState,
     /// Lists the kinds that have not been listed yet, or may no longer be listed, as an error would name them.
     pub unknown: BTreeSet<&'static str>,
 }
 
-impl View {
+impl ArgoView {
     pub(super) fn new(argo: ArgoState, options: &Options) -> Self {
         let mut unknown = BTreeSet::from([PROJECTS, SETTINGS]);
         if options.uses_cluster_secrets {
@@ -29,7 +29,7 @@ impl View {
     }
 }
 
-impl Policy for View {
+impl Policy for ArgoView {
     /// A policy that is not known yet is no reason to refresh, because the render could only fail.
     fn permits(&self, Render { entry, reads, .. }: &Render) -> bool {
         if !self.unknown.is_empty() {
@@ -47,7 +47,7 @@ impl Policy for View {
 
 impl Refresher {
     /// Returns a receiver that is woken by each change of the projects, the settings and the clusters.
-    pub fn view(&self) -> tokio::sync::watch::Receiver<View> {
+    pub fn view(&self) -> tokio::sync::watch::Receiver<ArgoView> {
         self.0.view.subscribe()
     }
 

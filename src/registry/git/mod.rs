@@ -17,7 +17,7 @@ use super::credentials::GitAccess;
 use super::location::shown_text;
 use super::sharing::InFlight;
 use super::{Downloader, Problem, Requester, StoredLogin};
-use crate::source::{Checkout, is_disguised};
+use crate::source::{Checkout, is_ambiguous_url};
 
 /// The limit is for each project, so that one project's slow servers hold up no other.
 const FETCHES_AT_ONCE: usize = 4;
@@ -79,7 +79,7 @@ async fn fetch_shared(
     max_bytes: usize,
     requester: Requester<'_>,
 ) -> Result<ModuleArchive, Problem> {
-    if is_disguised(&module.url) {
+    if is_ambiguous_url(&module.url) {
         return Err(Problem::Invalid("this is not a plain URL".into()));
     }
     requester.check(&module.url)?;

@@ -20,7 +20,7 @@ pub type Words = BTreeSet<u16>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Context {
+pub struct Surroundings {
     /// These words come from the value's line, and from the other fields of its list item.
     #[serde(skip_serializing_if = "Words::is_empty")]
     pub entry: Words,
@@ -51,7 +51,7 @@ impl GeneratedWords {
     }
 }
 
-impl Context {
+impl Surroundings {
     /// `before` and `after` are the field's text on either side of the value.
     pub fn new(object: &IndexedObject, field: &str, [before, after]: [&[u8]; 2], generated: &GeneratedWords) -> Self {
         let mut above = before.rsplit_str("\n");

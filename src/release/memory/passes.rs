@@ -8,8 +8,8 @@ use super::format::{self, Memory};
 use super::objects::IndexedObjects;
 use super::pins::Pins;
 use super::trace::{self, TracedCall, ValuesByCall, used_by_call};
-use crate::engine::functions::lookup::{Lookup, Outcome};
-use crate::engine::functions::{Entropy, Journal, Used};
+use crate::engine::functions::lookup::{LoggedLookup, LookupOutcome};
+use crate::engine::functions::{Entropy, Journal, UsedCall};
 use crate::engine::value::{Map, Value};
 use crate::engine::{Query, ReadError, Reader};
 use crate::release::{Environment, Report, Tracker, render_once};
@@ -25,7 +25,7 @@ pub struct Passes<'a> {
     pub tracker: &'a dyn Tracker,
     pub entropy: &'a Entropy,
     /// Logs the reads that were not made by a template.
-    pub lookups: Vec<Lookup>,
+    pub lookups: Vec<LoggedLookup>,
     cluster: Memoized<&'a mut dyn Reader, Query, Result<Option<Vec<u8>>, ReadError>>,
     remote: Memoized<&'a mut dyn Remote, Download, Result<Vec<u8>, String>>,
     discover: Option<Discover>,
@@ -37,7 +37,7 @@ pub struct Pass {
     /// This is empty if the pass failed.
     pub output: IndexedObjects,
     pub offered: ValuesByCall,
-    pub used: Vec<Used>,
+    pub used: Vec<UsedCall>,
     /// This is a digest of the files and parameters that the pass read.
     pub source: String,
     /// Holds the pins that the pass was given, and those that it added.
@@ -68,11 +68,11 @@ impl<'a> Passes<'a> {
     pub fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         let answer = self.cluster.read(query);
         let outcome = match &answer {
-            Ok(Some(_)) => Outcome::Found(1),
-            Ok(None) => Outcome::NotFound,
-            Err(error) => Outcome::Failed(error.cause),
+            Ok(Some(_)) => LookupOutcome::Found(1),
+            Ok(None) => LookupOutcome::NotFound,
+            Err(error) => LookupOutcome::Failed(error.cause),
         };
-        self.lookups.push(Lookup { query: query.clone(), site: SITE.to_owned(), outcome });
+        self.lookups.push(LoggedLookup { query: query.clone(), site: SITE.to_owned(), outcome });
         answer
     }
 

@@ -7,7 +7,7 @@ use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::context::{Context, GeneratedWords, indentation, is_blank_or_comment};
+use super::context::{GeneratedWords, Surroundings, indentation, is_blank_or_comment};
 use super::objects::{FieldChange, IndexedObject, IndexedObjects, Layers};
 use crate::engine::functions::Generated;
 use crate::source::ObjectId;
@@ -38,8 +38,8 @@ pub struct Place {
     /// This is a digest of the lines that head the setting's section.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub section: String,
-    #[serde(default, skip_serializing_if = "Context::is_empty")]
-    pub context: Context,
+    #[serde(default, skip_serializing_if = "Surroundings::is_empty")]
+    pub context: Surroundings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,7 +112,7 @@ impl Place {
         let (above, line) = before.rsplit_once_str("\n").unwrap_or((b"", before));
         let setting = digest(setting_name(line));
         let section = digest(&headings(above, line));
-        let context = Context::new(object, field, around, words);
+        let context = Surroundings::new(object, field, around, words);
         Self { group, kind, namespace, name, field: field.to_owned(), part, encodings, setting, section, context }
     }
 
@@ -168,7 +168,7 @@ impl Place {
             let text = self.layers_in(objects)?.get(self.encodings?)?;
             let needle = self.part.needle(generated)?;
             let around = around(text, text.find(needle)?, needle, self.part.of(generated).is_some_and(is_pem));
-            Some(Context::new(objects.get(&self.object())?, &self.field, around, words))
+            Some(Surroundings::new(objects.get(&self.object())?, &self.field, around, words))
         };
         self.holds(objects, generated) && (self.context.is_empty() || context().is_none_or(|now| now == self.context))
     }

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::format::Memory;
-use crate::engine::functions::Kind;
+use crate::engine::functions::GeneratedKind;
 
 /// Returns the redacted memory with its revision and clock intact, or `None` if the bytes are not a memory.
 ///
@@ -11,7 +11,7 @@ use crate::engine::functions::Kind;
 /// object. Keys, certificates and hashes are left out, so each render from the state file generates them again.
 pub fn redact(packed: &[u8], stand_in: fn(&str) -> String, redact_object: fn(&mut Json)) -> Option<Vec<u8>> {
     let mut memory = Memory::unpack(packed).ok()?;
-    memory.values.retain(|value| value.generated.kind == Kind::Text);
+    memory.values.retain(|value| value.generated.kind == GeneratedKind::Text);
     for value in &mut memory.values {
         let key = value
             .places

@@ -4,15 +4,15 @@
 use jiff::Timestamp;
 
 use super::format::{Memory, Remembered, ValueState};
-use crate::engine::functions::certificates::Issued;
-use crate::engine::functions::{Entropy, Kind};
+use crate::engine::functions::certificates::IssuedCertificate;
+use crate::engine::functions::{Entropy, GeneratedKind};
 use crate::release::Notice;
 use crate::source::{Error, Result};
 
 /// Describes a remembered certificate and its signer. `index` is its position among the memory's values.
 struct ChainLink {
     index: usize,
-    issued: Issued,
+    issued: IssuedCertificate,
     signer: Signer,
 }
 
@@ -49,7 +49,7 @@ pub fn renew(memory: &mut Memory, entropy: &Entropy) -> Result<bool> {
             Signer::Other => continue,
         };
         let old = &memory.values[link.index].generated;
-        if !due[link.index] || old.kind != Kind::KeyPair || authority.is_some_and(|it| it.key.is_none()) {
+        if !due[link.index] || old.kind != GeneratedKind::KeyPair || authority.is_some_and(|it| it.key.is_none()) {
             continue;
         }
         let renewed = link.issued.renew(&entropy.draw_for(old.value.as_bytes()), old, authority);
@@ -62,8 +62,8 @@ pub fn renew(memory: &mut Memory, entropy: &Entropy) -> Result<bool> {
 
 /// Returns when the next certificate is due for renewal, and when the first one expires.
 pub fn deadlines(values: &[Remembered], now: Timestamp) -> (Option<Timestamp>, Option<Timestamp>) {
-    let certificates: Vec<Issued> = in_use(values).collect();
-    let renew_at = certificates.iter().filter_map(Issued::renew_at).filter(|time| *time > now).min();
+    let certificates: Vec<IssuedCertificate> = in_use(values).collect();
+    let renew_at = certificates.iter().filter_map(IssuedCertificate::renew_at).filter(|time| *time > now).min();
     (renew_at, certificates.iter().map(|issued| issued.not_after).min())
 }
 
@@ -99,14 +99,14 @@ pub fn keep_authorities(values: &mut [Remembered]) {
     }
 }
 
-fn parse(value: &Remembered) -> Option<Issued> {
+fn parse(value: &Remembered) -> Option<IssuedCertificate> {
     if !value.generated.kind.is_certificate() {
         return None;
     }
-    Issued::from_pem(value.generated.value.as_bytes()).ok()
+    IssuedCertificate::from_pem(value.generated.value.as_bytes()).ok()
 }
 
-fn in_use(values: &[Remembered]) -> impl Iterator<Item = Issued> {
+fn in_use(values: &[Remembered]) -> impl Iterator<Item = IssuedCertificate> {
     values.iter().filter(|value| value.standing.is_in_use()).filter_map(parse)
 }
 
@@ -114,11 +114,12 @@ fn in_use(values: &[Remembered]) -> impl Iterator<Item = Issued> {
 fn links(values: &[Remembered]) -> Vec<ChainLink> {
     let mut pending: Vec<_> =
         values.iter().enumerate().filter_map(|(index, value)| Some((index, parse(value)?))).collect();
-    let signer_of = |issued: &Issued| match pending.iter().find(|(_, authority)| issued.is_signed_by(authority)) {
-        _ if issued.is_signed_by(issued) => Signer::Itself,
-        Some((index, _)) => Signer::Remembered(*index),
-        None => Signer::Other,
-    };
+    let signer_of =
+        |issued: &IssuedCertificate| match pending.iter().find(|(_, authority)| issued.is_signed_by(authority)) {
+            _ if issued.is_signed_by(issued) => Signer::Itself,
+            Some((index, _)) => Signer::Remembered(*index),
+            None => Signer::Other,
+        };
     let mut signers = vec![Signer::Other; values.len()];
     for (index, issued) in &pending {
         signers[*index] = signer_of(issued);

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::context::GeneratedWords;
 use super::objects::IndexedObjects;
 use super::place::{self, LIKELY_BYTES, Place};
-use crate::engine::functions::{CallId, Generated, Kind, Used};
+use crate::engine::functions::{CallId, Generated, GeneratedKind, UsedCall};
 
 /// Values that would need more probes than this get no places, and are identified only by their calls.
 const MAX_PROBES: usize = 48;
@@ -19,19 +19,24 @@ pub type ValuesByCall = BTreeMap<CallId, Generated>;
 pub type Probe<'a> = &'a mut dyn FnMut(ValuesByCall) -> Option<IndexedObjects>;
 
 pub struct TracedCall {
-    pub used: Used,
+    pub used: UsedCall,
     pub places: Vec<Place>,
 }
 
 /// Finds the places of each used value. `looked_up` has the source's own objects as the templates saw them. A value
 /// that is in one of those may have reached the output through the lookup rather than from its call.
-pub fn trace(used: &[Used], output: &IndexedObjects, looked_up: &IndexedObjects, probe: Probe<'_>) -> Vec<TracedCall> {
+pub fn trace(
+    used: &[UsedCall],
+    output: &IndexedObjects,
+    looked_up: &IndexedObjects,
+    probe: Probe<'_>,
+) -> Vec<TracedCall> {
     let words = GeneratedWords::of(used.iter().map(|used| &used.generated));
     let mut traced = Vec::new();
     let mut unsure: BTreeMap<[u8; 32], Vec<usize>> = BTreeMap::new();
     for (index, used) in used.iter().enumerate() {
         let mut places = place::search(output, &used.generated, &words);
-        if matches!(used.generated.kind, Kind::Text | Kind::Number | Kind::Shuffle)
+        if matches!(used.generated.kind, GeneratedKind::Text | GeneratedKind::Number | GeneratedKind::Shuffle)
             && (places.is_empty()
                 || place::is_per_revision(&places)
                 || !place::search(looked_up, &used.generated, &words).is_empty())
@@ -89,7 +94,7 @@ impl PlaceSearch<'_, '_> {
     }
 }
 
-pub fn used_by_call<'a>(used: impl IntoIterator<Item = &'a Used>) -> ValuesByCall {
+pub fn used_by_call<'a>(used: impl IntoIterator<Item = &'a UsedCall>) -> ValuesByCall {
     used.into_iter().map(|used| (used.id.clone(), used.generated.clone())).collect()
 }
 

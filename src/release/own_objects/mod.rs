@@ -11,12 +11,12 @@ pub(super) use live_copy::is_deleted_when_done;
 use search::{OmissionSearch, WantedObject};
 
 use super::Tracker;
-use super::hooks::{self, Treatment, annotations_of, outlives_its_template};
+use super::hooks::{self, Treatment, annotations_of, is_kept_by_policy};
 use crate::engine::functions::lookup::{LookupError, ObjectId};
 use crate::engine::value::{Map, Value};
 use crate::engine::yaml::Head;
 use crate::engine::{Cause, Query, yaml};
-use crate::source::{Document, Error, Manifests, Result, Session};
+use crate::source::{Error, Manifest, Manifests, Result, Session};
 
 /// The log of lookups shows this as the site of the reads that this file makes.
 const SITE: &str = "keeping own objects";
@@ -46,8 +46,7 @@ pub fn keep_omitted(
     let forbids_pruning = tracker.status().has_several_sources && !session.inputs.is_offline;
     if forbids_pruning {
         let is_orphaned_later = |head: &Head| {
-            outlives_its_template(|key| head.annotation(key).map(str::to_owned))
-                && !ObjectId::of_head(head).is_definition()
+            is_kept_by_policy(|key| head.annotation(key).map(str::to_owned)) && !ObjectId::of_head(head).is_definition()
         };
         manifests.edit(is_orphaned_later, hooks::forbid_pruning)?;
     }
@@ -64,13 +63,13 @@ pub fn keep_omitted(
         if let Some(object) = object.as_map()
             && forbids_pruning
             && !id.is_definition()
-            && outlives_its_template(annotations_of(object))
+            && is_kept_by_policy(annotations_of(object))
         {
             hooks::forbid_pruning(object);
         }
         let mut text = yaml::write(&object).map_err(|error| Error::at(&id, error))?;
         text.pop();
-        manifests.push(Document::unread(&format!("the live {id}"), text.into()));
+        manifests.push(Manifest::unread(&format!("the live {id}"), text.into()));
         kept.objects.push(id);
     }
     Ok(())
@@ -134,7 +133,7 @@ fn orphan(session: &mut Session<'_>, id: &ObjectId, api_version: &str, needs_acc
             return Err(Error::new(error).note(format_args!("this read was to tell whether {id} may be pruned")));
         }
     };
-    Ok(live.filter(|live| outlives_its_template(annotations_of(live))).map(live_copy::as_orphan))
+    Ok(live.filter(|live| is_kept_by_policy(annotations_of(live))).map(live_copy::as_orphan))
 }
 
 /// Returns the live object, if it exists and belongs to the Application.

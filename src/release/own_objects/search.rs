@@ -47,7 +47,7 @@ struct Alternative {
 impl<'a, 'render> OmissionSearch<'a, 'render> {
     pub fn new(session: &'a mut Session<'render>, status: &'a ApplicationStatus, output: &Manifests) -> Self {
         let ids = output.heads().into_iter().map(|head| ObjectId::of_head(&head));
-        let mut given: Ids = ids.flat_map(|id| id.readings(&session.inputs.namespace)).collect();
+        let mut given: Ids = ids.flat_map(|id| id.candidates(&session.inputs.namespace)).collect();
         if session.inputs.parameters.remember {
             let Query { kind, namespace, name, .. } = memory::query(session.inputs);
             given.insert(ObjectId { group: String::new(), kind, namespace, name });
@@ -167,12 +167,12 @@ impl<'a, 'render> OmissionSearch<'a, 'render> {
         let inventory = &self.status.inventory;
         let mut unknown = Vec::new();
         for declared in extra {
-            let readings = self.readings(&declared);
+            let candidates = self.candidates(&declared);
             let is_hook = declared.as_map().is_some_and(|object| Treatment::of_object(object).is_hook());
-            match readings.iter().find(|id| own.contains(id) || inventory.has(id)) {
+            match candidates.iter().find(|id| own.contains(id) || inventory.has(id)) {
                 Some(id) => self.want(id.clone(), declared, hidden),
                 None if is_hook => {}
-                None if inventory.is_empty() => self.want(readings[0].clone(), declared, hidden),
+                None if inventory.is_empty() => self.want(candidates[0].clone(), declared, hidden),
                 None => unknown.push(declared),
             }
         }
@@ -184,8 +184,8 @@ impl<'a, 'render> OmissionSearch<'a, 'render> {
     fn match_drawn_names(&mut self, unknown: Vec<Value>, hidden: &Ids) -> Result<()> {
         let mut again = None;
         for declared in unknown {
-            let readings = self.readings(&declared);
-            let is_alike = |id: &ObjectId| readings.iter().any(|reading| shape(reading) == shape(id));
+            let candidates = self.candidates(&declared);
+            let is_alike = |id: &ObjectId| candidates.iter().any(|candidate| shape(candidate) == shape(id));
             let alike: Vec<_> = self.listed_only().map(|(id, _)| id).filter(is_alike).collect();
             if alike.is_empty() {
                 continue;
@@ -194,13 +194,13 @@ impl<'a, 'render> OmissionSearch<'a, 'render> {
                 Some(again) => again,
                 None => again.insert(self.render_anew_without(hidden)?),
             };
-            let others: Vec<ObjectId> = again.iter().map(|object| self.readings(object)[0].clone()).collect();
-            if others.contains(&readings[0]) {
+            let others: Vec<ObjectId> = again.iter().map(|object| self.candidates(object)[0].clone()).collect();
+            if others.contains(&candidates[0]) {
                 continue;
             }
             // The words that the name has in both renders are its fixed part.
-            let twins = others.iter().filter(|other| shape(other) == shape(&readings[0]));
-            let fixed = twins.map(|twin| &words(twin) & &words(&readings[0])).max_by_key(BTreeSet::len);
+            let twins = others.iter().filter(|other| shape(other) == shape(&candidates[0]));
+            let fixed = twins.map(|twin| &words(twin) & &words(&candidates[0])).max_by_key(BTreeSet::len);
             for id in alike.into_iter().filter(|id| fixed.iter().all(|fixed| fixed.is_subset(&words(id)))) {
                 self.want(id, declared.clone(), hidden);
             }
@@ -212,8 +212,8 @@ impl<'a, 'render> OmissionSearch<'a, 'render> {
         self.wanted.entry(id).or_insert_with(|| WantedObject { declared, without: without.clone() });
     }
 
-    fn readings(&self, declared: &Value) -> [ObjectId; 2] {
-        declared.as_map().map(ObjectId::of).unwrap_or_default().readings(&self.session.inputs.namespace)
+    fn candidates(&self, declared: &Value) -> [ObjectId; 2] {
+        declared.as_map().map(ObjectId::of).unwrap_or_default().candidates(&self.session.inputs.namespace)
     }
 
     /// Returns the extra objects of a render without `hidden` that has different random values and a different time.
@@ -244,7 +244,8 @@ impl<'a, 'render> OmissionSearch<'a, 'render> {
         match result {
             Ok(manifests) => {
                 let destination = &session.inputs.namespace;
-                let is_extra = |id: ObjectId| !id.name.is_empty() && !self.given.contains(&id.readings(destination)[0]);
+                let is_extra =
+                    |id: ObjectId| !id.name.is_empty() && !self.given.contains(&id.candidates(destination)[0]);
                 Ok(Alternative { extra: manifests.objects(is_extra), would_fail: session.context.refusals > 0 })
             }
             Err(error) if session.context.lookups.has_failed => {

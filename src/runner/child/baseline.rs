@@ -8,7 +8,7 @@ use crate::argocd::Digest;
 use crate::engine::functions::Entropy;
 use crate::refresh::Outline;
 use crate::release::Notice;
-use crate::sidecar::protocol::Comparison;
+use crate::sidecar::protocol::TrialResult;
 use crate::source::{Error, Mask};
 
 #[derive(Serialize, Deserialize)]
@@ -31,9 +31,9 @@ impl Baseline {
         Self { entropy, notices, digest: digest(output), outline: outline(output, mask) }
     }
 
-    pub fn compare(&self, output: &JsonOutput, mask: &Mask, own: BTreeSet<String>) -> Comparison {
+    pub fn compare(&self, output: &JsonOutput, mask: &Mask, own: BTreeSet<String>) -> TrialResult {
         if digest(output) == self.digest {
-            return Comparison::Same;
+            return TrialResult::Same;
         }
         let fields = match (&self.outline, outline(output, mask)) {
             (Some(earlier), Some(now)) => now.changes(earlier),
@@ -41,7 +41,7 @@ impl Baseline {
             (None, Some(_)) => vec!["the render now succeeds".to_owned()],
             (None, None) => vec!["the render fails with another error".to_owned()],
         };
-        Comparison::Different { own, fields }
+        TrialResult::Different { own, fields }
     }
 }
 

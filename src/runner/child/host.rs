@@ -14,8 +14,8 @@ use crate::engine::value::{Map, Numbers, Value, json};
 use crate::release::{ApplicationStatus, Tracker};
 use crate::runner::job::Job;
 use crate::sidecar::frame;
-use crate::sidecar::protocol::{Admitted, Lookup};
-use crate::source::{Download, Mask, ObjectId, Owner, Remote};
+use crate::sidecar::protocol::{Admitted, LookupRequest};
+use crate::source::{Download, Mask, ObjectId, Ownership, Remote};
 
 /// Holds the pipes to and from the runner.
 pub struct Channel {
@@ -122,7 +122,7 @@ fn broken(cause: impl std::fmt::Display) -> ReadError {
 impl Reader for &RenderHost<'_> {
     fn read(&mut self, query: &Query) -> Result<Option<Vec<u8>>, ReadError> {
         let max_bytes = self.job.limits.answer_bytes;
-        let answer = self.call(BrokerCall::Lookup(Lookup {
+        let answer = self.call(BrokerCall::Lookup(LookupRequest {
             query: query.clone(),
             is_secret: self.is_secret(query),
             max_bytes,
@@ -134,7 +134,7 @@ impl Reader for &RenderHost<'_> {
     }
 }
 
-impl Owner for RenderHost<'_> {
+impl Ownership for RenderHost<'_> {
     fn owns(&self, object: &Map) -> bool {
         let is_own = self.admitted().is_ok_and(|admitted| admitted.tracking.owns(object));
         if is_own {

@@ -14,7 +14,7 @@ use crate::cluster::Query;
 use crate::refresh::Findings;
 use crate::runner::job::Job;
 use crate::runner::store::StoredTree;
-use crate::sidecar::protocol::{Comparison, Lookup};
+use crate::sidecar::protocol::{LookupRequest, TrialResult};
 use crate::source::{Download, Error};
 
 #[derive(Serialize, Deserialize)]
@@ -71,7 +71,7 @@ pub enum FromChild {
 pub enum BrokerCall {
     /// This call is answered with `Admitted`.
     Admit,
-    Lookup(Lookup),
+    Lookup(LookupRequest),
     Download(Download),
 }
 
@@ -87,5 +87,5 @@ pub struct Conclusion {
     pub baseline: Option<Box<RawValue>>,
     pub last_seen: Option<Box<RawValue>>,
     /// Only a trial sets this, to say how its output compares with the earlier render's.
-    pub comparison: Option<Comparison>,
+    pub comparison: Option<TrialResult>,
 }

@@ -14,7 +14,7 @@ use tokio::net::UnixStream;
 use crate::cluster::{Cause, ReadError};
 use crate::runner::child::BrokerCall;
 use crate::sidecar::Sockets;
-use crate::sidecar::protocol::{Finish, Open, route};
+use crate::sidecar::protocol::{FinishRequest, OpenRequest, route};
 
 /// Holds the broker's answer, which may be a refusal.
 type Reply = Result<Bytes, ReadError>;
@@ -70,7 +70,7 @@ impl BrokerLink {
         !matches!(self, Self::Unused)
     }
 
-    pub async fn call(&mut self, sockets: &Sockets, identity: &Open, call: &BrokerCall) -> Reply {
+    pub async fn call(&mut self, sockets: &Sockets, identity: &OpenRequest, call: &BrokerCall) -> Reply {
         if !self.was_needed() {
             // This state remains if the render is stopped before the broker has answered.
             *self = Self::Unreachable(no_answer("it is too slow"));
@@ -85,7 +85,7 @@ impl BrokerLink {
     }
 
     /// Tells the broker how the render has ended, and returns whether the broker has a record of it.
-    pub async fn finish(&mut self, finish: &Finish) -> Result<bool, ReadError> {
+    pub async fn finish(&mut self, finish: &FinishRequest) -> Result<bool, ReadError> {
         match self {
             Self::Unused | Self::Unreachable(_) => Ok(false),
             Self::Interrupted => Ok(true),
@@ -93,7 +93,7 @@ impl BrokerLink {
         }
     }
 
-    async fn open(sockets: &Sockets, identity: &Open) -> Result<Self, ReadError> {
+    async fn open(sockets: &Sockets, identity: &OpenRequest) -> Result<Self, ReadError> {
         let mut connection = BrokerConnection::open(sockets).await?;
         let admitted = connection.post(route::OPEN, identity).await??;
         Ok(Self::Open { connection, admitted })

@@ -16,7 +16,7 @@ use crate::refresh::RenderId;
 use crate::runner::Runner;
 use crate::runner::child::{BrokerCall, ChildAssignment, Conclusion, FromChild};
 use crate::runner::queue::{Turn, TurnRequester};
-use crate::sidecar::protocol::Open;
+use crate::sidecar::protocol::OpenRequest;
 
 /// A render that waits this long for another cluster or a download gives up its turn while it waits.
 const SLOW_ANSWER: Duration = Duration::from_millis(100);
@@ -25,7 +25,7 @@ const SMALL_BYTES: usize = 32 << 20;
 
 pub struct Execution<'a> {
     runner: &'a Runner,
-    pub identity: Open,
+    pub identity: OpenRequest,
     pub broker: BrokerLink,
     /// This is true if a call to the broker has failed. The same call may succeed later.
     pub has_failed_call: bool,
@@ -33,7 +33,12 @@ pub struct Execution<'a> {
 
 impl<'a> Execution<'a> {
     pub fn new(runner: &'a Runner, id: RenderId, entry: CacheEntry, is_trial: bool) -> Self {
-        Self { runner, identity: Open { id, entry, is_trial }, broker: BrokerLink::Unused, has_failed_call: false }
+        Self {
+            runner,
+            identity: OpenRequest { id, entry, is_trial },
+            broker: BrokerLink::Unused,
+            has_failed_call: false,
+        }
     }
 
     /// Runs the job, and returns the child's conclusion and its manifests.
@@ -66,7 +71,7 @@ impl<'a> Execution<'a> {
         let FromChild::Described(facts) = while_held(&turn, child.receive()).await??.0 else {
             return Err(out_of_order());
         };
-        self.identity.entry.learn(facts);
+        self.identity.entry.add_file_facts(facts);
 
         loop {
             let (call, held_bytes) = match while_held(&turn, child.receive()).await?? {

@@ -23,10 +23,10 @@ use super::Runner;
 use super::child::{ChildAssignment, Conclusion, JobPurpose, ManifestFormat, SnapshotFiles};
 use super::store::{SourceId, StoredTree};
 use super::upload::UploadError;
-use crate::argocd::{CacheEntry, Digest, Request};
+use crate::argocd::{CacheEntry, Digest, RenderRequest};
 use crate::refresh::{Outcome, RenderId};
-use crate::sidecar::protocol::{Comparison, Finish, RelayedRender};
-use crate::source::{ArchiveError, Error, Limits};
+use crate::sidecar::protocol::{FinishRequest, RelayedRender, TrialResult};
+use crate::source::{ArchiveError, Error, SourceLimits};
 
 /// A child is stopped this long before the caller's deadline, so that its outcome can still be recorded and answered.
 const CLOSING_TIME: Duration = Duration::from_millis(500);
@@ -42,7 +42,7 @@ const MAX_ERROR_BYTES: usize = 32 << 10;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub id: RenderId,
-    pub request: Request,
+    pub request: RenderRequest,
     /// The archive begins at this folder of the repository. The path is empty unless Argo CD has sent only a part.
     pub top: PathBuf,
     /// This is the source's folder within the archive.
@@ -55,12 +55,12 @@ pub struct JobLimits {
     pub time: Duration,
     /// Limits the size of one lookup's answer.
     pub answer_bytes: usize,
-    pub source: Limits,
+    pub source: SourceLimits,
 }
 
 impl Default for JobLimits {
     fn default() -> Self {
-        Self { time: Duration::from_secs(50), answer_bytes: 100 << 20, source: Limits::default() }
+        Self { time: Duration::from_secs(50), answer_bytes: 100 << 20, source: SourceLimits::default() }
     }
 }
 
@@ -78,7 +78,7 @@ struct KeptState {
 }
 
 impl Job {
-    pub fn new(request: Request, folder: &Path, limits: JobLimits) -> Result<Self, Error> {
+    pub fn new(request: RenderRequest, folder: &Path, limits: JobLimits) -> Result<Self, Error> {
         if !folder.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(Error::at("the source's path", ArchiveError::LeavesRoot(folder.to_owned())));
         }
@@ -190,15 +190,15 @@ async fn render_until(
 }
 
 /// Renders a kept source again, to learn whether its output has changed.
-pub(super) async fn trial(runner: &Arc<Runner>, id: RenderId) -> Comparison {
+pub(super) async fn trial(runner: &Arc<Runner>, id: RenderId) -> TrialResult {
     try_trial(runner, id).await.unwrap_or_else(|error| {
         tracing::warn!(render = %id, %error, "a trial render gave no result");
-        Comparison::Unknown
+        TrialResult::Unknown
     })
 }
 
-async fn try_trial(runner: &Arc<Runner>, id: RenderId) -> io::Result<Comparison> {
-    let Some(source) = runner.store.get(id) else { return Ok(Comparison::Unknown) };
+async fn try_trial(runner: &Arc<Runner>, id: RenderId) -> io::Result<TrialResult> {
+    let Some(source) = runner.store.get(id) else { return Ok(TrialResult::Unknown) };
     let sealed = Arc::clone(&source);
     let KeptState { job, baseline, last_seen } = runner.with_store(move |_| sealed.state()).await?;
     let mut execution = Execution::new(runner, id, CacheEntry::new(&job.request), true);
@@ -212,13 +212,13 @@ async fn try_trial(runner: &Arc<Runner>, id: RenderId) -> io::Result<Comparison>
 
     let ended = execution.run(&assignment, budget).await;
     let (mut conclusion, _) = ended.map_err(|stop| io::Error::other(stop.to_string()))?;
-    let comparison = conclusion.comparison.take().unwrap_or(Comparison::Unknown);
+    let comparison = conclusion.comparison.take().unwrap_or(TrialResult::Unknown);
     let last_seen = conclusion.last_seen.take();
     let (_, finish) = conclude(Ok((conclusion, Vec::new())), execution.has_failed_call);
     report(&mut execution, &finish, None).await.map_err(io::Error::other)?;
 
     let has_seen_more = last_seen.as_deref().map(RawValue::get) != assignment.last_seen.as_deref().map(RawValue::get);
-    if matches!(comparison, Comparison::Same) && has_seen_more {
+    if matches!(comparison, TrialResult::Same) && has_seen_more {
         let state = KeptState { job: assignment.job, baseline, last_seen };
         runner.with_store(move |store| store.update(id, &source, &state)).await?;
     }
@@ -226,16 +226,16 @@ async fn try_trial(runner: &Arc<Runner>, id: RenderId) -> io::Result<Comparison>
 }
 
 /// Decides the outcome. A failure is worth another try unless the source itself is to blame.
-fn conclude(ended: Result<(Conclusion, Vec<u8>), Stop>, has_failed_call: bool) -> (JobAnswer, Finish) {
+fn conclude(ended: Result<(Conclusion, Vec<u8>), Stop>, has_failed_call: bool) -> (JobAnswer, FinishRequest) {
     let (result, warnings, mut finish) = match ended {
-        Err(stop) => (Err(Error::new(&stop)), Vec::new(), Finish::new(stop.outcome())),
+        Err(stop) => (Err(Error::new(&stop)), Vec::new(), FinishRequest::new(stop.outcome())),
         Ok((Conclusion { error, is_blocked, warnings, findings, own_reads, .. }, manifests)) => {
             let outcome = match error {
                 None => Outcome::Rendered,
                 Some(_) if is_blocked || has_failed_call => Outcome::Blocked,
                 Some(_) => Outcome::Failed,
             };
-            (error.map_or(Ok(manifests), Err), warnings, Finish { outcome, findings, own_reads })
+            (error.map_or(Ok(manifests), Err), warnings, FinishRequest { outcome, findings, own_reads })
         }
     };
     finish.findings.error = result.as_ref().err().map(|error| shortened(error, RECORDED_ERROR_BYTES));
@@ -252,7 +252,11 @@ fn shortened(error: &Error, max_bytes: usize) -> String {
 }
 
 /// Waits for the broker to record the render, and returns whether the broker knows of it.
-async fn report(execution: &mut Execution<'_>, finish: &Finish, deadline: Option<Instant>) -> Result<bool, Error> {
+async fn report(
+    execution: &mut Execution<'_>,
+    finish: &FinishRequest,
+    deadline: Option<Instant>,
+) -> Result<bool, Error> {
     let left = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
     let timeout = RECORDING_TIME.min(left.saturating_sub(TICK));
     let finished = tokio::time::timeout(timeout, execution.broker.finish(finish)).await;
@@ -294,7 +298,11 @@ mod tests {
     use super::*;
 
     fn job(path: &str, folder: &str) -> Result<Job, Error> {
-        Job::new(Request { path: path.into(), ..Request::default() }, Path::new(folder), JobLimits::default())
+        Job::new(
+            RenderRequest { path: path.into(), ..RenderRequest::default() },
+            Path::new(folder),
+            JobLimits::default(),
+        )
     }
 
     #[test]

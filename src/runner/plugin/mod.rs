@@ -29,7 +29,7 @@ use super::Runner;
 use super::child::ManifestFormat;
 use super::job::{self, Job};
 use super::upload::{self, Packing};
-use crate::argocd::Request;
+use crate::argocd::RenderRequest;
 use crate::source::Error;
 
 const SERVICE: &str = "/plugin.ConfigManagementPluginService/";
@@ -93,7 +93,7 @@ impl PluginServer {
         };
         let chunks = stream::try_unfold((parts, Sha256::new()), |state| next_chunk(state, &checksum));
         let tree = upload::receive(&self.runner, chunks, Packing::GzippedTar).await;
-        let request = Request::from_variables(env.into_iter().map(|variable| (variable.name, variable.value)))?;
+        let request = RenderRequest::from_variables(env.into_iter().map(|variable| (variable.name, variable.value)))?;
         let job = Job::new(request, Path::new(&app_rel_path), self.runner.limits)?;
         let lines =
             Bytes::from(job::render(&self.runner, job, tree, ManifestFormat::JsonLines, deadline).await.result?);

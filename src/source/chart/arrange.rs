@@ -6,7 +6,7 @@ use super::Options;
 use super::execute::ChartOutput;
 use crate::engine::value::Str;
 use crate::source::error::Result;
-use crate::source::manifests::{Document, Manifests};
+use crate::source::manifests::{Manifest, Manifests};
 use crate::source::text;
 
 /// Helm installs kinds in this order. Kinds that are not listed come last, by name.
@@ -24,7 +24,7 @@ pub fn arrange(output: ChartOutput, options: &Options, warn: &mut dyn FnMut(Stri
             if text::is_utf16(&content) {
                 return Err(text::utf16_error(name));
             }
-            manifests.push(Document::unread(&name, content));
+            manifests.push(Manifest::unread(&name, content));
         }
     }
 
@@ -32,7 +32,7 @@ pub fn arrange(output: ChartOutput, options: &Options, warn: &mut dyn FnMut(Stri
     let mut hooks = Vec::new();
     for (name, rendered) in &output.rendered {
         for piece in split(rendered) {
-            let document = Document::read(name, rendered, piece)?;
+            let document = Manifest::read(name, rendered, piece)?;
             match document.head().and_then(|head| head.annotation("helm.sh/hook")) {
                 None => objects.push(document),
                 Some(events) if options.include_hooks && events.split(',').all(|event| wants(options, event)) => {
@@ -66,7 +66,7 @@ fn wants(options: &Options, event: &str) -> bool {
 }
 
 /// Returns whether a hook is a test that Argo CD would also run during a sync.
-fn is_more_than_a_test(hook: &Document, options: &Options) -> bool {
+fn is_more_than_a_test(hook: &Manifest, options: &Options) -> bool {
     let annotation = |name| hook.head().and_then(|head| head.annotation(name));
     let events = || annotation("helm.sh/hook").unwrap_or_default().split(',');
     let runs_in_sync = events().any(|event| wants(options, event))
@@ -74,7 +74,7 @@ fn is_more_than_a_test(hook: &Document, options: &Options) -> bool {
     runs_in_sync && events().any(|event| event.trim().starts_with("test"))
 }
 
-fn by_kind(mut documents: Vec<Document>) -> Vec<Document> {
+fn by_kind(mut documents: Vec<Manifest>) -> Vec<Manifest> {
     let kinds: Vec<&str> = KINDS.split_ascii_whitespace().collect();
     documents.sort_by_cached_key(|document| {
         let kind = document.head().map_or("", |head| &head.kind);

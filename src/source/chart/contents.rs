@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::ignore::IgnoreRules;
+use super::ignore::HelmIgnoreRules;
 use crate::engine::value::Str;
 use crate::source::error::{Error, Result};
 use crate::source::objects::without_byte_order_mark;
@@ -49,7 +49,7 @@ impl ChartFile {
 pub fn of_folder(repository: &Repository, folder: &Path) -> Result<Vec<ChartFile>> {
     let ignore_file = folder.join(".helmignore");
     let text = if repository.find(&ignore_file)?.is_some() { repository.read(&ignore_file)? } else { Vec::new() };
-    let rules = IgnoreRules::parse(&text).map_err(|problem| Error::at(repository.show(&ignore_file), problem))?;
+    let rules = HelmIgnoreRules::parse(&text).map_err(|problem| Error::at(repository.show(&ignore_file), problem))?;
     let found = repository.walk(folder, &mut |entry| !rules.hide(entry.name, entry.is_folder))?;
     Ok(found
         .into_iter()

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::Options;
 use super::contents::SizeBudget;
 use super::load::Chart;
-use crate::engine::functions::lookup::Definitions;
+use crate::engine::functions::lookup::ChartCrds;
 use crate::engine::functions::{self, ocm};
 use crate::engine::template::Templates;
 use crate::engine::value::{Map, Str, Type, Value};
@@ -40,7 +40,7 @@ pub fn execute(
 
     // `helm install` applies `crds/` before it renders, and `helm template` does not.
     let applied = if options.include_crds && !session.inputs.is_offline { &collected.crds[..] } else { &[] };
-    let definitions = Rc::new(Definitions::new(applied.iter().map(|(_, text)| text.clone()).collect()));
+    let definitions = Rc::new(ChartCrds::new(applied.iter().map(|(_, text)| text.clone()).collect()));
     session.context.lookups.definitions = Rc::clone(&definitions);
     let capabilities = capabilities.with_definitions(definitions).to_value();
     let release = options.release.to_value();
@@ -53,7 +53,7 @@ pub fn execute(
     // the `set`s of earlier files.
     let mut order: Vec<_> = collected.templates.into_iter().rev().collect();
     order.sort_by_cached_key(|(name, _)| Reverse(name.matches('/').count()));
-    let mut templates = Templates::new(&functions::Library);
+    let mut templates = Templates::new(&functions::AllFunctions);
     for (name, template) in &order {
         session.exempt_from_mask(name);
         templates.add(name, template.text.clone())?;
@@ -96,9 +96,9 @@ fn check_notes(
     mut render: impl FnMut(&mut Session<'_>) -> Result<Vec<u8>>,
 ) -> Result<()> {
     let refusals = session.context.refusals;
-    session.context.lookups.guesses = Some(0);
+    session.context.lookups.skipped_reads = Some(0);
     let result = render(session);
-    let skipped_lookups = session.context.lookups.guesses.take() != Some(0);
+    let skipped_lookups = session.context.lookups.skipped_reads.take() != Some(0);
     let refusal = match result {
         Err(error) if !skipped_lookups => return Err(error),
         Err(error) if session.context.refusals > refusals => error,

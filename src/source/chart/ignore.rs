@@ -3,9 +3,9 @@
 use crate::source::glob::Glob;
 use crate::source::text::base_name;
 
-pub struct IgnoreRules(Vec<IgnoreRule>);
+pub struct HelmIgnoreRules(Vec<HelmIgnoreRule>);
 
-struct IgnoreRule {
+struct HelmIgnoreRule {
     /// A rule whose pattern is invalid has no glob, and matches nothing.
     glob: Option<Glob>,
     /// A negated rule hides everything that it does not match.
@@ -15,7 +15,7 @@ struct IgnoreRule {
     anchored: bool,
 }
 
-impl IgnoreRules {
+impl HelmIgnoreRules {
     pub fn parse(text: &[u8]) -> Result<Self, String> {
         let text = String::from_utf8_lossy(text);
         let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).zip(1..);
@@ -23,7 +23,7 @@ impl IgnoreRules {
             .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
             .chain([("templates/.?*", 0)])
             .map(|(line, number)| {
-                IgnoreRule::parse(line).map_err(|problem| format!("line {number}: {line:?}: {problem}"))
+                HelmIgnoreRule::parse(line).map_err(|problem| format!("line {number}: {line:?}: {problem}"))
             });
         rules.collect::<Result<_, _>>().map(Self)
     }
@@ -39,7 +39,7 @@ impl IgnoreRules {
     }
 }
 
-impl IgnoreRule {
+impl HelmIgnoreRule {
     fn parse(line: &str) -> Result<Self, &'static str> {
         if line.contains("**") {
             return Err("Helm does not support ** here; a pattern without / matches at any depth");

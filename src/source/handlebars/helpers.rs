@@ -15,7 +15,7 @@ use super::data;
 use super::file::HandlebarsFile;
 use super::partials::{Partials, registered_name};
 use crate::engine::functions;
-use crate::engine::template::{Limits, Site};
+use crate::engine::template::{Site, TemplateLimits};
 use crate::engine::value::{self, Numbers, Value, json};
 use crate::source::error::Error;
 
@@ -36,7 +36,7 @@ pub struct FileRenderer<'a, 'state> {
     files: &'a [HandlebarsFile],
     partials: &'a Partials,
     state: RefCell<&'a mut functions::Context<'state>>,
-    limits: Limits,
+    limits: TemplateLimits,
     stack_bytes: usize,
     /// This stack holds the results of inner calls until the enclosing call takes them.
     results: RefCell<Vec<Value>>,
@@ -249,7 +249,7 @@ impl HelperDef for IncludeHelper<'_, '_, '_> {
 
 struct BoundedOutput {
     bytes: Vec<u8>,
-    limits: Limits,
+    limits: TemplateLimits,
 }
 
 impl Output for BoundedOutput {

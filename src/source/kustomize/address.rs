@@ -1,7 +1,7 @@
 //! This module parses the ways in which a kustomization spells a remote base.
 
 use crate::source::error::{Error, Result};
-use crate::source::{Checkout, is_disguised};
+use crate::source::{Checkout, is_ambiguous_url};
 
 /// An address names a folder of a Git repository.
 #[derive(Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl GitAddress {
         };
         let (host, path) = split_host(location).ok_or_else(malformed)?;
         let (repository, folder) = split_repository(path).ok_or_else(malformed)?;
-        if repository.is_empty() || is_disguised(&[&host, repository].concat()) {
+        if repository.is_empty() || is_ambiguous_url(&[&host, repository].concat()) {
             return Err(malformed());
         }
 

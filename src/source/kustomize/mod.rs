@@ -55,7 +55,7 @@ pub fn is_kustomization(repository: &Repository, folder: &Path) -> bool {
 }
 
 /// Runs as Kustomize's Helm command or as the janitor, if this process was started as one of them.
-pub fn run_as_assistant() -> Option<ExitCode> {
+pub fn run_as_helper() -> Option<ExitCode> {
     let outcome = match env::var(ROLE_VARIABLE).ok()?.as_str() {
         helm_command::ROLE => helm_command::run(),
         scratch::JANITOR_ROLE => scratch::run_janitor(),

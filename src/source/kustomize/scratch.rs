@@ -91,7 +91,7 @@ impl Drop for Scratch {
 #[cfg(target_os = "linux")]
 fn limit_memory(child: &Child, bytes: usize) {
     use rustix::process::{Resource, Rlimit, prlimit};
-    let limit = Some(bytes.saturating_add(crate::source::Limits::KUSTOMIZE_OVERHEAD) as u64);
+    let limit = Some(bytes.saturating_add(crate::source::SourceLimits::KUSTOMIZE_OVERHEAD) as u64);
     // This fails if the child has ended or already has a lower limit.
     _ = prlimit(Some(Pid::from_child(child)), Resource::Data, Rlimit { current: limit, maximum: limit });
 }

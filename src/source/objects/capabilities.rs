@@ -4,20 +4,20 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::string_argument;
-use crate::engine::functions::lookup::Definitions;
+use crate::engine::functions::lookup::ChartCrds;
 use crate::engine::value::{Element, List, Method, Object, Parameter, Str, Type, Value};
 use crate::source::error::{Error, Result};
 
 /// A cluster reports this version and these APIs.
 #[derive(Clone)]
-pub struct Served {
+pub struct ServedApis {
     pub kube_version: Option<String>,
     /// This lists each `group/version` and each `group/version/Kind`.
     pub api_versions: Vec<String>,
 }
 
 /// Asks a cluster for its version and APIs. An error is ready to print.
-pub type Discover = Rc<dyn Fn() -> Result<Served, String>>;
+pub type Discover = Rc<dyn Fn() -> Result<ServedApis, String>>;
 
 /// The cluster is asked only when a template first reads `.Capabilities`, so that other sources need no cluster.
 #[derive(Clone)]
@@ -26,14 +26,14 @@ pub struct Capabilities {
     added_apis: Vec<String>,
     /// If set, the added APIs take the place of the cluster's.
     hides_served_apis: bool,
-    definitions: Rc<Definitions>,
+    definitions: Rc<ChartCrds>,
     cluster: Option<Rc<LazyDiscovery>>,
     api_versions: OnceCell<List>,
 }
 
 struct LazyDiscovery {
     discover: Discover,
-    answer: OnceCell<Result<Served, String>>,
+    answer: OnceCell<Result<ServedApis, String>>,
 }
 
 impl Capabilities {
@@ -69,7 +69,7 @@ impl Capabilities {
     }
 
     /// Returns the capabilities that the cluster has once these CRDs have been applied.
-    pub fn with_definitions(self, definitions: Rc<Definitions>) -> Self {
+    pub fn with_definitions(self, definitions: Rc<ChartCrds>) -> Self {
         Self { definitions, api_versions: OnceCell::new(), ..self }
     }
 
@@ -100,7 +100,7 @@ impl Capabilities {
         }
     }
 
-    fn served(&self) -> Option<&Served> {
+    fn served(&self) -> Option<&ServedApis> {
         let cluster = self.cluster.as_ref()?;
         cluster.answer.get_or_init(&*cluster.discover).as_ref().ok()
     }

@@ -3,7 +3,7 @@
 mod capabilities;
 mod files;
 
-pub use capabilities::{Capabilities, Discover, Served};
+pub use capabilities::{Capabilities, Discover, ServedApis};
 pub use files::{FILES, without_byte_order_mark};
 
 use crate::engine::value::{Element, Map, Method, Parameter, Str, Type, Value};

@@ -13,7 +13,7 @@ use crate::engine::value::{Map, Numbers, Str, Value};
 use crate::engine::{self, yaml};
 use crate::source::Glob;
 use crate::source::error::{Error, Result};
-use crate::source::manifests::{Document, Manifests};
+use crate::source::manifests::{Manifest, Manifests};
 use crate::source::repository::FoundFile;
 use crate::source::session::Session;
 use crate::source::templates::TemplateFile;
@@ -202,7 +202,7 @@ fn add_manifests(session: &mut Session<'_>, manifests: &mut Manifests, file: Tem
         session.warn(format!("{} has characters that could not be read: save it as UTF-8", file.name));
     }
     let size = objects.iter().map(|object| object.len()).sum();
-    manifests.extend(objects.into_iter().map(|object| Document::unread(&file.name, text.share(object))));
+    manifests.extend(objects.into_iter().map(|object| Manifest::unread(&file.name, text.share(object))));
     Ok(size)
 }
 

@@ -9,10 +9,10 @@ use std::rc::Rc;
 
 use aws_lc_rs::rsa::KeySize;
 
-use super::issued::Issued;
+use super::issued::IssuedCertificate;
 use super::key::PrivateKey;
 use super::x509::{Issuer, Profile};
-use crate::engine::functions::{Argument, Draw, Generated, Kind, Result};
+use crate::engine::functions::{Argument, Draw, Generated, GeneratedKind, Result};
 use crate::engine::value::{Object, Parameter, Str, Value};
 
 const TYPE: &str = "sprig.certificate";
@@ -60,9 +60,9 @@ impl Certificate {
     }
 
     pub fn with_key(request: &CertificateRequest, key: &PrivateKey) -> Result<Self> {
-        let generated = match request.draw.offered(Kind::Certificate) {
+        let generated = match request.draw.offered(GeneratedKind::Certificate) {
             Some(offered) if request.is_met_by(&offered.value, Some(key))? => offered,
-            _ => Generated::new(Kind::Certificate, request.issue(key)?),
+            _ => Generated::new(GeneratedKind::Certificate, request.issue(key)?),
         };
         request.draw.note(&generated);
         Ok(Self::Ready(Pair { certificate: generated.value.into(), key: Some(key.to_pem()?.into()) }))
@@ -81,14 +81,14 @@ impl Certificate {
     }
 
     /// Returns the certificate, or `None` if it is neither issued nor remembered, and so cannot have signed anything.
-    fn existing(&self) -> Result<Option<Issued>> {
+    fn existing(&self) -> Result<Option<IssuedCertificate>> {
         if let Self::Deferred(request, issued) = self
             && issued.borrow().is_none()
-            && request.draw.offered(Kind::KeyPair).is_none()
+            && request.draw.offered(GeneratedKind::KeyPair).is_none()
         {
             return Ok(None);
         }
-        Issued::from_pem(&self.pair(Need::Certificate)?.certificate).map(Some)
+        IssuedCertificate::from_pem(&self.pair(Need::Certificate)?.certificate).map(Some)
     }
 
     fn issuer(&self) -> Result<Issuer> {
@@ -101,7 +101,8 @@ impl CertificateRequest {
     /// Returns the remembered pair if it still meets the request. Otherwise issues a new certificate, for the
     /// remembered key if there is one.
     fn reuse_or_issue(&self, need: Need) -> Result<Pair> {
-        let mut generated = self.draw.offered(Kind::KeyPair).unwrap_or(Generated::new(Kind::KeyPair, String::new()));
+        let mut generated =
+            self.draw.offered(GeneratedKind::KeyPair).unwrap_or(Generated::new(GeneratedKind::KeyPair, String::new()));
         let key = generated.key.as_ref().and_then(|key| PrivateKey::from_pem(key.as_bytes()).ok());
         if key.is_none() {
             generated.key = None;
@@ -122,7 +123,7 @@ impl CertificateRequest {
     }
 
     fn is_met_by(&self, certificate: &str, key: Option<&PrivateKey>) -> Result<bool> {
-        let Ok(issued) = Issued::from_pem(certificate.as_bytes()) else { return Ok(false) };
+        let Ok(issued) = IssuedCertificate::from_pem(certificate.as_bytes()) else { return Ok(false) };
         let is_for_key = key.map_or(Ok(true), |key| issued.is_for(key))?;
         if !is_for_key || !issued.matches_profile(&self.profile) || issued.is_due(self.draw.now) {
             return Ok(false);

@@ -21,7 +21,7 @@ static SIGNATURES: [&dyn VerificationAlgorithm; 5] = [
     &signature::ED25519,
 ];
 
-pub struct Issued {
+pub struct IssuedCertificate {
     /// The subject's name is encoded in DER.
     pub(super) subject: Vec<u8>,
     pub(super) key_id: Option<Vec<u8>>,
@@ -34,7 +34,7 @@ pub struct Issued {
     pub not_after: Timestamp,
 }
 
-impl Issued {
+impl IssuedCertificate {
     pub fn from_pem(text: &[u8]) -> Result<Self> {
         let block = from_pem(text).ok_or("unable to decode certificate: it is not in PEM")?;
         let (_, certificate) = x509_parser::parse_x509_certificate(block.contents())

@@ -13,14 +13,14 @@ use std::rc::Rc;
 
 use aws_lc_rs::rsa::KeySize;
 use certificate::{Certificate, CertificateRequest, Pair};
-pub use issued::Issued;
+pub use issued::IssuedCertificate;
 use jiff::SignedDuration;
 use key::PrivateKey;
 use x509::Profile;
 
 use super::durations::DAY;
 use super::encoding::decode_base64;
-use super::{Call, Draw, Function, Kind, Result, functions};
+use super::{Call, Draw, Function, GeneratedKind, Result, functions};
 use crate::engine::value::{List, Str, Value};
 
 type Authority = Rc<Certificate>;
@@ -58,13 +58,13 @@ fn private_key(call: &mut Call, algorithm: Str) -> Result<Vec<u8>> {
     };
     let draw = call.draw();
     let suits = |known: &str| PrivateKey::from_pem(known.as_bytes()).is_ok_and(|key| algorithm == key.algorithm());
-    Ok(draw.value(Kind::PrivateKey, suits, || generate(&draw)?.to_pem())?.into())
+    Ok(draw.value(GeneratedKind::PrivateKey, suits, || generate(&draw)?.to_pem())?.into())
 }
 
 fn from_base64(certificate: Str, key: Str) -> Result<Value> {
     let certificate = decode_base64(&certificate).map_err(|_| "unable to decode base64 certificate")?;
     let key = decode_base64(&key).map_err(|_| "unable to decode base64 private key")?;
-    Issued::from_pem(&certificate)?;
+    IssuedCertificate::from_pem(&certificate)?;
     PrivateKey::from_pem(&key)?;
     Ok(Value::object(Certificate::Ready(Pair { certificate: certificate.into(), key: Some(key.into()) })))
 }

@@ -8,15 +8,15 @@ use x509_parser::extensions::ParsedExtension;
 
 use crate::engine::Offline;
 use crate::engine::functions::lookup::{Lookups, NoOwner};
-use crate::engine::functions::{Context, Entropy, Library};
-use crate::engine::template::{Limits, Templates};
+use crate::engine::functions::{AllFunctions, Context, Entropy};
+use crate::engine::template::{TemplateLimits, Templates};
 use crate::engine::value::Value;
 
 fn render(template: &str, dot: impl Into<Value>, entropy: &mut Entropy) -> String {
-    let mut templates = Templates::new(&Library);
+    let mut templates = Templates::new(&AllFunctions);
     templates.add("test", template.into()).unwrap();
     let mut reader = Offline;
-    let limits = Limits { output_bytes: 1 << 20, include_depth: 9, template_depth: 9 };
+    let limits = TemplateLimits { output_bytes: 1 << 20, include_depth: 9, template_depth: 9 };
     let mut context = Context::new(entropy, Lookups::new(&mut reader, &NoOwner, 0), &serde_json::Value::Null, limits);
     String::from_utf8(templates.render("test", &dot.into(), &mut context).unwrap()).unwrap()
 }

@@ -8,7 +8,7 @@ use yasna::Tag;
 use yasna::tags::{TAG_GENERALIZEDTIME, TAG_PRINTABLESTRING, TAG_UTCTIME, TAG_UTF8STRING};
 
 use super::der::{bit_string, der, identifier, implicit, octet_string, sequence, tagged, to_pem};
-use super::issued::Issued;
+use super::issued::IssuedCertificate;
 use super::key::PrivateKey;
 use crate::engine::functions::{Draw, Result, random};
 
@@ -41,7 +41,7 @@ pub struct Issuer {
 
 impl Issuer {
     pub fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self> {
-        let issued = Issued::from_pem(certificate)?;
+        let issued = IssuedCertificate::from_pem(certificate)?;
         let key = PrivateKey::from_pem(key)?;
         if !issued.is_for(&key)? {
             return Err("error creating certificate: the CA's key does not belong to the CA's certificate".into());

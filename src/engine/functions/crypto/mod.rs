@@ -8,7 +8,7 @@ use aws_lc_rs::error::Unspecified;
 use data_encoding::BASE64;
 
 use super::encoding::decode_base64;
-use super::{Call, Function, Kind, Result, functions, random};
+use super::{Call, Function, GeneratedKind, Result, functions, random};
 use crate::engine::value::Str;
 
 const BCRYPT_COST: u32 = 10;
@@ -36,7 +36,7 @@ fn bcrypt(call: &mut Call, password: Str) -> Result<String, bcrypt::BcryptError>
             draw.record_or_replay(&password, || hash(&password, cost, random::array(&mut draw.rng())).map(Vec::from))?;
         Ok(String::from_utf8_lossy(&made).into_owned())
     };
-    draw.derived(Kind::Hash, &[&password], |known| bcrypt::verify(&*password, known).unwrap_or(false), make)
+    draw.derived(GeneratedKind::Hash, &[&password], |known| bcrypt::verify(&*password, known).unwrap_or(false), make)
 }
 
 fn hash(password: &[u8], cost: u32, salt: [u8; 16]) -> Result<String, bcrypt::BcryptError> {
@@ -58,7 +58,7 @@ fn encrypt_aes(call: &mut Call, password: Str, text: Str) -> Result<String, Unsp
     let draw = call.draw();
     let holds_text = |known: &str| decrypt_aes(password.clone(), known.into()).is_ok_and(|plain| plain == *text);
     let make = || encrypt(&password, &text, random::array(&mut draw.rng()));
-    draw.derived(Kind::Ciphertext, &[&password, &text], holds_text, make)
+    draw.derived(GeneratedKind::Ciphertext, &[&password, &text], holds_text, make)
 }
 
 fn encrypt(password: &[u8], text: &[u8], iv: [u8; BLOCK]) -> Result<String, Unspecified> {

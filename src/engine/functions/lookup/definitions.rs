@@ -12,7 +12,7 @@ use crate::engine::yaml;
 
 /// CRD files are large and few templates ask about them, so they are parsed on first use.
 #[derive(Default)]
-pub struct Definitions {
+pub struct ChartCrds {
     files: Vec<Str>,
     parsed: OnceCell<Vec<Definition>>,
 }
@@ -25,7 +25,7 @@ struct Definition {
     api_versions: Vec<String>,
 }
 
-impl Definitions {
+impl ChartCrds {
     pub fn new(files: Vec<Str>) -> Self {
         Self { files, parsed: OnceCell::new() }
     }

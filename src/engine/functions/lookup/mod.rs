@@ -9,12 +9,12 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-pub use definitions::Definitions;
+pub use definitions::ChartCrds;
 pub use mask::Mask;
 use ownership::HelmRelease;
 #[cfg(test)]
 pub use ownership::NoOwner;
-pub use ownership::{ObjectId, Owner, section};
+pub use ownership::{ObjectId, Ownership, section};
 
 use super::{Call, Function, Rest, functions};
 use crate::engine::value::{List, Map, Numbers, Str, Value, json};
@@ -47,20 +47,20 @@ pub(super) fn read_for(call: &mut Call, query: &Query) -> Result<Option<Map>, Lo
 /// Caches, limits and logs the reads of one render. Every read goes through here.
 pub struct Lookups<'a> {
     reader: &'a mut dyn Reader,
-    owner: &'a dyn Owner,
+    owner: &'a dyn Ownership,
     limit: usize,
     release: Option<HelmRelease>,
     /// These CRDs come from the chart that is being rendered.
-    pub definitions: Rc<Definitions>,
+    pub definitions: Rc<ChartCrds>,
     /// While this is set, the reader is not asked. A query with no cached answer finds nothing, and is counted here.
-    pub guesses: Option<usize>,
+    pub skipped_reads: Option<usize>,
     /// Answers are kept as JSON, which is small, and from which each call gets a copy that it may change.
     answers: HashMap<Query, Result<Option<Vec<u8>>, ReadError>>,
     own_objects: BTreeMap<Query, BTreeSet<ObjectId>>,
     hidden: BTreeSet<ObjectId>,
     /// A failed lookup sets this, which tells trouble with the cluster from a mistake in a template.
     pub has_failed: bool,
-    log: Vec<Lookup>,
+    log: Vec<LoggedLookup>,
     logged: HashSet<(Query, String)>,
     last_missing: Option<Query>,
     mask: Mask,
@@ -68,14 +68,14 @@ pub struct Lookups<'a> {
 
 /// Logs a query, the site that asked it, and the outcome.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lookup {
+pub struct LoggedLookup {
     pub query: Query,
     pub site: String,
-    pub outcome: Outcome,
+    pub outcome: LookupOutcome,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum LookupOutcome {
     /// Holds the number of objects found, which may be zero for a list.
     Found(usize),
     NotFound,
@@ -92,14 +92,14 @@ pub enum LookupError {
 
 impl<'a> Lookups<'a> {
     /// `limit` is the number of distinct queries allowed.
-    pub fn new(reader: &'a mut dyn Reader, owner: &'a dyn Owner, limit: usize) -> Self {
+    pub fn new(reader: &'a mut dyn Reader, owner: &'a dyn Ownership, limit: usize) -> Self {
         Self {
             reader,
             owner,
             limit,
             release: None,
             definitions: Rc::default(),
-            guesses: None,
+            skipped_reads: None,
             answers: HashMap::new(),
             own_objects: BTreeMap::new(),
             hidden: BTreeSet::new(),
@@ -122,10 +122,10 @@ impl<'a> Lookups<'a> {
     }
 
     fn answer(&mut self, query: &Query, site: String) -> Result<Option<Map>, LookupError> {
-        if let Some(guesses) = &mut self.guesses
+        if let Some(skipped_reads) = &mut self.skipped_reads
             && !self.answers.get(query).is_some_and(Result::is_ok)
         {
-            *guesses += 1;
+            *skipped_reads += 1;
             return Ok(None);
         }
         let is_new = self.fetch(query)?;
@@ -201,11 +201,11 @@ impl<'a> Lookups<'a> {
     fn record(&mut self, query: &Query, site: String, answer: &Result<Option<Map>, ReadError>) {
         if self.logged.insert((query.clone(), site.clone())) {
             let outcome = match answer {
-                Ok(Some(answer)) => Outcome::Found(objects(query, answer).len()),
-                Ok(None) => Outcome::NotFound,
-                Err(error) => Outcome::Failed(error.cause),
+                Ok(Some(answer)) => LookupOutcome::Found(objects(query, answer).len()),
+                Ok(None) => LookupOutcome::NotFound,
+                Err(error) => LookupOutcome::Failed(error.cause),
             };
-            self.log.push(Lookup { query: query.clone(), site, outcome });
+            self.log.push(LoggedLookup { query: query.clone(), site, outcome });
         }
     }
 
@@ -279,7 +279,7 @@ impl<'a> Lookups<'a> {
     }
 
     /// Lists each query with each site that asked it, in the order of first use.
-    pub fn log(&self) -> &[Lookup] {
+    pub fn log(&self) -> &[LoggedLookup] {
         &self.log
     }
 

@@ -8,7 +8,7 @@ use crate::engine::value::{Map, Value};
 use crate::engine::yaml::Head;
 
 /// Tells whether the Application that is being rendered has deployed an object.
-pub trait Owner {
+pub trait Ownership {
     fn owns(&self, object: &Map) -> bool;
 }
 
@@ -16,7 +16,7 @@ pub trait Owner {
 pub struct NoOwner;
 
 #[cfg(test)]
-impl Owner for NoOwner {
+impl Ownership for NoOwner {
     fn owns(&self, _: &Map) -> bool {
         false
     }
@@ -53,7 +53,7 @@ impl ObjectId {
     ///
     /// Argo CD puts an object without a namespace into the destination namespace, and ignores the namespace of a
     /// cluster-wide object.
-    pub fn readings(self, destination: &str) -> [Self; 2] {
+    pub fn candidates(self, destination: &str) -> [Self; 2] {
         let namespace = if self.namespace.is_empty() { destination } else { &self.namespace };
         [namespace, ""].map(|namespace| Self { namespace: namespace.to_owned(), ..self.clone() })
     }

@@ -27,7 +27,7 @@ impl Reader for Secrets {
 
 struct ByName;
 
-impl Owner for ByName {
+impl Ownership for ByName {
     fn owns(&self, object: &Map) -> bool {
         ObjectId::of(object).name == "own"
     }
@@ -58,7 +58,7 @@ fn only_not_found_is_empty_and_every_outcome_is_logged() {
     let answers = ["absent", "", "locked"].map(|name| read(&mut lookups, name).ok().map(|found| found.is_some()));
     assert_eq!(answers, [Some(false), Some(true), None]);
     let outcomes: Vec<_> = lookups.log().iter().map(|lookup| lookup.outcome.clone()).collect();
-    assert_eq!(outcomes, [Outcome::NotFound, Outcome::Found(3), Outcome::Failed(Cause::Forbidden)]);
+    assert_eq!(outcomes, [LookupOutcome::NotFound, LookupOutcome::Found(3), LookupOutcome::Failed(Cause::Forbidden)]);
     assert_eq!(lookups.last_missing(), Some(&query("absent")));
     assert_eq!(lookups.mask().apply("got hunter2"), "got ***");
 }

@@ -5,7 +5,7 @@ mod escape;
 
 pub use escape::query as query_escaped;
 
-use super::{ErrorKind, Limits, Signature};
+use super::{ErrorKind, Signature, TemplateLimits};
 use crate::engine::value::{Parameter, Value, fmt};
 
 macro_rules! builtins {
@@ -70,7 +70,7 @@ impl Builtin {
     }
 
     /// Applies the builtin to arguments that fit its signature.
-    pub fn apply(self, arguments: &[Value], limits: &Limits) -> Result<Value> {
+    pub fn apply(self, arguments: &[Value], limits: &TemplateLimits) -> Result<Value> {
         Ok(match (self, arguments) {
             (Self::Not, [value]) => Value::Bool(!value.is_true()),
             (Self::Eq, [value, candidates @ ..]) => compare::equals_any(value, candidates)?.into(),

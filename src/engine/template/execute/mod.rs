@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::error::ExecError;
 use super::trail::{StepKind, TrailStep};
 use super::tree::{Branches, Expression, ExpressionForm, IdRange, Statement, Variable};
-use super::{ErrorKind, HashMap, Host, Limits, ParsedFile, Template, Templates};
+use super::{ErrorKind, HashMap, Host, ParsedFile, Template, TemplateLimits, Templates};
 use crate::engine::value::{self, LEVELS_PER_STACK_CHECK, Map, Str, Value, fmt, with_stack};
 
 use strict::UndefinedField;
@@ -54,7 +54,7 @@ pub fn render(templates: &Templates, template: &Template, dot: &Value, host: &mu
 struct Executor<'a> {
     templates: &'a Templates,
     host: &'a mut dyn Host,
-    limits: Limits,
+    limits: TemplateLimits,
     /// Holds the top-level context, if its missing fields are errors.
     strict_context: Option<&'a Map>,
     /// Holds the first missing field of the strict context that the current expression has read and not tested.

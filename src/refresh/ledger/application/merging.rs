@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use super::ApplicationState;
 use crate::refresh::ledger::tracked::TrackedRecord;
-use crate::refresh::ledger::{Action, CommonState, Finished};
+use crate::refresh::ledger::{Action, CommonState, FinishedRender};
 use crate::refresh::record::{Outcome, Reason, Record, RecordKey, Status, StoredRecord};
 use crate::refresh::timing::CACHING_TIME;
 
 impl ApplicationState {
     /// Makes a render that has ended on this replica the record of its cache entry.
-    pub fn rendered(&mut self, finished: Finished, common: &mut CommonState, now: Instant) {
-        let Finished { render, started, hard_refresh, refusal } = finished;
+    pub fn rendered(&mut self, finished: FinishedRender, common: &mut CommonState, now: Instant) {
+        let FinishedRender { render, started, hard_refresh, refusal } = finished;
         let name = RecordKey::of(&render.entry).name;
         // A render can arrive twice, because the runner reports it again if unsure that the broker has seen it.
         if self.records.get(&name).is_some_and(|known| known.record.render.id == render.id) {

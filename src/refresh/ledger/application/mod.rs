@@ -17,7 +17,7 @@ use watching::Obstacle;
 use super::coverage::Coverage;
 use super::pace::back_off;
 use super::tracked::{EntryUsage, Records, TrackedRecord};
-use super::{Action, ReviewContext, Verdict, Warning, WatchKey};
+use super::{Action, ReviewContext, TrialVerdict, Warning, WatchKey};
 use crate::argocd::{ApplicationName, CacheScope, OnChange};
 use crate::refresh::record::{Outcome, Reason, RecordKey, RenderId, Staleness, State};
 use crate::refresh::snapshot::ApplicationSnapshot;
@@ -88,12 +88,12 @@ impl ApplicationState {
         self.snapshot = snapshot;
     }
 
-    pub fn trial_ended(&mut self, key: &RecordKey, id: RenderId, verdict: Verdict, now: Instant) {
+    pub fn trial_ended(&mut self, key: &RecordKey, id: RenderId, verdict: TrialVerdict, now: Instant) {
         let is_sync_half_done = self.sync_deadline().is_some_and(|deadline| now < deadline);
         let Some(tracked) = self.records.get_mut(&key.name).filter(|tracked| tracked.record.render.id == id) else {
             return;
         };
-        if is_sync_half_done && !matches!(verdict, Verdict::Same { .. }) {
+        if is_sync_half_done && !matches!(verdict, TrialVerdict::Same { .. }) {
             tracked.discard_trial();
         } else {
             tracked.trial_ended(verdict, self.deploying.synced_at(now), now);

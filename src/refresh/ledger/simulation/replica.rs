@@ -9,7 +9,7 @@ use super::world::{APPLICATIONS, Output, World};
 use crate::argocd::{CacheEntry, Digest};
 use crate::cluster::Query;
 use crate::refresh::ledger::tests::{Permissive, settings};
-use crate::refresh::ledger::{Action, Event, Finished, Ledger, Verdict, WatchKey};
+use crate::refresh::ledger::{Action, Event, FinishedRender, Ledger, TrialVerdict, WatchKey};
 use crate::refresh::record::{Outcome, Record, RecordKey, Render, RenderId, StoredRecord};
 
 type Continuation = Box<dyn FnOnce(&mut World, bool)>;
@@ -168,8 +168,10 @@ impl World {
             };
             world.replicas[index].waiting.insert(id, Box::new(cache));
             let render = Render { id, entry, finished_at, outcome, reads, findings: Default::default() };
-            world
-                .deliver(process, Event::Rendered(Box::new(Finished { render, started, hard_refresh, refusal: None })));
+            world.deliver(
+                process,
+                Event::Rendered(Box::new(FinishedRender { render, started, hard_refresh, refusal: None })),
+            );
         });
     }
 
@@ -216,10 +218,10 @@ impl World {
                 let verdict =
                     match self.replicas[index].kept.get(&id).map(|(template, kept)| (self.render(*template), kept)) {
                         Some(((output, reads), kept)) if output == *kept => {
-                            Verdict::Same { reads, findings: Default::default() }
+                            TrialVerdict::Same { reads, findings: Default::default() }
                         }
-                        Some(_) => Verdict::Different { own: BTreeSet::new(), fields: Vec::new() },
-                        None => Verdict::Unknown,
+                        Some(_) => TrialVerdict::Different { own: BTreeSet::new(), fields: Vec::new() },
+                        None => TrialVerdict::Unknown,
                     };
                 self.soon(300, move |world| world.deliver(process, Event::TrialEnded(key, id, verdict)));
             }

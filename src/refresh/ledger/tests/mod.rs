@@ -29,8 +29,8 @@ impl Policy for Permissive {
     }
 }
 
-pub fn settings(replica: &str) -> Settings {
-    Settings { replica: replica.to_owned(), watches_per_project: 100, refreshes_per_second: 10 }
+pub fn settings(replica: &str) -> LedgerSettings {
+    LedgerSettings { replica: replica.to_owned(), watches_per_project: 100, refreshes_per_second: 10 }
 }
 
 pub fn entry() -> CacheEntry {
@@ -57,7 +57,7 @@ struct Fixture {
     shop: ApplicationSnapshot,
     /// Each further render reports these findings.
     findings: Findings,
-    verdict: Verdict,
+    verdict: TrialVerdict,
     trials: Vec<(Duration, ApplicationName)>,
     refreshes: Vec<(Duration, Reason)>,
     syncs: usize,
@@ -67,7 +67,7 @@ struct Fixture {
 }
 
 impl Fixture {
-    fn new(verdict: Verdict) -> Self {
+    fn new(verdict: TrialVerdict) -> Self {
         let now = Instant::now();
         let mut fixture = Self {
             ledger: Ledger::new(settings("me")),
@@ -95,13 +95,13 @@ impl Fixture {
         self.note([Event::Application(name, Some(self.shop.clone())), Event::Rendered(finished)]);
     }
 
-    fn finished(&mut self, entry: CacheEntry, outcome: Outcome, reads: Vec<Read>) -> Box<Finished> {
+    fn finished(&mut self, entry: CacheEntry, outcome: Outcome, reads: Vec<Read>) -> Box<FinishedRender> {
         self.serial += 1;
         let id = RenderId(Digest(self.serial));
         let finished_at = Timestamp::UNIX_EPOCH + (self.now - self.began);
         let render = Render { id, entry, finished_at, outcome, reads, findings: self.findings.clone() };
         let hard_refresh = self.shop.is_refreshing_hard.then_some(HardRefresh { version: self.shop.version });
-        Box::new(Finished { render, started: self.now, hard_refresh, refusal: None })
+        Box::new(FinishedRender { render, started: self.now, hard_refresh, refusal: None })
     }
 
     /// Changes the Application `shop`.
@@ -198,12 +198,12 @@ impl Fixture {
     }
 }
 
-fn same(reads: Vec<Read>) -> Verdict {
-    Verdict::Same { reads, findings: Findings::default() }
+fn same(reads: Vec<Read>) -> TrialVerdict {
+    TrialVerdict::Same { reads, findings: Findings::default() }
 }
 
-fn different() -> Verdict {
-    Verdict::Different { own: BTreeSet::new(), fields: Vec::new() }
+fn different() -> TrialVerdict {
+    TrialVerdict::Different { own: BTreeSet::new(), fields: Vec::new() }
 }
 
 fn query(name: &str) -> Query {

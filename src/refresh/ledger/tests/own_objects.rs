@@ -36,7 +36,7 @@ fn the_absence_of_an_own_object_refreshes_nothing_and_holds_other_refreshes_back
 #[test]
 fn a_replica_without_the_source_also_waits_and_first_looks_whether_it_must() {
     for (own, refreshes) in [(deleted("own"), 0), (changed("own"), 1)] {
-        let mut fixture = Fixture::new(Verdict::Unknown);
+        let mut fixture = Fixture::new(TrialVerdict::Unknown);
         fixture.render("shop", Outcome::Rendered, reads());
         fixture.restart();
         fixture.note([changed("input")]);

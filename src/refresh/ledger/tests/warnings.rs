@@ -16,7 +16,7 @@ fn commit(fixture: &mut Fixture, revision: &str) {
 #[test]
 fn a_refresh_names_its_inputs_and_the_fields_and_is_remembered_after_a_commit() {
     let fields = vec!["ConfigMap shop/site data.zone".to_owned(), "Pod web is added".to_owned()];
-    let mut fixture = Fixture::new(Verdict::Different { own: BTreeSet::new(), fields });
+    let mut fixture = Fixture::new(TrialVerdict::Different { own: BTreeSet::new(), fields });
     fixture.render("shop", Outcome::Rendered, [read("a"), read("b")].concat());
     fixture.note([changed("a"), changed("b")]);
     fixture.hard_refresh(read("a"));

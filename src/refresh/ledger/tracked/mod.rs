@@ -17,7 +17,7 @@ pub use writer::RecordWriter;
 
 use super::trial_queue::{Lane, TrialRequest};
 use super::watches::ReadChange;
-use super::{Action, ReviewContext, Verdict, WatchKey};
+use super::{Action, ReviewContext, TrialVerdict, WatchKey};
 use crate::argocd::Digest;
 use crate::refresh::record::{Outcome, Read, Reason, Record, RecordKey, RenderId, Staleness, Status, StoredRecord};
 use crate::refresh::timing::{ADOPTION_DELAY, SYNC_EFFECT_WINDOW};
@@ -161,25 +161,25 @@ impl TrackedRecord {
     }
 
     /// Applies a trial's verdict. `synced_at` is the last time at which the Application was known to be syncing.
-    pub fn trial_ended(&mut self, verdict: Verdict, synced_at: Option<Instant>, now: Instant) {
+    pub fn trial_ended(&mut self, verdict: TrialVerdict, synced_at: Option<Instant>, now: Instant) {
         let Some(cause) = self.trial.end(now) else { return };
         let is_blocked = self.record.render.outcome == Outcome::Blocked;
         match (verdict, cause) {
-            (Verdict::Same { reads, findings }, cause) => {
+            (TrialVerdict::Same { reads, findings }, cause) => {
                 self.record.render.findings = findings;
                 self.record.render.reads = reads;
                 self.trial.found_nothing(cause, now);
             }
             // A failed read differs from any watch, so without a trial only the back-off keeps this from looping.
-            (Verdict::Unknown, _) if is_blocked && !self.trial.is_retry_due(now) => {}
+            (TrialVerdict::Unknown, _) if is_blocked && !self.trial.is_retry_due(now) => {}
             (_, TrialCause::Retry) => {
                 self.mark_stale(Reason::Retry.because("The last render failed, and may now get further"));
             }
-            (Verdict::Different { own, fields }, TrialCause::Changes { changes, .. }) => {
+            (TrialVerdict::Different { own, fields }, TrialCause::Changes { changes, .. }) => {
                 self.count_self_caused(&changes, |change| own.contains(&change.object), synced_at);
                 self.mark_stale(Reason::Changed.because(describe(&changes, &fields)));
             }
-            (Verdict::Unknown, TrialCause::Changes { changes, .. }) => {
+            (TrialVerdict::Unknown, TrialCause::Changes { changes, .. }) => {
                 self.count_self_caused(&changes, |_| true, synced_at);
                 self.mark_stale(Reason::Doubt.because(describe(&changes, &[])));
             }
