@@ -300,7 +300,9 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 6] = [Self::Changed, Self::Retry, Self::Moved, Self::Unrecorded, Self::Renewal, Self::Doubt];
+    /// `Doubt` is the last variant, so the compiler refuses this list if it lacks one.
+    pub const ALL: [Self; Self::Doubt as usize + 1] =
+        [Self::Changed, Self::Retry, Self::Moved, Self::Unrecorded, Self::Renewal, Self::Doubt];
 
     /// Returns the name that metrics and logs use.
     pub fn label(self) -> &'static str {

@@ -32,7 +32,7 @@ fn each_folder_uses_only_those_above_it() {
 #[test]
 fn the_folders_that_only_decide_do_no_input_or_output() {
     let network = r"\b(kube|reqwest|hyper|tokio)::";
-    let files = r"\bstd::(fs|process)\b";
+    let files = r"\bstd::(\{([^;]*[\s,])?)?(fs|process)\b";
     for (folder, patterns) in [
         ("engine", &[network, files][..]),
         ("source", &[network]),

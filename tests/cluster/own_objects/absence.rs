@@ -1,9 +1,9 @@
 //! A password survives while its Secret is away: replaced as a hook, or deleted by accident.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{chart, commit, settle, tenant};
-use crate::rig::{Argo, Repository, SidecarOptions, Tenant, eventually, eventually_equal};
+use crate::rig::{Application, Argo, Repository, SidecarOptions, Tenant, eventually, eventually_equal};
 
 fn secret(annotations: &str) -> String {
     let template = r#"
@@ -37,21 +37,26 @@ fn a_password_in_a_hook_survives_commits() {
     }
 }
 
+/// Deploys the hook, and then starts a sync that can delete it but not make it again. Also returns its password.
+fn sync_until_the_hook_is_deleted<'a>(argo: &'a Argo, tenant: &Tenant) -> (Repository, Application<'a>, Value) {
+    let repository = chart(&secret(HOOK));
+    let retry = json!({"limit": 100, "backoff": {"duration": "1s", "factor": 1}});
+    let application = argo.application(tenant, &repository).with("spec/syncPolicy/retry", retry).create();
+    settle(argo, &application);
+    let password = tenant.secret("db", "password");
+
+    forbid_new_secrets(tenant);
+    repository.commit(&[("values.yaml", "commit: second")]);
+    application.refresh();
+    eventually("the hook is deleted", || tenant.get("Secret", "db").is_null());
+    (repository, application, password)
+}
+
 #[test]
 fn nothing_that_happens_while_a_hook_is_being_replaced_changes_its_password() {
     let argo = Argo::shared();
     let tenant = tenant(&argo, "replaced");
-    let repository = chart(&secret(HOOK));
-    let retry = json!({"limit": 100, "backoff": {"duration": "1s", "factor": 1}});
-    let application = argo.application(&tenant, &repository).with("spec/syncPolicy/retry", retry).create();
-    settle(&argo, &application);
-    let password = tenant.secret("db", "password");
-
-    // The sync can delete the hook but not make it again, which holds the gap open.
-    forbid_new_secrets(&tenant);
-    repository.commit(&[("values.yaml", "commit: second")]);
-    application.refresh();
-    eventually("the hook is deleted", || tenant.get("Secret", "db").is_null());
+    let (_repository, application, password) = sync_until_the_hook_is_deleted(&argo, &tenant);
     tenant.put_config_map("input", &[("value", "changed")]);
     application.hard_refresh();
     argo.cluster.delete("ValidatingAdmissionPolicyBinding", "", &tenant.namespace);
@@ -65,16 +70,7 @@ fn nothing_that_happens_while_a_hook_is_being_replaced_changes_its_password() {
 fn a_new_replica_renders_no_commit_while_a_hook_is_being_replaced() {
     let argo = Argo::exclusive();
     let tenant = tenant(&argo, "unseen");
-    let repository = chart(&secret(HOOK));
-    let retry = json!({"limit": 100, "backoff": {"duration": "1s", "factor": 1}});
-    let application = argo.application(&tenant, &repository).with("spec/syncPolicy/retry", retry).create();
-    settle(&argo, &application);
-    let password = tenant.secret("db", "password");
-
-    forbid_new_secrets(&tenant);
-    repository.commit(&[("values.yaml", "commit: second")]);
-    application.refresh();
-    eventually("the hook is deleted", || tenant.get("Secret", "db").is_null());
+    let (repository, application, password) = sync_until_the_hook_is_deleted(&argo, &tenant);
     argo.replace_sidecar(SidecarOptions::default());
     repository.commit(&[("values.yaml", "commit: third")]);
     application.refresh();
