@@ -70,7 +70,6 @@ pub fn run(RbacArguments { source, no_account }: RbacArguments) -> Result<(), Fa
         for (namespace, applications) in &rights {
             if !no_account && !has_account_from_elsewhere(&mut cluster, namespace, applications) {
                 documents.push(cluster::service_account(namespace));
-                console::note(format_args!("for a second Application of {namespace}, pass --no-account"));
             }
             documents.extend(applications.iter().map(|(name, grants)| cluster::roles(namespace, name, grants)));
         }
