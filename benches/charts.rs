@@ -1,4 +1,4 @@
-//! `render` against `helm template`, on the charts in the folder that `BENCH_CHARTS` names.
+//! These benchmarks compare `render` with `helm template`, on the charts in the folder that `BENCH_CHARTS` names.
 
 use std::cmp::Reverse;
 use std::fs;
@@ -38,7 +38,7 @@ pub fn run(report: &mut Report) {
     report.note("speed against Helm, worst", (speeds.least(), "x"), "");
 }
 
-/// The best time of each. `None` if Helm refuses the case, as it does a library or a chart that requires a value.
+/// Returns each program's best time, or `None` if Helm refuses the case, such as a library or a missing required value.
 fn time_case(chart: &Path, values: Option<&Path>) -> Option<Timing> {
     let mut helm = helm_template(chart, "team");
     helm.args(["--include-crds", "--skip-tests"]);
@@ -52,7 +52,7 @@ fn time_case(chart: &Path, values: Option<&Path>) -> Option<Timing> {
     Some(Timing { helm, ours })
 }
 
-/// Every chart under a folder, but for subcharts.
+/// Finds every chart under a folder, except subcharts.
 fn find_charts(folder: &Path) -> Vec<PathBuf> {
     let is_chart = folder.join("Chart.yaml").is_file();
     let is_searched = |path: &PathBuf| path.is_dir() && !path.is_symlink() && !(is_chart && path.ends_with("charts"));

@@ -1,4 +1,4 @@
-//! Time and memory at ten times the size.
+//! These benchmarks measure how time and memory grow when the input is ten times as large.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,7 +13,7 @@ use crate::rig::{folder, plugin, write_files};
 use crate::stage::{chart, helm_template};
 
 const ROUNDS: usize = 5;
-/// Ten times, and a fifth more for caches and noise. Quadratic work would show as about 100.
+/// Allows tenfold growth, and a fifth more for caches and noise. Quadratic work would show as about 100.
 pub const IN_STEP: Target = Target::AtMost(12.0);
 
 type MakeSource = fn(usize) -> PathBuf;
@@ -27,7 +27,7 @@ const DIMENSIONS: [(&str, usize, MakeSource); 5] = [
     ("calls of .Files.Glob", 100, with_globs),
 ];
 
-/// The kinds of source for which there is no Helm to compare with.
+/// These kinds of source have no counterpart in Helm to compare with.
 const OTHER_DIMENSIONS: [(&str, usize, MakeSource); 3] = [
     ("Handlebars files and partials", 300, with_partials),
     ("lines in a Handlebars block", 100, with_long_block),
@@ -36,7 +36,7 @@ const OTHER_DIMENSIONS: [(&str, usize, MakeSource); 3] = [
 
 type MakeRender = fn(usize) -> Command;
 
-/// Renders that read a state file.
+/// These renders read a state file.
 const STATE_DIMENSIONS: [(&str, usize, MakeRender); 3] = [
     ("lookups with selectors", 400, with_selectors),
     ("Secrets, with --explain", 100, explaining_secrets),
@@ -79,7 +79,7 @@ fn render(source: &Path) -> Command {
     render
 }
 
-/// Takes a render, the same at ten times the size, and perhaps Helm at the larger size.
+/// Checks how time and memory grow. `commands` are a render, one of ten times the size, and optionally Helm on that.
 pub fn compare<const N: usize>(report: &mut Report, what: &str, mut commands: [&mut Command; N]) {
     let times = race(ROUNDS, commands.each_mut().map(|command| &mut **command)).map(|it| it.median());
     for (measure, unit, figures) in [("time", "ms", times), ("memory", "MiB", commands.map(peak_memory_of))] {
@@ -96,7 +96,7 @@ const LABELS: (&str, &str) = (
     r#"{{ define "labels" }}{{ dict "chart" .Chart.Name "release" .Release.Name | toYaml }}{{ end }}"#,
 );
 
-/// A document whose name ends in `suffix`, which may be an action.
+/// Returns the template of a ConfigMap whose name ends in `suffix`, which may be a template action.
 fn document(suffix: &str) -> String {
     let body = r#"
   labels: {{- include "labels" $ | nindent 4 }}
@@ -140,7 +140,7 @@ fn services(count: usize) -> String {
     format!("services:\n{}", (0..count).map(entry).collect::<String>())
 }
 
-/// Each turn of the loop takes the rest of the list.
+/// Builds a chart with a loop that slices off the rest of its list in each iteration.
 fn with_slices(count: usize) -> PathBuf {
     let turns =
         format!("{{{{ $all := until {count} }}}}{{{{ range $all }}}}{{{{ first (slice $all .) }}}} {{{{ end }}}}");
@@ -156,7 +156,7 @@ fn with_globs(count: usize) -> PathBuf {
     chart
 }
 
-/// Renders one ConfigMap with these entries of `data`, in a cluster of these objects.
+/// Returns a command that renders one ConfigMap with `entries` as its `data`, against a state file of `objects`.
 fn render_in(objects: impl Iterator<Item = Value>, entries: &str) -> Command {
     let state = json!({"kind": "List", "items": objects.collect::<Vec<_>>()}).to_string();
     let folder = plain_folder(&[("state.json", &state), ("source/a.yaml", &(head(0) + entries))]);
@@ -175,7 +175,7 @@ fn passwords(count: usize) -> impl Iterator<Item = Value> {
     (0..count).map(|index| secret(index, format!("password-of-{index}-alone")))
 }
 
-/// A line of `data` for each number below `count`, which the action has as its dot.
+/// Returns a template that gives a line of `data` for each number below `count`. `action` has the number as its dot.
 fn entry_for_each(count: usize, action: &str) -> String {
     format!("{{{{- range until {count} }}}}\n  key-{{{{ . }}}}: '{{{{ {action} }}}}'\n{{{{- end }}}}\n")
 }
@@ -210,7 +210,7 @@ fn failing_after_binary_secrets(kilobytes_each: usize) -> Command {
     render_in(secrets, r#"{{ $_ := lookup "v1" "Secret" "team" "" }}{{ fail "on purpose" }}"#)
 }
 
-/// The start of an object, up to its first entry of `data`.
+/// Returns the start of a ConfigMap, up to its first entry of `data`.
 fn head(name: usize) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: part-{name}\ndata:\n")
 }
@@ -236,7 +236,7 @@ fn with_long_block(count: usize) -> PathBuf {
     plain_folder(&[("long.hbs", &[&head(0), "{{#with Release}}\n", &lines, "{{/with}}\n"].concat())])
 }
 
-/// Every turn of the loop hands its entry to a partial.
+/// Builds a source with a loop that passes each entry of the values to a partial.
 fn with_values_in_partial(count: usize) -> PathBuf {
     let template = head(0) + "{{#each Values.services}}\n  {{> entry name=@key}}\n{{/each}}\n";
     let partial = "{{name}}: {{quote (dig 'replicas' 0 this)}}\n";

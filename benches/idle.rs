@@ -1,4 +1,4 @@
-//! What a sidecar costs while it follows one Application and nothing changes.
+//! This benchmark measures what a sidecar costs while it follows one Application and nothing changes.
 
 use std::thread::sleep;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! `generate` through a warm broker, against `helm template --dry-run=server`.
+//! These benchmarks compare `generate` through a warm broker with `helm template --dry-run=server`.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -61,7 +61,7 @@ pub fn long_list(report: &mut Report) {
     report.note("broker's peak memory", (peak_memory(broker), " MiB"), basis);
 }
 
-/// An Application of a new team, which has the ConfigMaps `input-0` and so on.
+/// Creates an Application for a new team, which has `count` ConfigMaps named `input-0` and so on.
 pub fn with_inputs(stage: &Stage, chart: &Path, count: usize) -> Staged {
     let team = stage.team();
     let path = format!("/api/v1/namespaces/{}/configmaps", team.tenant.namespace);
@@ -83,7 +83,7 @@ fn assert_same_output(generate: &mut Command, helm: &mut Command) {
     assert!(ours == helms, "the two render different objects");
 }
 
-/// The least that ten lookups, one after the other, can take.
+/// Times ten plain list requests in a row, which is the least that ten lookups can take.
 fn time_bare_lists(tenant: &Tenant) -> f64 {
     let start = Instant::now();
     for index in 0..10 {

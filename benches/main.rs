@@ -1,4 +1,4 @@
-//! The speed and memory targets, each measured beside its peer: `cargo bench [-- NAME...]`.
+//! `cargo bench [-- NAME...]` checks the speed and memory targets, each beside the tool that it is compared with.
 //!
 //! `docs/performance.md` has the method. The measured program runs as a process, on the rig of the cluster tests.
 

@@ -1,4 +1,4 @@
-//! Clocks and counters. Times are in milliseconds and sizes in MiB.
+//! This module measures processes. Times are in milliseconds and sizes in MiB.
 
 use std::collections::HashSet;
 use std::fs;
@@ -51,7 +51,7 @@ pub fn race<const N: usize>(rounds: usize, mut commands: [&mut Command; N]) -> [
     times
 }
 
-/// From the start of a command to its end. It must succeed.
+/// Times a command from its start to its end, and panics if it fails.
 pub fn time(command: &mut Command) -> f64 {
     try_time(command).unwrap_or_else(|error| panic!("{:?} failed: {error}", command.get_args()))
 }
@@ -67,7 +67,7 @@ pub fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1000.0
 }
 
-/// Read from `/proc` while the command runs, since the peak that `wait4` gives starts from the parent's size.
+/// Polls `/proc` while the command runs, since the peak that `wait4` reports starts from the parent's size.
 pub fn peak_memory_of(command: &mut Command) -> f64 {
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let mut peak = 0.0;
@@ -83,7 +83,7 @@ pub fn resident_memory(process: u32) -> f64 {
     memory(process, "VmRSS:").unwrap()
 }
 
-/// Without the pages of the program's file, which processes share and the kernel can take back.
+/// Returns resident memory without the pages of the program's file, which are shared and which the kernel can reclaim.
 pub fn own_memory(process: u32) -> f64 {
     memory(process, "RssAnon:").unwrap()
 }
@@ -98,14 +98,14 @@ fn memory(process: u32, field: &str) -> Option<f64> {
     Some(kibibytes.parse::<f64>().ok()? / 1024.0)
 }
 
-/// It includes the time of the children that the process has waited for.
+/// Returns the processor time of a process, including that of the children that it has waited for.
 pub fn processor_time(process: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
     let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
     user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() * MILLISECONDS_PER_TICK).sum()
 }
 
-/// How many TCP connections a process has to a port.
+/// Counts the TCP connections that a process has to a port.
 pub fn connections(process: u32, port: u16) -> usize {
     let descriptors = fs::read_dir(format!("/proc/{process}/fd")).unwrap();
     let open: HashSet<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();

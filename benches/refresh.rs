@@ -1,4 +1,4 @@
-//! A hard refresh in a real Argo CD, through the plugin and through Argo CD's own Helm.
+//! These benchmarks time a hard refresh in a real Argo CD, through the plugin and through Argo CD's own Helm.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -14,16 +14,16 @@ use crate::rig::{self, Application, Argo, Project, Repository};
 use crate::stage::Refreshes;
 
 const ROUNDS: usize = 15;
-/// The controller overlooks a request that comes right after its own write.
+/// Separates refreshes, because Argo CD's controller overlooks a request that comes right after its own write.
 const PAUSE: Duration = Duration::from_millis(300);
 const PATIENCE: Duration = Duration::from_secs(20);
-/// The folder of the chart that is rendered.
+/// Names the repository's folder that holds the chart to render.
 const CHART: &str = "timed";
 const ENDLESS_RENDERS: usize = 30;
 /// Five rounds end before the first endless renders run out of time.
 const ROUNDS_BESIDE_ENDLESS_RENDERS: usize = 5;
 
-/// These are what `manifests/large-repositories` and the installation itself set.
+/// `manifests/large-repositories` and the installation itself set these variables on the repo server.
 const SETTINGS_FOR_LARGE_REPOSITORIES: [(&str, &str); 3] = [
     ("ARGOCD_REPO_SERVER_PLUGIN_USE_MANIFEST_GENERATE_PATHS", "true"),
     ("ARGOCD_REPO_SERVER_PLUGIN_TAR_EXCLUSIONS", ".git"),
@@ -32,7 +32,7 @@ const SETTINGS_FOR_LARGE_REPOSITORIES: [(&str, &str); 3] = [
 
 pub fn run(report: &mut Report) {
     let argo = Argo::start();
-    // The rig has Go collect garbage less often, which flatters the repo server.
+    // The rig makes Go collect garbage less often, which flatters the repo server, so this restores the default.
     argo.repo_server.restart_with(&[("GOGC", "100")]);
     race(&argo, &with_small_chart(Repository::new(&[]))).check(report, "speed with a small chart", 1.9);
     match env::var_os("BENCH_LARGE_CHART") {
@@ -86,11 +86,11 @@ pub fn fairness(report: &mut Report) {
 }
 
 struct Race {
-    /// The median of the native time over ours.
+    /// Holds the median ratio of native Helm's time to the plugin's.
     speed: f64,
     ours: f64,
     native: f64,
-    /// The processor time for one refresh through the plugin.
+    /// Holds the runner's processor time for one refresh through the plugin.
     runner_time: f64,
     repo_server_time: f64,
 }
@@ -151,7 +151,7 @@ fn race(argo: &Argo, repository: &Repository) -> Race {
     }
 }
 
-/// A copy of the folder that `variable` names, or else this many made-up manifests of about 3 kB.
+/// Returns a copy of the folder that `variable` names, or else `files` generated manifests of about 3 kB each.
 fn repository(variable: &str, files: u64) -> Repository {
     if let Some(folder) = env::var_os(variable) {
         return with_copy(folder.as_ref(), "");
@@ -177,7 +177,7 @@ fn with_small_chart(repository: Repository) -> Repository {
     repository
 }
 
-/// A repository that has the files of `original` in its folder `place`. Links are left out.
+/// Creates a repository with the files of `original` in its folder `place`. Symbolic links are left out.
 fn with_copy(original: &Path, place: &str) -> Repository {
     let repository = Repository::new(&[]);
     let mut folders = vec![PathBuf::new()];

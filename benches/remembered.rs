@@ -1,4 +1,4 @@
-//! A chart with RSA keys that the plugin remembers, against `helm template`, which makes them each time.
+//! This benchmark compares a render that remembers its RSA keys with `helm template`, which generates them each time.
 
 use crate::measure::race;
 use crate::report::{Report, Target};

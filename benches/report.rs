@@ -1,4 +1,4 @@
-//! The table of figures, printed a row at a time.
+//! This module prints the table of figures, a row at a time.
 
 use std::fmt::Display;
 use std::process::ExitCode;
@@ -7,7 +7,7 @@ pub struct Report {
     misses: usize,
 }
 
-/// What a figure must show.
+/// A figure must stay within this bound.
 #[derive(Clone, Copy)]
 pub enum Target {
     AtLeast(f64),
@@ -22,13 +22,13 @@ impl Report {
         Self { misses: 0 }
     }
 
-    /// The load shows whether other work may have disturbed what follows.
+    /// Prints a heading with the machine's load, which shows whether other work may have disturbed the figures.
     pub fn section(&self, name: &str) {
         let load = std::fs::read_to_string("/proc/loadavg").unwrap();
         println!("\n{name} (load {})", load.split(' ').next().unwrap());
     }
 
-    /// `basis` is what the figure was worked out from, or what to compare it with.
+    /// Prints a figure and whether it meets its target. `basis` says what it comes from, or what to compare it with.
     pub fn check(&mut self, what: &str, (figure, unit): (f64, &str), target: Target, basis: impl Display) {
         let (holds, sign, bound) = match target {
             Target::AtLeast(bound) => (figure >= bound, ">=", bound),
@@ -40,7 +40,7 @@ impl Report {
         print_row(what, &format!("{}{unit}", rounded(figure)), &format!("{sign} {bound}{unit}"), verdict, basis);
     }
 
-    /// A figure that has no target.
+    /// Prints a figure that has no target.
     pub fn note(&self, what: &str, (figure, unit): (f64, &str), basis: impl Display) {
         print_row(what, &format!("{}{unit}", rounded(figure)), "", "", basis);
     }

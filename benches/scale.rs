@@ -1,4 +1,4 @@
-//! Many Applications, ten to a namespace: what they cost, and how soon a change is noticed.
+//! This benchmark measures what many Applications cost, at ten to a namespace, and how soon a change is noticed.
 //!
 //! There are 1,000 of them unless `SCALE_APPLICATIONS` gives another number.
 
@@ -18,7 +18,7 @@ const USUAL_RENDERS: usize = 200;
 /// Keeps the changes within the broker's default of ten refreshes a second.
 const BETWEEN_CHANGES: Duration = Duration::from_millis(100);
 const BETWEEN_RENDERS: Duration = Duration::from_millis(20);
-/// Two renders of one Application within a moment, on either side of a change, rightly cause a refresh.
+/// Renders rotate over this many Applications, since two quick renders of one around a change rightly cause a refresh.
 const RENDERED_IN_TURN: usize = 20;
 const CHURNING_READERS: usize = 50;
 const CHURNING_TIME: Duration = Duration::from_secs(40);
@@ -91,7 +91,7 @@ fn report_cost(report: &mut Report, stage: &Stage, few: &Cost, all: &Cost, memor
     report.check("broker's resident memory", (all.memory, " MiB"), Target::Under(memory_limit), basis);
     let port = stage.cluster.url().rsplit_once(':').unwrap().1.parse().unwrap();
     let open = connections(stage.sidecar.broker.id(), port) as f64;
-    // An API server allows 100 watches on a connection, so their number must grow with the Applications.
+    // An API server allows 100 watches on a connection, so the connections must grow with the Applications.
     let limit = 50.0 * (stage.metric("records") / APPLICATIONS as f64).max(1.0);
     report.check("its connections to the API server", (open, ""), Target::AtMost(limit), "");
     let basis = format!("{:.0} to {:.0} MiB", few.memory, all.memory);
@@ -106,7 +106,7 @@ fn report_cost(report: &mut Report, stage: &Stage, few: &Cost, all: &Cost, memor
     report.check("its API requests, at ten times the Applications", (growth, "x"), Target::AtMost(10.0), basis);
 }
 
-/// From just before the write until a watch shows the request on the Application.
+/// Measures the time from just before a write until a watch shows the refresh request on the Application.
 fn one_object_changes(report: &mut Report, stage: &Stage, applications: &mut [Staged]) {
     let refreshes = Refreshes::watch(&stage.cluster);
     let step = applications.len() / CHANGES;
@@ -159,7 +159,7 @@ fn an_unused_field_changes(report: &mut Report, stage: &Stage, platform: &Tenant
     }
 }
 
-/// Applications of one account count a list whose members keep changing, so their output stays the same.
+/// Counts the list requests while one account's Applications read a list that keeps changing, to no effect on output.
 fn a_list_churns(report: &mut Report, stage: &Stage) {
     let team = stage.team();
     let template = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}"},
@@ -185,7 +185,7 @@ fn a_list_churns(report: &mut Report, stage: &Stage) {
     report.check("lists while one that is read churns", (lists() - lists_before, ""), Target::AtMost(75.0), basis);
 }
 
-/// The requests that the API server has counted. Only the broker acts as a service account here.
+/// Returns how many requests the API server has had from service accounts. Only the broker uses one here.
 fn api_requests(stage: &Stage) -> f64 {
     stage.cluster.metric("apiserver_flowcontrol_dispatched_requests_total", &[r#"flow_schema="service-accounts""#])
 }

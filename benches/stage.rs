@@ -1,4 +1,4 @@
-//! An API server and a sidecar, with the benchmark in the place of Argo CD's controller and repo server.
+//! This module runs an API server and a sidecar. The benchmark stands in for Argo CD's controller and repo server.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -22,14 +22,14 @@ pub struct Stage {
     pub sidecar: Sidecar,
 }
 
-/// A tenant with a project of its own.
+/// A team is a tenant with a project of its own.
 #[derive(Clone)]
 pub struct Team {
     pub tenant: Tenant,
     project: String,
 }
 
-/// A stored Application that has been rendered.
+/// Describes an Application that has been stored and rendered.
 pub struct Staged {
     pub name: String,
     pub tenant: Tenant,
@@ -42,7 +42,7 @@ impl Stage {
         Self { sidecar: Sidecar::start(&cluster, SidecarOptions::default()), cluster }
     }
 
-    /// A team that may read the ConfigMaps in its namespace.
+    /// Creates a team that may read the ConfigMaps in its namespace.
     pub fn team(&self) -> Team {
         let tenant = self.cluster.tenant("team");
         tenant.may_read("configmaps");
@@ -76,7 +76,7 @@ impl Stage {
     }
 }
 
-/// A new chart with these further files.
+/// Creates a chart with a `Chart.yaml` and these files.
 pub fn chart(files: &[(&str, &str)]) -> PathBuf {
     let folder = rig::folder("chart");
     rig::write_files(&folder, &[("Chart.yaml", "{apiVersion: v2, name: measured, version: 1.0.0}")]);
@@ -85,7 +85,7 @@ pub fn chart(files: &[(&str, &str)]) -> PathBuf {
 }
 
 pub fn helm_template(chart: &Path, namespace: &str) -> Command {
-    // By its path, so that it starts as quickly as the plugin does.
+    // Helm is started by its full path, so that it starts as quickly as the plugin does.
     static HELM: LazyLock<String> =
         LazyLock::new(|| rig::run(rig::command("sh").args(["-c", "command -v helm"])).success());
     let mut helm = rig::command(HELM.trim());
@@ -134,12 +134,12 @@ impl Refreshes {
         self.annotate(application, Value::Null);
     }
 
-    /// When the Application is next seen with a request.
+    /// Returns when the Application is next seen with a refresh request.
     pub fn requested_at(&self, application: &str, patience: Duration) -> Option<Instant> {
         self.next(application, true, patience)
     }
 
-    /// When the Application is next seen with none.
+    /// Returns when the Application is next seen without a refresh request.
     pub fn finished_at(&self, application: &str, patience: Duration) -> Option<Instant> {
         self.next(application, false, patience)
     }
