@@ -23,7 +23,7 @@ metadata: {name: city}
 data: {name: '{{ fromSecret "default" "my-secret" "city" | b64dec }}'}
 "#;
 
-/// It has an Argo CD of its own, since it deploys every Namespace of the cluster.
+/// This test has an Argo CD of its own, since it deploys every Namespace of the cluster.
 #[test]
 fn namespaces_are_labelled_from_a_secret_by_every_form_of_application() {
     let argo = Argo::start();

@@ -11,7 +11,7 @@ fn doctor(cluster: &Cluster, arguments: &[&str]) -> Outcome {
     run(cluster.plugin().arg("doctor").args(arguments))
 }
 
-/// Waits until it ends with this status and has said all of these.
+/// Waits until `doctor` exits with `code` and prints all of `phrases`.
 #[track_caller]
 fn says(cluster: &Cluster, arguments: &[&str], code: i32, phrases: &[&str]) {
     eventually(&format!("doctor ends with {code} and says {phrases:?}"), || {

@@ -177,7 +177,7 @@ fn a_render_whose_time_runs_out_at_a_frozen_broker_counts_as_blocked() {
     assert_eq!(renders("failed"), 0.0);
 }
 
-/// Were a failed lookup taken for an empty one, `output` would be pruned. `constant` keeps the output from being
+/// If a failed lookup were taken for an empty one, `output` would be pruned. `constant` keeps the manifests from being
 /// empty, which Argo CD would refuse to sync.
 const FILES: [(&str, &str); 2] = [
     ("constant.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: constant}}"),
@@ -226,7 +226,7 @@ impl<'a> Deployed<'a> {
     #[track_caller]
     fn renders_live_data(&self) {
         self.tenant.put_config_map("input", &[("key", "second")]);
-        // One of the broker's own refreshes may swallow this one.
+        // One of the broker's own refreshes may swallow the test's request, so the test repeats it.
         eventually("the render succeeds", || {
             self.application.hard_refresh();
             self.application.errors().is_empty()
@@ -240,7 +240,7 @@ impl<'a> Deployed<'a> {
         assert_eq!(self.tenant.get("ConfigMap", "output")["metadata"]["uid"], self.output_uid);
     }
 
-    /// The API server remembers a good token for some seconds.
+    /// Applies `change` and waits until an earlier token is refused, since the API server caches a good one briefly.
     fn after_its_tokens_are_refused(&self, change: impl FnOnce()) {
         let account = self.tenant.cluster.as_account(&self.tenant.namespace, "argocd-templating");
         let use_token = || account.request(Method::GET, "/api", &Value::Null);

@@ -1,4 +1,4 @@
-//! The manifests, applied as docs/install.md says. Small stand-ins take the place of Argo CD's own files.
+//! These tests apply the manifests as docs/install.md says. Small stand-ins take the place of Argo CD's own files.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -119,7 +119,7 @@ fn the_first_run_deploys_and_follows_its_secret() {
     eventually_equal(["guestbook-porto"], || names().collect::<Vec<_>>());
 }
 
-/// It has a cluster of its own, which `manifests/base` has never been applied to.
+/// This test has a cluster of its own, to which `manifests/base` has never been applied.
 #[test]
 fn the_broker_works_with_rights_by_namespace_and_under_the_admission_policy() {
     let argo = Argo::without_plugin(Cluster::start());
@@ -182,7 +182,7 @@ fn the_dashboard_and_the_alerts_ask_only_for_metrics_that_the_broker_has() {
         let is_match = |line: &str| {
             line.split(['{', ' ']).next() == Some(&found[2]) && labels.iter().all(|label| line.contains(label))
         };
-        // This one has a series only while a source remembers a certificate, which the tests of `remember` check.
+        // This gauge has a series only while a source remembers a certificate, which the tests of `remember` check.
         let is_optional = &found[2] == "argocd_templating_certificate_expiry_timestamp_seconds";
         assert!(is_optional || metrics.lines().any(is_match), "{} is not among:\n{metrics}", &found[0]);
         asked.insert(found[2].to_owned());

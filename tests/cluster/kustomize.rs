@@ -1,4 +1,4 @@
-//! Kustomize trees through the real `kustomize`, which also says what they should give.
+//! These tests render Kustomize trees through the real `kustomize`, which also provides the expected output.
 
 mod confinement;
 mod equality;
@@ -30,7 +30,7 @@ const SECRET_VALUE: &str = "s3cr3t-marker";
 
 const CONFIG_MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: plain}, data: {a: b}}";
 
-/// A chart in `charts/probe` that shows all that it is given.
+/// This chart, in `charts/probe`, prints all that it is given.
 const CHART: Files = &[
     ("charts/probe/Chart.yaml", "{apiVersion: v2, name: probe, version: 1.0.0}"),
     ("charts/probe/values.yaml", "size: 1000000\nnested: {a: chart, b: chart}\nlist: [1, 2]\nswitch: on\n"),
@@ -62,7 +62,7 @@ metadata:
     ),
 ];
 
-/// A work tree with `CHART` and these files, in a folder of its own.
+/// Creates a work tree with `CHART` and these files, in a folder of its own.
 fn repository(files: Files) -> PathBuf {
     let root = folder("kustomize").join("repository");
     write_files(&root, &[(".git/HEAD", ""), ("../state.yaml", STATE)]);
@@ -71,7 +71,7 @@ fn repository(files: Files) -> PathBuf {
     root
 }
 
-/// Renders a folder of a repository against `STATE`.
+/// Returns a command that renders a folder of a repository against `STATE`.
 fn render(root: &Path, source: &str) -> Command {
     let mut render = plugin();
     render.arg("render").arg(root.join(source)).args(["--name", "app", "--namespace", "shop", "--state"]);

@@ -1,4 +1,4 @@
-//! Lookups against a real API server, through `render`.
+//! These tests make lookups against a real API server, through `render`.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::rig::{Cluster, Grant, Outcome, Tenant, documents, eventually, folder, run, unique, write_files};
 
-/// A chart that prints each expression's value as JSON.
+/// Creates a chart that prints each expression's value as JSON.
 pub fn chart(expressions: &[impl AsRef<str>]) -> PathBuf {
     let lines = expressions.iter().map(|expression| format!("- {{{{ {} | toJson }}}}\n", expression.as_ref()));
     let template =
@@ -66,7 +66,7 @@ fn lookups_give_what_helms_give() {
     tenant.apply(json!({"apiVersion": custom, "kind": "Pool", "metadata": {"name": "blue"}, "size": 3, "load": 0.5}));
     tenant.put_config_map("site", &[("text", "<é> \"quoted\"\n")]);
     tenant.put_secret("db", &[("password", "hunter2")]);
-    // A list's version is the whole cluster's, which other tests move on.
+    // A list's resource version is the whole cluster's, which other tests advance, so the metadata is left out.
     let list = |arguments: &str| format!("omit (lookup {arguments}) \"metadata\"");
     assert_equal_to_helm(
         &tenant,
@@ -229,7 +229,7 @@ fn a_state_file_answers_as_its_cluster_does() {
     assert_eq!(from_file[0].len(), 2);
 }
 
-/// Tunnels every connection to `target`, whatever it asks for. Gives its port, and the head of each request.
+/// Starts a proxy that tunnels every connection to `target`. Returns its port, and the head of each request.
 fn proxy_to(target: String) -> (u16, mpsc::Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();

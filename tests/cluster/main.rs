@@ -1,4 +1,4 @@
-//! Tests against a real API server and a real Argo CD: `cargo test --test cluster`. `rig` starts both.
+//! These tests use a real API server and Argo CD, which `rig` starts. Run them with `cargo test --test cluster`.
 
 pub mod rig;
 

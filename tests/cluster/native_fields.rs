@@ -33,7 +33,7 @@ fn config_map(name: &str) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\ndata:\n  text: |\n    {{{{ theirs }}}}")
 }
 
-/// What Argo CD makes of some sources, without the annotation that has the Application's name.
+/// Returns what Argo CD renders for `sources`, without the tracking annotation, which has the Application's name.
 fn manifests(argo: &Argo, tenant: &Tenant, repository: &Repository, sources: Value) -> Vec<Value> {
     let application = argo.application(tenant, repository).manual();
     let application = application.with("spec/source", Value::Null).with("spec/sources", sources).create();
@@ -56,7 +56,7 @@ fn with_plugin(repository: &Repository, path: &str, parameters: Value) -> Value 
     json!([{"repoURL": repository.url(), "path": path, "plugin": {"name": PLUGIN, "parameters": parameters}}])
 }
 
-/// Each case is a path, the value of the field, and the number of objects.
+/// Asserts that the parameter renders as the native field does. A case is a path, a value and the number of objects.
 fn assert_field_is_native(field: &str, repository: &Repository, cases: &[(&str, Value, usize)]) {
     let argo = Argo::shared();
     let tenant = argo.cluster.tenant(field);

@@ -1,4 +1,4 @@
-//! A destination namespace that does not exist yet, and `manifests/tenants`, which gives it an account.
+//! These tests cover a destination namespace that does not exist yet, and `manifests/tenants`, which adds its account.
 
 use std::fs;
 
@@ -70,7 +70,7 @@ fn nothing_is_drawn_twice_while_the_account_is_yet_to_come() {
     let password = tenant.secret("database", "password");
     assert!(password.is_string());
 
-    // A render in this gap must fail, for it cannot see the Secret.
+    // A render must fail while the namespace has no account, because it cannot see the Secret.
     application.hard_refresh();
     application.wait_for_error("create serviceaccount");
     assert_eq!(tenant.secret("database", "password"), password);
@@ -132,7 +132,7 @@ fn in_new_namespace<'a>(argo: &'a Argo, tenant: &Tenant, template: &str) -> Appl
     argo.application(tenant, &repository).with("spec/syncPolicy/syncOptions", json!(["CreateNamespace=true"]))
 }
 
-/// Commits the folder, names that repository in it, and applies it, as the docs say.
+/// Commits `manifests/tenants` to a repository, names that repository in it, and applies it, as the docs say.
 fn install_tenants(argo: &Argo) -> crate::rig::Application<'_> {
     let repository = Repository::new(&[]);
     let copy = repository.path().join("manifests/tenants");

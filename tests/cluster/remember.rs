@@ -1,4 +1,4 @@
-//! The parameter `remember`, under prune and self-heal.
+//! These tests run the parameter `remember` under prune and self-heal.
 
 use std::sync::Arc;
 
@@ -122,7 +122,7 @@ fn a_short_lived_certificate_is_renewed_after_a_restart_and_still_makes_a_handsh
     let argo = Argo::exclusive();
     let tenant = argo.cluster.tenant("renewed");
     tenant.may_read("secrets");
-    // Go counts a lifetime in 64 bits of nanoseconds, and so do we. That wraps round, so some days last 36 seconds.
+    // Like Go, the plugin counts a lifetime in 64 bits of nanoseconds. That wraps, so some count of days gives 36 s.
     let seconds = |days: i64| days.wrapping_mul(86_400_000_000_000) / 1_000_000_000;
     let days =
         (1..).map(|turns: i128| ((turns << 64) / 86_400_000_000_000 + 1) as i64).find(|days| seconds(*days) == 36);

@@ -1,4 +1,4 @@
-//! What the manifests let the broker do, and what they do not.
+//! These tests check what the manifests let the broker do, and what they forbid.
 
 use http::Method;
 use serde_json::{Value, json};

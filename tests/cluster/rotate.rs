@@ -1,4 +1,4 @@
-//! `rotate`, under prune and self-heal. `ROTATIONS=20` repeats each kind of rotation that often.
+//! These tests run `rotate` under prune and self-heal. `ROTATIONS=20` repeats each kind of rotation 20 times.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,7 +13,7 @@ use crate::rig::{
 
 const CHART: (&str, &str) = ("Chart.yaml", "{apiVersion: v2, name: database, version: 1.0.0}");
 
-/// Each chart sets `$password` and `$token`, and this makes the objects from them.
+/// Each chart sets `$password` and `$token`, and this template renders the Secret from them.
 const OBJECTS: &str = r#"
 apiVersion: v1
 kind: Secret
@@ -30,7 +30,7 @@ const CHECKSUM: &str =
     "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: output}, data: {sum: x{{ sha256sum $password }}}}\n";
 
 const DRAW: &str = "{{- $password := randAlphaNum 24 }}{{- $token := randAlphaNum 32 }}";
-/// Like Bitnami's charts, it fails if the Secret exists and lacks a key.
+/// Like Bitnami's charts, this template fails if the Secret exists and lacks a key.
 const LOOK_UP: &str = r#"
 {{- with lookup "v1" "Secret" .Release.Namespace "database" }}
 {{- $password = required "the Secret has no password" .data.password | b64dec }}
@@ -207,7 +207,7 @@ impl<'a> Deployed<'a> {
         }
     }
 
-    /// Asserts that exactly these keys change, with all that is made from them, and that no value is given away.
+    /// Rotates, and asserts that exactly `keys` change, with all that derives from them, and that no value leaks.
     #[track_caller]
     fn rotates(&self, flags: &[&str], keys: &[&str]) -> BTreeMap<String, String> {
         let before = self.data();
@@ -225,7 +225,7 @@ impl<'a> Deployed<'a> {
         }
 
         let mut annotations = self.tenant.get("Secret", "database")["metadata"]["annotations"].take();
-        // Argo CD copies each manifest into this one.
+        // Argo CD copies each manifest into this annotation.
         annotations["kubectl.kubernetes.io/last-applied-configuration"].take();
         let public = format!("{said}{annotations}{}", self.application.get());
         for value in [&after["password"], &after["token"]] {
@@ -238,7 +238,7 @@ impl<'a> Deployed<'a> {
         run(self.argo.cluster.plugin().args(["rotate", &self.application.name, "database"]).args(flags))
     }
 
-    /// The Secret's own keys, decoded.
+    /// Returns the Secret's decoded data, without the mark that `rotate` leaves.
     fn data(&self) -> BTreeMap<String, String> {
         let data =
             eventually("the Secret exists", || self.tenant.get("Secret", "database")["data"].as_object().cloned());
@@ -270,7 +270,7 @@ fn version_file(number: &str) -> String {
     format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: version}}, data: {{number: '{number}'}}}}")
 }
 
-/// The child is deployed by a self-healing Application, which restores whatever is changed in its spec.
+/// Deploys `child` through a self-healing parent, which reverts any change to its spec. Returns the parent first.
 fn under_parent<'a>(
     argo: &'a Argo,
     tenant: &Tenant,

@@ -1,4 +1,4 @@
-//! The runner under the real repo server, and with a broker that records its outcomes.
+//! These tests put the runner under the real repo server, with a broker that records its outcomes.
 
 use std::fs;
 use std::os::unix::net::UnixStream;
@@ -13,7 +13,7 @@ use crate::rig::{
 const ENDLESS: &str = "{{ range 99999999999 }}{{ end }}";
 const CONSTANT: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: output}, data: {key: '{{ add 1 2 }}'}}";
 
-/// YAML that the runner must turn into the same JSON as Argo CD's own parser does.
+/// The runner must turn this YAML into the same JSON as Argo CD's own parser does.
 const AWKWARD: &str = r#"
 apiVersion: v1
 kind: ConfigMap
@@ -95,7 +95,7 @@ fn a_render_that_runs_out_of_its_own_time_after_a_lookup_has_failed() {
 #[test]
 fn endless_renders_of_one_project_leave_argo_cds_workers_to_the_others() {
     let argo = Argo::exclusive();
-    // The shared one has counted the failed renders of earlier tests.
+    // The shared sidecar has counted the failed renders of earlier tests.
     let sidecar = argo.replace_sidecar(SidecarOptions::default());
     let greedy = argo.cluster.tenant("greedy");
     let project = Project::of(&greedy).create();

@@ -1,4 +1,4 @@
-//! `render --explain` and `--save-state` against a real API server.
+//! These tests run `render --explain` and `--save-state` against a real API server.
 
 use serde_json::json;
 

@@ -8,7 +8,7 @@ fn output(greeting: &str) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: output\ndata:\n  greeting: {greeting}\n")
 }
 
-/// The source is to copy the key `greeting` from the Secret `input` to the ConfigMap `output`.
+/// Asserts that the source keeps copying the key `greeting` from the Secret `input` to the ConfigMap `output`.
 fn assert_follows(name: &str, files: &[(&str, &str)], values_from: Option<&str>) {
     let argo = Argo::shared();
     let tenant = argo.cluster.tenant(name);

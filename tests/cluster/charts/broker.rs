@@ -1,4 +1,4 @@
-//! Downloads by the broker, for projects.
+//! The broker downloads charts on behalf of projects.
 
 use std::process::Command;
 use std::{env, fs, thread};

@@ -1,4 +1,4 @@
-//! Servers with quirks, from which Helm downloads too.
+//! These servers have quirks, but Helm downloads from them, so the plugin must too.
 
 use std::fs;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ fn client() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().build().unwrap()
 }
 
-/// Stands in front of a registry, and passes on each request for which `intercept` has no answer of its own.
+/// Starts a proxy to a registry and returns its URL. It forwards each request that `intercept` does not answer.
 fn in_front_of(
     registry: &Registry,
     intercept: impl Fn(&Uri, &HeaderMap) -> Option<Response> + Clone + Send + Sync + 'static,

@@ -1,4 +1,4 @@
-//! Dependencies that are not vendored, from real chart repositories and a real registry.
+//! Dependencies that are not vendored are downloaded from real chart repositories and a real registry.
 
 mod broker;
 mod like_helm;
@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::rig::{command, folder, plugin, run, write_files};
 
-/// A chart that needs `web`.
+/// Creates a chart that depends on `web`.
 fn parent(repository: &str, version: &str) -> PathBuf {
     let source = folder("parent");
     let dependency = json!({"name": "web", "version": version, "repository": repository});
@@ -23,7 +23,7 @@ fn parent(repository: &str, version: &str) -> PathBuf {
     source
 }
 
-/// Someone with a home folder of their own.
+/// A user has a home folder of their own, and so their own logins and cache.
 struct User {
     home: PathBuf,
 }
@@ -43,7 +43,7 @@ impl User {
         render
     }
 
-    /// Renders `web` through the parameter `chart`.
+    /// Returns a command that renders `web` through the parameter `chart`.
     fn render_as_source(&self, source: &std::path::Path, repository: &str, version: &str) -> Command {
         let chart = json!({"repoURL": repository, "name": "web", "version": version});
         let mut render = plugin();
@@ -52,7 +52,7 @@ impl User {
     }
 }
 
-/// The version of `web` that was rendered.
+/// Runs a command, and returns the version of `web` that it rendered.
 #[track_caller]
 fn rendered(command: &mut Command) -> String {
     run(command).objects()[0]["data"]["version"].as_str().unwrap().to_owned()

@@ -1,4 +1,4 @@
-//! `render` and OCI registries.
+//! `render` downloads charts from OCI registries.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -60,7 +60,7 @@ fn a_private_registry_takes_the_login_that_helm_or_a_helper_has() {
     assert_eq!(rendered(user.render(&registry.url, "1.0.0").env("PATH", &user.home)), "1.0.0");
 }
 
-/// A registry that lets anyone ask for `/v2/`, as those do that also have public charts.
+/// Starts a private registry that lets anyone ask for `/v2/`, as registries do that also have public charts.
 fn partly_public() -> (WebServer, String) {
     let files = folder("registry");
     let archive = fs::read(repository(&["1.0.0"]).join("web-1.0.0.tgz")).unwrap();

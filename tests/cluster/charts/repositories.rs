@@ -1,4 +1,4 @@
-//! `render` and chart repositories.
+//! `render` downloads charts from chart repositories.
 
 use std::fs;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! A broker that uses Argo CD's own repository Secrets and certificates.
+//! The broker can download with Argo CD's own repository Secrets and certificates.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -39,7 +39,7 @@ impl Installation<'_> {
         generate
     }
 
-    /// The broker hears of a Secret a moment after it is written.
+    /// Waits until a render succeeds or fails as expected, since the broker sees a Secret a moment after it is written.
     #[track_caller]
     fn comes_to(&self, succeeds: bool, project: &str, source: &Path) {
         eventually(&format!("{} has success {succeeds}", source.display()), || {
@@ -49,7 +49,7 @@ impl Installation<'_> {
         });
     }
 
-    /// It permits the Application's own repository and no other.
+    /// Creates a project that permits the Application's own repository and no remote one.
     fn narrow_project(&self) -> String {
         Project::of(&self.tenant).with("sourceRepos", json!(["file://**"])).create()
     }
@@ -119,7 +119,7 @@ fn overlay(base: &str) -> PathBuf {
     source
 }
 
-/// Stands in for GitHub's API, and gives a password for a claim that this key has signed.
+/// Stands in for GitHub's API, and answers a JWT that `key` has signed with a token.
 fn github(key: &str) -> String {
     let key = RsaKeyPair::from_der(pem::parse(key).unwrap().contents()).unwrap();
     let public = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key.public_key().as_ref().to_vec());
@@ -133,7 +133,7 @@ fn github(key: &str) -> String {
     serve(router.route("/app/installations/42/access_tokens", post(grant)))
 }
 
-/// One test, because each would need the shared Argo CD to itself.
+/// The three cases share one test, because each would need the shared Argo CD to itself.
 #[test]
 fn a_project_downloads_with_the_credentials_that_argo_cd_would_give_it() {
     let argo = Argo::exclusive();

@@ -1,4 +1,4 @@
-//! What the downloads are tried on: charts that Helm packaged, a web server that keeps a log, and Docker's registry.
+//! The download tests use these charts that Helm packaged, a web server that keeps a log, and Docker's registry.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,10 +14,10 @@ use tokio::net::TcpListener;
 
 use crate::rig::{Process, block_on, command, folder, free_port, plugin, run, write_files};
 
-/// `bob:hunter2`, as in a header and in Docker's files.
+/// Encodes `bob:hunter2` in base64, as a header and Docker's files have it.
 pub const BOB: &str = "Ym9iOmh1bnRlcjI=";
 
-/// A folder with the chart `web` in each version, and its index. The chart makes a ConfigMap that has its version.
+/// Creates a folder with an index and the chart `web` in each version. The chart renders its version into a ConfigMap.
 pub fn repository(versions: &[&str]) -> PathBuf {
     let source = folder("web");
     let packaged = folder("repository");
@@ -38,7 +38,7 @@ pub fn index(repository: &Path, url: &str) {
     run(command("helm").args(["repo", "index", "--url", url]).arg(repository)).success();
 }
 
-/// What one of our own templates gives for an expression. Other programs then have to accept it.
+/// Renders a template with the plugin and returns the text, so that tests can check that other programs accept it.
 pub fn evaluate(template: &str) -> String {
     let source = folder("template");
     let carrier = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {text: {{ include `a` . | toJson }} }}";
@@ -46,7 +46,7 @@ pub fn evaluate(template: &str) -> String {
     run(plugin().args(["render", "--offline"]).arg(source)).objects()[0]["data"]["text"].as_str().unwrap().to_owned()
 }
 
-/// A folder with `ca.pem`, and with `cert.pem` and `key.pem` for 127.0.0.1.
+/// Creates a folder with `ca.pem`, and with `cert.pem` and `key.pem` for 127.0.0.1.
 pub fn certificates() -> PathBuf {
     let pems = evaluate(
         "{{ $ca := genCA `root` 1 }}{{ $own := genSignedCert `own` (list `127.0.0.1`) nil 1 $ca }}\
@@ -59,11 +59,11 @@ pub fn certificates() -> PathBuf {
 
 pub enum Behaviour {
     Public,
-    /// Public, and takes half a second for each answer.
+    /// Answers anyone, but takes half a second for each answer.
     Slow,
-    /// Only for Bob, but for the root of a registry.
+    /// Answers only Bob, except at a registry's root, `/v2/`.
     Private,
-    /// Only for Bob, whom it sends to this URL for archives.
+    /// Answers only Bob, and redirects requests for archives to this URL.
     Redirecting(String),
 }
 
@@ -91,7 +91,7 @@ impl WebServer {
         Self { url: serve(axum::Router::new().fallback(handle)), log }
     }
 
-    /// The paths asked for since the last call, each after `bob` if his password came with it.
+    /// Returns the paths requested since the last call, each prefixed with `bob` if his password came with it.
     pub fn requests(&self) -> Vec<String> {
         std::mem::take(&mut self.log.lock().unwrap())
     }
@@ -124,7 +124,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// Helm pushes the versions of `web` to an open registry, which then starts again with `settings`.
+    /// Has Helm push the versions of `web` to an open registry, and then restarts the registry with `settings`.
     pub fn start(versions: &[&str], settings: &[(&str, &str)]) -> Self {
         let storage = folder("registry");
         let port = free_port();
@@ -150,7 +150,7 @@ impl Registry {
         Self { process: serve(settings), host, url, storage }
     }
 
-    /// Only for Bob. That it lets him in also shows that Go's bcrypt accepts what `htpasswd` makes.
+    /// Starts a registry that admits only Bob. His login also shows that Go's bcrypt accepts what `htpasswd` makes.
     pub fn private(versions: &[&str]) -> Self {
         let file = folder("passwords").join("htpasswd");
         fs::write(&file, evaluate("{{ htpasswd `bob` `hunter2` }}")).unwrap();

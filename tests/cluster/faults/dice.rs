@@ -1,4 +1,4 @@
-//! Seeded choices.
+//! This module makes random choices from a seed, so that a run can be repeated.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ impl Dice {
         Self(ChaCha8Rng::seed_from_u64(seed))
     }
 
-    /// Dice for another thread, whose pace then has no bearing on these.
+    /// Returns separate dice for another thread, so that its timing does not affect this thread's choices.
     pub fn another(&mut self) -> Self {
         Self::new(self.0.next_u64())
     }

@@ -1,4 +1,4 @@
-//! What the plugin holds when it has nothing to do.
+//! This module measures what the plugin holds while it is idle, in order to find leaks.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -12,7 +12,7 @@ use crate::rig::{Process, Sidecar, eventually, eventually_within};
 const PATIENCE: Duration = Duration::from_secs(300);
 /// Watches that were opened again may be spread over more connections.
 const SPARE_DESCRIPTORS: usize = 2;
-/// For pages that are only partly free, and for the Events of the last minutes, which are kept to count repeats.
+/// Allows for pages that are only partly free, and for recent Events, which the broker keeps to count repeats.
 const SPARE_KIBIBYTES: usize = 2 << 10;
 /// Both containers give freed memory back within this time.
 const TRIMMING_TIME: Duration = Duration::from_secs(11);
@@ -27,7 +27,7 @@ pub struct Footprint {
 #[derive(Debug, PartialEq)]
 struct Counts {
     stored_records: usize,
-    /// Of the survivor and of the victim.
+    /// Each pair has the survivor's count, and then the victim's.
     held_records: [usize; 2],
     watches: [usize; 2],
     failing_watches: usize,
@@ -82,7 +82,7 @@ impl Footprint {
     }
 }
 
-/// The Applications of one tenant share a watch for each query.
+/// Counts the watches to expect. The Applications of one tenant share a watch for each query.
 fn distinct_reads(installation: &Installation) -> usize {
     let mut reads = BTreeSet::new();
     for record in installation.argo.cluster.list("Render", "argocd") {
@@ -93,7 +93,7 @@ fn distinct_reads(installation: &Installation) -> usize {
     reads.len()
 }
 
-/// Footprints can be compared only if the same replica holds the same records.
+/// Moves all records to the survivor, since footprints compare only if the same replica holds the same records.
 fn gather_on_survivor(installation: &Installation, workload: &Workload) {
     installation.argo.route_to(&installation.survivor.sidecar);
     workload.applications.iter().for_each(|(_, application)| application.hard_refresh());

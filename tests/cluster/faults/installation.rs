@@ -1,4 +1,4 @@
-//! Argo CD with two replicas of the plugin, and what can go wrong with them.
+//! This module runs Argo CD with two replicas of the plugin, and injects faults into them.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const LONGEST_FAULT: Duration = Duration::from_secs(4);
 pub enum Fault {
     KillBroker,
     KillRunner,
-    /// Its successor has another name and an empty disk.
+    /// Replaces a replica with one that has another name and an empty disk.
     ReplaceReplica,
     RestartApiServer,
     CutConnections,
@@ -41,7 +41,7 @@ impl Fault {
 
 pub struct Installation<'a> {
     pub argo: &'a Argo,
-    /// Suffers every fault but death, so that whatever it leaks adds up.
+    /// This replica is never killed but suffers every other fault, so that whatever it leaks adds up.
     pub survivor: Replica,
     pub victim: Replica,
 }

@@ -65,7 +65,7 @@ fn applications_end_current_and_whole_and_nothing_leaks() {
 fn while_data_changes(workload: &Workload, mut dice: Dice, work: impl FnOnce()) {
     let inputs = workload.inputs();
     scope(|threads| {
-        // Dropped when the work ends, also by a panic.
+        // The sender is dropped when the work ends or panics, which stops the thread.
         let (_working, ended) = channel::<()>();
         threads.spawn(move || {
             for turn in 1.. {

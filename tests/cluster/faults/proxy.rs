@@ -1,4 +1,4 @@
-//! An HTTP/2 proxy between a broker and the API server, which can cut its connections or answer 429.
+//! This HTTP/2 proxy stands between a broker and the API server, and can cut connections or answer 429.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ use tower::BoxError;
 use crate::rig::{Cluster, block_on};
 
 pub struct Proxy {
-    /// The repo server's credentials, with the proxy as their server.
+    /// This kubeconfig has the repo server's credentials, and names the proxy as its server.
     pub kubeconfig: PathBuf,
     mode: watch::Sender<Mode>,
     task: AbortHandle,

@@ -1,4 +1,4 @@
-//! The Applications, the data that they read, and what they must show for it.
+//! This module creates the Applications and the data that they read, and checks what they deploy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -9,10 +9,10 @@ use super::dice::Dice;
 use crate::rig::{Application, Argo, Repository, Tenant, eventually_within, unique, write_files};
 
 const APPLICATIONS_PER_TENANT: usize = 5;
-/// The longest back-off of the broker, then a period of Argo CD's controller, and some to spare.
+/// Covers the broker's longest back-off and one period of Argo CD's controller, with some time to spare.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// A lookup that wrongly came back empty would have Argo CD prune this.
+/// A lookup that wrongly came back empty would make Argo CD prune this ConfigMap.
 const OUTPUT: &str = r#"
 {{- $own := lookup "v1" "ConfigMap" .Release.Namespace .Release.Name }}
 {{- $common := lookup "v1" "ConfigMap" .Release.Namespace "common" }}
@@ -55,7 +55,7 @@ data:
   password: {{ $existing | dig "data" "password" (randAlphaNum 24 | b64enc) }}
 "#;
 
-/// This looks nothing up, so only `remember` keeps its values.
+/// This template looks nothing up, so only `remember` keeps its values.
 const REMEMBERED: &str = r#"
 {{- $password := randAlphaNum 24 }}
 {{- $authority := genCA "authority" 365 }}
@@ -74,7 +74,7 @@ const COMMITTED: &str =
     "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}-commit}, data: {a: NUMBER}}";
 const CHART: &str = "{apiVersion: v2, name: workload, version: 1.0.0}";
 
-/// Each source's folder, and the template of its Secret. Applications take them in turn.
+/// Pairs each source's folder with the template of its Secret. Applications take the sources in turn.
 const SOURCES: [(&str, &str); 5] = [
     ("plain", ""),
     ("kept", KEPT_PASSWORD),
@@ -89,7 +89,7 @@ pub struct Workload<'a> {
     repository: Repository,
 }
 
-/// The UID of each object in the tenants' namespaces, and the data of each Secret.
+/// Records the UID of each ConfigMap and Secret in the tenants' namespaces, and the data of each Secret.
 #[derive(Debug, PartialEq)]
 pub struct Possessions {
     lasting: BTreeMap<String, [Value; 2]>,
@@ -97,7 +97,7 @@ pub struct Possessions {
     hooks: BTreeMap<String, Value>,
 }
 
-/// A ConfigMap that Applications read.
+/// Names a ConfigMap that Applications read.
 pub struct Input {
     tenant: Tenant,
     name: String,
@@ -113,7 +113,7 @@ impl<'a> Workload<'a> {
         commit(&repository);
         let tenants: Vec<_> = (0..count.div_ceil(APPLICATIONS_PER_TENANT)).map(|_| new_tenant(argo)).collect();
         // Argo CD does not come back to a revision whose sync has used up its retries. With no limit, though, it would
-        // retry a superseded revision for the hour in which it has an error cached for that one.
+        // retry a superseded revision for the hour in which it has that revision's error cached.
         let retry = json!({"limit": 120, "backoff": {"duration": "1s", "factor": 1, "maxDuration": "1s"}});
         let application = |index: usize| {
             let tenant = &tenants[index / APPLICATIONS_PER_TENANT];
@@ -132,7 +132,7 @@ impl<'a> Workload<'a> {
         Self { applications: (0..count).map(application).collect(), tenants, repository }
     }
 
-    /// Commits to every source, and tells one Application of it as a webhook would. The others find it in their time.
+    /// Commits to every source, and notifies one Application as a webhook would. The others find the commit later.
     pub fn commit(&self, dice: &mut Dice) {
         commit(&self.repository);
         let (tenant, application) = dice.pick(&self.applications);
@@ -147,7 +147,7 @@ impl<'a> Workload<'a> {
         own.chain(common).map(|(tenant, name)| Input { tenant: tenant.clone(), name: name.to_owned() }).collect()
     }
 
-    /// Only reads: the plugin and Argo CD must get there unaided.
+    /// Waits until every Application is synced with the current data. It asks for no refresh, so nothing is helped.
     pub fn wait_until_current(&self) {
         for (tenant, application) in &self.applications {
             let name = &application.name;
@@ -180,7 +180,7 @@ impl<'a> Workload<'a> {
         all
     }
 
-    /// Every source but the first has a password.
+    /// Returns how many passwords to expect. Every source but the first has one.
     pub fn passwords(&self) -> usize {
         self.applications.len() - self.applications.len().div_ceil(SOURCES.len())
     }
@@ -192,7 +192,7 @@ impl Possessions {
         all_data.filter(|data| data["password"].is_string()).count()
     }
 
-    /// The objects that have gone or come, or have another UID or other data. A hook may be absent.
+    /// Returns the objects that have gone or appeared, or have another UID or other data. A hook may be absent.
     pub fn changes_since<'a>(&'a self, before: &'a Self) -> BTreeSet<&'a String> {
         let names = self.lasting.keys().chain(before.lasting.keys());
         let lasting = names.filter(|name| self.lasting.get(*name) != before.lasting.get(*name));
@@ -217,7 +217,7 @@ fn new_tenant(argo: &Argo) -> Tenant {
 }
 
 impl Input {
-    /// Does nothing while the API server is down.
+    /// Gives the ConfigMap a new value, or does nothing while the API server is down.
     pub fn change(&self) {
         let patch = json!({"data": {"value": unique("value")}});
         self.tenant.cluster.try_patch("ConfigMap", &self.tenant.namespace, &self.name, patch).ok();

@@ -1,4 +1,4 @@
-//! The ways in which Argo CD comes to use manifests from its cache, with no render.
+//! These tests cover the ways in which Argo CD uses manifests from its cache, with no render.
 
 use serde_json::json;
 
@@ -117,7 +117,7 @@ fn a_source_that_reads_nothing_is_never_refreshed() {
     application.patch(json!({"spec": {"project": Project::of(&tenant).create()}}));
     application.refresh();
     expect_output(&tenant, "plain");
-    // One watch brings all Applications in order, so the broker has seen the revert once it has seen this one.
+    // One watch delivers all Applications in order, so the broker has seen the revert once it has seen the witness.
     let witness = argo.application(&argo.cluster.tenant("witness"), &repository).create();
     settle(&argo, &witness);
     expect_no_refresh(&application, 0);

@@ -1,4 +1,4 @@
-//! Which changes in the cluster reach an Application.
+//! These tests check which changes in the cluster reach an Application.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Two API servers under one Argo CD.
+//! These tests run two API servers under one Argo CD.
 
 use std::fs;
 use std::process::Stdio;
@@ -13,7 +13,7 @@ use crate::rig::{
     run, unique, write_files,
 };
 
-/// A hub and a spoke, each with a tenant of the same name whose input says where it is.
+/// Runs a hub and a spoke. Each has a tenant of the same name, whose ConfigMap `input` names its cluster.
 struct Fleet {
     name: String,
     spoke: Cluster,
@@ -38,7 +38,7 @@ impl Fleet {
         Self { name, spoke, on_hub, on_spoke, argo }
     }
 
-    /// Gives the broker a kubeconfig that may only mint.
+    /// Restarts the sidecar with an empty `--clusters-dir`. The closure adds a kubeconfig that may only mint tokens.
     fn mount_kubeconfig(&self, flags: &[&str]) -> (Arc<Sidecar>, impl Fn()) {
         let clusters = folder("clusters");
         let flag = format!("--clusters-dir={}", clusters.display());

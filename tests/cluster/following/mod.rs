@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::rig::{Application, Argo, Repository, Sidecar, Tenant, eventually, eventually_equal, holds_for};
 
-/// Long enough for a refresh that should not come to have come.
+/// A refresh that should not come would have come within this time.
 const QUIET: Duration = Duration::from_secs(3);
 
 /// Copies the key `value` of the ConfigMap `input`, if there is one, to the ConfigMap `output`.
@@ -35,7 +35,7 @@ fn copying() -> Repository {
     Repository::new(&[("output.yaml", COPY)])
 }
 
-/// A tenant that may read its ConfigMaps, and has the input `first`.
+/// Creates a tenant that may read its ConfigMaps, and whose ConfigMap `input` has the value `first`.
 fn tenant(argo: &Argo, name: &str) -> Tenant {
     let tenant = argo.cluster.tenant(name);
     tenant.may_read("configmaps");
@@ -57,7 +57,7 @@ fn records(argo: &Argo, application: &Application) -> Vec<Value> {
     all.filter(|record| record["spec"]["entry"]["application"] == *application.name).collect()
 }
 
-/// Waits until the Application is synced and its broker has nothing left to do for it. Gives its hard refreshes.
+/// Waits until the Application is synced and its broker has nothing left to do. Returns its count of hard refreshes.
 #[track_caller]
 fn settle(argo: &Argo, application: &Application) -> usize {
     application.wait_until_synced();
@@ -74,7 +74,7 @@ fn expect_state(argo: &Argo, application: &Application, state: &str) {
     eventually_equal(state, || records(argo, application)[0]["status"]["state"].clone());
 }
 
-/// The lookups that trial renders of the Application have made, which show that the broker has seen a change.
+/// Counts the lookups of the Application's trial renders, which show that the broker has seen a change.
 fn trial_lookups(argo: &Argo, application: &Application) -> usize {
     let is_trial = |entry: &&Value| entry["application"] == *application.name && entry["trial"] == true;
     argo.sidecar().broker.log_entries().iter().filter(is_trial).count()
@@ -85,7 +85,7 @@ fn expect_no_refresh(application: &Application, before: usize) {
     holds_for(QUIET, "nothing refreshes the Application", || application.hard_refreshes() == before);
 }
 
-/// Waits for an Event, and gives its note.
+/// Waits for an Event, and returns its message.
 #[track_caller]
 fn expect_event(application: &Application, reason: &str) -> String {
     eventually(&format!("there is an Event {reason}"), || {

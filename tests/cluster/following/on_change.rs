@@ -1,4 +1,4 @@
-//! What follows a change of the output: a refresh, a sync, nothing, or a warning.
+//! A change of the output leads to a refresh, a sync, a warning or nothing, as the Application's settings say.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! A replica's life: restarts, handing over, an API server that goes away, and memory.
+//! These tests cover a replica's restarts, its handover to another, the loss of the API server, and its use of memory.
 
 use super::*;
 use crate::rig::{Link, SidecarOptions, run};
@@ -111,7 +111,7 @@ fn the_memory_that_large_answers_took_is_given_back() {
 
     (0..8).for_each(|number| tenant.put_config_map(&format!("large-{number}"), &[("a", &"x".repeat(1_000_000))]));
     let listing = Repository::new(&[("a.yaml", r#"{{ $_ := lookup "v1" "ConfigMap" .Release.Namespace "" }}"#)]);
-    // Whether an allocator would keep it depends on where other blocks happen to lie.
+    // Whether an allocator keeps freed memory depends on where other blocks happen to lie, so the test repeats.
     for _ in 0..6 {
         render(&listing);
         eventually(&format!("the broker is back near {before} KiB"), || {

@@ -1,4 +1,4 @@
-//! Ways in which Argo CD's cache or the broker's own view could go stale with no change of looked-up data.
+//! Argo CD's cache and the broker's own view must not go stale for reasons other than a change of looked-up data.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -71,7 +71,7 @@ fn a_render_whose_answer_never_reaches_argo_cd_is_not_taken_for_current() {
     settle(&argo, &application);
 }
 
-/// Stands between the repo server and the runner. While the flag is set, it hangs up when the manifests come.
+/// Relays between the repo server and the runner. While the returned flag is set, it hangs up when manifests arrive.
 fn lose_answers(sidecar: &Sidecar) -> Arc<AtomicBool> {
     const DATA_FRAME: u8 = 0;
     /// The answers to the protocol's other calls are shorter than this.
@@ -138,7 +138,7 @@ fn after_etcd_is_restored_the_broker_sees_changes_again_and_keeps_its_newer_reco
     let first = eventually("the render is stored", stored_render);
 
     let snapshot = etcd.snapshot();
-    // This takes the versions further ahead than the restored cluster gets during the test.
+    // These writes take the resource versions further ahead than the restored cluster gets during the test.
     (0..1000).for_each(|number| tenant.put_config_map("busy", &[("number", &number.to_string())]));
     cluster.patch("AppProject", "argocd", &project, json!({"spec": {"description": "Written after the snapshot"}}));
     render().success();

@@ -18,7 +18,7 @@ fn source(files: &[(&str, &str)]) -> PathBuf {
     source
 }
 
-/// A chart with a subchart that unpacks to 4 GiB. A gzip file may be several streams, so one is made and repeated.
+/// Creates a chart whose subchart unpacks to 4 GiB. A gzip file may hold several streams, so one stream is repeated.
 fn chart_with_archive_bomb() -> PathBuf {
     const FILE_BYTES: usize = 4 << 20;
     let mut header = tar::Header::new_gnu();
@@ -94,7 +94,7 @@ fn runaway_renders_end_at_their_limits_while_anothers_go_on() {
             generate.env("ARGOCD_APP_PROJECT_NAME", &project);
             scope.spawn(move || run(&mut generate))
         };
-        // As many run at once as one project has turns.
+        // Each batch has as many renders as one project has turns.
         let started = runaways.chunks(3).map(|batch| batch.iter().map(render).collect::<Vec<_>>());
         let outcomes: Vec<_> = started.flat_map(|batch| batch.into_iter().map(|it| it.join().unwrap())).collect();
         is_over.store(true, Ordering::Relaxed);
@@ -166,7 +166,7 @@ fn a_secrets_value_is_in_no_error_log_event_metric_record_or_file() {
     }
 }
 
-/// A file may go while the folder is being read.
+/// Collects the path and text of every file under a folder. A file may vanish while the folder is being read.
 fn read_all(folder: &Path, texts: &mut Vec<String>) {
     for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
         if path.is_dir() {

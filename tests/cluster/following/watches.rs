@@ -35,7 +35,7 @@ fn a_change_is_found_though_its_history_is_gone() {
     settle(&argo, &application);
 
     sidecar.broker.signal(Signal::STOP);
-    // Meanwhile the server ends the watch, and the broker will ask for the next from the version that it has.
+    // Meanwhile the server ends the watch, so the broker will reopen it from the last version that it saw.
     std::thread::sleep(Duration::from_secs(2));
     put_input(&tenant, "second");
     tenant.put_config_map("later", &[]);

@@ -1,11 +1,11 @@
-//! No field leads out of the repository, to a host, or to a program.
+//! No field of a kustomization leads out of the repository, to a host, or to a program.
 
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 
 use super::*;
 
-/// Every field that names a file, with `PATH` in its place.
+/// Lists every field that names a file, with `PATH` in place of the file.
 const FILE_FIELDS: &[&str] = &[
     "crds: [PATH]",
     "configurations: [PATH]",
@@ -27,7 +27,7 @@ const FILE_FIELDS: &[&str] = &[
     "validators: ['{apiVersion: builtin, kind: ValueAddTransformer, metadata: {name: a}, targetFilePath: PATH}']",
 ];
 
-/// Those that may name a folder.
+/// Lists the fields that may name a folder.
 const FOLDER_FIELDS: &[&str] = &[
     "resources: [PATH]",
     "bases: [PATH]",

@@ -1,4 +1,4 @@
-//! What the program is given, what limits it, and what it leaves behind.
+//! These tests check what the `kustomize` process is given, what limits it, and what it leaves behind.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -15,7 +15,7 @@ fn listing(root: &Path) -> String {
     run(command("find").arg(root).args(["-printf", "%p %T@\n"])).success()
 }
 
-/// A `PATH` on which a shell script stands in for the program.
+/// Returns a `PATH` on which a shell script stands in for `kustomize`.
 fn path_with_script(script: &str) -> String {
     let programs = folder("programs");
     write_files(&programs, &[("kustomize", &format!("#!/bin/sh\n{script}"))]);
@@ -25,7 +25,7 @@ fn path_with_script(script: &str) -> String {
 
 #[test]
 fn nothing_is_written_to_the_checkout_or_left_behind() {
-    // Longer than the address of a socket can be.
+    // The temporary folder's path is longer than the address of a socket can be.
     let root = repository(TREE);
     let temporary = folder(&"long".repeat(30));
     let before = listing(&root);
@@ -74,7 +74,7 @@ fn a_low_memory_limit_leaves_room_for_a_small_build() {
     assert_eq!(run(render(&repository(TREE), ".").arg("--max-memory=64Mi")).objects().len(), 4);
 }
 
-/// An object in which each level names the one before it nine times.
+/// Returns an object in which each level has nine YAML aliases of the level before it.
 fn repeating(levels: usize) -> String {
     let level = |level| format!("  k{level}: &k{level} [{}]\n", format!("*k{}, ", level - 1).repeat(9));
     let levels: String = (1..=levels).map(level).collect();

@@ -1,4 +1,4 @@
-//! Bases, files and charts from servers on loopback.
+//! Kustomizations get bases, files and charts from servers on loopback.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -28,7 +28,7 @@ fn serve(repository: &Repository) -> String {
     serve_for(repository, None)
 }
 
-/// The same, but only for requests with this value of the header `Authorization`, if there is one.
+/// Serves a repository over HTTP, and returns its URL. With a `login`, the header `Authorization` must equal it.
 pub fn serve_for(repository: &Repository, login: Option<String>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/team/base.git", listener.local_addr().unwrap());

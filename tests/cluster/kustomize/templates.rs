@@ -1,4 +1,4 @@
-//! Templates and lookups in a tree.
+//! A Kustomize tree may contain templates and lookups.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! ApplicationSets, before and after.
+//! An ApplicationSet deploys the same objects before and after `migrate`.
 
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ data:
   zone: {{ lookup "v1" "ConfigMap" .Release.Namespace "site" | dig "data" "zone" "none" }}
 "#;
 const DEFAULTS: (&str, &str) = ("values.yaml", "{tier: default, limits: {cpu: 1}}");
-/// Text that means something else if it is put into YAML without quotes.
+/// These texts mean something else if they are put into YAML without quotes.
 const AWKWARD: [&str; 3] = ["true", "it's \"1.10\": a # b \\ {c}", "two\nlines"];
 
 fn start_controller(cluster: &Cluster) -> Process {
@@ -115,7 +115,7 @@ fn a_private_chart_with_values_from_git_moves_unchanged_and_then_follows_git_and
     eventually_equal("north", || tenant.config(&application.name, "zone"));
     argo.cluster.delete("ApplicationSet", "argocd", &application.name);
 
-    // The older placeholders, with a generated path.
+    // The second ApplicationSet uses the older placeholders, and has a generated path.
     tenant.delete("ConfigMap", "site");
     let charts = Repository::new(&[
         ("web/Chart.yaml", CHART.1),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{CHART, migrated, saved};
 use crate::rig::{Argo, Grant, Repository, eventually, run};
 
-/// Has much that the API server rewrites, fills in or leaves out.
+/// These objects have many fields that the API server rewrites, fills in or leaves out.
 const WORKLOAD: &str = "
 apiVersion: apps/v1
 kind: Deployment
@@ -50,7 +50,7 @@ fn assert_unchanged(diff: &mut Command) {
     assert_eq!(run(diff).success(), "");
 }
 
-/// The report of a `diff` that has found changes.
+/// Asserts that `diff` finds changes, and returns its report.
 #[track_caller]
 fn changes(diff: &mut Command) -> String {
     let outcome = run(diff);

@@ -1,4 +1,4 @@
-//! `migrate` and `diff`, with Argo CD's own tools and its ApplicationSet controller as the judges.
+//! These tests check `migrate` and `diff` against Argo CD's own tools and its ApplicationSet controller.
 
 mod application_sets;
 mod diff;
@@ -19,7 +19,7 @@ fn saved(object: &Value) -> PathBuf {
     file
 }
 
-/// The object as `migrate` rewrites it.
+/// Returns the object as `migrate` rewrites it.
 #[track_caller]
 fn migrated(object: &Value, repository: &Repository, flags: &[&str]) -> Value {
     let checkout = format!("--repo={}={}", repository.url(), repository.path().display());

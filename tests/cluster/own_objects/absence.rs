@@ -37,7 +37,7 @@ fn a_password_in_a_hook_survives_commits() {
     }
 }
 
-/// Deploys the hook, and then starts a sync that can delete it but not make it again. Also returns its password.
+/// Deploys the hook, and starts a sync that can delete it but not create it again. Also returns the hook's password.
 fn sync_until_the_hook_is_deleted<'a>(argo: &'a Argo, tenant: &Tenant) -> (Repository, Application<'a>, Value) {
     let repository = chart(&secret(HOOK));
     let retry = json!({"limit": 100, "backoff": {"duration": "1s", "factor": 1}});
@@ -91,7 +91,7 @@ fn a_deleted_secret_comes_back_as_it_was_unless_a_person_refreshes_hard() {
     settle(&argo, &application);
     let password = tenant.secret("db", "password");
 
-    // The two Applications share their watches, so this one shows what the broker has seen.
+    // The two Applications share their watches, so the witness shows what the broker has seen.
     let witness = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: witness}, data: {seen:
         {{ lookup "v1" "Secret" .Release.Namespace "db" | empty | ternary "absent" "present" }}
         {{ lookup "v1" "ConfigMap" .Release.Namespace "input" | dig "data" "value" "none" }}}}"#;

@@ -1,13 +1,13 @@
-//! CRDs, which Argo CD does not mark as any Application's, and which Helm applies first if they are in `crds/`.
+//! These tests cover CRDs, which Argo CD marks as no Application's, and which Helm applies first from `crds/`.
 //!
-//! A new CRD makes Argo CD render every Application again, so these tests have it to themselves.
+//! A new CRD makes Argo CD render every Application again, so each test has Argo CD to itself.
 
 use serde_json::{Value, json};
 
 use super::{chart, commit, settle, tenant};
 use crate::rig::{Argo, Grant, eventually_equal, run};
 
-/// The CRD of the kind `Pool` in a group.
+/// Returns the CRD of the kind `Pool` in a group.
 pub fn definition(group: &str) -> String {
     let template = r#"
 apiVersion: apiextensions.k8s.io/v1
@@ -23,7 +23,7 @@ spec:
     template.replace("GROUP", group)
 }
 
-/// That CRD with a short name for the commit, unless it exists and is not this release's.
+/// Returns a template that renders the `Pool` CRD if it is absent or this release's. Its short name shows the commit.
 pub fn absent_or_mine(group: &str) -> String {
     let guard = r#"
 {{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "pools.GROUP" }}

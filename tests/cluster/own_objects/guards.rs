@@ -1,4 +1,4 @@
-//! What a template gives only while a lookup finds nothing.
+//! These tests cover objects that a template renders only while a lookup finds nothing.
 
 use serde_json::{Value, json};
 

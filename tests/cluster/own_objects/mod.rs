@@ -28,7 +28,7 @@ fn chart(template: &str) -> Repository {
     Repository::new(&[CHART, MARKER, ("templates/objects.yaml", template)])
 }
 
-/// A tenant that may read its ConfigMaps and Secrets.
+/// Creates a tenant that may read its ConfigMaps and Secrets.
 fn tenant(argo: &Argo, name: &str) -> Tenant {
     let tenant = argo.cluster.tenant(name);
     tenant.may_read("configmaps");
@@ -59,7 +59,7 @@ fn settle(argo: &Argo, application: &Application) {
     application.wait_until_synced();
 }
 
-/// An object's UID and its `data`, which it must have.
+/// Returns an object's UID and its `data`, and asserts that the object exists and is not being deleted.
 #[track_caller]
 fn identity(tenant: &Tenant, kind: &str, name: &str) -> (Value, Value) {
     let mut object = tenant.get(kind, name);

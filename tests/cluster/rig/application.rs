@@ -1,4 +1,4 @@
-//! Applications: describing one, and following what Argo CD makes of it.
+//! This module describes and creates Applications, and follows what Argo CD does with them.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -16,8 +16,8 @@ pub(super) const LOCAL_SERVER: &str = "https://kubernetes.default.svc";
 const REFRESH: &str = "argocd.argoproj.io/refresh";
 
 impl Argo {
-    /// An Application in Argo CD's namespace and the `default` project, which deploys the repository's top folder to
-    /// the tenant through the plugin, automatically, with prune and self-heal.
+    /// Describes an Application in Argo CD's namespace and the `default` project. It deploys the repository's top
+    /// folder to the tenant through the plugin, automatically, with prune and self-heal.
     pub fn application(&self, tenant: &Tenant, repository: &Repository) -> ApplicationBuilder<'_> {
         let object = json!({
             "apiVersion": "argoproj.io/v1alpha1",
@@ -33,7 +33,7 @@ impl Argo {
         ApplicationBuilder { argo: self, object }
     }
 
-    /// An Application that something else creates.
+    /// Returns a handle to an Application that something else creates.
     pub fn existing_application(&self, namespace: &str, name: &str) -> Application<'_> {
         Application { argo: self, namespace: namespace.into(), name: name.into() }
     }
@@ -66,7 +66,7 @@ impl<'a> ApplicationBuilder<'a> {
         self.with("spec/source/path", path)
     }
 
-    /// Syncs only when asked to.
+    /// Turns automated sync off.
     pub fn manual(self) -> Self {
         self.with("spec/syncPolicy", Value::Null)
     }
@@ -76,7 +76,7 @@ impl<'a> ApplicationBuilder<'a> {
         self
     }
 
-    /// A plugin parameter: a string, an array or a map.
+    /// Adds a plugin parameter, which may be a string, an array or a map.
     pub fn parameter(self, name: &str, value: impl Into<Value>) -> Self {
         let value = value.into();
         let form = match value {
@@ -89,7 +89,7 @@ impl<'a> ApplicationBuilder<'a> {
         self.with("spec/source/plugin/parameters", all)
     }
 
-    /// One source for each of these folders, in place of the single one.
+    /// Replaces the single source with one source for each of these folders.
     pub fn sources(self, paths: &[&str]) -> Self {
         let source_at = |path: &&str| {
             let mut source = self.object["spec"]["source"].clone();
@@ -106,7 +106,7 @@ impl<'a> ApplicationBuilder<'a> {
     }
 }
 
-/// An Application, which is deleted when this is dropped. What it deployed stays.
+/// Dropping this handle deletes the Application. The objects that it deployed stay.
 pub struct Application<'a> {
     argo: &'a Argo,
     pub namespace: String,
@@ -118,12 +118,12 @@ impl Application<'_> {
         self.argo.cluster.get("Application", &self.namespace, &self.name)
     }
 
-    /// A JSON merge patch.
+    /// Applies a JSON merge patch.
     pub fn patch(&self, patch: Value) {
         self.argo.cluster.patch("Application", &self.namespace, &self.name, patch);
     }
 
-    /// Waits until it is Synced, with no error and no operation under way.
+    /// Waits until the Application is Synced, with no error and no operation under way.
     #[track_caller]
     pub fn wait_until_synced(&self) {
         let nudge = self.nudger();
@@ -152,7 +152,7 @@ impl Application<'_> {
         })
     }
 
-    /// The messages of its error conditions.
+    /// Returns the messages of the Application's error conditions.
     pub fn errors(&self) -> String {
         errors(&self.get())
     }
@@ -180,7 +180,7 @@ impl Application<'_> {
             .take()
     }
 
-    /// How many hard refreshes the controller has begun, whoever asked for them.
+    /// Counts the hard refreshes that the controller has begun, whoever asked for them.
     pub fn hard_refreshes(&self) -> usize {
         // Argo CD 3.0 logs the name with its namespace, and later versions without.
         let names = [format!("\"{}\"", self.name), format!("/{}\"", self.name)];
@@ -194,7 +194,7 @@ impl Application<'_> {
             .count()
     }
 
-    /// The Events that the plugin has put on it.
+    /// Returns the Events that the plugin has put on the Application.
     pub fn events(&self) -> Vec<Value> {
         let is_ours = |event: &Value| event["reportingComponent"].as_str().is_some_and(|by| by.contains("templating"));
         let events = self.argo.cluster.list("Event", &self.namespace).into_iter();
@@ -218,7 +218,8 @@ impl Application<'_> {
         })
     }
 
-    /// The controller overlooks a change that comes right after one of its own, until the object changes again.
+    /// Returns a closure that touches the Application, at most every 3 seconds. The controller overlooks a change that
+    /// comes right after one of its own, until the object changes again.
     fn nudger(&self) -> impl Fn() {
         let last_nudge = Cell::new(Instant::now());
         move || {
@@ -233,7 +234,7 @@ impl Application<'_> {
 impl Drop for Application<'_> {
     fn drop(&mut self) {
         let path = format!("/apis/argoproj.io/v1alpha1/namespaces/{}/applications/{}", self.namespace, self.name);
-        // The test may have deleted it, or stopped the API server.
+        // The test may have deleted the Application, or stopped the API server.
         self.argo.cluster.request(http::Method::DELETE, &path, &Value::Null).ok();
     }
 }

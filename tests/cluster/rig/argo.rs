@@ -1,4 +1,4 @@
-//! Argo CD: Redis, the repo server with the plugin beside it, the application controller and the API server.
+//! This module runs Argo CD: Redis, the repo server with the plugin, the application controller and the API server.
 
 use std::fs;
 use std::ops::Deref;
@@ -18,13 +18,13 @@ use super::tools::command;
 pub struct Argo {
     pub cluster: Cluster,
     pub repo_server: Process,
-    /// Its metrics port is the one socket of the rig that is not bound to loopback: it has no flag for that.
+    /// The controller's metrics port is the rig's only socket that is not bound to loopback, for lack of a flag.
     pub controller: Process,
     api_server: Process,
     api_port: u16,
     _redis: Process,
     sidecar: Mutex<Option<Arc<Sidecar>>>,
-    /// A link to the socket folder of the sidecar that gets the renders.
+    /// This symbolic link points to the socket folder of the sidecar that gets the renders.
     plugins: PathBuf,
 }
 
@@ -32,17 +32,17 @@ static SHARED: LazyLock<Argo> = LazyLock::new(Argo::start);
 static TURNS: RwLock<()> = RwLock::new(());
 
 impl Argo {
-    /// The Argo CD of tests that keep to their own tenants and Applications.
+    /// Returns the shared Argo CD, for tests that keep to their own tenants and Applications.
     pub fn shared() -> SharedArgo {
         SharedArgo::Beside(TURNS.read().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// The shared Argo CD for one test alone. Afterwards its servers are started again, and it gets a new sidecar.
+    /// Reserves the shared Argo CD for one test. Afterwards its stopped servers are started, and it gets a new sidecar.
     pub fn exclusive() -> SharedArgo {
         SharedArgo::Alone(TURNS.write().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// A new cluster and Argo CD, with the plugin installed from `manifests/base`.
+    /// Starts a new cluster and Argo CD, with the plugin installed from `manifests/base`.
     pub fn start() -> Self {
         let argo = Self::without_plugin(Cluster::start());
         argo.replace_sidecar(SidecarOptions::default());
@@ -99,12 +99,12 @@ impl Argo {
         argo
     }
 
-    /// The replica that was started with it, or by the last [`Self::replace_sidecar`].
+    /// Returns the replica that [`Self::start`] or the last [`Self::replace_sidecar`] started.
     pub fn sidecar(&self) -> Arc<Sidecar> {
         self.sidecar.lock().unwrap().clone().expect("this Argo CD has no plugin")
     }
 
-    /// Kills its sidecar, and sends renders to a new one with an empty disk.
+    /// Kills the current sidecar, and sends renders to a new one with an empty disk.
     pub fn replace_sidecar(&self, options: SidecarOptions) -> Arc<Sidecar> {
         if let Some(old) = self.sidecar.lock().unwrap().take() {
             old.kill();
@@ -121,7 +121,7 @@ impl Argo {
         fs::rename(link, &self.plugins).unwrap();
     }
 
-    /// The `argocd` command, as an administrator. Its API server starts at first use.
+    /// Returns the `argocd` command, as an administrator. Argo CD's API server starts at the first call.
     pub fn cli(&self) -> Command {
         self.api_server.start();
         let mut argocd = command("argocd");
@@ -150,7 +150,7 @@ fn component(name: &str, scratch: &Path) -> Command {
     argocd
 }
 
-/// A test's turn on the shared Argo CD.
+/// Holds a test's shared or exclusive lock on the shared Argo CD.
 pub enum SharedArgo {
     Beside(RwLockReadGuard<'static, ()>),
     Alone(RwLockWriteGuard<'static, ()>),
@@ -167,7 +167,7 @@ impl Deref for SharedArgo {
 impl Drop for SharedArgo {
     fn drop(&mut self) {
         if let (Self::Alone(_), Some(argo)) = (self, LazyLock::get(&SHARED)) {
-            // On a thread of its own, since a panic while a failed test unwinds would abort all tests.
+            // This runs on its own thread, since a panic while a failed test unwinds would abort all tests.
             let restore = || {
                 if !argo.cluster.api_server().is_running() {
                     argo.controller.kill();

@@ -1,4 +1,4 @@
-# The least that Argo CD needs in a cluster. Its three CRDs are made by cluster.rs.
+# These objects are the least that Argo CD needs in a cluster. cluster.rs creates its three CRDs.
 apiVersion: v1
 kind: Namespace
 metadata: {name: argocd}

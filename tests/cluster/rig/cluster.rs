@@ -1,4 +1,5 @@
-//! An API server, and its objects as JSON. Kinds are named as in a manifest; a cluster-scoped one has namespace "".
+//! This module reads and writes a cluster's objects as JSON. Kinds are named as in a manifest, and a cluster-scoped
+//! object has the namespace "".
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use super::scratch::project_file;
 use super::tools::{command, plugin};
 use super::wait::{block_on, eventually};
 
-/// A cluster with Argo CD's CRDs, namespace, settings and `default` project, as its administrator sees it.
+/// Gives an administrator's access to a cluster that has Argo CD's CRDs, namespace, settings and `default` project.
 #[derive(Clone)]
 pub struct Cluster {
     plane: Arc<ControlPlane>,
@@ -25,7 +26,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The cluster of tests that need no Argo CD and keep to their own tenants.
+    /// Returns the shared cluster, for tests that need no Argo CD and keep to their own tenants.
     pub fn shared() -> &'static Self {
         static SHARED: LazyLock<Cluster> = LazyLock::new(Cluster::start);
         &SHARED
@@ -40,7 +41,7 @@ impl Cluster {
         Self::of(ControlPlane::start(Etcd::shared(), flags))
     }
 
-    /// On an etcd of its own, which the test may restore.
+    /// Starts a cluster on the test's own etcd, which the test may restore from a snapshot.
     pub fn start_on(etcd: &Etcd) -> Self {
         Self::of(ControlPlane::start(etcd, &[]))
     }
@@ -56,7 +57,7 @@ impl Cluster {
         cluster
     }
 
-    /// Starts the garbage collector. Argo CD deletes in the foreground, so it cannot prune or replace a hook without.
+    /// Starts the garbage collector. Argo CD deletes in the foreground, so it needs one to prune or to replace a hook.
     pub fn collect_garbage(&self) {
         self.plane.garbage_collector.start();
     }
@@ -90,7 +91,7 @@ impl Cluster {
         eventually(&format!("{kind} is served"), || self.request(Method::GET, &path, &Value::Null));
     }
 
-    /// Applies YAML documents on the server's side.
+    /// Applies YAML documents with server-side apply.
     #[track_caller]
     pub fn apply(&self, yaml: &str) {
         for object in documents(yaml) {
@@ -114,7 +115,7 @@ impl Cluster {
         self.send(Method::PATCH, &path, "application/apply-patch+yaml", object)
     }
 
-    /// The object, or null if there is none: either can be indexed and compared.
+    /// Returns the object, or null if there is none, so that a test can index and compare either.
     #[track_caller]
     pub fn get(&self, kind: &str, namespace: &str, name: &str) -> Value {
         unless_missing(self.request(Method::GET, &self.path(kind, namespace, name), &Value::Null))
@@ -126,7 +127,7 @@ impl Cluster {
         serde_json::from_value(list["items"].take()).unwrap()
     }
 
-    /// A JSON merge patch.
+    /// Applies a JSON merge patch.
     #[track_caller]
     pub fn patch(&self, kind: &str, namespace: &str, name: &str, patch: Value) -> Value {
         self.try_patch(kind, namespace, name, patch).unwrap()
@@ -141,7 +142,7 @@ impl Cluster {
         unless_missing(self.request(Method::DELETE, &self.path(kind, namespace, name), &Value::Null));
     }
 
-    /// Any request, with a JSON body unless that is null.
+    /// Sends any request, with `body` as JSON unless it is null.
     pub fn request(&self, method: Method, path: &str, body: &Value) -> kube::Result<Value> {
         self.send(method, path, "application/json", body)
     }
@@ -152,42 +153,42 @@ impl Cluster {
         Etcd::shared().compact(list["metadata"]["resourceVersion"].as_str().unwrap());
     }
 
-    /// A token of a service account.
+    /// Returns a new token of a service account.
     pub fn mint(&self, namespace: &str, account: &str) -> kube::Result<String> {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let answer = self.request(Method::POST, &path, &json!({"spec": {"expirationSeconds": 86_400}}))?;
         Ok(answer["status"]["token"].as_str().unwrap().to_owned())
     }
 
-    /// A new kubeconfig with a token of a service account.
+    /// Writes a new kubeconfig with a token of a service account.
     pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
         write_kubeconfig(self.url(), self.authority(), &self.mint(namespace, account).unwrap())
     }
 
-    /// The same cluster, whose object calls are made as a service account.
+    /// Returns a handle to the same cluster that reads and writes objects as a service account.
     pub fn as_account(&self, namespace: &str, account: &str) -> Self {
         Self { client: connect(&self.kubeconfig_of(namespace, account)), ..self.clone() }
     }
 
-    /// The administrator's kubeconfig.
+    /// Returns the administrator's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
         &self.plane.admin_kubeconfig
     }
 
-    /// The `user` of a kubeconfig that has an administrator's client certificate.
+    /// Returns the `user` entry for a kubeconfig that logs in with an administrator's client certificate.
     pub fn user_with_certificate(&self) -> Value {
         let folder = &self.plane.folder;
         json!({"client-certificate": folder.join("admin.crt"), "client-key": folder.join("admin.key")})
     }
 
-    /// The program under test, with the administrator's kubeconfig.
+    /// Returns a command for the program under test, with the administrator's kubeconfig.
     pub fn plugin(&self) -> Command {
         let mut plugin = plugin();
         plugin.env("KUBECONFIG", self.kubeconfig());
         plugin
     }
 
-    /// Another program, such as `helm`, with the administrator's kubeconfig.
+    /// Returns a command for another program, such as `helm`, with the administrator's kubeconfig.
     pub fn command(&self, program: &str) -> Command {
         let mut command = command(program);
         command.env("KUBECONFIG", self.kubeconfig());
@@ -198,7 +199,7 @@ impl Cluster {
         self.command("kubectl")
     }
 
-    /// The sum of one of the API server's metrics, over the series that have all these labels.
+    /// Sums one of the API server's metrics over the series that have all these labels.
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
         let request = http::Request::get("/metrics").body(Vec::new()).unwrap();
         let metrics = block_on(self.client.request_text(request)).unwrap();
@@ -219,7 +220,7 @@ impl Cluster {
         &self.plane.url
     }
 
-    /// The certificate authority, as PEM.
+    /// Returns the certificate authority, as PEM.
     pub fn authority(&self) -> &str {
         &self.plane.authority
     }
@@ -254,7 +255,7 @@ struct Kind {
     plural: String,
 }
 
-/// Every kind, as `Kind.group` and, where no earlier group has the name, as `Kind`.
+/// Returns every kind under the key `Kind.group`, and also under `Kind` unless an earlier group has that name.
 async fn discover(client: &kube::Client) -> HashMap<String, Kind> {
     let mut kinds = HashMap::new();
     let Ok(discovery) = kube::Discovery::new(client.clone()).run_aggregated().await else { return kinds };

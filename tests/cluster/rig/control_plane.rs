@@ -1,4 +1,4 @@
-//! kube-apiserver and the garbage collector, with their keys.
+//! This module runs kube-apiserver and the garbage collector, and generates their keys.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,13 +14,13 @@ use super::wait::block_on;
 
 pub(super) struct ControlPlane {
     pub api_server: Process,
-    /// It is started only for clusters that Argo CD deploys to.
+    /// The collector is started only for clusters that Argo CD deploys to.
     pub garbage_collector: Process,
     pub url: String,
     pub authority: String,
     pub admin_token: String,
     pub admin_kubeconfig: PathBuf,
-    /// Has `admin.crt` and `admin.key`.
+    /// This folder holds `admin.crt` and `admin.key`.
     pub folder: PathBuf,
     pub admin: kube::Client,
 }
@@ -66,7 +66,7 @@ impl ControlPlane {
     }
 }
 
-/// A controller manager that only finishes deletions. Nothing waits for it to be ready, since it catches up.
+/// Prepares a controller manager that only finishes deletions. Nothing waits for it to be ready, since it catches up.
 fn garbage_collector(kubeconfig: &Path) -> Process {
     let mut manager = command("kube-controller-manager");
     manager.env("GOGC", "400").arg("--kubeconfig").arg(kubeconfig).args([
@@ -79,7 +79,7 @@ fn garbage_collector(kubeconfig: &Path) -> Process {
     Process::new("garbage-collector", manager, || true)
 }
 
-/// Writes the certificates of the server and its administrator and the key that signs tokens, and returns the certificate authority.
+/// Writes the server's and the administrator's certificates and the key that signs tokens. Returns the authority's PEM.
 fn write_keys(folder: &Path) -> String {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -1,4 +1,4 @@
-//! etcd, which can be taken back to a snapshot.
+//! This module runs etcd, and can restore it from a snapshot.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ pub struct Etcd {
 }
 
 impl Etcd {
-    /// The etcd that holds nearly every cluster, each under its own prefix.
+    /// Returns the etcd that holds nearly every cluster, each under its own prefix.
     pub(super) fn shared() -> &'static Self {
         static SHARED: LazyLock<Etcd> = LazyLock::new(Etcd::start);
         &SHARED
@@ -42,7 +42,7 @@ impl Etcd {
         file
     }
 
-    /// Stop its API servers first, as an administrator would.
+    /// Restores a snapshot. Stop the API servers that use this etcd first, as an administrator would.
     pub fn restore(&self, snapshot: &Path) {
         self.process.kill();
         fs::remove_dir_all(&self.data).unwrap();
@@ -50,7 +50,7 @@ impl Etcd {
         self.process.start();
     }
 
-    /// Has it forget what came before a revision, in every cluster.
+    /// Drops the history before a revision, for every cluster on this etcd.
     pub(super) fn compact(&self, revision: &str) {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
         let request = client.post(format!("{}/v3/kv/compaction", self.url)).json(&json!({"revision": revision}));

@@ -1,4 +1,4 @@
-//! A real control plane and a real Argo CD, as plain processes that end with the test process.
+//! The rig runs a real control plane and a real Argo CD, as plain processes that end with the test process.
 //!
 //! Take the cheapest that will do:
 //!

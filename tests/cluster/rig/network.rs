@@ -1,4 +1,4 @@
-//! Small servers on loopback: a link that can be cut, and a folder over HTTP.
+//! This module has two small servers on loopback: a link that can be cut, and a file server.
 
 use std::path::PathBuf;
 
@@ -11,9 +11,9 @@ use super::cluster::Cluster;
 use super::control_plane::write_kubeconfig;
 use super::wait::block_on;
 
-/// The broker's way to an API server, so that it can lose the cluster while Argo CD keeps it.
+/// Relays the broker's connections to an API server, so that the broker can lose the cluster while Argo CD keeps it.
 pub struct Link {
-    /// The repo server's credentials, with the link as their server.
+    /// This kubeconfig has the repo server's credentials, and names the link as its server.
     pub kubeconfig: PathBuf,
     is_cut: watch::Sender<bool>,
     _server: Server,

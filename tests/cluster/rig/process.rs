@@ -1,4 +1,4 @@
-//! Servers that can be stopped and started again, and commands that run to their end.
+//! This module runs servers that can be stopped and started again, and commands that run to their end.
 
 use std::fs::{self, File};
 use std::net::TcpStream;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::scratch::log_file;
 use super::wait::eventually;
 
-/// A server. It ends, with its children, when this is dropped or the test process dies.
+/// Controls a server, which ends with its children when this value is dropped or the test process dies.
 pub struct Process {
     command: Mutex<Command>,
     running: Mutex<Option<Running>>,
@@ -23,7 +23,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// A server that is not started yet.
+    /// Prepares a server, but does not start it.
     pub fn new(name: &str, mut command: Command, is_ready: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         let log = log_file(name);
         let file = File::options().create(true).append(true).open(&log).unwrap();
@@ -31,14 +31,14 @@ impl Process {
         Self { command: Mutex::new(command), running: Mutex::default(), is_ready: Box::new(is_ready), log }
     }
 
-    /// A server that is ready once it listens on a loopback port.
+    /// Prepares a server that counts as ready once it listens on a loopback port.
     pub fn listening(name: &str, command: Command, port: u16) -> Self {
         Self::new(name, command, move || TcpStream::connect(("127.0.0.1", port)).is_ok())
     }
 
-    /// Starts it unless it runs, and waits until it is ready.
+    /// Starts the server unless it is running, and waits until it is ready.
     pub fn start(&self) {
-        // Held across the check, since tests that share a server may start it at the same time.
+        // The lock is held across the check, since tests that share a server may start it at the same time.
         let mut command = self.command.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.is_running() {
             self.kill();
@@ -50,14 +50,14 @@ impl Process {
         });
     }
 
-    /// Starts it anew, with these further variables from now on.
+    /// Restarts the server, with these further environment variables from now on.
     pub fn restart_with(&self, variables: &[(&str, &str)]) {
         self.kill();
         self.command.lock().unwrap().envs(variables.iter().copied());
         self.start();
     }
 
-    /// Ends it at once, as a crash would.
+    /// Ends the server at once, as a crash would.
     pub fn kill(&self) {
         self.running.lock().unwrap().take();
     }
@@ -82,19 +82,19 @@ impl Process {
         id.expect("the server is stopped")
     }
 
-    /// Its resident memory in KiB, without the program's own pages, which come in as more of its code runs.
+    /// Returns the server's resident memory without the program's own pages, which grow as more of its code runs.
     pub fn anonymous_kibibytes(&self) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let anonymous = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
         anonymous.trim_end_matches("kB").trim().parse().unwrap()
     }
 
-    /// All that it has printed, over all its starts.
+    /// Returns all that the server has printed, over all its starts.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()
     }
 
-    /// The lines of the log that are JSON.
+    /// Returns the lines of the log that are JSON.
     pub fn log_entries(&self) -> Vec<Value> {
         self.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
@@ -144,28 +144,28 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Asserts success, and gives stdout.
+    /// Asserts success, and returns stdout.
     #[track_caller]
     pub fn success(self) -> String {
         assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
         self.stdout
     }
 
-    /// Asserts a failure that printed nothing on stdout, and gives stderr.
+    /// Asserts a failure that printed nothing on stdout, and returns stderr.
     #[track_caller]
     pub fn failure(self) -> String {
         assert!(self.code.is_some_and(|code| code != 0) && self.stdout.is_empty(), "expected a failure: {self:#?}");
         self.stderr
     }
 
-    /// Asserts success, and gives the YAML documents on stdout.
+    /// Asserts success, and returns the YAML documents on stdout.
     #[track_caller]
     pub fn objects(self) -> Vec<Value> {
         documents(&self.success())
     }
 }
 
-/// The YAML documents of a text, but for empty ones.
+/// Parses the YAML documents of a text, and leaves out the empty ones.
 pub fn documents(yaml: &str) -> Vec<Value> {
     let parse = |document| Value::deserialize(document).unwrap_or_else(|error| panic!("{error} in:\n{yaml}"));
     serde_yaml::Deserializer::from_str(yaml).map(parse).filter(|value| !value.is_null()).collect()

@@ -1,4 +1,4 @@
-//! AppProjects.
+//! This module builds AppProjects.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use super::application::LOCAL_SERVER;
 use super::scratch::unique;
 use super::tenant::Tenant;
 
-/// A project that permits any repository, and nothing but its tenant's namespace on the local cluster.
+/// Describes a project that permits any repository, but only its tenant's namespace on the local cluster.
 pub struct Project {
     tenant: Tenant,
     object: Value,
@@ -38,7 +38,7 @@ impl Project {
         self
     }
 
-    /// Creates it in the tenant's cluster, and returns its name.
+    /// Creates the project in the tenant's cluster, and returns its name.
     pub fn create(self) -> String {
         self.tenant.cluster.apply_object(&self.object)["metadata"]["name"].as_str().unwrap().to_owned()
     }

@@ -1,4 +1,4 @@
-//! A Git repository on disk, which Argo CD clones by a `file://` URL.
+//! This module creates Git repositories on disk, which Argo CD clones by a `file://` URL.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// A repository with one commit on `main`.
+    /// Creates a repository with one commit on `main`.
     pub fn new(files: &[(&str, &str)]) -> Self {
         let repository = Self { path: folder("repository") };
         repository.git(&["init", "--initial-branch=main"]);

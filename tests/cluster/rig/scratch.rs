@@ -1,4 +1,4 @@
-//! Folders, names and ports that no other test uses.
+//! This module hands out folders, names and ports that no other test uses.
 
 use std::fs;
 use std::net::TcpListener;
@@ -8,25 +8,25 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-/// A new empty folder, which is removed when the test process ends.
+/// Creates an empty folder, which is removed when the test process ends.
 pub fn folder(name: &str) -> PathBuf {
     let path = ROOT.path.join(unique(name));
     fs::create_dir(&path).unwrap();
     path
 }
 
-/// Where the log of a process goes. Logs outlive a run that failed.
+/// Returns a new path for the log of a process. Logs outlive a run that failed.
 pub(super) fn log_file(name: &str) -> PathBuf {
     ROOT.path.join("logs").join(unique(name))
 }
 
-/// `name` with a number that makes it unique in this run.
+/// Appends a number to `name` that makes it unique in this run.
 pub fn unique(name: &str) -> String {
     static NEXT: AtomicU32 = AtomicU32::new(1);
     format!("{name}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-/// A port below the range of outgoing connections, so that it is still free when its server starts again.
+/// Returns a port below the range of outgoing connections, so that it is still free when its server starts again.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let offset = || (std::process::id() % 40 * 500 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000;
@@ -35,7 +35,7 @@ pub fn free_port() -> u16 {
         .unwrap()
 }
 
-/// A path in this project's checkout.
+/// Resolves a path in the project's checkout.
 pub fn project_file(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -50,7 +50,7 @@ pub fn write_files(folder: &Path, files: &[(&str, &str)]) {
 
 struct Root {
     path: PathBuf,
-    /// Sees its input close when this process ends, however it ends. Statics are never dropped.
+    /// This shell cleans up when its input closes, however the test process ends. A static's `Drop` would never run.
     _sweeper: Child,
 }
 

@@ -1,4 +1,4 @@
-//! One replica of the plugin: a broker with the repo server's account, and a runner with no credentials.
+//! This module runs one replica of the plugin: a broker with the repo server's account, and a runner with none.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -18,7 +18,7 @@ pub struct Sidecar {
     pub name: String,
     pub broker: Process,
     pub runner: Process,
-    /// Holds all that the two write: sockets, state and temporary files.
+    /// Holds all that the broker and the runner write: sockets, state and temporary files.
     pub folder: PathBuf,
     port: u16,
 }
@@ -41,7 +41,7 @@ impl SidecarOptions {
         self
     }
 
-    /// Other credentials for the broker. `manifests/base` is then not applied.
+    /// Gives the broker other credentials. `manifests/base` is then not applied.
     pub fn kubeconfig(self, path: PathBuf) -> Self {
         Self { kubeconfig: Some(path), ..self }
     }
@@ -86,8 +86,8 @@ impl Sidecar {
         self.runner.kill();
     }
 
-    /// `generate` as `argocd-cmp-server` would start it for an Application in Argo CD's namespace and the `default`
-    /// project. Set further `ARGOCD_APP_*` variables on the result to ask for something else.
+    /// Returns `generate` as `argocd-cmp-server` would start it for an Application in Argo CD's namespace and the
+    /// `default` project. Set further `ARGOCD_APP_*` variables on the result to ask for something else.
     pub fn generate(&self, application: &str, tenant: &Tenant, source: &Path) -> Command {
         let mut generate = plugin();
         generate.env("ARGOCD_TEMPLATING_SOCKET_DIR", self.folder.join("sockets"));
@@ -106,7 +106,7 @@ impl Sidecar {
         generate
     }
 
-    /// The broker's whole HTTP answer for a path, such as `/healthz`.
+    /// Returns the broker's whole HTTP answer for a path, such as `/healthz`.
     pub fn http_get(&self, path: &str) -> String {
         let mut connection = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
         write!(connection, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
@@ -115,7 +115,7 @@ impl Sidecar {
         answer
     }
 
-    /// The sum of a metric over the series that have all these labels, each written as `name="value"`.
+    /// Sums a metric over the series that have all these labels, each written as `name="value"`.
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
         let is_wanted =
             |series: &str| series.split('{').next() == Some(name) && labels.iter().all(|label| series.contains(label));
@@ -124,7 +124,7 @@ impl Sidecar {
         samples.map(|(_, value)| value.parse::<f64>().unwrap()).sum()
     }
 
-    /// What the runner keeps on disk: a state for each source, and an index for each distinct repository.
+    /// Counts the files that the runner keeps: a state for each source, and an index for each distinct repository.
     pub fn kept_files(&self) -> usize {
         fs::read_dir(self.folder.join("state/kept")).unwrap().count()
     }

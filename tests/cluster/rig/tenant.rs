@@ -1,4 +1,4 @@
-//! A team's namespace, the account that its lookups run as, and what that account may read.
+//! This module sets up a team's namespace, the account that its lookups run as, and what that account may read.
 
 use std::collections::BTreeMap;
 
@@ -19,14 +19,14 @@ pub struct Tenant {
 }
 
 impl Cluster {
-    /// A new namespace named after `name`, with an account that may read nothing yet.
+    /// Creates a namespace named after `name`, with an account that may read nothing yet.
     pub fn tenant(&self, name: &str) -> Tenant {
         let tenant = self.namespace(&unique(name));
         tenant.create_account();
         tenant
     }
 
-    /// The namespace of exactly this name. It is given no account.
+    /// Creates the namespace of exactly this name if it is missing, and gives it no account.
     pub fn namespace(&self, name: &str) -> Tenant {
         self.apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
         Tenant { cluster: self.clone(), namespace: name.to_owned() }
@@ -47,7 +47,7 @@ impl Tenant {
         self.grant(Grant::of(resource).within(&self.namespace))
     }
 
-    /// Makes a role and its binding, and waits until they hold.
+    /// Creates a role and its binding, and waits until they take effect.
     pub fn grant(&self, grant: Grant) -> Granted {
         let name = unique(&self.namespace);
         let role = if grant.namespace.is_empty() { "ClusterRole" } else { "Role" };
@@ -91,17 +91,17 @@ impl Tenant {
         self.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}));
     }
 
-    /// The object, or null.
+    /// Returns the object, or null if there is none.
     pub fn get(&self, kind: &str, name: &str) -> Value {
         self.cluster.get(kind, &self.namespace, name)
     }
 
-    /// One key of a ConfigMap, or null.
+    /// Returns one value of a ConfigMap, or null.
     pub fn config(&self, name: &str, key: &str) -> Value {
         self.get("ConfigMap", name)["data"][key].clone()
     }
 
-    /// One key of a Secret, decoded, or null.
+    /// Returns one value of a Secret, decoded, or null.
     pub fn secret(&self, name: &str, key: &str) -> Value {
         let decode = |text: &str| String::from_utf8(BASE64.decode(text.as_bytes()).unwrap()).unwrap();
         self.get("Secret", name)["data"][key].as_str().map(decode).into()
@@ -112,7 +112,7 @@ impl Tenant {
     }
 }
 
-/// A right to list and watch: of every object in every namespace, until narrowed.
+/// Describes a right to list and watch a resource. It covers every object in every namespace until it is narrowed.
 pub struct Grant {
     group: String,
     resource: String,
@@ -142,7 +142,7 @@ impl Grant {
     }
 }
 
-/// A binding that can be taken away and given back.
+/// Holds a role binding, which a test can revoke and restore.
 pub struct Granted {
     tenant: Tenant,
     grant: Grant,

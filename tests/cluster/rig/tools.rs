@@ -1,4 +1,4 @@
-//! The programs that the tests run, installed from conda-forge at first use.
+//! This module finds the programs that the tests run, and installs them from conda-forge at first use.
 //!
 //! `RIG_TOOLS` names their folder, `RIG_ARGOCD` another version of Argo CD, and `RIG_PLUGIN` the absolute path of
 //! another build of the program under test.
@@ -22,12 +22,12 @@ const PACKAGES: &[&str] = &[
     "redis-server",
 ];
 
-/// The program under test, in an environment that holds no credentials.
+/// Returns a command for the program under test, in an environment that holds no credentials.
 pub fn plugin() -> Command {
     command(env::var_os("RIG_PLUGIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_argocd-templating").into()))
 }
 
-/// A program, found among the tools or on `PATH`, with an empty home and nothing else from the environment.
+/// Returns a command for a program among the tools or on `PATH`. It has an empty home and inherits no other variable.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     static HOME: LazyLock<PathBuf> = LazyLock::new(|| folder("home"));
     let inherited = env::var_os("PATH").unwrap_or_default();

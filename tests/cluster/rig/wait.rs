@@ -1,11 +1,11 @@
-//! Waiting for what happens in other processes.
+//! This module waits for what happens in other processes.
 
 use std::fmt::Debug;
 use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// Long enough for a busy machine: only a failing test waits it out.
+/// This is long enough for a busy machine. Only a failing test waits it out.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Asks until the answer is `true`, `Some` or `Ok`. A failure shows the last `Err`.

@@ -1,25 +1,25 @@
-//! Seeded charts, made of the parts with which real charts keep what they have generated.
+//! This module generates charts from a seed, out of the patterns by which real charts keep their generated values.
 
 use crate::faults::dice::Dice;
 use crate::own_objects::definitions::{absent_or_mine, definition};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    /// A Secret with a new password at each render.
+    /// Renders a Secret with a new password each time.
     Drawn,
-    /// A Secret that takes its password from its live self.
+    /// Renders a Secret that takes its password from the live Secret, which it looks up by name.
     KeptByName,
-    /// The same, found in a list of all Secrets.
+    /// Renders a Secret that takes its password from the live Secret, which it finds in a list of all Secrets.
     KeptByList,
-    /// A Secret that is given only while it is absent.
+    /// Renders a Secret only while that Secret is absent.
     GuardedByName,
-    /// The same guard also covers a ConfigMap of a later wave, which has a drawn value too.
+    /// Renders a Secret and a ConfigMap of a later wave, both with a random value, only while the Secret is absent.
     GuardedPair,
-    /// A LimitRange that is given only while the namespace has none.
+    /// Renders a LimitRange only while the namespace has none.
     GuardedByList,
-    /// A CRD in `templates/` that is given if it is absent or this release's.
+    /// Renders a CRD from `templates/` if it is absent or this release's.
     Definition,
-    /// A CRD in `crds/`, and an object of its kind that takes its password from its live self.
+    /// Has a CRD in `crds/`, and renders an object of its kind that takes its password from the live object.
     OwnKind,
 }
 
@@ -27,12 +27,12 @@ pub enum Shape {
 pub struct Part {
     pub name: String,
     pub shape: Shape,
-    /// The events of the hook that it is, and its delete policy.
+    /// Holds the events and the delete policy, if the part is a hook.
     pub hook: Option<(&'static str, &'static str)>,
     pub has_keep_policy: bool,
-    /// Whether it is given only while the ConfigMap `input` does not say `off`.
+    /// If set, the part is rendered only while the ConfigMap `input` does not say `off`.
     pub follows_data: bool,
-    /// Whether the present commit has it.
+    /// Tells whether the current commit has the part.
     pub is_committed: bool,
 }
 
@@ -51,12 +51,12 @@ const SHAPES: &[Shape] = &[
 const EVENTS: &[&str] = &["pre-install,pre-upgrade", "post-install,post-upgrade", "pre-install"];
 const DELETE_POLICIES: &[&str] = &["", "before-hook-creation", "before-hook-creation,hook-failed", "hook-succeeded"];
 
-/// `runs_hooks_on_change` says that a change of data starts a whole sync. Otherwise no hook may depend on data.
+/// Picks `count` parts. A hook may depend on data only if `runs_hooks_on_change` says that a change starts a full sync.
 pub fn parts(dice: &mut Dice, count: usize, runs_hooks_on_change: bool) -> Vec<Part> {
     let mut parts: Vec<Part> = Vec::new();
     while parts.len() < count {
         let shape = *dice.pick(SHAPES);
-        // Two of these would stand in each other's way.
+        // One part's LimitRange would keep another's from being rendered, so a chart has at most one.
         if shape == Shape::GuardedByList && parts.iter().any(|part| part.shape == shape) {
             continue;
         }
@@ -82,7 +82,7 @@ impl Part {
         format!("{}.{namespace}.example", self.name)
     }
 
-    /// The chart's files for this part.
+    /// Returns the chart's files for this part.
     pub fn files(&self, namespace: &str) -> Vec<(String, String)> {
         let mut template = if self.is_committed { self.template(&self.group(namespace)) } else { String::new() };
         if self.follows_data {
@@ -96,7 +96,7 @@ impl Part {
         files
     }
 
-    /// The kind and name of each object that it may make.
+    /// Returns the kind and name of each object that this part may create.
     pub fn objects(&self, namespace: &str) -> Vec<(String, String)> {
         let named = |kind: &str| (kind.to_owned(), self.name.clone());
         let group = self.group(namespace);

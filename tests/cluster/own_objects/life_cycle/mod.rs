@@ -1,4 +1,4 @@
-//! Takes seeded charts through a life in Argo CD and under real Helm. What Helm keeps, we must keep.
+//! These tests install and upgrade seeded charts under Argo CD and real Helm. What Helm keeps, the plugin must keep.
 //!
 //! `LIFE_CYCLE_SEED` is the first chart's seed, and `LIFE_CYCLE_CHARTS` their number.
 
@@ -15,17 +15,17 @@ use crate::faults::dice::Dice;
 use crate::rig::{Application, Argo, Repository, Tenant, eventually, eventually_equal, run};
 
 const PARTS: usize = 6;
-/// Charts that run at once. One's CRDs make Argo CD render the others at any moment of their syncs.
+/// This many charts run at once, so that one's CRDs make Argo CD render the others at any moment of their syncs.
 const AT_ONCE: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
     Commit,
-    /// A commit that removes a part, or brings it back.
+    /// Commits a change that removes a part, or brings it back.
     Edit,
-    /// A change of looked-up data, which switches some parts off or on.
+    /// Changes looked-up data, which switches some parts off or on.
     Switch,
-    /// A hard refresh and a whole sync, as a person would ask for them.
+    /// Asks for a hard refresh and a full sync, as a person would.
     Resync,
 }
 
@@ -111,7 +111,7 @@ fn follow(argo: &Argo, application: &Application, tenant: &Tenant, step: Step, n
     settle(argo, application);
 }
 
-/// Each object by its part's name and its place in [`Part::objects`], or null.
+/// Maps a part's name and a position in [`Part::objects`] to the live object, or to null.
 type Snapshot = BTreeMap<(String, usize), Value>;
 
 fn losses(part: &Part, before: &[Snapshot; 2], after: &[Snapshot; 2]) -> Vec<String> {
@@ -142,7 +142,7 @@ fn losses(part: &Part, before: &[Snapshot; 2], after: &[Snapshot; 2]) -> Vec<Str
     losses
 }
 
-/// A namespace with its own copy of the chart.
+/// Argo CD and Helm each get a side, which is a namespace with its own copy of the chart.
 struct Side {
     tenant: Tenant,
     repository: Repository,
