@@ -1,4 +1,4 @@
-//! The functions that Helm 4.2.0 lacks, and so cannot be recorded from it: Open Cluster Management's, label
+//! Helm 4.2.0 lacks these functions, so their answers cannot be recorded from it: Open Cluster Management's, label
 //! selectors, and the durations of Helm's main branch.
 
 use serde_json::{Value, json};

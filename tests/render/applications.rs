@@ -1,4 +1,4 @@
-//! `render` with a name or an Application.
+//! These tests run `render` with a name or an Application.
 
 use crate::support::{Folder, Outcome, config_map, program, run};
 
@@ -9,7 +9,7 @@ fn a_name_with_an_underscore_is_kept_whole() {
     assert_eq!(outcome.names(), ["my_app my_app"]);
 }
 
-/// A chart, a checkout with values and manifests, and an Application that has all three as native sources.
+/// Creates a chart, a checkout with values and manifests, and an Application that has all three as native sources.
 fn shop() -> Folder {
     let application = "
         kind: Application

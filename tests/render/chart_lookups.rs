@@ -1,4 +1,4 @@
-//! Lookups that `helm install` answers in its own way: of what is in `crds/`, and in `NOTES.txt`.
+//! `helm install` answers some lookups in its own way: those of what is in `crds/`, and those in `NOTES.txt`.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ fn definition(plural: &str, kind: &str, versions: &[&str]) -> String {
         .to_string()
 }
 
-/// A chart whose ConfigMap holds the value of `expression`, and whose subchart defines the kind `Pool`.
+/// Creates a chart whose ConfigMap holds the value of `expression`, and whose subchart defines the kind `Pool`.
 fn chart(expression: &str, notes: &str, state: &str) -> Folder {
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {it: {{ EXPRESSION | toJson }}}}";
     Folder::with(&[

@@ -1,4 +1,4 @@
-//! What a recorded case cannot hold: archives, dependencies that are not vendored, and the parameters for charts.
+//! These tests cover what no recorded case can hold: archives, unvendored dependencies, and the parameters for charts.
 
 use crate::support::{Folder, config_map, packaged};
 
@@ -66,7 +66,7 @@ fn a_dependency_that_cannot_be_had_is_named() {
 fn the_lock_file_pins_versions_and_must_be_in_sync() {
     let dependencies = "[{name: db, version: '>=1.0.0 <2', repository: 'file://../db', tags: [a], alias: store, \
                         import-values: [a, {parent: b, child: c}]}]";
-    // As `helm dependency update` wrote it.
+    // `helm dependency update` wrote this lock file.
     let lock = "dependencies: [{name: db, repository: 'file://../db', version: 1.2.3}]\n\
                 digest: sha256:66b9b0f9d15110e04c352c5573f17f4f5514d121cec92155b6143bf3151abc59\n";
     let folder = Folder::with(&[("web/Chart.lock", lock)]);

@@ -1,4 +1,4 @@
-//! The parameter `valuesFrom`.
+//! These tests cover the parameter `valuesFrom`.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Small charts with the answers that Helm 4.2.0 gave, one to a line of `tests/cases/dialect/*.jsonl`.
+//! Each line of `tests/cases/dialect/*.jsonl` is a small chart with Helm 4.2.0's answer, which the plugin must match.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::support::{Folder, Outcome, documents, in_any_order, project};
 
-/// Takes a template's text out of the chart byte for byte.
+/// This ConfigMap carries a template's output out of the chart byte for byte.
 const CARRIER: &str = r#"apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -23,15 +23,15 @@ data:
 #[serde(default)]
 struct Case {
     name: String,
-    /// The body of a `define`.
+    /// This text becomes the body of a `define`.
     template: String,
     values: String,
-    /// Further files of the chart, or replacements.
+    /// These files are added to the chart, or replace its own.
     files: BTreeMap<String, String>,
     args: Vec<String>,
-    /// The template's text. Where there is none, Helm failed.
+    /// Holds what Helm rendered for the template, or `None` if Helm failed.
     output: Option<String>,
-    /// The chart's other documents.
+    /// Holds the other documents that Helm rendered for the chart.
     manifests: Vec<Value>,
 }
 

@@ -1,4 +1,4 @@
-//! What a failed render and a wrong call say.
+//! These tests check the messages of a failed render and of a wrong command line.
 
 use crate::support::{Folder, config_map, program, run};
 

@@ -1,4 +1,4 @@
-//! Each example gives what its README says. That of layered clusters needs `kustomize`, and is among the cluster tests.
+//! Each example gives what its README says. `layered-clusters` needs `kustomize`, so it is among the cluster tests.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ fn render(example: &str, flags: &[&str]) -> Vec<Value> {
     run(program().current_dir(project("examples").join(example)).args(["render", "source"]).args(flags)).objects()
 }
 
-/// The field at `pointer` of each object of a kind, by the object's name.
+/// Maps the name of each object of a kind to its field at `pointer`.
 fn fields(objects: &[Value], kind: &str, pointer: &str) -> Value {
     let of_kind = objects.iter().filter(|object| object["kind"] == kind);
     of_kind.map(|object| (object["metadata"]["name"].as_str().unwrap(), json!(object.pointer(pointer)))).collect()

@@ -1,4 +1,4 @@
-//! `render --explain`.
+//! These tests cover `render --explain`.
 
 use crate::support::{Folder, Outcome};
 
@@ -18,7 +18,7 @@ fn explain(name: &str, template: &str) -> Outcome {
         .render("app", &["--state=state.yaml", "--explain"])
 }
 
-/// The explanation of a render that succeeds, with runs of spaces as one.
+/// Returns the explanation of a render that succeeds, with each run of spaces collapsed to one.
 #[track_caller]
 fn explanation(template: &str) -> String {
     let outcome = explain("a.yaml", template);

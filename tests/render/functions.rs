@@ -1,4 +1,4 @@
-//! What recorded cases cannot show of the functions: that none is missing, and what they do where Helm varies or dies.
+//! Recorded cases cannot show that no function is missing, or what happens where Helm varies or dies. These tests do.
 
 use std::fs;
 
@@ -52,7 +52,7 @@ fn a_result_past_the_output_limit_is_refused_before_it_is_built() {
     }
 }
 
-/// Work in the square of these sizes would pass the render's limit on time or memory.
+/// Work that is quadratic in these sizes would exceed the render's limit on time or memory.
 #[test]
 fn long_arguments_cost_no_more_than_their_length() {
     let class =

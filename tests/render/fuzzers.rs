@@ -1,4 +1,4 @@
-//! The fuzzers in `fuzz/` are not built here. Each is one call of the library, so this keeps them from rotting.
+//! The fuzzers in `fuzz/` are not built here. Each is one call of the library, so this test makes the same calls.
 
 use std::fs;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! `*.hbs` files in a plain folder.
+//! These tests render `*.hbs` files in a plain folder.
 
 use serde_json::{Value, json};
 

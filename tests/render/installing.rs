@@ -1,4 +1,4 @@
-//! `install` and `completions`.
+//! These tests cover `install` and `completions`.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

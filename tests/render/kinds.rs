@@ -1,4 +1,4 @@
-//! The parameters `directory`, `kustomize` and `chart`, where they go beyond or refuse what a native source does.
+//! These tests cover where the parameters `directory`, `kustomize` and `chart` do more or less than a native source.
 
 use serde_json::json;
 

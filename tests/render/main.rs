@@ -1,4 +1,4 @@
-//! Tests that run the real program, with no cluster. `support` has what they share.
+//! These tests run the real program, with no cluster. `support` has what they share.
 
 mod support;
 

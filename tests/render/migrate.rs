@@ -1,4 +1,4 @@
-//! `migrate`. Each file of `tests/cases/migrate` has its result beside it, as `NAME.moved.yaml`.
+//! These tests cover `migrate`. Each file of `tests/cases/migrate` has its result beside it, as `NAME.moved.yaml`.
 
 use std::fs;
 

@@ -15,7 +15,7 @@ fn annotated(mut object: Value, key: &str, value: &str) -> Value {
     object
 }
 
-/// The Application `demo`, whose status lists these ConfigMaps.
+/// Returns the Application `demo`, whose status lists these ConfigMaps.
 fn application(sources: Value, config_maps: &[&str]) -> Value {
     let listed = |name| json!({"version": "v1", "kind": "ConfigMap", "namespace": "team-a", "name": name});
     json!({
@@ -29,7 +29,7 @@ fn source(path: &str) -> Value {
     json!({"repoURL": "https://git.example/a", "path": path, "plugin": {"name": "argocd-templating-v1.0"}})
 }
 
-/// In `template`, `HAS(a)` looks up the ConfigMap `a`, and `MAKE(a)` gives it.
+/// Renders `template`, in which `HAS(a)` looks up the ConfigMap `a`, and `MAKE(a)` outputs it.
 fn render(template: &str, state: &[Value]) -> Outcome {
     folder(template, state).render("app", &["--state=state.yaml"])
 }

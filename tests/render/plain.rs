@@ -1,4 +1,4 @@
-//! Plain folders: which files count, what they see, and what may come out of them.
+//! These tests check which files of a plain folder are rendered, what they see, and what they may output.
 
 use serde_json::json;
 

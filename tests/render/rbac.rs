@@ -1,4 +1,4 @@
-//! `rbac` with a state file.
+//! These tests run `rbac` with a state file.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! What a render makes of the mark that `rotate` leaves.
+//! These tests check how a render acts on the mark that `rotate` leaves.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::support::{Folder, Outcome, program, run};
 
 const MARK: &str = ".argocd-templating.rotations";
 
-/// Everything is generated once, and then copied from the live Secrets.
+/// This template generates every value once. With the value `lookup` set, it then copies them from the live Secrets.
 const COPYING: &str = r#"
 {{- $password := randAlphaNum 20 }}
 {{- $authority := genCAWithKey "root" 365 (genPrivateKey "ecdsa") }}
@@ -34,7 +34,7 @@ data:
 {{- end }}
 "#;
 
-/// A source, and a cluster to which its output is applied.
+/// Holds a source, and the Secrets of a cluster to which its output is applied.
 struct Release {
     folder: Folder,
     remember: bool,
@@ -42,7 +42,7 @@ struct Release {
 }
 
 impl Release {
-    /// One that keeps its values by lookup, one that remembers them, and one that does both and has been upgraded.
+    /// Returns three releases: one keeps its values by lookup, one remembers them, and an upgraded one does both.
     fn of_each_kind() -> [Self; 3] {
         let mut releases = [Self::install(true, false), Self::install(false, true), Self::install(true, true)];
         releases[2].folder.write("app/notes.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: notes}}");
@@ -64,7 +64,7 @@ impl Release {
         self.folder.render("app", &[&["--state=state.yaml", &remember], flags].concat())
     }
 
-    /// Applies the output as Argo CD does, and gives the keys that this changes, as `SECRET/KEY`.
+    /// Applies the output as Argo CD does, and returns the keys that changed, as `SECRET/KEY`.
     fn sync(&mut self) -> Vec<String> {
         let mut changed = Vec::new();
         for mut secret in self.render(&[]).objects().into_iter().filter(|object| object["kind"] == "Secret") {

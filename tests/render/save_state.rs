@@ -1,4 +1,4 @@
-//! `render --save-state`, from a larger state file.
+//! These tests run `render --save-state` against a larger state file.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

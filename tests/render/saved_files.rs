@@ -139,7 +139,7 @@ fn string_literals_keep_their_carriage_returns() {
     for (name, text, expected) in [
         ("a.yaml", on_one_line, "YQ1i"),
         ("a.yaml", on_windows("{{ b64enc \"a\rb\" }}"), "YQ1i"),
-        // Go itself drops them from a literal in backquotes.
+        // Go itself drops carriage returns from a literal in backquotes.
         ("a.yaml", on_windows("{{ b64enc `a\r\nb` }}"), "YQpi"),
     ] {
         assert_eq!(Folder::with(&[(name, &text)]).offline(&[]).names(), [expected], "{text:?}");

@@ -1,4 +1,4 @@
-//! Scratch folders, and running the program in them.
+//! This module creates scratch folders, and runs the program in them.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -11,12 +11,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// A path in the project's checkout.
+/// Resolves a path in the project's checkout.
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// The program, with no way to a cluster.
+/// Returns a command for the program, with no access to a cluster.
 pub fn program() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_argocd-templating"));
     command.env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST").env("TZ", "UTC");
@@ -30,12 +30,12 @@ pub fn run(command: &mut Command) -> Outcome {
     Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
-/// Four lines of YAML, with the name on the last.
+/// Returns a ConfigMap in four lines of YAML, with the name on the last.
 pub fn config_map(name: &str) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: '{name}'\n")
 }
 
-/// A `.tgz` of these entries, whose names are not checked.
+/// Returns a `.tgz` of these entries, without checking their names.
 pub fn packaged(entries: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     for (name, content) in entries {
@@ -48,7 +48,7 @@ pub fn packaged(entries: &[(&str, &[u8])]) -> Vec<u8> {
     archive.into_inner().unwrap().finish().unwrap()
 }
 
-/// A temporary Git work tree.
+/// Owns a temporary Git work tree.
 pub struct Folder(TempDir);
 
 impl Folder {
@@ -88,7 +88,7 @@ impl Folder {
 
 #[derive(Debug)]
 pub struct Outcome {
-    /// `None` if a signal ended the program.
+    /// The status is `None` if a signal ended the program.
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -102,7 +102,7 @@ impl Outcome {
         documents(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.stdout))
     }
 
-    /// Asserts success, and gives the objects' names in their order.
+    /// Asserts success, and returns the objects' names in their order.
     #[track_caller]
     pub fn names(&self) -> Vec<String> {
         self.objects().iter().map(|object| object["metadata"]["name"].as_str().unwrap_or_default().to_owned()).collect()
@@ -123,7 +123,7 @@ impl Outcome {
     }
 }
 
-/// The documents of a YAML stream that are not empty.
+/// Parses the documents of a YAML stream, and leaves out the empty ones.
 pub fn documents(stream: &str) -> Result<Vec<Value>, serde_yaml::Error> {
     let documents = serde_yaml::Deserializer::from_str(stream).map(Value::deserialize);
     documents.filter(|document| !matches!(document, Ok(Value::Null))).collect()

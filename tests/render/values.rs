@@ -1,4 +1,4 @@
-//! The parameters and flags that give values, and `--app`.
+//! These tests cover the parameters and flags that give values, and `--app`.
 
 use std::fs::{self, File};
 
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Folder, Outcome, config_map, documents, program, project, run};
 
-/// A chart in `app` that shows its values.
+/// Creates a chart in `app` that prints its values.
 fn chart() -> Folder {
     let shown = config_map("{{ .Release.Name }}.{{ .Release.Namespace }}") + "values: {{ toJson .Values }}";
     Folder::with(&[("app/Chart.yaml", "name: app\nversion: 1.0.0"), ("app/templates/values.yaml", &shown)])

@@ -1,4 +1,4 @@
-//! When a remembered certificate is made again, and when not.
+//! These tests check when a remembered certificate is issued again, and when it is kept.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -36,7 +36,7 @@ fn assert_trusted(data: &BTreeMap<String, String>, host: &'static str) {
     }
 }
 
-/// A release whose live Secret has what `chain("web", 300)` would have made, of these ages in days.
+/// Returns a release whose live Secret has the certificates of `chain("web", 300)`, with these ages in days.
 fn aged(template: &str, authority_age: u32, server_age: u32) -> Release {
     let parameters = |name: &str, hosts: Vec<String>, age: u32, days: u32| {
         let mut parameters = CertificateParams::new(hosts).unwrap();

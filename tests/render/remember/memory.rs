@@ -1,4 +1,4 @@
-//! The memory's Secret: its format, its failures, and the tools that meet it.
+//! These tests cover the memory's Secret: its format, its failures, and the commands that handle it.
 
 use std::fs;
 use std::io::Write;

@@ -1,4 +1,4 @@
-//! The parameter `remember`, over a release's life. A state file stands in for the cluster.
+//! These tests follow the parameter `remember` over a release's life. A state file stands in for the cluster.
 
 mod certificates;
 mod memory;
@@ -16,14 +16,14 @@ use crate::support::{Folder, Outcome};
 const REMEMBER: &str = "--param=remember=true";
 const MEMORY: &str = "demo.demo.memory";
 
-/// A source in the folder `app`, and the objects that are live.
+/// Holds a source in the folder `app`, and the objects that are live.
 struct Release {
     folder: Folder,
     live: BTreeMap<(String, String), Value>,
 }
 
 impl Release {
-    /// A chart with this `templates/a.yaml`.
+    /// Creates a release of a chart that has `template` as its `templates/a.yaml`.
     fn of(template: &str) -> Self {
         Self::with(&[
             ("app/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
@@ -45,7 +45,7 @@ impl Release {
         self.folder.render("app", &[&["--state=state.json"], flags].concat())
     }
 
-    /// Renders with `remember` and deploys that, and asserts that the next render is the same. Gives the warnings.
+    /// Renders with `remember`, deploys the output, and asserts that the next render is the same. Returns the warnings.
     #[track_caller]
     fn sync(&mut self) -> String {
         let outcome = self.render(&[REMEMBER]);
@@ -94,7 +94,7 @@ impl Release {
         self.live.get_mut(&(kind.to_owned(), name.to_owned())).unwrap_or_else(|| panic!("no {kind} {name}"))
     }
 
-    /// The decoded data of a live Secret.
+    /// Returns the decoded data of a live Secret.
     #[track_caller]
     fn secret(&mut self, name: &str) -> BTreeMap<String, String> {
         let decode = |text: &Value| BASE64.decode(text.as_str().unwrap().as_bytes()).unwrap();
@@ -103,12 +103,12 @@ impl Release {
     }
 }
 
-/// The Secret `keys`, with these lines as its `stringData`.
+/// Returns the Secret `keys`, with these lines as its `stringData`.
 fn secret(lines: &[&str]) -> String {
     format!("\n---\napiVersion: v1\nkind: Secret\nmetadata: {{name: keys}}\nstringData:\n  {}\n", lines.join("\n  "))
 }
 
-/// The Deployment `web`, whose Pod template has this annotation `mark`.
+/// Returns the Deployment `web`, whose Pod template has the annotation `mark` with this value.
 fn deployment(mark: &str) -> String {
     let template = format!("  template:\n    metadata:\n      annotations:\n        mark: {mark}\n");
     format!("\n---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: web}}\nspec:\n{template}")

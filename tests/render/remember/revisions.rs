@@ -1,4 +1,4 @@
-//! An install, then upgrades, each of which is rendered as Helm would render it once.
+//! An install and each later upgrade are rendered as Helm would render them once.
 
 use serde_json::json;
 

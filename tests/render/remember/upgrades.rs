@@ -37,7 +37,7 @@ fn every_function_survives_a_draw_above_and_a_new_order() {
         r#"encryptAES "key" "text""#,
         r#"genPrivateKey "ecdsa""#,
     ] {
-        // Calls that look alike, so that only their places tell them apart.
+        // The calls look alike, so that only their places tell them apart.
         let with_keys = |keys: &[&str]| {
             let lines: Vec<_> = keys.iter().map(|key| format!("{key}:\n    {{{{ {call} | quote }}}}")).collect();
             secret(&lines.iter().map(String::as_str).collect::<Vec<_>>())
@@ -201,13 +201,13 @@ fn the_checksum_of_a_file_changes_only_with_that_file() {
     assert_eq!(mark(&mut release), first);
 }
 
-/// A template that gives each of the looked-up users an entry of this form, in which `USER` and `PASSWORD` stand.
+/// Returns a template that repeats `entry` for each looked-up user, with `USER` and `PASSWORD` filled in.
 fn entries(start: &str, entry: &str) -> String {
     let entry = entry.replace("USER", "{{ . }}").replace("PASSWORD", "p{{ randAlphaNum 16 }}");
     format!("{start}{{{{- range splitList \",\" {INPUT}.users }}}}\n{entry}\n{{{{- end }}}}\n")
 }
 
-/// The passwords of these users, in their order.
+/// Syncs with these users, and returns their passwords in the same order.
 fn passwords_for(release: &mut Release, users: &str) -> Vec<String> {
     release.put(input(json!({"users": users})));
     release.sync();

@@ -1,4 +1,4 @@
-//! A client of Argo CD's plugin protocol, which can also send what the repo server never would.
+//! This client speaks Argo CD's plugin protocol, and can also send what the repo server never would.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -17,7 +17,7 @@ pub struct Call {
     pub header: Header,
     pub variables: BTreeMap<&'static str, String>,
     pub archive: Vec<u8>,
-    /// Is written as gRPC writes it, such as `2S`.
+    /// The timeout is in gRPC's notation, such as `2S`.
     pub timeout: Option<&'static str>,
 }
 
@@ -56,7 +56,7 @@ struct Repeated {
 }
 
 impl Call {
-    /// A request of the project `default` for the top of a repository with these files.
+    /// Builds a request of the project `default` for the top folder of a repository with these files.
     pub fn with(files: &[(&str, &str)]) -> Self {
         Self::with_archive(packaged(&files.iter().map(|(name, text)| (*name, text.as_bytes())).collect::<Vec<_>>()))
     }
@@ -84,7 +84,7 @@ impl Call {
         assert!(error.contains(phrase), "no {phrase:?} in: {error}");
     }
 
-    /// Gives the items of the answer, or the status's message.
+    /// Returns the items of the answer, or the message of an error status.
     pub async fn send(&self, socket: &Path, method: &str) -> Result<Vec<Vec<u8>>, String> {
         let stream = TokioIo::new(tokio::net::UnixStream::connect(socket).await.unwrap());
         let (mut sender, connection) =

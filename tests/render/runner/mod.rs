@@ -1,4 +1,4 @@
-//! The runner with no broker, called as the repo server calls it. `tests/cluster` has it under the real one.
+//! These tests call a runner with no broker as the repo server would. `tests/cluster` uses the real repo server.
 
 mod client;
 mod generate;
@@ -30,7 +30,7 @@ impl Runner {
         Self::start_in(Folder::with(&[]), flags)
     }
 
-    /// Programs in the folder's `bin` go before all others.
+    /// Starts a runner in `folder`, whose `bin` comes first on the runner's `PATH`.
     fn start_in(folder: Folder, flags: &[&str]) -> Self {
         let runner = Self { process: Self::command(&folder).args(flags).spawn().unwrap(), folder };
         runner.wait_until_it_listens();
@@ -62,7 +62,7 @@ impl Runner {
         fs::read_to_string(self.folder.join("log")).unwrap()
     }
 
-    /// Each child has a scratch folder, which is deleted once it has ended.
+    /// Counts the runner's children by their scratch folders, each of which is deleted once its child has ended.
     fn children(&self) -> usize {
         self.files_in("scratch")
     }

@@ -1,4 +1,4 @@
-//! A script in Kustomize's place stands for a render that has been taken over.
+//! These tests put a script in Kustomize's place, to simulate a render that an attacker has taken over.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -25,7 +25,7 @@ fn kustomization() -> Call {
     Call::with(&[("kustomization.yaml", "resources: [a.yaml]"), ("a.yaml", &config_map("a"))])
 }
 
-/// A runner's folder, with a Kustomize that prints which of its attempts have succeeded.
+/// Creates a runner's folder, with a fake Kustomize that tries files and the network, and prints what succeeded.
 fn trying(server: &TcpListener) -> Folder {
     with_kustomize(|folder| {
         folder.write("private", "text");
