@@ -1,10 +1,10 @@
-# A first Application: Argo CD's example chart, unchanged, named after a value in a Secret.
+# This first Application deploys Argo CD's example chart, unchanged, under a name that comes from a Secret.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: my-app
   labels:
-    # Has the operator let Argo CD deploy here. Other installations ignore it.
+    # This label makes the operator let Argo CD deploy here. Other installations ignore it.
     argocd.argoproj.io/managed-by: argocd
 ---
 apiVersion: v1

@@ -1,4 +1,4 @@
-# Needs Kubernetes 1.30 or OpenShift 4.17.
+# The policy needs Kubernetes 1.30 or OpenShift 4.17.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

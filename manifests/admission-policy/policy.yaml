@@ -1,5 +1,5 @@
-# Whoever may patch any field of an Application can deploy anything. This leaves the broker two things:
-# to ask for a refresh, and to start the sync that an automated Application would make anyway.
+# Whoever may patch any field of an Application can deploy anything. This policy lets the broker do only two things: ask
+# for a refresh, and start the sync that an automated Application would make anyway.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -13,7 +13,7 @@ spec:
         resources: [applications]
         operations: [UPDATE]
   matchConditions:
-    # In any namespace, so that one policy holds for every Argo CD of the cluster.
+    # The account matches in any namespace, so that one policy covers every Argo CD of the cluster.
     - name: by-the-broker
       expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:argocd-repo-server$')
   variables:
@@ -38,7 +38,7 @@ spec:
         [variables.newAnnotations, variables.oldAnnotations].all(side, side.all(key,
           key in ['argocd.argoproj.io/refresh', 'argocd.argoproj.io/refresh-timestamp'] ||
           variables.newAnnotations[?key] == variables.oldAnnotations[?key]))
-    # Argo CD would take the last operation's results for those of the new one.
+    # The broker clears the last operation's state, or Argo CD would take its results for those of the new one.
     - message: the broker may change no status, but to clear the last operation's state as it starts a sync
       reason: Forbidden
       expression: >-

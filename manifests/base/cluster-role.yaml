@@ -1,4 +1,4 @@
-# What the broker may do in every namespace. It reads no tenant's data as itself.
+# This role holds in every namespace. The broker reads no tenant's data with its own account.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -9,7 +9,7 @@ rules:
     resources: [serviceaccounts/token]
     resourceNames: [argocd-templating]
     verbs: [create]
-  # A refresh is a patch. manifests/admission-policy narrows it.
+  # The broker asks for a refresh with a patch. manifests/admission-policy narrows this right.
   - apiGroups: [argoproj.io]
     resources: [applications]
     verbs: [get, list, watch, patch]

@@ -1,4 +1,4 @@
-# What each source read. Only the brokers write these; `kubectl get renders` shows them.
+# A Render records what one source read. Only the brokers write them, and `kubectl get renders` shows them.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -1,4 +1,4 @@
-# All that the broker needs, and no more, for the account argocd/argocd-repo-server.
+# Installs all that the broker needs, and no more, for the account argocd/argocd-repo-server.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

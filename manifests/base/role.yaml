@@ -1,4 +1,4 @@
-# What the broker may do in Argo CD's namespace.
+# This role holds the broker's rights in Argo CD's namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -8,12 +8,12 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [appprojects]
     verbs: [list, watch]
-  # Argo CD's settings, and the switch that pauses refreshing.
+  # These ConfigMaps hold Argo CD's settings, and the switch that pauses refreshing.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [argocd-cm, argocd-templating]
     verbs: [list, watch]
-  # What each source read, and which replicas are alive.
+  # Renders record what each source read, and Leases show which replicas are alive.
   - apiGroups: [argocd-templating.io]
     resources: [renders]
     verbs: [get, list, watch, create, update, delete]

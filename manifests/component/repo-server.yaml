@@ -26,18 +26,18 @@ spec:
           volumeMounts:
             - {name: argocd-templating-program, mountPath: /opt/argocd-templating}
       containers:
-        # Keeps the repo server first, where other patches look for it.
+        # Naming the repo server here keeps it the first container, where other patches look for it.
         - name: argocd-repo-server
           env:
             # By default the repo server sends a repository to a plugin in pieces of 1 KiB, which is slow.
             - {name: ARGOCD_CMP_CHUNK_SIZE, value: "1048576"}
-        # Runs tenants' templates, so it gets no credentials.
+        # The runner executes tenants' templates, so it gets no credentials.
         - name: argocd-templating-runner
-          image: argocd # Replaced by the repo server's image.
+          image: argocd # The component replaces this with the repo server's image.
           command: [/opt/argocd-templating/argocd-templating, runner]
           resources:
             requests: {cpu: 50m, memory: 192Mi}
-            # There is room for --max-renders renders with Kustomize, so a render is stopped before the container.
+            # This fits --max-renders Kustomize renders, so a render hits its own limit before the container does.
             limits: {cpu: "2", memory: 10Gi}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -51,9 +51,10 @@ spec:
             - {name: argocd-templating-sockets, mountPath: /run/argocd-templating}
             - {name: argocd-templating-tmp, mountPath: /tmp}
             - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
-        # Holds the credentials. It has no readiness probe, which would take the repo server from every Application.
+        # The broker holds the credentials. It has no readiness probe, since a failing one would take the repo server
+        # away from every Application.
         - name: argocd-templating-broker
-          image: argocd # Replaced by the repo server's image.
+          image: argocd # The component replaces this with the repo server's image.
           command: [/opt/argocd-templating/argocd-templating, broker]
           envFrom:
             - secretRef: {name: argocd-templating-proxy, optional: true}

@@ -1,4 +1,4 @@
-# Has the repo server send less of each repository. This holds for every plugin: see docs/install.md.
+# Makes the repo server send less of each repository. This affects every plugin: see docs/install.md.
 configs:
   params:
     reposerver.plugin.tar.exclusions: .git

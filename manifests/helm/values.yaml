@@ -1,4 +1,4 @@
-# Values for argo-helm's argo-cd chart. Helm replaces lists, so join these with any that you set already.
+# These values are for argo-helm's argo-cd chart. Helm replaces lists, so merge them with any that you already set.
 repoServer:
   serviceAccount:
     name: argocd-repo-server
@@ -25,7 +25,7 @@ repoServer:
       volumeMounts:
         - {name: argocd-templating-program, mountPath: /opt/argocd-templating}
   extraContainers:
-    # Runs tenants' templates, so it gets no credentials.
+    # The runner executes tenants' templates, so it gets no credentials.
     - name: argocd-templating-runner
       image: &argocd >-
         {{ default .Values.global.image.repository .Values.repoServer.image.repository }}:{{
@@ -33,7 +33,7 @@ repoServer:
       command: [/opt/argocd-templating/argocd-templating, runner]
       resources:
         requests: {cpu: 50m, memory: 192Mi}
-        # There is room for --max-renders renders with Kustomize, so a render is stopped before the container.
+        # This fits --max-renders Kustomize renders, so a render hits its own limit before the container does.
         limits: {cpu: "2", memory: 10Gi}
       terminationMessagePolicy: FallbackToLogsOnError
       securityContext:
@@ -47,7 +47,8 @@ repoServer:
         - {name: argocd-templating-sockets, mountPath: /run/argocd-templating}
         - {name: argocd-templating-tmp, mountPath: /tmp}
         - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
-    # Holds the credentials. It has no readiness probe, which would take the repo server from every Application.
+    # The broker holds the credentials. It has no readiness probe, since a failing one would take the repo server away
+    # from every Application.
     - name: argocd-templating-broker
       image: *argocd
       command: [/opt/argocd-templating/argocd-templating, broker]

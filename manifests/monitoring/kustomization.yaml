@@ -1,4 +1,5 @@
-# For the Prometheus operator and Grafana's dashboard sidecar. network-policy.yaml is applied apart: see that file.
+# These resources are for the Prometheus operator and Grafana's dashboard sidecar. Apply network-policy.yaml separately,
+# after reading its first lines.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: argocd

@@ -1,4 +1,4 @@
-# For each further namespace in --application-namespaces: kubectl apply -n NAMESPACE -f applications.yaml
+# Apply this in each further namespace of --application-namespaces: kubectl apply -n NAMESPACE -f applications.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

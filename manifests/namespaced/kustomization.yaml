@@ -1,5 +1,5 @@
-# In place of ../base, with no right that spans the cluster. Start the broker with --application-namespaces,
-# and apply destination.yaml in each namespace whose Applications use lookups.
+# Use this in place of ../base to grant no cluster-wide right. Start the broker with --application-namespaces, and apply
+# destination.yaml in each namespace whose Applications use lookups.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: argocd

@@ -1,4 +1,4 @@
-# A merge patch that has the repo server send less of each repository, to every plugin: see docs/install.md.
+# This merge patch makes the repo server send less of each repository, to every plugin: see docs/install.md.
 spec:
   repo:
     extraRepoCommandArgs:

@@ -17,7 +17,7 @@ spec:
   syncPolicy:
     automated: {prune: true, selfHeal: true, allowEmpty: true}
 ---
-# It may bind roles in every namespace, so keep this project to administrators.
+# This project may bind roles in every namespace, so keep it to administrators.
 apiVersion: argoproj.io/v1alpha1
 kind: AppProject
 metadata:

@@ -1,4 +1,4 @@
-# What a labelled namespace's templates may read. It is bound by a RoleBinding, so it holds in that namespace alone.
+# A labelled namespace's templates may read these resources. A RoleBinding confines the role to that namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

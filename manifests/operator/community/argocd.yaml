@@ -1,4 +1,4 @@
-# Only the fields to add to an existing ArgoCD: apply it with --server-side, and never delete it.
+# This file has only the fields to add to an existing ArgoCD. Apply it with --server-side, and never delete it.
 apiVersion: argoproj.io/v1beta1
 kind: ArgoCD
 metadata:
@@ -29,14 +29,14 @@ spec:
           seccompProfile: {type: RuntimeDefault}
         volumeMounts:
           - {name: argocd-templating-program, mountPath: /opt/argocd-templating}
-    # The operator gives a sidecar without an image Argo CD's own.
+    # The operator runs a sidecar that names no image from Argo CD's own image.
     sidecarContainers:
-      # Runs tenants' templates, so it gets no credentials.
+      # The runner executes tenants' templates, so it gets no credentials.
       - name: argocd-templating-runner
         command: [/opt/argocd-templating/argocd-templating, runner]
         resources:
           requests: {cpu: 50m, memory: 192Mi}
-          # There is room for --max-renders renders with Kustomize, so a render is stopped before the container.
+          # This fits --max-renders Kustomize renders, so a render hits its own limit before the container does.
           limits: {cpu: "2", memory: 10Gi}
         terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
@@ -50,7 +50,8 @@ spec:
           - {name: argocd-templating-sockets, mountPath: /run/argocd-templating}
           - {name: argocd-templating-tmp, mountPath: /tmp}
           - {name: plugins, mountPath: /home/argocd/cmp-server/plugins}
-      # Holds the credentials. It has no readiness probe, which would take the repo server from every Application.
+      # The broker holds the credentials. It has no readiness probe, since a failing one would take the repo server away
+      # from every Application.
       - name: argocd-templating-broker
         command: [/opt/argocd-templating/argocd-templating, broker]
         envFrom:

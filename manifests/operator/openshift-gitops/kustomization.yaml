@@ -1,4 +1,4 @@
-# For OpenShift GitOps' default ArgoCD. Copy this file for one with another namespace or name.
+# Adds the plugin to OpenShift GitOps' default ArgoCD. Copy this file for an ArgoCD with another namespace or name.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: openshift-gitops
