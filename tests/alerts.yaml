@@ -1,4 +1,4 @@
-# When the alerts of manifests/monitoring fire. scripts/test-alerts gives this to promtool.
+# These cases check when the alerts of manifests/monitoring fire. scripts/test-alerts gives them to promtool.
 rule_files: [rules.yaml]
 tests:
   - name: a healthy broker raises nothing

@@ -12,7 +12,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    # The test of real pods needs Debian 12, and the right to make namespaces and mounts.
+    # The pod tests need Debian 12, and the right to create namespaces and mounts.
     container:
       image: rust:1.95-bookworm
       options: --privileged

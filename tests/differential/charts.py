@@ -20,7 +20,7 @@ from typing import Any
 Files = dict[str, bytes]
 Answer = tuple[int, bytes]
 
-# Few names, so that the layers of values collide often.
+# There are few names, so that the layers of values collide often.
 KEYS = ["a", "b", "enabled", "global", "exports", "tags"]
 CHARTS = ["db", "web"]
 ALIASES = ["one", "two"]
@@ -106,7 +106,7 @@ def chart(random: Random, name: str, depth: int) -> Files:
 
 
 def tree(random: Random) -> Case:
-    """Subcharts with aliases, conditions, tags, imports, globals and nulls."""
+    """Generates subcharts with aliases, conditions, tags, imports, globals and nulls."""
     case = Case(chart(random, "top", 2))
     for number in range(random.randint(0, 2)):
         case.files[f"{number}.yaml"] = json.dumps(values(random, 3, CHARTS + ALIASES)).encode()
@@ -115,7 +115,7 @@ def tree(random: Random) -> Case:
 
 
 def assignments(random: Random) -> Case:
-    """`--set` and its kin, well formed and not."""
+    """Generates `--set` and related flags, both well formed and damaged."""
     case = Case(chart(random, "top", 0) | {"1": b"one", "x": b"\xef\xbb\xbfx\n"})
     scalars = ["1", "x", "", "null", "TRUE", "007", "-5", "+5", "0", "1.5", "{x,1}", "{}", r"x\,y", "x=y", "é", "1e3"]
     json_values = ['{"a":null}', "[1,{}]", '"x"', "1", "null", "", " true ", "[", '1 b=2']
@@ -133,7 +133,7 @@ def assignments(random: Random) -> Case:
 
 
 def patterns(random: Random) -> Case:
-    """`.helmignore` and `.Files.Glob`."""
+    """Generates patterns for `.helmignore` and `.Files.Glob`."""
     def pattern(parts: Sequence[str]) -> str:
         return "".join(random.choices(parts, k=random.randint(1, 4)))
 
@@ -147,7 +147,7 @@ def patterns(random: Random) -> Case:
 
 
 def documents(random: Random) -> Case:
-    """Splitting, sorting and hooks."""
+    """Generates documents that test splitting, sorting and hooks."""
     def document() -> str:
         kind = random.choice(["Secret", "Service", "Namespace", "Zebra", "Ant", "''"])
         hook = random.choice(["", "", "", "pre-install", "Post-Delete, test", "test-success", "other", "pre-upgrade,"])
@@ -163,7 +163,7 @@ def documents(random: Random) -> Case:
 
 
 def schemas(random: Random) -> Case:
-    """`values.schema.json`, valid and not, in each draft."""
+    """Generates a `values.schema.json`, valid or not, in one of several drafts."""
     def schema(depth: int) -> Any:
         types = ["object", "object", "string", "number", "integer", "boolean", "null", "array"]
         keywords: dict[str, Callable[[], Any]] = {

@@ -1,4 +1,4 @@
-"""Times written and read in random layouts and zones, and arithmetic on them."""
+"""Generates templates that write and read times in random layouts and zones, and calculate with them."""
 import json
 from random import Random
 

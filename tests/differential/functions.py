@@ -59,7 +59,7 @@ TYPE_NAMES = [
 
 
 def literal(text: str) -> str:
-    """A Go string. A lone surrogate stands for a byte that is not UTF-8."""
+    """Returns a Go string literal. A lone surrogate stands for a byte that is not UTF-8."""
     plain = range(32, 127)
     data = text.encode(errors="surrogateescape")
     return '"' + "".join(chr(b) if b in plain and b not in b'"\\' else f"\\x{b:02x}" for b in data) + '"'
@@ -115,7 +115,7 @@ def a_map(random: Random, depth: int = 2) -> str:
 
 
 def nested_map(random: Random, depth: int = 3) -> str:
-    """Maps within maps under few keys, so that two of them overlap."""
+    """Generates nested maps with few keys, so that two such maps overlap."""
     def inner(r: Random) -> str:
         return nested_map(r, depth - 1) if depth and r.random() < 0.5 else any_value(r, 1)
     return f"(dict {several(lambda r: f'{key(r)} {inner(r)}', 4)(random)})"
@@ -176,7 +176,7 @@ SIGNATURES: dict[str, list[Maker]] = {
     with_must("without"): [a_list, several(any_value)],
     with_must("has"): [any_value, a_list],
     with_must("chunk"): [count, a_list],
-    # Past its length Go reads a list's spare capacity.
+    # `reverse` makes a copy, because Go lets a slice reach past a list's length into its spare capacity.
     with_must("slice"): [lambda random: f"(reverse {a_list(random)})", several(one_of(count, "0", "1", "1.5"))],
     "concat": [several(a_list)],
     "get hasKey unset": [a_map, key],
@@ -203,14 +203,14 @@ SIGNATURES: dict[str, list[Maker]] = {
     with_must("regexReplaceAll regexReplaceAllLiteral"): [pattern, subject, text_of(TEMPLATE_PARTS, 4)],
 }
 FUNCTIONS = {name: makers for names, makers in SIGNATURES.items() for name in names.split()}
-# Helm gives these in a random order.
+# Helm returns the results of these functions in a random order.
 UNORDERED = {"keys", "values"}
 
 
 def call(random: Random, name: str) -> str:
-    """A template that shows the result of one call in Go's syntax, which gives every type and byte."""
+    """Returns a template that shows the result of one call in Go's syntax, which gives every type and byte."""
     def argument(maker: Maker) -> str:
-        # A size of any kind could be one that Helm needs all memory for.
+        # A count is never replaced by an arbitrary value, which could make Helm use up all memory.
         return (any_value if random.random() < 0.02 and maker is not count else maker)(random)
 
     result = " ".join([name, *map(argument, FUNCTIONS[name])])

@@ -26,7 +26,7 @@ CARRIER = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: case\ndata:\n"
 
 @dataclass(frozen=True)
 class Failure:
-    """Only the status is compared: the two word their errors differently."""
+    """Only the status is compared, because Helm and the plugin word their errors differently."""
 
     status: int
     message: str
@@ -41,7 +41,7 @@ class Renderer:
     values: str
 
     def answers(self, templates: Sequence[str]) -> list[Answer]:
-        """Renders all in one run, and halves the batch when that fails, since a start of Helm is slow."""
+        """Renders all templates in one run, since Helm starts slowly, and halves the batch when the run fails."""
         outputs = self.run(templates) if templates else []
         if not isinstance(outputs, Failure):
             return [*outputs]
@@ -71,7 +71,7 @@ def write_chart(chart: Path, templates: Sequence[str], values: str) -> None:
 
 
 def compare(helm: Renderer, ours: Renderer, templates: Sequence[str]) -> Iterator[tuple[str, Answer, Answer]]:
-    """Yields each template with Helm's answer and ours. What we refuse would spoil Helm's batch, so it goes alone."""
+    """Yields each template with Helm's answer and ours. One that we refuse runs alone, to spare Helm's batch."""
     answered = [(template, ours.answers([template])[0]) for template in templates]
     rendered = [pair for pair in answered if isinstance(pair[1], bytes)]
     for batch in [rendered, *([pair] for pair in answered if isinstance(pair[1], Failure))]:

@@ -116,7 +116,7 @@ class Writer:
         return text + self.action("end")
 
     def tpl(self, depth: int) -> str:
-        """Definitions stand in a `tpl` string, where they cannot meet those of other templates in the batch."""
+        """Puts definitions in a `tpl` string, where they cannot clash with those of other templates in the batch."""
         body = Writer(self.random).block(depth)
         argument = self.pick("$", "$", "$", "nil", "$.Values.gone", self.simple)
         text = self.pick(body, f'{{{{ define "d" }}}}{body}{{{{ end }}}}{{{{ template "d" {argument} }}}}',

@@ -1,4 +1,4 @@
-"""Version constraints, mostly valid, each tried on versions that lie close to its bounds."""
+"""Generates version constraints, mostly valid, and tries each on versions that lie close to its bounds."""
 import json
 from random import Random
 

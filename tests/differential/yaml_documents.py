@@ -27,7 +27,7 @@ KEY_PARTS = [*"aAbZ_-.0012 é٣", "10", "007"]
 
 
 def generate(random: Random) -> str:
-    """A template that shows what one generated document reads as, or how one generated value is written."""
+    """Returns a template that shows how one generated document is read, or how one generated value is written."""
     if random.random() < 0.7:
         text = damaged(random, document(random)) if random.random() < 0.6 else document(random)
         reader = "fromYamlArray" if text.lstrip().startswith(("- ", "[")) else "fromYaml"
@@ -155,7 +155,7 @@ def scalar(random: Random, indent: int) -> str:
 def value(random: Random, depth: int) -> object:
     match random.random():
         case chance if chance < 0.25 and depth:
-            # Two keys alone, because Helm's order of three can have a cycle, and then varies.
+            # A map has at most two keys, because Helm's order of three can have a cycle, and then varies.
             return {key_to_write(random): value(random, depth - 1) for _ in range(random.randint(0, 2))}
         case chance if chance < 0.4 and depth:
             return [value(random, depth - 1) for _ in range(random.randint(0, 3))]

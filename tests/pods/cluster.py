@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 HERE = Path(__file__).parent
-# This only ends a test that has failed. A step takes a few seconds on an idle machine.
+# This timeout only ends a test that has failed. A step takes a few seconds on an idle machine.
 PATIENCE = 180
 
 T = TypeVar("T")

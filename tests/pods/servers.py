@@ -1,4 +1,4 @@
-"""What the pods download from: a Git repository and a chart repository over HTTPS, and a proxy in front of both."""
+"""Serves the pods a Git repository and a chart repository over HTTPS, with a proxy in front of both."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""The image and the Kustomize component in real pods. `run` starts the node and then these tests.
+"""Tests the image and the Kustomize component in real pods. `run` starts the node and then these tests.
 
 All tests share one installation: two replicas under restricted Pod Security, with a user that no image knows.
 They run in the order of their numbers, because the later ones disturb it.
@@ -103,7 +103,7 @@ def is_all_well(diagnosis: str) -> bool:
 
 
 def is_argo_cds_own(error: str) -> bool:
-    """A request can reach a repo server that has just closed its port. That is so without the plugin too."""
+    """Tells whether a request met a repo server that had just closed its port, as happens without the plugin too."""
     return "code = Unavailable" in error and not re.search("cmp|plugin", error, re.IGNORECASE)
 
 

@@ -1,4 +1,4 @@
-# It has the names and volumes that the component relies on in Argo CD's own Deployment.
+# This Deployment has the names and volumes that the component relies on in Argo CD's own.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: argocd-repo-server}
@@ -20,7 +20,7 @@ spec:
     metadata: {labels: {app: repo-server}}
     spec:
       serviceAccountName: argocd-repo-server
-      # OpenShift would pick such a user. No image has an entry for it in /etc/passwd.
+      # OpenShift would pick a user id like this one. No image has an entry for it in /etc/passwd.
       securityContext: {runAsUser: 1000680000, runAsGroup: 0, fsGroup: 1000680000}
       containers:
         - name: argocd-repo-server
