@@ -28,7 +28,7 @@ impl Admission {
 }
 
 impl ArgoState {
-    /// Checks the project and the repository. This comes before any service, downloads included.
+    /// Checks the project and the repository. Every lookup and download must pass this check first.
     pub fn admit_source(&self, entry: &CacheEntry) -> Result<Permissions, ReadError> {
         let CacheEntry { project, repository, .. } = entry;
         if entry.is_uploaded() {

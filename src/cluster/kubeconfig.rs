@@ -47,8 +47,8 @@ fn read_user_kubeconfig() -> Result<Kubeconfig, KubeconfigError> {
     files.iter().try_fold(Kubeconfig::default(), |merged, file| merged.merge(Kubeconfig::read_from(file)?))
 }
 
-/// Returns whether the kubeconfig is absent or empty. A faulty one was meant for some cluster, and the pod's cluster
-/// must not take that one's place.
+/// Returns whether the kubeconfig is missing, cannot be opened, or sets no current context. Any other faulty one was
+/// meant for some cluster, and the pod's cluster must not take that one's place.
 fn names_no_cluster(error: &KubeconfigError) -> bool {
     matches!(error, KubeconfigError::FindPath | KubeconfigError::ReadConfig(..) | KubeconfigError::CurrentContextNotSet)
 }

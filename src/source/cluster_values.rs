@@ -30,7 +30,7 @@ pub fn apply(session: &mut Session<'_>, values: &Map) -> Result<Targets> {
 pub struct Targets(Vec<(String, Vec<u8>)>);
 
 impl Targets {
-    /// Sets the fields again that a layer has dropped by replacing a whole list. Call this after each later layer.
+    /// Restores the fields that a layer has dropped by replacing a whole list. Call this after each later layer.
     pub fn restore(&mut self, values: &Map) -> Result<()> {
         for (path, text) in std::mem::take(&mut self.0) {
             match values::presence(values, &path).map_err(Error::new)? {

@@ -168,9 +168,7 @@ fn the_broker_works_with_rights_by_namespace_and_under_the_admission_policy() {
 fn the_dashboard_and_the_alerts_ask_only_for_metrics_that_the_broker_has() {
     let read = |name| fs::read_to_string(project_file("manifests/monitoring").join(name)).unwrap();
     let monitoring = [documents(&read("alerts.yaml")), documents(&read("dashboard.json"))].concat();
-    // This gauge is absent until a source remembers a certificate. The tests of `remember` read it.
-    let expiry = "argocd_templating_certificate_expiry_timestamp_seconds 0";
-    let metrics = format!("{}\n{expiry}", Argo::shared().sidecar().http_get("/metrics"));
+    let metrics = Argo::shared().sidecar().http_get("/metrics");
 
     let selector =
         regex::Regex::new(r"(?:by \((\w+)\) \((?:rate\()?)?(argocd_templating_\w+)(?:\{([^}]*)\})?").unwrap();

@@ -12,7 +12,7 @@ const MANAGER: &str = "argocd-controller";
 const QUANTITIES: [&str; 10] =
     ["limits", "requests", "hard", "max", "min", "default", "defaultRequest", "capacity", "sizeLimit", "averageValue"];
 
-/// Holds one place of an object as the new manifest, the previous one and the cluster have it. Absence is null.
+/// Holds one field's value in the new manifest, the previous manifest and the live object. An absent field is null.
 #[derive(Clone)]
 struct Versions<'a> {
     wanted: &'a Json,

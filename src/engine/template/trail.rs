@@ -31,8 +31,9 @@ pub(super) enum StepKind {
 
 /// An address is three digests that tell a call from others.
 pub struct Address {
-    /// Digests the file's name, and the line of each step and of the call, up to the call. It has no offset or line
-    /// number. A call has the same name when its file is included, as for a checksum, as when it runs by itself.
+    /// Digests the file's name, and the text of each step's line and of the call's line up to the call, but no offset
+    /// or line number. A call has the same name when its file is included, as for a checksum, as when it runs by
+    /// itself.
     pub name: [u8; 32],
     /// Digests the same as `name`, and also the steps that led into an included file.
     pub route: [u8; 32],

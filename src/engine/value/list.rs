@@ -23,7 +23,7 @@ struct Items {
 
 enum Values {
     Own(Vec<Value>),
-    /// Borrows a range of another list, which owns its values.
+    /// Shares a range of another list, which owns the values.
     Part(Rc<Items>, Range<usize>),
 }
 

@@ -56,7 +56,8 @@ pub fn access(folder: Option<&Path>, url: &Url, project: &str) -> Result<Option<
     }))
 }
 
-/// Reads every login in the folder, which is missing if its optional Secret is. Hidden files belong to the kubelet.
+/// Reads every login in the folder. A missing folder means that its optional Secret does not exist. Hidden files belong
+/// to the kubelet.
 fn read_folder(folder: &Path) -> Result<Vec<(Url, MountedLogin)>, String> {
     let listing = match fs::read_dir(folder) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),

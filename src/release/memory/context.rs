@@ -15,7 +15,7 @@ const NEAR_LINES: usize = 3;
 /// Limiting the words of a context bounds the memory's size.
 const MAX_WORDS: usize = 24;
 
-/// Holds digests of words. They are too short for a state file, which keeps them, to reveal a neighbouring secret.
+/// Holds digests of words. A state file keeps them, so they are cut short enough not to reveal a neighbouring secret.
 pub type Words = BTreeSet<u16>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

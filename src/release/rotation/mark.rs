@@ -28,7 +28,7 @@ pub struct Mark {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Rotation {
-    /// The key must never again have a value with one of these digests.
+    /// Holds the digests of the replaced values. The rotation is due while the key has one of them.
     replaces: BTreeSet<String>,
     /// A generated value is absent here until it has been deployed.
     #[serde(default, skip_serializing_if = "Option::is_none")]

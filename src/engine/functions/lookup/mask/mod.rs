@@ -95,7 +95,7 @@ impl Mask {
     }
 
     /// Tells whether a name was made from a value. A short value, such as `postgres`, is part of too many names, so it
-    /// counts only as the whole name.
+    /// counts only as the whole name. A value shorter than `DISTINCT` never counts.
     pub fn is_in_name(&self, name: &str) -> bool {
         let decoded = BASE64.decode(name.as_bytes()).unwrap_or_default();
         let mut distinct = self.values.iter().map(|value| value.trim_ascii()).filter(|value| value.len() >= DISTINCT);
