@@ -56,6 +56,8 @@ pub struct Site<'a> {
     pub file: &'a str,
     pub source: &'a [u8],
     pub offset: usize,
+    /// This tells the calls of one `tpl` string apart.
+    pub(super) offset_in_tpl: u32,
     line_breaks: Option<&'a LineBreaks>,
     pub(super) trail: &'a [TrailStep],
 }
@@ -65,7 +67,11 @@ pub type LineBreaks = OnceCell<Vec<usize>>;
 
 impl<'a> Site<'a> {
     pub fn new(file: &'a str, source: &'a [u8], offset: usize) -> Self {
-        Self { file, source, offset, line_breaks: None, trail: &[] }
+        Self { file, source, offset, offset_in_tpl: 0, line_breaks: None, trail: &[] }
+    }
+
+    pub(super) fn in_tpl(self, offset_in_tpl: u32) -> Self {
+        Self { offset_in_tpl, ..self }
     }
 
     pub(super) fn along(self, trail: &'a [TrailStep]) -> Self {

@@ -107,7 +107,7 @@ impl ParsedFile {
             FileOrigin::Named(name) => {
                 Site::new(name, &self.tree.source, offset as usize).sharing(&self.tree.line_breaks)
             }
-            FileOrigin::Tpl(caller, offset) => caller.site(*offset),
+            FileOrigin::Tpl(caller, tpl_offset) => caller.site(*tpl_offset).in_tpl(offset),
         }
     }
 }

@@ -59,12 +59,16 @@ impl Site<'_> {
             }
             route.update(&described);
             position.update(&described);
-            position.update(step.site().map_or(0, |site| site.offset).to_le_bytes());
+            position.update(step.site().map(|site| site.offsets()).unwrap_or_default());
         }
         feed(&mut name, &self.lead_in());
         feed(&mut route, &self.lead_in());
-        position.update(self.offset.to_le_bytes());
+        position.update(self.offsets());
         Address { name: name.finalize().into(), route: route.finalize().into(), position: position.finalize().into() }
+    }
+
+    fn offsets(&self) -> Vec<u8> {
+        [&self.offset.to_le_bytes()[..], &self.offset_in_tpl.to_le_bytes()].concat()
     }
 
     /// Returns the line as far as the end of the function's name, without white space and trim markers.

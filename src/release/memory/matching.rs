@@ -16,6 +16,9 @@ const UNUSED_REVISIONS: u32 = 10;
 /// Ranks how likely a value is to belong to a call. Each field outweighs those below it.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Evidence {
+    /// The call shares a place with the value and has its id, and no other call looks like it. In a loop such an id
+    /// holds the entry's name, which says more than the roles or hosts around the value.
+    is_same_entry: bool,
     shared_places: usize,
     likeness: [usize; 3],
     /// The call has the value's id, and no other call looks like it.
@@ -44,6 +47,8 @@ pub fn assign(calls: &[TracedCall], values: &[Remembered], output: &IndexedObjec
             let Some(before) = value_places.get(&place_key(place)) else { continue };
             let now = &call_places[&place_key(place)];
             let is_only_one = before.places.len() == 1 && now.places.len() == 1;
+            let in_use = before.places.iter().filter(|(index, _)| values[*index].standing.is_drawn());
+            let has_same_entries = in_use.count() == now.places.len();
             let name = now.name_of(place);
             for (index, theirs) in &before.places {
                 // If a template transforms the value, the remembered value must have the length that it expects.
@@ -58,6 +63,9 @@ pub fn assign(calls: &[TracedCall], values: &[Remembered], output: &IndexedObjec
                     evidence.shared_places += 1;
                     evidence.likeness = evidence.likeness.max(place.context.likeness(&theirs.context));
                     evidence.has_same_position |= place.field == theirs.field;
+                } else if has_form && has_same_entries && values[*index].call == call.used.id {
+                    // The entry was edited where it stands. This counts only if no other call claims the value.
+                    found.entry(*index).or_default();
                 }
             }
         }
@@ -71,6 +79,7 @@ pub fn assign(calls: &[TracedCall], values: &[Remembered], output: &IndexedObjec
         for (index, mut evidence) in found {
             evidence.has_same_id = values[index].call == call.used.id;
             evidence.has_unique_id = evidence.has_same_id && is_unique;
+            evidence.is_same_entry = evidence.has_unique_id && evidence.shared_places > 0;
             if values[index].generated.kind == call.used.generated.kind {
                 candidates.push((Reverse(evidence), call_index, index));
             }

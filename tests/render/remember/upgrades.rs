@@ -246,6 +246,56 @@ fn entries_that_only_their_neighbours_name_do_not_trade_values() {
 }
 
 #[test]
+fn a_named_entry_keeps_its_password_when_all_else_about_it_changes() {
+    let mut release = Release::of(&secret(&[
+        "first: {{ $passwords := list }}{{ range .Values.users }}",
+        "  {{- $passwords = append $passwords (print `p` (randAlphaNum 16)) }}{{ end }}{{ first $passwords }}",
+        "file: |",
+        "{{- range $index, $user := .Values.users }}",
+        "  user {{ .name }} on >{{ index $passwords $index }} {{ .rights }}",
+        "{{- end }}",
+    ]));
+    let mut passwords = |users: &str| {
+        release.folder.write("app/values.yaml", format!("users: [{users}]"));
+        passwords_for(&mut release, "")
+    };
+    let before = passwords("{name: ann, rights: get set}, {name: bob, rights: all}");
+    assert_eq!(passwords("{name: ann, rights: all}, {name: bob, rights: get set}"), before);
+    let after = passwords("{name: cat, rights: all}, {name: ann, rights: none}, {name: bob, rights: get set}");
+    assert_eq!(after[1..], before);
+}
+
+#[test]
+fn like_entries_keep_their_passwords_when_they_are_edited_in_place() {
+    let password = "password: p{{ randAlphaNum 16 }}";
+    let url = "postgres://app:p{{ randAlphaNum 16 }}";
+    for [before, after] in [
+        ["9090", "80"].map(|port| format!("- url: http://a:{port}\n  {password}\n- url: http://b\n  {password}")),
+        ["one", "three"].map(|host| format!("- {url}@{host}\n- {url}@two")),
+        ["db:\n  {}\ncache:\n  {}", "all:\n  db:\n    {}\n  cache:\n    {}"].map(|file| file.replace("{}", password)),
+    ] {
+        let template = |file: String| secret(&["file: |", &format!("  {}", file.replace('\n', "\n    "))]);
+        let mut release = Release::of(&template(before));
+        let passwords = passwords_for(&mut release, "");
+        assert_eq!(passwords.len(), 2);
+        release.edit(&template(after.clone()));
+        assert_eq!(passwords_for(&mut release, ""), passwords, "{after}");
+    }
+}
+
+#[test]
+fn transformed_values_in_one_tpl_string_stay_with_their_keys() {
+    for draw in ["randAlphaNum 10 | lower", "include `password` ."] {
+        let template = |keys: &[&str]| {
+            let lines: String = keys.iter().map(|key| format!("{key}: x{{{{ {draw} }}}}\n")).collect();
+            let helper = "{{ define `password` }}{{ randAlpha 1 }}{{ randAlphaNum 9 | lower }}{{ end }}".to_owned();
+            helper + &secret(&[&format!("{{{{- tpl {lines:?} . | nindent 2 }}}}")])
+        };
+        assert_survives(&template(&["db", "redis"]), &template(&["admin", "db", "redis"]));
+    }
+}
+
+#[test]
 fn a_new_secret_does_not_get_the_value_of_a_guarded_one_with_the_same_line() {
     let line = secret(&["a: x{{ randAlphaNum 20 }}"]);
     let guarded = format!(r#"{{{{ if not (lookup "v1" "Secret" "team-a" "keys") }}}}{line}{{{{ end }}}}"#);
