@@ -48,7 +48,7 @@ fn folder(template: &str, state: &[Value]) -> Folder {
 #[test]
 fn an_object_is_kept_exactly_if_its_absence_would_bring_it_back() {
     let objects = ["a", "b", "c"].map(|name| live("ConfigMap", name, "demo"));
-    let cases: [(&str, &[&str]); 14] = [
+    let cases: [(&str, &[&str]); 15] = [
         ("{{ if not HAS(a) }}MAKE(a)MAKE(b){{ end }}", &["a", "b"]),
         ("MAKE(a){{ if not HAS(a) }}MAKE(b){{ end }}", &["a", "b"]),
         ("MAKE(a){{ if HAS(a) }}MAKE(b){{ if not HAS(b) }}MAKE(c){{ end }}{{ end }}", &["a", "b", "c"]),
@@ -56,6 +56,7 @@ fn an_object_is_kept_exactly_if_its_absence_would_bring_it_back() {
             r#"{{ if not HAS(a) }}MAKE(a)MAKE(b){{ $_ := required "needed once" .Values.password }}{{ end }}"#,
             &["a", "b"],
         ),
+        ("MAKE(a){{ if not HAS(a) }}#{{ .Values.gone | b64enc }}MAKE(b){{ end }}", &["a", "b"]),
         ("{{ if not HAS(a) }}MAKE(a){{ if .Values.more }}MAKE(b){{ end }}{{ end }}", &["a"]),
         ("{{ if not HAS(a) }}MAKE(a){{ end }}", &["a"]),
         ("{{ $_ := HAS(a) }}MAKE(a)", &["a"]),

@@ -15,7 +15,8 @@ pub struct Context<'a> {
     pub entropy: &'a mut Entropy,
     /// Counts the calls of `fail`, and those of `required` with a missing value.
     pub refusals: usize,
-    /// Makes `fail` and `required` give an empty string instead of an error, as under `helm lint`.
+    /// Makes `fail` and `required` give an empty string instead of an error, as under `helm lint`. A missing value that
+    /// is passed for a string then counts as a refusal too.
     pub ignores_refusals: bool,
     /// The template function `argocd` returns this value.
     pub(super) request: &'a serde_json::Value,

@@ -92,6 +92,11 @@ impl template::Host for Context<'_> {
         self.limits
     }
 
+    fn excuse_missing_string(&mut self) -> bool {
+        self.refusals += usize::from(self.ignores_refusals);
+        self.ignores_refusals
+    }
+
     fn wants_trail(&self) -> bool {
         self.entropy.has_journal()
     }

@@ -19,6 +19,11 @@ pub trait Host {
 
     fn limits(&self) -> TemplateLimits;
 
+    /// Is asked when a missing value is given for a string. If it agrees, the string is empty and the template goes on.
+    fn excuse_missing_string(&mut self) -> bool {
+        false
+    }
+
     /// Says whether sites must know the includes and loops around them, for [`Site::address`].
     fn wants_trail(&self) -> bool {
         false

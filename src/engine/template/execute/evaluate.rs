@@ -235,7 +235,8 @@ impl Executor<'_> {
             self.arguments.push(value);
         }
         if let Some(piped) = arguments.piped {
-            self.arguments.push(frame.fit(piped, signature.parameter(arguments.operands.len()), offset)?);
+            let value = self.fit(frame, piped, signature.parameter(arguments.operands.len()), offset)?;
+            self.arguments.push(value);
         }
         Ok(start)
     }
@@ -261,9 +262,19 @@ impl Executor<'_> {
         match adapted {
             Some(value) => Ok(value),
             None => {
-                frame.fit(self.with_own_note(|executor| executor.operand(frame, operand))?, parameter, operand.offset)
+                let datum = self.with_own_note(|executor| executor.operand(frame, operand))?;
+                self.fit(frame, datum, parameter, operand.offset)
             }
         }
+    }
+
+    #[inline]
+    fn fit(&mut self, frame: Frame, datum: Datum, parameter: Parameter, offset: u32) -> Result<Value> {
+        let is_missing_string = matches!((&datum, parameter), (None | Some(Value::Nil), Parameter::String));
+        if is_missing_string && self.host.excuse_missing_string() {
+            return Ok("".into());
+        }
+        frame.fit(datum, parameter, offset)
     }
 }
 
