@@ -165,6 +165,32 @@ data:
 }
 
 #[test]
+fn a_kept_url_follows_a_chosen_password_that_no_call_could_give() {
+    let template = r#"
+{{- $password := DRAW }}
+{{- $data := dict "password" (b64enc $password) "url" (printf "pg://app:%s@db" $password | b64enc) }}
+apiVersion: v1
+kind: Secret
+metadata: {name: db}
+data: {{ (lookup "v1" "Secret" .Release.Namespace "db").data | default $data | toJson }}
+"#;
+    for draw in ["print (randAlpha 1) (randAlphaNum 19)", "randAlphaNum 20 | lower"] {
+        for remember in [false, true] {
+            let folder = Folder::with(&[("app/a.yaml", &template.replace("DRAW", draw))]);
+            let mut release = Release { folder, remember, secrets: BTreeMap::new() };
+            release.sync();
+            // In the first revision of a memory, lookups do not find the source's own Secret.
+            release.folder.write("app/values.yaml", "upgraded: true");
+            release.sync();
+            release.mark("db", "password", Some("Chosen-By-Hand"));
+            assert_eq!(release.sync(), ["db/password", "db/url"], "{draw}, remember {remember}");
+            assert_eq!(release.value("db", "url"), "pg://app:Chosen-By-Hand@db");
+            assert_eq!(release.sync(), [""; 0]);
+        }
+    }
+}
+
+#[test]
 fn all_renders_before_the_sync_draw_the_same() {
     for mut release in Release::of_each_kind() {
         release.mark("db", "password", None);

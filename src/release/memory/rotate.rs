@@ -145,10 +145,34 @@ fn differences(before: &Pass, after: &Pass, current: &Overlay, changes: &BTreeMa
         }
     }
     for (id, changes) in changes {
+        for (key, chosen) in changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
+            if let [Some(installed), Some(live)] = [&old_data, current].map(|data| data.get(id)?.get(key)) {
+                replace_quotes(&mut overlay, &old_data, current, [installed, live, chosen]);
+            }
+        }
+    }
+    for (id, changes) in changes {
         let chosen = changes.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
         overlay.entry(id.clone()).or_default().extend(chosen);
     }
     overlay
+}
+
+/// Puts a chosen value into the keys that quote its key, such as a URL. No call could be given the value if the
+/// template builds it from several draws. `installed` is the key's text in the install whose data is `old_data`.
+fn replace_quotes(overlay: &mut Overlay, old_data: &Overlay, current: &Overlay, [installed, live, chosen]: [&[u8]; 3]) {
+    if installed.len().min(live.len()) < DISTINCT_BYTES || chosen.contains_str(live) {
+        return;
+    }
+    for (id, data) in old_data {
+        for (key, _) in data.iter().filter(|(_, text)| text.contains_str(installed)) {
+            let latest = [&*overlay, current].into_iter().find_map(|data| data.get(id)?.get(key));
+            if let Some(replaced) = latest.filter(|text| text.contains_str(live)).map(|text| text.replace(live, chosen))
+            {
+                overlay.entry(id.clone()).or_default().insert(key.clone(), replaced);
+            }
+        }
+    }
 }
 
 /// Returns the text with each changed value replaced, or `None` if it contains none of them.
