@@ -77,26 +77,21 @@ impl RepositorySecrets {
                 }
                 Some(login)
             }
-            (own, template) => own.or(template).or_else(|| self.sibling_chart(&url)).map(|secret| secret.login.clone()),
+            (own, template) => own.or(template).map(|secret| secret.login.clone()),
         }
     }
 
     /// Works like [`Self::login`], but falls back on the login for the source's own repository if that is on the same
     /// server. Argo CD runs Kustomize with that login.
     pub fn login_for_base(&self, url: &str, source_repository: &str) -> Option<StoredLogin> {
-        self.login(url).or_else(|| {
-            let is_same_server = server_of(url)? == server_of(source_repository)?;
-            if is_same_server { self.login(source_repository) } else { None }
-        })
-    }
-
-    /// Finds the Secret of another chart in the same folder of a registry, which Argo CD uses for dependencies too.
-    fn sibling_chart(&self, url: &str) -> Option<&RepositorySecret> {
-        let (folder, _) = url.strip_prefix("oci://")?.rsplit_once('/')?;
-        let folder = format!("oci://{folder}/");
-        let siblings =
-            self.repositories().filter(|secret| comparable(&secret.url).is_some_and(|own| own.starts_with(&folder)));
-        siblings.max_by_key(|secret| secret.is_scoped())
+        let own = self.login(url);
+        let is_same_server = server_of(url).is_some_and(|server| Some(server) == server_of(source_repository));
+        if own.as_ref().is_some_and(StoredLogin::has_credentials) || !is_same_server {
+            return own;
+        }
+        // An app's installation would be looked up for the base's owner, who may not be the source's.
+        let is_bound = |login: &StoredLogin| login.github_app.as_ref().is_none_or(|app| !app.installation.is_empty());
+        self.login(source_repository).filter(|login| login.has_credentials() && is_bound(login)).or(own)
     }
 
     fn repositories(&self) -> impl Iterator<Item = &RepositorySecret> {
@@ -211,7 +206,7 @@ mod tests {
             ("other", "https://git.example/ab/c", Some("host")),
             ("other", "ssh://git@git.example/a/b.git", Some("ssh")),
             ("other", "oci://registry.example/charts/web", Some("registry")),
-            ("other", "oci://registry.example/common", Some("registry")),
+            ("other", "oci://registry.example/common", None),
             ("shop", "https://private.example/c/", Some("private")),
             ("other", "https://private.example/c", None),
             ("shop", "https://private.example/c/d", None),
@@ -242,6 +237,19 @@ mod tests {
         ] {
             let login = secrets.login_for_base(url, source);
             assert_eq!(login.as_ref().map(|login| login.username.as_str()), expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_base_gets_the_sources_github_app_only_with_its_installation() {
+        let source = "https://github.example/shop/config";
+        for installation in ["", "7"] {
+            let fields = [("url", source), ("githubAppPrivateKey", "key"), ("githubAppInstallationID", installation)];
+            let data = fields.map(|(key, value)| (key.to_owned(), ByteString(value.into())));
+            let mut secrets = RepositorySecrets::default();
+            secrets.put("app".into(), Some(&Secret { data: Some(data.into()), ..Secret::default() }));
+            let login = secrets.login_for_base("https://github.example/other/bases", source);
+            assert_eq!(login.is_some(), !installation.is_empty());
         }
     }
 
