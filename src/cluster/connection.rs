@@ -1,6 +1,5 @@
 //! This module opens connections to an API server. Each carries many requests at once, and adds no credentials.
 
-use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,7 +12,6 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStr
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connection as _, HttpConnector};
-use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use percent_encoding::percent_decode_str;
@@ -23,6 +21,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 
 use super::mutex::lock;
+use super::proxy::proxy_for;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(15);
@@ -190,24 +189,6 @@ fn route(config: &kube::Config) -> Result<Dialer<Route>, BoxError> {
         tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {login}"))?);
     }
     Ok(Dialer::new(tunnel.map_err(BoxError::from)))
-}
-
-/// Returns the proxy that `HTTPS_PROXY` names, unless `NO_PROXY` exempts the server.
-pub fn proxy_from_environment(server: &Uri) -> Option<Uri> {
-    Matcher::from_env().intercept(server)?;
-    inherited_proxies().next()
-}
-
-fn inherited_proxies() -> impl Iterator<Item = Uri> {
-    ["HTTPS_PROXY", "https_proxy"].into_iter().filter_map(|name| std::env::var(name).ok()?.parse().ok())
-}
-
-/// Returns the proxy to use. kube applies `HTTPS_PROXY` even to a local server, such as kind's, but kubectl does not.
-fn proxy_for(config: &kube::Config) -> Option<&Uri> {
-    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-    let is_inherited = |proxy: &Uri| inherited_proxies().any(|url| url == *proxy);
-    config.proxy_url.as_ref().filter(|proxy| !(is_local && is_inherited(proxy)))
 }
 
 #[cfg(test)]
