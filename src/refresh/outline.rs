@@ -65,8 +65,12 @@ impl Outline {
         let mut outline = ByName::new();
         for (name_hash, fields) in objects {
             let name = next_name();
-            let fields = fields.into_iter().map(|(path_hash, value_hash)| (path_hash, (next_name(), value_hash)));
-            outline.insert(name_hash, (name, fields.collect()));
+            // Objects of different groups may have one kind and name, and a change of either must show.
+            let (_, known): &mut (_, ByName<u64>) = outline.entry(name_hash).or_insert((name, ByName::new()));
+            for (path_hash, value_hash) in fields {
+                let (_, sum) = known.entry(path_hash).or_insert((next_name(), 0));
+                *sum = sum.wrapping_add(value_hash);
+            }
         }
         Self(outline)
     }
@@ -178,6 +182,13 @@ mod tests {
             })
         });
         assert!(after.changes(&before).is_empty());
+    }
+
+    #[test]
+    fn an_object_is_not_hidden_by_its_namesake() {
+        let pair =
+            |zone| outline(&[config_map("site", json!({"zone": zone})), config_map("site", json!({"zone": "a"}))]);
+        assert_eq!(pair("south").changes(&pair("north")), ["ConfigMap shop/site data.zone"]);
     }
 
     #[test]

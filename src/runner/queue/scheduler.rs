@@ -11,6 +11,8 @@ pub const SLOW: Duration = Duration::from_secs(4);
 /// A render that must keep its turn while it waits for the network is slow only after this time. Otherwise a burst of
 /// quick renders would be refused while all of them wait for the first download of their chart.
 const SLOW_WITH_NETWORK: Duration = Duration::from_secs(8);
+/// A project's only turn is taken no sooner than this, since many projects may each start a long render at once.
+const SLOW_FOR_ONLY_TURN: Duration = Duration::from_secs(8);
 /// At most this many renders of one project may wait for the network without a turn, since each still holds a worker.
 const MAX_ASIDE: usize = 8;
 
@@ -109,8 +111,11 @@ impl<T> Scheduler<T> {
             return None;
         }
         let shares = self.running.iter().map(|(turn_id, job)| (self.held_by(&job.requester).count(), *turn_id));
-        let (_, turn_id) = shares.max()?;
+        let (held, turn_id) = shares.max()?;
         let job = self.running.get_mut(&turn_id)?;
+        if held == 1 && now.duration_since(job.since) < SLOW_FOR_ONLY_TURN {
+            return None;
+        }
         job.is_revoked = true;
         Some(&job.waiter)
     }
@@ -255,7 +260,8 @@ mod tests {
         let now = Instant::now();
         let mut scheduler = scheduler(4, "ABCDE");
         start(&mut scheduler, now);
-        assert_eq!(scheduler.revoke(now + SLOW), Some(&'D'));
+        assert_eq!(scheduler.revoke(now + SLOW), None);
+        assert_eq!(scheduler.revoke(now + SLOW_FOR_ONLY_TURN), Some(&'D'));
     }
 
     #[test]
@@ -263,7 +269,7 @@ mod tests {
         let now = Instant::now();
         let mut scheduler = scheduler(1, "AB");
         start(&mut scheduler, now);
-        assert_eq!(scheduler.revoke(now + SLOW), None);
+        assert_eq!(scheduler.revoke(now + SLOW_FOR_ONLY_TURN), None);
     }
 
     #[test]
