@@ -114,6 +114,7 @@ fn what_cannot_move_stays_whole_and_says_why() {
         (set(json!({"templatePatch": "spec: {source: {path: b}}"})), "templatePatch"),
         (set(json!({"templatePatch": "spec: {{ toJson .spec }}"})), "templatePatch"),
         (set(json!({"templatePatch": "spec:\n  project: a\n  {{- toYaml .more | nindent 2 }}\n"})), "templatePatch"),
+        (set(json!({"templatePatch": "spec:\n  info:\n    {{- toYaml .more | nindent 2 }}\n"})), "templatePatch"),
         (set(json!({"templatePatch": branches})), "templatePatch may change the destination"),
         (with_values(json!({"repoURL": "{{url}}", "chart": "{{chart}}", "path": "{{path}}"})), "beside a path"),
         (written_back, "Image Updater writes"),
@@ -133,6 +134,9 @@ fn what_cannot_move_stays_whole_and_says_why() {
 fn a_patch_of_other_fields_lets_an_application_set_move() {
     for patch in [
         "spec: {destination: {namespace: '{{ .namespace }}'}}",
+        "metadata:\n  annotations:\n{{ toYaml .annotations | indent 4 }}\n",
+        "spec:\n  syncPolicy:\n  {{- toYaml .policy | nindent 4 }}\n",
+        "spec:\n  project: {{ if .a }}\"a\"{{ else }}\"b\"{{ end }}\n",
         "metadata:\n  labels:\n    example.com/source: a\n    {{- toYaml .labels | nindent 4 }}\n",
         "{{- if .automated }}\nspec:\n  syncPolicy:\n    automated: {prune: {{ .prune }} }\n{{- end }}\n",
     ] {
@@ -149,7 +153,7 @@ fn what_cannot_be_seen_gets_the_parameters_that_are_safe_for_all() {
     for (source, expected) in [
         (unseen("kustomize", json!({"namePrefix": "a"})), "kustomize verbatim"),
         (unseen("directory", json!({"recurse": true})), "directory exclude"),
-        (json!({"repoURL": "{{url}}", "chart": "{{chart}}", "path": "{{path}}"}), "directory"),
+        (json!({"repoURL": "{{url}}", "chart": "{{chart}}", "path": "{{path}}"}), "directory exclude"),
     ] {
         let moved = migrate_object(&checkout(), &application(json!({"source": source})), &[]).objects().remove(0);
         let parameters = moved["spec"]["source"]["plugin"]["parameters"].as_array().unwrap();

@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::fields::is_zero;
+use super::helm::plain_version;
 use super::{NativeSource, Translation};
 use crate::argocd::patterns::{Wildcards, glob_matches};
 use crate::source::{Error, ParameterValue, Result};
@@ -109,7 +110,11 @@ pub fn translate_detected(
 
 pub fn translate_kustomize(source: &NativeSource, files: Option<&SourceListing>, translation: &mut Translation) {
     let settings = &source.json["kustomize"];
-    translation.add_yaml("kustomize", settings.clone(), &["kustomize"]);
+    let mut parameter = settings.clone();
+    if let Some(version) = settings["kubeVersion"].as_str() {
+        parameter["kubeVersion"] = plain_version(version).into();
+    }
+    translation.add_yaml("kustomize", parameter, &["kustomize"]);
     if !is_zero(&settings["version"]) {
         translation.notes.push("kustomize.version has no effect: the plugin uses its container's Kustomize".to_owned());
     }
@@ -138,9 +143,7 @@ pub fn translate_directory(
     }
     translation.add_yaml("directory", parameter, &["directory"]);
     let Some(files) = files else {
-        translation.add("exclude", template_patterns(), &[]);
-        let note = "Argo CD ignores *.gotmpl and *.hbs files. Remove the parameter exclude to have them rendered.";
-        translation.notes.push(note.to_owned());
+        exclude_templates(translation, "*.gotmpl and *.hbs files");
         return Ok(());
     };
     check_directories(settings, &Vec::from_iter(&files.folders), translation)
@@ -160,8 +163,7 @@ fn check_directories(settings: &Json, folders: &[&Folder], translation: &mut Tra
         return Err(Error::new(format_args!("{file} is Jsonnet, which the plugin does not evaluate")));
     }
     if let Some(file) = folders.iter().find_map(|folder| folder.find(|file| is_template(file) && is_reached(file))) {
-        translation.add("exclude", template_patterns(), &[]);
-        translation.notes.push(format!("Argo CD ignores {file}. Remove the parameter exclude to have it rendered."));
+        exclude_templates(translation, &file);
     }
     Ok(())
 }
@@ -171,6 +173,13 @@ pub fn keep_templates_verbatim(translation: &mut Translation) {
     let note =
         "Argo CD reads *.gotmpl and *.hbs files as they are. Remove the parameter verbatim to have them rendered.";
     translation.notes.push(note.to_owned());
+}
+
+pub fn exclude_templates(translation: &mut Translation, files: &str) {
+    translation.add("exclude", template_patterns(), &[]);
+    translation
+        .notes
+        .push(format!("Argo CD ignores {files}. Remove the parameter exclude to have templates rendered."));
 }
 
 fn template_patterns() -> ParameterValue {

@@ -116,7 +116,8 @@ pub fn translate(
     Ok(())
 }
 
-fn plain_version(version: &str) -> &str {
+/// Cuts a version of Kubernetes as Argo CD does, unless an ApplicationSet is still to fill it in.
+pub fn plain_version(version: &str) -> &str {
     if version.contains("{{") { version } else { without_vendor_suffix(version) }
 }
 
@@ -184,7 +185,7 @@ fn locate_chart(
                 )
                 .help("give the charts and the folders an ApplicationSet each"));
             }
-            if !is_pinned(&version) && !version.contains("{{") {
+            if !is_pinned(&version) && !version.contains("{{") && !version.starts_with("sha256:") {
                 let note =
                     format!("a new release that meets {version:?} now arrives only with a commit or a hard refresh");
                 translation.notes.push(note);

@@ -129,7 +129,10 @@ impl NativeSpec {
             ["helm"] => helm::translate(self, index, files, &mut translation)?,
             ["kustomize"] => folder::translate_kustomize(source, files, &mut translation),
             ["directory"] => folder::translate_directory(source, files, &mut translation)?,
-            [] if source.may_be_chart_or_folder() => translation.add_yaml("directory", json!({}), &[]),
+            [] if source.may_be_chart_or_folder() => {
+                translation.add_yaml("directory", json!({}), &[]);
+                folder::exclude_templates(&mut translation, "*.gotmpl and *.hbs files");
+            }
             [] if !source.chart.is_empty() => {}
             // An OCI image may hold a chart, a kustomization or plain manifests.
             [] if source.remote_chart().is_some() => translation.add_yaml("directory", json!({}), &[]),

@@ -51,7 +51,12 @@ pub fn check_overrides(spec: &Json) -> Result<()> {
 
 /// Returns the field of the spec that a `templatePatch` may set, of those that decide what is rendered and for where.
 fn patched_field(patch: &str) -> Option<&'static str> {
-    let Ok(documents) = yaml::read_located(&without_actions(patch)) else { return Some("source") };
+    let mut actions = template::actions(patch.as_bytes());
+    if let Some(field) = actions.find_map(|action| named_field(&patch[action.span])) {
+        return Some(field);
+    }
+    // The branches of an `if` need not be valid YAML together.
+    let Ok(documents) = yaml::read_located(&without_actions(patch)) else { return named_field(patch) };
     let may_set = |node: &Located, fields: &[&str]| {
         let is_meant =
             |key: &Located| key.value.as_str().is_some_and(|key| key.contains(GENERATED) || fields.contains(&key));
@@ -71,6 +76,11 @@ fn patched_field(patch: &str) -> Option<&'static str> {
     None
 }
 
+fn named_field(text: &str) -> Option<&'static str> {
+    let words = || text.split(|character: char| !character.is_alphanumeric() && character != '.');
+    ["source", "sources", "destination"].into_iter().find(|field| words().any(|word| word == *field))
+}
+
 /// A key may occur once in each branch of an `if`.
 fn values_of<'a>(mapping: &'a Located, key: &'a str) -> impl Iterator<Item = &'a Located> {
     mapping.entries().filter(move |(written, _)| written.value == key).map(|(_, value)| value)
@@ -83,14 +93,18 @@ fn without_actions(template: &str) -> String {
     for action in template::actions(template.as_bytes()) {
         yaml += &template[copied..action.span.start];
         copied = action.span.end;
-        if prints(template[action.span.start + 2..copied - 2].trim_matches('-').trim()) {
-            let before = yaml.rsplit('\n').next().unwrap_or_default();
-            let after = template[copied..].lines().next().unwrap_or_default();
-            // An action on a line of its own stands for any number of fields.
-            let is_alone = before.trim().is_empty() && after.trim().is_empty();
-            yaml += GENERATED;
-            yaml += if is_alone { ":" } else { "" };
+        let pipeline = template[action.span.start + 2..copied - 2].trim_matches('-').trim();
+        if !prints(pipeline) {
+            continue;
         }
+        let before = yaml.rsplit('\n').next().unwrap_or_default();
+        let after = template[copied..].lines().next().unwrap_or_default();
+        // An action that indents its lines, or has a line of its own, stands for any number of fields.
+        yaml += &match pipeline.rsplit_once("indent ").and_then(|(_, columns)| columns.parse::<u8>().ok()) {
+            Some(columns) => format!("\n{}{GENERATED}:", " ".repeat(columns.into())),
+            None if before.trim().is_empty() && after.trim().is_empty() => format!("{GENERATED}:"),
+            None => GENERATED.to_owned(),
+        };
     }
     yaml + &template[copied..]
 }

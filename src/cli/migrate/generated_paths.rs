@@ -8,8 +8,6 @@ use crate::engine::template;
 use crate::source::{Error, Result};
 
 const ANYTHING: &str = ".*";
-/// A Git generator gives each folder that it finds to the template under these names.
-const FOLDER_PARAMETERS: [&str; 2] = ["path", "path.path"];
 
 /// Matches at least the folders that a generated path can resolve to.
 pub struct GeneratedPaths {
@@ -26,22 +24,30 @@ impl GeneratedPaths {
             generators.iter().flat_map(|(kind, generator)| values_of(parameter, kind, generator)).collect()
         })?;
 
-        // What one generator excludes, another may still give.
-        let mut excluded = None;
-        let [(_, git)] = Vec::from_iter(generators.iter().filter(|(kind, _)| *kind == "git"))[..] else {
-            return Ok(Self { possible, excluded });
+        let exclusions = match parameters(path)[..] {
+            [parameter] => exclusions(&generators, parameter),
+            _ => Vec::new(),
         };
-        let exclusions = directories(git, true);
-        let is_exact = !exclusions.is_empty() && !exclusions.iter().any(|pattern| pattern == ANYTHING);
-        if is_exact && matches!(parameters(path)[..], [only] if FOLDER_PARAMETERS.contains(&only)) {
-            excluded = Some(fill_in(path, |_| exclusions.clone())?);
-        }
+        let excluded = if exclusions.is_empty() { None } else { Some(fill_in(path, |_| exclusions.clone())?) };
         Ok(Self { possible, excluded })
     }
 
     pub fn contains(&self, folder: &str) -> bool {
         self.possible.is_match(folder) && !self.excluded.as_ref().is_some_and(|excluded| excluded.is_match(folder))
     }
+}
+
+/// Returns the folders that a parameter is sure not to have. What one generator excludes, another may still give.
+fn exclusions(generators: &[(&str, &Json)], parameter: &str) -> Vec<String> {
+    let giving = generators.iter().filter(|(kind, generator)| !values_of(parameter, kind, generator).is_empty());
+    let [("git", git)] = Vec::from_iter(giving)[..] else { return Vec::new() };
+    directories(git, true).into_iter().filter(|pattern| pattern != ANYTHING).collect()
+}
+
+/// Returns whether a Git generator gives the folders that it finds to the template under this name.
+fn is_folder_parameter(git: &Json, parameter: &str) -> bool {
+    let prefix = git["pathParamPrefix"].as_str().unwrap_or_default();
+    matches!(parameter.strip_prefix(prefix).map(|rest| rest.trim_start_matches('.')), Some("path" | "path.path"))
 }
 
 /// Builds a regular expression from a path, with the alternatives that `values` gives for each parameter.
@@ -66,7 +72,7 @@ fn parameters(path: &str) -> Vec<&str> {
 fn values_of(parameter: &str, kind: &str, generator: &Json) -> Vec<String> {
     match kind {
         "list" => texts(&generator["elements"], parameter).map(|value| pattern_of(value, regex::escape)).collect(),
-        "git" if FOLDER_PARAMETERS.contains(&parameter) => {
+        "git" if is_folder_parameter(generator, parameter) => {
             // In the glob of `files`, a star also matches slashes.
             let folder_of = |glob: &str| match glob.replace("/**/", "*/").rsplit_once('/') {
                 Some((folder, name)) if !name.contains('*') => from_glob(folder, ANYTHING),
@@ -118,12 +124,20 @@ mod tests {
         let folders = ["apps/a", "apps/a/deep", "apps/old", "other"];
         let git = |fields: Json| json!({"git": fields});
         let directories = json!([{"path": "apps/*"}, {"path": "apps/old", "exclude": true}]);
+        let old = json!({"list": {"elements": [{"path": "apps/old"}]}});
         for (generator, path, expected) in [
             (git(json!({"directories": directories})), "{{ .path.path }}", "apps/a"),
             (git(json!({"directories": directories})), "{{path}}/deep/", "apps/a/deep"),
             (git(json!({"files": [{"path": "apps/**/app.json"}]})), "{{path}}", "apps/a apps/a/deep apps/old"),
             (git(json!({"files": [{"path": "apps/a/*.json"}]})), "{{path}}", "apps/a apps/a/deep"),
             (json!({"list": {"elements": [{"folder": "./other/"}]}}), "{{folder}}", "other"),
+            (git(json!({"directories": directories, "pathParamPrefix": "app"})), "{{app.path}}", "apps/a"),
+            (git(json!({"directories": directories, "pathParamPrefix": "app"})), "{{path}}", &folders.join(" ")),
+            (
+                json!({"merge": {"generators": [git(json!({"directories": directories})), old]}}),
+                "{{path}}",
+                "apps/a apps/old",
+            ),
             (json!({"clusters": {}}), "apps/{{name}}", "apps/a apps/a/deep apps/old"),
         ] {
             let paths = GeneratedPaths::new(&json!({"generators": [generator]}), path).unwrap();
