@@ -6,6 +6,7 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use crate::growth::IN_STEP;
 use crate::measure::{Samples, connections, milliseconds, peak_memory, resident_memory, time};
 use crate::report::{Report, Target};
 use crate::rig::{Grant, Tenant, eventually_equal};
@@ -95,15 +96,10 @@ fn report_cost(report: &mut Report, stage: &Stage, few: &Cost, all: &Cost, memor
     let limit = 50.0 * (stage.metric("records") / APPLICATIONS as f64).max(1.0);
     report.check("its connections to the API server", (open, ""), Target::AtMost(limit), "");
     let basis = format!("{:.0} to {:.0} MiB", few.memory, all.memory);
-    report.check(
-        "its memory, at ten times the Applications",
-        (all.memory / few.memory, "x"),
-        Target::AtMost(10.0),
-        basis,
-    );
+    report.check("its memory, at ten times the Applications", (all.memory / few.memory, "x"), IN_STEP, basis);
     let growth = all.requests / few.requests;
     let basis = format!("{} to {}", few.requests, all.requests);
-    report.check("its API requests, at ten times the Applications", (growth, "x"), Target::AtMost(10.0), basis);
+    report.check("its API requests, at ten times the Applications", (growth, "x"), IN_STEP, basis);
 }
 
 /// Measures the time from just before a write until a watch shows the refresh request on the Application.
