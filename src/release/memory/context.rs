@@ -7,7 +7,7 @@ use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::objects::IndexedObject;
+use super::objects::{FieldChange, IndexedObject};
 use crate::engine::functions::Generated;
 
 /// Up to this many lines above and below a value may belong to its entry.
@@ -40,6 +40,16 @@ impl GeneratedWords {
         Self(forms.iter().flat_map(|text| words(text.as_bytes())).map(<[u8]>::to_vec).collect())
     }
 
+    /// Adds the words that vanish when values are generated again, such as a password's checksum.
+    pub fn add_derived(&mut self, changes: &[FieldChange<'_>]) {
+        for change in changes {
+            let Some(after) = change.after else { continue };
+            let lasting: HashSet<&[u8]> = after.iter().flat_map(|text| words(text)).collect();
+            let before = change.before.iter().flat_map(|text| words(text));
+            self.0.extend(before.filter(|word| !lasting.contains(word)).map(<[u8]>::to_vec));
+        }
+    }
+
     /// Returns the digests of the words that were not generated. Each text has a label, so `a: x` differs from `b: x`.
     fn others<'a>(&self, texts: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Words {
         let labelled = texts.flat_map(|(label, text)| words(text).map(move |word| (label, word)));
@@ -70,6 +80,10 @@ impl Surroundings {
 
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    pub fn is_subset(&self, other: &Self) -> bool {
+        self.entry.is_subset(&other.entry) && self.above.is_subset(&other.above) && self.below.is_subset(&other.below)
     }
 
     /// Counts the words that two contexts share in each of their parts, the most significant part first.

@@ -116,7 +116,8 @@ impl Place {
         Self { group, kind, namespace, name, field: field.to_owned(), part, encodings, setting, section, context }
     }
 
-    /// Returns the place of a value, given a change that generating the value again has caused.
+    /// Returns the place of a value, given a change that generating the value again has caused. `words` must have the
+    /// words that this change has replaced.
     pub fn of_change(change: &FieldChange<'_>, value: &[u8], words: &GeneratedWords) -> Self {
         let &FieldChange { object, field, before, after } = change;
         let holds = |text: &Vec<u8>| text == value || value.len() >= LIKELY_BYTES && text.contains_str(value);
@@ -130,7 +131,7 @@ impl Place {
         let common = before.iter().zip(&after).take_while(|(one, other)| one == other).count();
         // The first word in which the two texts differ is derived from the value.
         let start = before[..common].iter().rposition(|byte| !byte.is_ascii_alphanumeric()).map_or(0, |end| end + 1);
-        Self::new(object, field, (ValuePart::Value, None), [&before[..start], b""], words)
+        Self::new(object, field, (ValuePart::Value, None), [&before[..start], &before[start..]], words)
     }
 
     pub fn object(&self) -> ObjectId {
@@ -170,7 +171,9 @@ impl Place {
             let around = around(text, text.find(needle)?, needle, self.part.of(generated).is_some_and(is_pem));
             Some(Surroundings::new(objects.get(&self.object())?, &self.field, around, words))
         };
-        self.holds(objects, generated) && (self.context.is_empty() || context().is_none_or(|now| now == self.context))
+        // Without a probe the words that are derived from generated values are unknown, so they count as further words.
+        self.holds(objects, generated)
+            && (self.context.is_empty() || context().is_none_or(|now| self.context.is_subset(&now)))
     }
 
     pub fn marks_pod_template(&self) -> bool {

@@ -3,11 +3,11 @@
 //! Most values are found by searching the output. A value that is too short for that, or that a template has hashed,
 //! cut or re-encoded, is generated again in an extra pass (a probe), which shows the fields that depend on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use super::context::GeneratedWords;
+use super::context::{self, GeneratedWords};
 use super::objects::IndexedObjects;
-use super::place::{self, LIKELY_BYTES, Place};
+use super::place::{self, DISTINCT_BYTES, LIKELY_BYTES, Place};
 use crate::engine::functions::{CallId, Generated, GeneratedKind, UsedCall};
 
 /// Values that would need more probes than this get no places, and are identified only by their calls.
@@ -31,31 +31,52 @@ pub fn trace(
     looked_up: &IndexedObjects,
     probe: Probe<'_>,
 ) -> Vec<TracedCall> {
-    let words = GeneratedWords::of(used.iter().map(|used| &used.generated));
-    let mut traced = Vec::new();
+    let mut words = GeneratedWords::of(used.iter().map(|used| &used.generated));
+    let mut traced = search(used, output, &words);
+    // Contexts decide between the values of one field, so they must not have words that would follow a misplaced value.
+    if share_a_field(&traced)
+        && let Some(probed) = probe(ValuesByCall::new())
+    {
+        words.add_derived(&output.changes(&probed));
+        traced = search(used, output, &words);
+    }
+
     let mut unsure: BTreeMap<[u8; 32], Vec<usize>> = BTreeMap::new();
-    for (index, used) in used.iter().enumerate() {
-        let mut places = place::search(output, &used.generated, &words);
+    for (index, TracedCall { used, places }) in traced.iter_mut().enumerate() {
         if matches!(used.generated.kind, GeneratedKind::Text | GeneratedKind::Number | GeneratedKind::Shuffle)
             && (places.is_empty()
-                || place::is_per_revision(&places)
+                || place::is_per_revision(places)
                 || !place::search(looked_up, &used.generated, &words).is_empty())
         {
             places.clear();
             unsure.entry(used.position).or_default().push(index);
         }
-        traced.push(TracedCall { used: used.clone(), places });
     }
     let mut groups: Vec<Vec<usize>> = unsure.into_values().collect();
     groups.sort();
-    PlaceSearch { traced: &mut traced, output, words: &words, probe, probes_left: MAX_PROBES }.bisect(&groups);
+    let mut place_search = PlaceSearch { traced: &mut traced, output, words, probe, probes_left: MAX_PROBES };
+    place_search.bisect(&groups);
+    groups.iter().for_each(|group| place_search.separate(group));
     traced
+}
+
+fn search(used: &[UsedCall], output: &IndexedObjects, words: &GeneratedWords) -> Vec<TracedCall> {
+    let with_places =
+        |used: &UsedCall| TracedCall { used: used.clone(), places: place::search(output, &used.generated, words) };
+    used.iter().map(with_places).collect()
+}
+
+/// Returns whether two values are in one file, or in the same field of two items of a list.
+fn share_a_field(calls: &[TracedCall]) -> bool {
+    let mut seen = HashSet::new();
+    let mut places = calls.iter().flat_map(|call| &call.places);
+    places.any(|place| !seen.insert((place.object(), context::without_positions(&place.field))))
 }
 
 struct PlaceSearch<'a, 'probe> {
     traced: &'a mut [TracedCall],
     output: &'a IndexedObjects,
-    words: &'a GeneratedWords,
+    words: GeneratedWords,
     probe: Probe<'probe>,
     probes_left: usize,
 }
@@ -74,8 +95,9 @@ impl PlaceSearch<'_, '_> {
         }
         if let Some(probed) = (self.probe)(offered) {
             let changes = self.output.changes(&probed);
+            self.words.add_derived(&changes);
             let places_of = |value: &str| {
-                Vec::from_iter(changes.iter().map(|it| Place::of_change(it, value.as_bytes(), self.words)))
+                Vec::from_iter(changes.iter().map(|it| Place::of_change(it, value.as_bytes(), &self.words)))
             };
             // A short value may come out the same again, and would then seem to affect no other field.
             let all_differ = members.iter().all(|index| self.traced[*index].used.generated.value.len() >= LIKELY_BYTES);
@@ -90,6 +112,16 @@ impl PlaceSearch<'_, '_> {
             let (first, second) = groups.split_at(groups.len() / 2);
             self.bisect(first);
             self.bisect(second);
+        }
+    }
+
+    /// Gives each call of a loop its own places, if the values are long enough to be whole passwords.
+    fn separate(&mut self, group: &[usize]) {
+        let is_password =
+            |call: &TracedCall| call.used.generated.value.len() >= DISTINCT_BYTES && !call.lasting_places().is_empty();
+        if (2..=self.probes_left).contains(&group.len()) && group.iter().all(|index| is_password(&self.traced[*index]))
+        {
+            group.iter().for_each(|index| self.bisect(&[vec![*index]]));
         }
     }
 }

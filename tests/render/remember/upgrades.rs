@@ -246,6 +246,41 @@ fn entries_that_only_their_neighbours_name_do_not_trade_values() {
 }
 
 #[test]
+fn entries_with_hashes_do_not_trade_values_when_their_calls_look_alike() {
+    let file = secret(&["file: |"]);
+    let list = secret(&["a: b"]) + "users:\n";
+    for (start, entry) in [
+        (&file, "    user USER p{{ $word }} {{ sha256sum $word }}"),
+        (&file, "    user USER p{{ $word }} {{ print `login:` $word | b64enc }}"),
+        (&file, "    p{{ sha256sum $word | trunc 16 }} USER"),
+        (&file, "    - hash: p{{ lower $word }}\n      name: USER"),
+        (&list, "- {username: USER, password: p{{ $word }}, hash: x{{ sha1sum $word }}}"),
+        (&list, "- {username: USER, hash: p{{ sha256sum $word | trunc 16 }}}"),
+    ] {
+        let written_out = |users: &str| -> String {
+            let draw = "{{- $word := randAlphaNum 16 }}";
+            users.split(',').map(|user| format!("{draw}\n{}\n", entry.replace("USER", user))).collect()
+        };
+        let by_number = |users: &str| {
+            let entry = entry.replace("USER", &format!("{{{{ index (splitList `,` `{users}`) . }}}}"));
+            let count = users.split(',').count();
+            format!("{{{{- range until {count} }}}}{{{{ $word := randAlphaNum 16 }}}}\n{entry}\n{{{{- end }}}}\n")
+        };
+        for entries in [&written_out as &dyn Fn(&str) -> String, &by_number] {
+            let mut release = Release::of("");
+            let mut passwords = |users: &str| {
+                release.edit(&format!("{start}{}", entries(users)));
+                passwords_for(&mut release, "")
+            };
+            let [ann, bob]: [String; 2] = passwords("ann,bob").try_into().unwrap();
+            let three = passwords("cat,ann,bob");
+            assert_eq!(three[1..], [&*ann, &bob], "{}", entries("ann"));
+            assert_eq!(passwords("bob,cat"), [&*bob, &three[0]], "{}", entries("ann"));
+        }
+    }
+}
+
+#[test]
 fn a_named_entry_keeps_its_password_when_all_else_about_it_changes() {
     let mut release = Release::of(&secret(&[
         "first: {{ $passwords := list }}{{ range .Values.users }}",
