@@ -125,7 +125,12 @@ fn a_rotated_value_is_back_after_a_rollback_and_a_roll_forward() {
         let rotated = deployed.data();
         assert_ne!(rotated, first);
 
-        run(argo.cli().args(["app", "rollback", &application.name, "0"])).success();
+        // Self-heal may just have begun one more sync from a stale cache, and Argo CD refuses a rollback meanwhile.
+        let rollback = eventually("no sync holds up the rollback", || {
+            let outcome = run(argo.cli().args(["app", "rollback", &application.name, "0"]));
+            if outcome.stderr.contains("another operation is already in progress") { Err(outcome) } else { Ok(outcome) }
+        });
+        rollback.success();
         eventually_equal(first, || deployed.data());
         application.hard_refresh();
         set_policy(json!({"prune": true, "selfHeal": true}));
