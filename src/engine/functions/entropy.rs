@@ -13,6 +13,9 @@ use sha2::{Digest, Sha256};
 use super::{CallId, Generated, GeneratedKind, Journal, UsedCall};
 use crate::engine::template::Site;
 
+/// A call with two possible results is all but sure to give the other within this many tries. Some have only one.
+const MAX_TRIES: usize = 64;
+
 /// Holds a frozen clock and a secret seed. Rendering again with the `Entropy` that a render left behind gives the same
 /// random values to the same call sites, whatever the other sites do.
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,6 +29,8 @@ pub struct Entropy {
     journal: Option<SharedWithDraws<Journal>>,
     #[serde(skip)]
     is_rehearsal: bool,
+    #[serde(skip)]
+    avoided: Arc<BTreeMap<CallId, String>>,
 }
 
 /// Counts the draws and clock reads of one call site during the latest render.
@@ -54,6 +59,7 @@ struct JournalEntry {
     journal: Arc<Mutex<Journal>>,
     id: CallId,
     position: [u8; 32],
+    avoided: Option<String>,
 }
 
 /// Records results that are slow to make or that no seed can reproduce, such as RSA keys. Keys and values are base64.
@@ -76,7 +82,15 @@ impl Entropy {
     }
 
     pub fn new(seed: [u8; 32], now: Timestamp) -> Self {
-        Self { seed, now, tape: SharedWithDraws::default(), usage: BTreeMap::new(), journal: None, is_rehearsal: false }
+        Self {
+            seed,
+            now,
+            tape: SharedWithDraws::default(),
+            usage: BTreeMap::new(),
+            journal: None,
+            is_rehearsal: false,
+            avoided: Arc::default(),
+        }
     }
 
     /// Makes the entropy for one pass of a render with `remember`. It shares the seed and the recorded results.
@@ -85,6 +99,7 @@ impl Entropy {
             tape: SharedWithDraws(self.tape.0.clone()),
             journal: Some(SharedWithDraws(Arc::new(Mutex::new(journal)))),
             is_rehearsal: self.is_rehearsal,
+            avoided: self.avoided.clone(),
             ..Self::new(self.seed, self.now)
         }
     }
@@ -97,6 +112,12 @@ impl Entropy {
     /// Makes the entropy for a rehearsal, which shows what would change with other random values, at another time.
     pub fn rehearsal(&self, now: Timestamp) -> Self {
         Self { is_rehearsal: true, ..Self::new(digest(&[&self.seed, b"rehearsal"]), now) }
+    }
+
+    /// Keeps these calls from drawing the same values again, as a call for a single digit often would.
+    pub fn avoiding(self, used: &[UsedCall]) -> Self {
+        let avoided = used.iter().map(|used| (used.id.clone(), used.generated.value.clone()));
+        Self { avoided: Arc::new(avoided.collect()), ..self }
     }
 
     pub fn time(&self) -> Timestamp {
@@ -144,7 +165,8 @@ impl Entropy {
         };
         let (id, position) = lock(journal).enter(site);
         let key = digest(&[&self.seed, id.address.as_bytes(), &id.turn.to_le_bytes()]);
-        self.draw_with(key, Some(JournalEntry { journal: journal.clone(), id, position }))
+        let avoided = self.avoided.get(&id).cloned();
+        self.draw_with(key, Some(JournalEntry { journal: journal.clone(), id, position, avoided }))
     }
 
     fn draw_with(&self, key: [u8; 32], entry: Option<JournalEntry>) -> Draw {
@@ -161,6 +183,20 @@ impl Draw {
     /// Returns a cryptographically strong generator, which gives the same stream each time it is asked for.
     pub fn rng(&self) -> ChaCha20Rng {
         ChaCha20Rng::from_seed(self.key)
+    }
+
+    /// Returns the text that `make` draws. If this call is to avoid that text, in upper or lower case, it draws again.
+    pub fn text(&self, make: impl Fn(&mut ChaCha20Rng) -> String) -> String {
+        let avoided = self.entry.as_ref().and_then(|entry| entry.avoided.as_deref());
+        let mut rng = self.rng();
+        let mut text = make(&mut rng);
+        for _ in 1..MAX_TRIES {
+            if !avoided.is_some_and(|avoided| avoided.eq_ignore_ascii_case(&text)) {
+                break;
+            }
+            text = make(&mut rng);
+        }
+        text
     }
 
     /// Returns the recorded result for this call and these `arguments`. If there is none, runs `make` and records it.
@@ -187,7 +223,7 @@ impl Draw {
 
     /// Tells the memory, if there is one, what this call gave.
     pub fn note(&self, generated: &Generated) {
-        if let Some(JournalEntry { journal, id, position }) = &self.entry {
+        if let Some(JournalEntry { journal, id, position, .. }) = &self.entry {
             lock(journal).note(UsedCall { id: id.clone(), position: *position, generated: generated.clone() });
         }
     }

@@ -47,9 +47,9 @@ fn uuid(call: &mut Call) -> Result<String> {
 }
 
 /// A remembered password is kept even if its template now asks for another length, since a database may hold it.
-fn password(call: &mut Call, length: usize, make: impl FnOnce(&mut ChaCha20Rng) -> String) -> Result<String> {
+fn password(call: &mut Call, length: usize, make: impl Fn(&mut ChaCha20Rng) -> String) -> Result<String> {
     let draw = call.draw();
-    draw.value(GeneratedKind::Text, |known| known.is_empty() == (length == 0), || Ok(make(&mut draw.rng())))
+    draw.value(GeneratedKind::Text, |known| known.is_empty() == (length == 0), || Ok(draw.text(make)))
 }
 
 /// Draws an integer that is at least `min` and less than `max`.
@@ -59,22 +59,21 @@ fn integer(call: &mut Call, min: i64, max: i64) -> Result<i64> {
     };
     let draw = call.draw();
     let is_in_range = |known: &str| known.parse().is_ok_and(|number: i64| (min..max).contains(&number));
-    let make = || Ok::<_, FunctionError>(min.wrapping_add(below(&mut draw.rng(), span as u64) as i64).to_string());
+    let make = || Ok::<_, FunctionError>(draw.text(|rng| min.wrapping_add(below(rng, span as u64) as i64).to_string()));
     draw.value(GeneratedKind::Number, is_in_range, make)?.parse().map_err(|error| format!("{error}").into())
 }
 
 fn shuffle(call: &mut Call, text: Str) -> Result<String> {
     let draw = call.draw();
-    let make = || {
+    let make = |rng: &mut ChaCha20Rng| {
         let mut characters: Vec<char> = text.chars().collect();
-        let mut rng = draw.rng();
         for last in (1..characters.len()).rev() {
-            characters.swap(last, below(&mut rng, last as u64 + 1) as usize);
+            characters.swap(last, below(rng, last as u64 + 1) as usize);
         }
-        Ok(characters.into_iter().collect())
+        characters.into_iter().collect()
     };
     // The input is usually random itself, so a password that was taken over cannot be checked against it.
-    draw.derived(GeneratedKind::Shuffle, &[&text], |_| true, make)
+    draw.derived(GeneratedKind::Shuffle, &[&text], |_| true, || Ok(draw.text(make)))
 }
 
 pub(super) fn array<const LENGTH: usize>(rng: &mut impl Rng) -> [u8; LENGTH] {

@@ -9,6 +9,7 @@ use super::objects::IndexedObjects;
 use super::place::{self, Place, ValuePart};
 use super::renewal;
 use super::trace::TracedCall;
+use crate::engine::functions::Generated;
 
 /// A value that has left the output is kept for as many revisions as Helm keeps by default, so a revert finds it.
 const UNUSED_REVISIONS: u32 = 10;
@@ -25,6 +26,8 @@ struct Evidence {
     has_unique_id: bool,
     /// The call and the value share a place that has the same list positions too.
     has_same_position: bool,
+    /// The call and the value share a place that has both of them in the same form.
+    has_same_encodings: bool,
     has_same_id: bool,
 }
 
@@ -46,24 +49,29 @@ pub fn assign(calls: &[TracedCall], values: &[Remembered], output: &IndexedObjec
         for place in places {
             let Some(before) = value_places.get(&place_key(place)) else { continue };
             let now = &call_places[&place_key(place)];
-            let is_only_one = before.places.len() == 1 && now.places.len() == 1;
+            let fitting = || {
+                let places = before.places.iter();
+                places.filter(|(index, theirs)| fits(place, &call.used.generated, theirs, &values[*index].generated))
+            };
+            let is_rival = |(index, other): &&(usize, &Place)| {
+                fits(place, &call.used.generated, other, &calls[*index].used.generated)
+            };
+            let is_only_one = fitting().count() == 1 && now.places.iter().filter(is_rival).count() == 1;
             let in_use = before.places.iter().filter(|(index, _)| values[*index].standing.is_drawn());
             let has_same_entries = in_use.count() == now.places.len();
             let name = now.name_of(place);
-            for (index, theirs) in &before.places {
-                // If a template transforms the value, the remembered value must have the length that it expects.
-                let has_form = place.encodings.is_some()
-                    || values[*index].generated.value.len() == call.used.generated.value.len();
+            for (index, theirs) in fitting() {
                 let their_name = before.name_of(theirs);
                 let is_other_entry = name.is_disjoint(&theirs.context.entry)
                     && their_name.is_disjoint(&place.context.entry)
                     && !(name.is_empty() || their_name.is_empty());
-                if has_form && !is_other_entry && (theirs.section == place.section || is_only_one) {
+                if !is_other_entry && (theirs.section == place.section || is_only_one) {
                     let evidence = found.entry(*index).or_default();
                     evidence.shared_places += 1;
                     evidence.likeness = evidence.likeness.max(place.context.likeness(&theirs.context));
                     evidence.has_same_position |= place.field == theirs.field;
-                } else if has_form && has_same_entries && values[*index].call == call.used.id {
+                    evidence.has_same_encodings |= place.encodings == theirs.encodings;
+                } else if has_same_entries && values[*index].call == call.used.id {
                     // The entry was edited where it stands. This counts only if no other call claims the value.
                     found.entry(*index).or_default();
                 }
@@ -97,6 +105,16 @@ pub fn assign(calls: &[TracedCall], values: &[Remembered], output: &IndexedObjec
     assigned
 }
 
+/// Returns whether one value can take over another's place. A transformation such as `lower` leaves some values as
+/// they are, so a place may be found with the value itself in one render and with a derived text in the next.
+fn fits(place: &Place, value: &Generated, other_place: &Place, other_value: &Generated) -> bool {
+    match (place.encodings, other_place.encodings) {
+        (Some(depth), Some(other_depth)) => depth == other_depth,
+        // A template that transforms a value expects a certain length.
+        _ => value.value.len() == other_value.value.len(),
+    }
+}
+
 /// Returns whether the value is still in a field that this call does not fill. That happens when the value's own call
 /// did not run, for example because a lookup found the value.
 fn is_in_other_field(value: &Remembered, call: &TracedCall, output: &IndexedObjects) -> bool {
@@ -106,13 +124,13 @@ fn is_in_other_field(value: &Remembered, call: &TracedCall, output: &IndexedObje
     value.places.iter().any(|place| !is_filled(place) && place.holds(output, &value.generated))
 }
 
-/// Identifies a place regardless of its section, its context and its position in a list.
-type PlaceKey<'a> = ([&'a str; 4], String, bool, Option<usize>);
+/// Identifies a place regardless of its section, its context, its encodings and its position in a list.
+type PlaceKey<'a> = ([&'a str; 4], String, bool);
 
 fn place_key(place: &Place) -> PlaceKey<'_> {
-    let Place { kind, namespace, field, setting, part, encodings, .. } = place;
+    let Place { kind, namespace, field, setting, part, .. } = place;
     let field = context::without_positions(field);
-    ([kind.as_str(), namespace, place.lasting_name(), setting], field, *part == ValuePart::Key, *encodings)
+    ([kind.as_str(), namespace, place.lasting_name(), setting], field, *part == ValuePart::Key)
 }
 
 /// Holds the places that share one key, each with the index of its call or value.

@@ -106,7 +106,7 @@ impl<'a> Passes<'a> {
             let looked_up = IndexedObjects::new(pass.pins.shown().map(Value::from), &self.inputs.namespace);
             let mut pinned = Memory::new(pass.revision, memory.clock);
             pinned.pins = pass.pins.clone();
-            let rehearsal = self.entropy.rehearsal(self.entropy.time());
+            let rehearsal = self.entropy.rehearsal(self.entropy.time()).avoiding(&pass.used);
             trace::trace(&pass.used, &pass.output, &looked_up, &mut |offered| {
                 let probe = self.run_once(&pinned, offered, &rehearsal);
                 probe.report.result.is_ok().then_some(probe.output)

@@ -99,7 +99,7 @@ impl PlaceSearch<'_, '_> {
             let places_of = |value: &str| {
                 Vec::from_iter(changes.iter().map(|it| Place::of_change(it, value.as_bytes(), &self.words)))
             };
-            // A short value may come out the same again, and would then seem to affect no other field.
+            // A short value may lead to the same text again, and would then seem to affect no other field.
             let all_differ = members.iter().all(|index| self.traced[*index].used.generated.value.len() >= LIKELY_BYTES);
             if groups.len() == 1 || changes.is_empty() || all_differ && place::is_per_revision(&places_of("")) {
                 for index in members {

@@ -46,6 +46,39 @@ fn every_function_survives_a_draw_above_and_a_new_order() {
     }
 }
 
+/// Asserts that a dozen keys with this call keep their values when another is added above them.
+#[track_caller]
+fn assert_many_survive(call: &str) {
+    let keys: Vec<String> = ('a'..='l').map(String::from).collect();
+    let with_keys = |keys: &[String]| {
+        let line = |key| format!("{key}:\n    {{{{ {call} | quote }}}}");
+        secret(&[&keys.iter().map(line).collect::<Vec<_>>().join("\n  ")])
+    };
+    let mut release = Release::of(&with_keys(&keys));
+    release.sync();
+    let before = release.secret("keys");
+    release.edit(&with_keys(&[&["new".to_owned()], &keys[..]].concat()));
+    release.sync();
+    let mut after = release.secret("keys");
+    after.remove("new");
+    assert_eq!(after, before, "{call}");
+}
+
+#[test]
+fn values_of_few_possibilities_survive_a_draw_above() {
+    // A probe that left it to chance would draw some of these again, and find no place for them.
+    for call in ["randInt 0 2", "randNumeric 1", "randAlpha 1 | lower", r#"shuffle "ab""#] {
+        assert_many_survive(call);
+    }
+}
+
+#[test]
+fn values_that_a_transformation_only_sometimes_changes_survive_a_draw_above() {
+    for call in ["randAlpha 12 | title", r#"randBytes 32 | replace "/" "_""#] {
+        assert_many_survive(call);
+    }
+}
+
 #[test]
 fn a_value_survives_when_its_call_is_rewritten() {
     let before = secret(&["a: x{{ randAlphaNum 20 }}", "b: x{{ randAlphaNum 20 }}"]);
