@@ -9,7 +9,7 @@ use super::objects::IndexedObjects;
 use super::place::{self, Place, ValuePart};
 use super::renewal;
 use super::trace::TracedCall;
-use crate::engine::functions::Generated;
+use crate::engine::functions::{Generated, GeneratedKind};
 
 /// A value that has left the output is kept for as many revisions as Helm keeps by default, so a revert finds it.
 const UNUSED_REVISIONS: u32 = 10;
@@ -110,8 +110,8 @@ pub fn assign(calls: &[TracedCall], values: &[Remembered], output: &IndexedObjec
 fn fits(place: &Place, value: &Generated, other_place: &Place, other_value: &Generated) -> bool {
     match (place.encodings, other_place.encodings) {
         (Some(depth), Some(other_depth)) => depth == other_depth,
-        // A template that transforms a value expects a certain length.
-        _ => value.value.len() == other_value.value.len(),
+        // A template that transforms a text expects a certain length. The numbers of one call differ in length.
+        _ => value.kind == GeneratedKind::Number || value.value.len() == other_value.value.len(),
     }
 }
 

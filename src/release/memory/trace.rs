@@ -115,12 +115,14 @@ impl PlaceSearch<'_, '_> {
         }
     }
 
-    /// Gives each call of a loop its own places, if the values are long enough to be whole passwords.
+    /// Gives each call of a loop its own places, unless the values seem to be the pieces of one password: they are
+    /// short, and they fill fewer fields than there are calls.
     fn separate(&mut self, group: &[usize]) {
-        let is_password =
-            |call: &TracedCall| call.used.generated.value.len() >= DISTINCT_BYTES && !call.lasting_places().is_empty();
-        if (2..=self.probes_left).contains(&group.len()) && group.iter().all(|index| is_password(&self.traced[*index]))
-        {
+        let is_whole = |call: &TracedCall| {
+            let fields = call.lasting_places().len();
+            fields >= group.len() || fields > 0 && call.used.generated.value.len() >= DISTINCT_BYTES
+        };
+        if (2..=self.probes_left).contains(&group.len()) && group.iter().all(|index| is_whole(&self.traced[*index])) {
             group.iter().for_each(|index| self.bisect(&[vec![*index]]));
         }
     }

@@ -80,6 +80,29 @@ fn values_that_a_transformation_only_sometimes_changes_survive_a_draw_above() {
 }
 
 #[test]
+fn short_values_from_a_loop_over_numbers_stay_with_their_keys() {
+    let with_keys = |keys: &str| {
+        let start = format!("{{{{ $keys := splitList `,` `{keys}` }}}}");
+        start + &secret(&["{{ range until (len $keys) }}", "{{ index $keys . }}: x{{ randAlpha 6 }}", "{{ end }}"])
+    };
+    assert_survives(&with_keys("a,b,c"), &with_keys("new,c,a,b"));
+}
+
+#[test]
+fn numbers_of_different_lengths_stay_on_their_lines() {
+    let with_jobs = |jobs: &str| {
+        let lines: String = jobs.chars().map(|job| format!("\n    job {job} {{{{\n randInt 0 20 }}}}")).collect();
+        secret(&[&format!("crontab: |{lines}")])
+    };
+    let mut release = Release::of(&with_jobs("abcdefghijkl"));
+    release.sync();
+    let before = release.secret("keys")["crontab"].clone();
+    release.edit(&with_jobs("nabcdefghijkl"));
+    release.sync();
+    assert_eq!(release.secret("keys")["crontab"].split_once('\n').unwrap().1, before);
+}
+
+#[test]
 fn a_value_survives_when_its_call_is_rewritten() {
     let before = secret(&["a: x{{ randAlphaNum 20 }}", "b: x{{ randAlphaNum 20 }}"]);
     let helper = r#"{{ define "password" }}{{ randAlphaNum 32 }}{{ end }}"#;
