@@ -125,7 +125,9 @@ impl Place {
             let around = around(&before[depth], before[depth].find(value).unwrap_or(0), value, false);
             return Self::new(object, field, (ValuePart::Value, Some(depth)), around, words);
         }
-        let content = |layers: &'_ Layers| layers.get(usize::from(object.is_secret())).cloned().unwrap_or_default();
+        // Only a Secret's data is known to be base64. A digest in another field would decode to noise.
+        let depth = usize::from(object.is_secret() && field.starts_with("data."));
+        let content = |layers: &'_ Layers| layers.get(depth).cloned().unwrap_or_default();
         let before = content(before);
         let after = after.map(content).unwrap_or_default();
         let common = before.iter().zip(&after).take_while(|(one, other)| one == other).count();

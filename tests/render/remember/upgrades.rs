@@ -103,6 +103,23 @@ fn numbers_of_different_lengths_stay_on_their_lines() {
 }
 
 #[test]
+fn hashes_in_an_annotation_of_a_secret_stay_on_their_lines() {
+    let with_users = |users: &[&str]| {
+        let line = |user| format!("\n      {user}: {{{{\n randAlpha 20 | sha256sum }}}}");
+        let lines: String = users.iter().map(line).collect();
+        format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: keys\n  annotations:\n    hashes: |{lines}\n")
+    };
+    let hashes = |release: &mut Release| {
+        release.sync();
+        release.object("Secret", "keys")["metadata"]["annotations"]["hashes"].as_str().unwrap().to_owned()
+    };
+    let mut release = Release::of(&with_users(&["ann", "bob"]));
+    let before = hashes(&mut release);
+    release.edit(&with_users(&["cat", "ann", "bob"]));
+    assert_eq!(hashes(&mut release).split_once('\n').unwrap().1, before);
+}
+
+#[test]
 fn a_value_survives_when_its_call_is_rewritten() {
     let before = secret(&["a: x{{ randAlphaNum 20 }}", "b: x{{ randAlphaNum 20 }}"]);
     let helper = r#"{{ define "password" }}{{ randAlphaNum 32 }}{{ end }}"#;
