@@ -47,17 +47,26 @@ impl GeneratedWords {
             let lasting: HashSet<&[u8]> = after.iter().flat_map(|text| words(text)).collect();
             let before = change.before.iter().flat_map(|text| words(text));
             self.0.extend(before.filter(|word| !lasting.contains(word)).map(<[u8]>::to_vec));
+
+            // A word with a short value in it may turn up again on another line by chance.
+            let [before, after] = change.texts();
+            let line_pairs = before.lines().zip(after.lines()).filter(|(one, other)| one != other);
+            for (before, after) in line_pairs {
+                let staying: HashSet<&[u8]> = words(after).collect();
+                for word in words(before).filter(|word| lasting.contains(word) && !staying.contains(word)) {
+                    if self.0.iter().any(|generated| word.contains_str(generated)) {
+                        self.0.insert(word.to_vec());
+                    }
+                }
+            }
         }
     }
 
     /// Returns the digests of the words that were not generated. Each text has a label, so `a: x` differs from `b: x`.
     fn others<'a>(&self, texts: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Words {
         let labelled = texts.flat_map(|(label, text)| words(text).map(move |word| (label, word)));
-        let digest = |(label, word)| {
-            let digest = Sha256::new().chain_update(label).chain_update([0]).chain_update(word).finalize();
-            u16::from_be_bytes([digest[0], digest[1]])
-        };
-        labelled.filter(|(_, word)| !self.0.contains(*word)).take(MAX_WORDS).map(digest).collect()
+        let others = labelled.filter(|(_, word)| !self.0.contains(*word));
+        others.take(MAX_WORDS).map(|(label, word)| digest(label, word)).collect()
     }
 }
 
@@ -91,6 +100,16 @@ impl Surroundings {
         [(&self.entry, &other.entry), (&self.above, &other.above), (&self.below, &other.below)]
             .map(|(ours, theirs)| ours.intersection(theirs).count())
     }
+}
+
+/// Returns the words that touch a value and are nowhere else on its line, such as the `x` of `x{{ $password }}`.
+pub fn affixes([before, after]: [&[u8]; 2]) -> Words {
+    let mut left = before.rsplit_str("\n").next().unwrap_or_default().rsplit(is_separator);
+    let mut right = after.split_str("\n").next().unwrap_or_default().split(is_separator);
+    let touching = [left.next(), right.next()];
+    let apart: HashSet<&[u8]> = left.chain(right).collect();
+    let affixes = touching.into_iter().flatten().filter(|word| !word.is_empty() && !apart.contains(word));
+    affixes.map(|word| digest(b"", word)).collect()
 }
 
 /// Removes the positions of list items from a path, so that `users[2].password` becomes `users[].password`.
@@ -139,5 +158,14 @@ pub fn is_blank_or_comment(line: &[u8]) -> bool {
 }
 
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+    text.split(is_separator).filter(|word| !word.is_empty())
+}
+
+fn is_separator(byte: &u8) -> bool {
+    byte.is_ascii() && !byte.is_ascii_alphanumeric()
+}
+
+fn digest(label: &[u8], word: &[u8]) -> u16 {
+    let digest = Sha256::new().chain_update(label).chain_update([0]).chain_update(word).finalize();
+    u16::from_be_bytes([digest[0], digest[1]])
 }

@@ -33,7 +33,7 @@ struct Evidence {
 
 /// Returns the index of each call's value. A shared place decides, and the call's id is only a fallback.
 pub fn assign(calls: &[TracedCall], values: &[Remembered], output: &IndexedObjects) -> Vec<Option<usize>> {
-    let places: Vec<Vec<Place>> = calls.iter().map(TracedCall::lasting_places).collect();
+    let places = comparable_places(calls, values, output);
     let ids = calls.iter().map(|call| &call.used.id).chain(values.iter().map(|value| &value.call));
     let repeated: HashSet<&str> = ids.filter(|id| id.turn > 0).map(|id| id.address.as_str()).collect();
     let value_places = group_by_key(values.iter().map(|value| &value.places));
@@ -103,6 +103,25 @@ pub fn assign(calls: &[TracedCall], values: &[Remembered], output: &IndexedObjec
         }
     }
     assigned
+}
+
+/// Returns the lasting places of each call. A derived text hides the words that touch it, so where some places are
+/// derived, the others lose those words too. They would otherwise seem alike just for holding their values unchanged.
+fn comparable_places(calls: &[TracedCall], values: &[Remembered], output: &IndexedObjects) -> Vec<Vec<Place>> {
+    let all = calls.iter().flat_map(|call| &call.places).chain(values.iter().flat_map(|value| &value.places));
+    let derived: HashSet<PlaceKey<'_>> = all.filter(|place| place.is_derived()).map(place_key).collect();
+    let places_of = |call: &TracedCall| {
+        let mut places = call.lasting_places();
+        for place in &mut places {
+            if derived.contains(&place_key(place))
+                && let Some(around) = place.around_in(output, &call.used.generated)
+            {
+                place.context.entry = &place.context.entry - &context::affixes(around);
+            }
+        }
+        places
+    };
+    calls.iter().map(places_of).collect()
 }
 
 /// Returns whether one value can take over another's place. A transformation such as `lower` leaves some values as

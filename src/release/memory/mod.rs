@@ -19,10 +19,10 @@ mod start;
 mod takeover;
 mod trace;
 mod transient;
+mod unchanged;
 
 use data_encoding::BASE64;
 
-use context::GeneratedWords;
 use format::{DATA_KEY, Memory, Remembered, ValueState};
 pub use format::{SECRET_TYPE, query};
 pub(super) use objects::IndexedObjects;
@@ -128,7 +128,9 @@ fn read(passes: &mut Passes<'_>, secret: &Query) -> Result<Option<(Memory, Vec<u
 
 /// Renders until each call has been offered the value that belongs to it, and puts the values into the memory.
 fn assign_values(passes: &mut Passes<'_>, memory: &mut Memory, mut pass: Pass) -> Result<Pass> {
-    if is_as_remembered(&pass, memory) {
+    if unchanged::is_as_remembered(&pass, memory)
+        && (!unchanged::may_hide_moves(&pass, memory) || unchanged::confirms(passes.trace(memory, &pass), memory))
+    {
         return Ok(pass);
     }
     for _ in 0..MAX_ROUNDS {
@@ -152,20 +154,6 @@ fn assign_values(passes: &mut Passes<'_>, memory: &mut Memory, mut pass: Pass) -
         .help("give each generated value a fixed key in a Secret with a fixed name"))
 }
 
-/// Returns whether the pass used the same values, in the same places, as the pass that produced the memory.
-fn is_as_remembered(pass: &Pass, memory: &Memory) -> bool {
-    let drawn = memory.values.iter().filter(|value| value.standing.is_drawn());
-    let words = GeneratedWords::of(pass.used.iter().map(|used| &used.generated));
-    let is_in_place = |value: &Remembered| {
-        value.standing == ValueState::Overridden
-            || value.places.iter().all(|place| place.holds_in_context(&pass.output, &value.generated, &words))
-    };
-    let used = pass.used.iter().map(|used| (&used.id, &used.generated));
-    pass.source == memory.source
-        && drawn.clone().map(|value| (&value.call, &value.generated)).eq(used)
-        && drawn.into_iter().all(is_in_place)
-}
-
 /// Pairs each value with the call that last used it, as a first guess. Values in use come first in the memory, and win.
 fn remembered_by_call(values: &[Remembered]) -> ValuesByCall {
     values.iter().rev().map(|value| (value.call.clone(), value.generated.clone())).collect()
@@ -181,7 +169,7 @@ fn hide_values(report: &mut Report, values: &[Remembered]) {
             texts.push(text.to_owned());
         }
         // A template may have transformed the value, and a change of case is the most common transformation.
-        if value.places.iter().any(|place| place.is_in_secret() && place.encodings.is_none()) {
+        if value.places.iter().any(|place| place.is_in_secret() && place.is_derived()) {
             texts.extend([text.to_lowercase(), text.to_uppercase()]);
         }
     }

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
+use bstr::ByteSlice;
 use data_encoding::BASE64;
 
 use crate::engine::Query;
@@ -103,6 +104,21 @@ pub struct FieldChange<'a> {
     pub field: &'a str,
     pub before: &'a Layers,
     pub after: Option<&'a Layers>,
+}
+
+impl FieldChange<'_> {
+    /// Returns the field's text before and after the change.
+    pub fn texts(&self) -> [&[u8]; 2] {
+        // Only a Secret's data is known to be base64. A digest in another field would decode to noise.
+        let depth = usize::from(self.object.is_secret() && self.field.starts_with("data."));
+        [Some(self.before), self.after].map(|layers| layers.and_then(|it| it.get(depth)).map_or(&[][..], Vec::as_slice))
+    }
+
+    /// Counts the lines of the field that have changed, which is one unless it holds a file.
+    pub fn changed_lines(&self) -> usize {
+        let [before, after] = self.texts();
+        before.lines().zip(after.lines()).filter(|(one, other)| one != other).count().max(1)
+    }
 }
 
 impl IndexedObject {

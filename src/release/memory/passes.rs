@@ -19,6 +19,8 @@ use crate::source::{Discover, Download, Inputs, Remote, Revision};
 const SITE: &str = "the parameter remember";
 /// Each extra pass propagates a new certificate authority one level down its chain.
 const MAX_CERTIFICATE_PASSES: usize = 6;
+/// A fixed seed makes the same values always trace to the same places. It is no secret, as no probe is ever deployed.
+const PROBE_SEED: [u8; 32] = [0; 32];
 
 pub struct Passes<'a> {
     pub inputs: &'a Inputs,
@@ -106,7 +108,8 @@ impl<'a> Passes<'a> {
             let looked_up = IndexedObjects::new(pass.pins.shown().map(Value::from), &self.inputs.namespace);
             let mut pinned = Memory::new(pass.revision, memory.clock);
             pinned.pins = pass.pins.clone();
-            let rehearsal = self.entropy.rehearsal(self.entropy.time()).avoiding(&pass.used);
+            let now = self.entropy.time();
+            let rehearsal = Entropy::new(PROBE_SEED, now).rehearsal(now).avoiding(&pass.used);
             trace::trace(&pass.used, &pass.output, &looked_up, &mut |offered| {
                 let probe = self.run_once(&pinned, offered, &rehearsal);
                 probe.report.result.is_ok().then_some(probe.output)

@@ -119,18 +119,14 @@ impl Place {
     /// Returns the place of a value, given a change that generating the value again has caused. `words` must have the
     /// words that this change has replaced.
     pub fn of_change(change: &FieldChange<'_>, value: &[u8], words: &GeneratedWords) -> Self {
-        let &FieldChange { object, field, before, after } = change;
+        let &FieldChange { object, field, before, .. } = change;
         let holds = |text: &Vec<u8>| text == value || value.len() >= LIKELY_BYTES && text.contains_str(value);
         if let Some(depth) = before.iter().position(holds) {
             let around = around(&before[depth], before[depth].find(value).unwrap_or(0), value, false);
             return Self::new(object, field, (ValuePart::Value, Some(depth)), around, words);
         }
-        // Only a Secret's data is known to be base64. A digest in another field would decode to noise.
-        let depth = usize::from(object.is_secret() && field.starts_with("data."));
-        let content = |layers: &'_ Layers| layers.get(depth).cloned().unwrap_or_default();
-        let before = content(before);
-        let after = after.map(content).unwrap_or_default();
-        let common = before.iter().zip(&after).take_while(|(one, other)| one == other).count();
+        let [before, after] = change.texts();
+        let common = before.iter().zip(after).take_while(|(one, other)| one == other).count();
         // The first word in which the two texts differ is derived from the value.
         let start = before[..common].iter().rposition(|byte| !byte.is_ascii_alphanumeric()).map_or(0, |end| end + 1);
         Self::new(object, field, (ValuePart::Value, None), [&before[..start], &before[start..]], words)
@@ -168,14 +164,24 @@ impl Place {
     /// Returns whether the field holds the value in the same entry of a list or a file as before.
     pub fn holds_in_context(&self, objects: &IndexedObjects, generated: &Generated, words: &GeneratedWords) -> bool {
         let context = || {
-            let text = self.layers_in(objects)?.get(self.encodings?)?;
-            let needle = self.part.needle(generated)?;
-            let around = around(text, text.find(needle)?, needle, self.part.of(generated).is_some_and(is_pem));
+            let around = self.around_in(objects, generated)?;
             Some(Surroundings::new(objects.get(&self.object())?, &self.field, around, words))
         };
         // Without a probe the words that are derived from generated values are unknown, so they count as further words.
         self.holds(objects, generated)
             && (self.context.is_empty() || context().is_none_or(|now| self.context.is_subset(&now)))
+    }
+
+    /// Returns the field's text before and after the value, if the field contains the value itself.
+    pub fn around_in<'a>(&self, objects: &'a IndexedObjects, generated: &Generated) -> Option<[&'a [u8]; 2]> {
+        let text = self.layers_in(objects)?.get(self.encodings?)?;
+        let needle = self.part.needle(generated)?;
+        Some(around(text, text.find(needle)?, needle, self.part.of(generated).is_some_and(is_pem)))
+    }
+
+    /// Returns whether the field is made from the value in another way than by base64, as with a hash.
+    pub fn is_derived(&self) -> bool {
+        self.encodings.is_none()
     }
 
     pub fn marks_pod_template(&self) -> bool {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::context::{self, GeneratedWords};
-use super::objects::IndexedObjects;
+use super::objects::{FieldChange, IndexedObjects};
 use super::place::{self, DISTINCT_BYTES, LIKELY_BYTES, Place};
 use crate::engine::functions::{CallId, Generated, GeneratedKind, UsedCall};
 
@@ -34,7 +34,7 @@ pub fn trace(
     let mut words = GeneratedWords::of(used.iter().map(|used| &used.generated));
     let mut traced = search(used, output, &words);
     // Contexts decide between the values of one field, so they must not have words that would follow a misplaced value.
-    if share_a_field(&traced)
+    if may_share_a_field(&traced)
         && let Some(probed) = probe(ValuesByCall::new())
     {
         words.add_derived(&output.changes(&probed));
@@ -43,7 +43,7 @@ pub fn trace(
 
     let mut unsure: BTreeMap<[u8; 32], Vec<usize>> = BTreeMap::new();
     for (index, TracedCall { used, places }) in traced.iter_mut().enumerate() {
-        if matches!(used.generated.kind, GeneratedKind::Text | GeneratedKind::Number | GeneratedKind::Shuffle)
+        if may_be_transformed(&used.generated)
             && (places.is_empty()
                 || place::is_per_revision(places)
                 || !place::search(looked_up, &used.generated, &words).is_empty())
@@ -54,7 +54,9 @@ pub fn trace(
     }
     let mut groups: Vec<Vec<usize>> = unsure.into_values().collect();
     groups.sort();
-    let mut place_search = PlaceSearch { traced: &mut traced, output, words, probe, probes_left: MAX_PROBES };
+    let changed_lines = vec![0; traced.len()];
+    let mut place_search =
+        PlaceSearch { traced: &mut traced, changed_lines, output, words, probe, probes_left: MAX_PROBES };
     place_search.bisect(&groups);
     groups.iter().for_each(|group| place_search.separate(group));
     traced
@@ -66,15 +68,23 @@ fn search(used: &[UsedCall], output: &IndexedObjects, words: &GeneratedWords) ->
     used.iter().map(with_places).collect()
 }
 
-/// Returns whether two values are in one file, or in the same field of two items of a list.
-fn share_a_field(calls: &[TracedCall]) -> bool {
+/// Returns whether two values may be in one file, or in the same field of two items of a list. A value that the search
+/// has not found may be beside any that it has.
+fn may_share_a_field(calls: &[TracedCall]) -> bool {
+    let has_unfound = calls.iter().any(|call| call.places.is_empty() && may_be_transformed(&call.used.generated));
     let mut seen = HashSet::new();
     let mut places = calls.iter().flat_map(|call| &call.places);
-    places.any(|place| !seen.insert((place.object(), context::without_positions(&place.field))))
+    places.any(|place| has_unfound || !seen.insert((place.object(), context::without_positions(&place.field))))
+}
+
+fn may_be_transformed(generated: &Generated) -> bool {
+    matches!(generated.kind, GeneratedKind::Text | GeneratedKind::Number | GeneratedKind::Shuffle)
 }
 
 struct PlaceSearch<'a, 'probe> {
     traced: &'a mut [TracedCall],
+    /// For each call, this counts the lines of the output that changed in the probe that found its places.
+    changed_lines: Vec<usize>,
     output: &'a IndexedObjects,
     words: GeneratedWords,
     probe: Probe<'probe>,
@@ -102,7 +112,9 @@ impl PlaceSearch<'_, '_> {
             // A short value may lead to the same text again, and would then seem to affect no other field.
             let all_differ = members.iter().all(|index| self.traced[*index].used.generated.value.len() >= LIKELY_BYTES);
             if groups.len() == 1 || changes.is_empty() || all_differ && place::is_per_revision(&places_of("")) {
+                let changed_lines = changes.iter().map(FieldChange::changed_lines).sum();
                 for index in members {
+                    self.changed_lines[index] = changed_lines;
                     self.traced[index].places = places_of(&self.traced[index].used.generated.value);
                 }
                 return;
@@ -116,13 +128,14 @@ impl PlaceSearch<'_, '_> {
     }
 
     /// Gives each call of a loop its own places, unless the values seem to be the pieces of one password: they are
-    /// short, and they fill fewer fields than there are calls.
+    /// short, and they fill fewer lines than there are calls.
     fn separate(&mut self, group: &[usize]) {
-        let is_whole = |call: &TracedCall| {
-            let fields = call.lasting_places().len();
-            fields >= group.len() || fields > 0 && call.used.generated.value.len() >= DISTINCT_BYTES
+        let is_whole = |index: &usize| {
+            let call = &self.traced[*index];
+            !call.lasting_places().is_empty()
+                && (self.changed_lines[*index] >= group.len() || call.used.generated.value.len() >= DISTINCT_BYTES)
         };
-        if (2..=self.probes_left).contains(&group.len()) && group.iter().all(|index| is_whole(&self.traced[*index])) {
+        if (2..=self.probes_left).contains(&group.len()) && group.iter().all(is_whole) {
             group.iter().for_each(|index| self.bisect(&[vec![*index]]));
         }
     }

@@ -1,6 +1,7 @@
 //! These tests follow the parameter `remember` over a release's life. A state file stands in for the cluster.
 
 mod certificates;
+mod entries;
 mod memory;
 mod revisions;
 mod takeover;
